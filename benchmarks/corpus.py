@@ -20,7 +20,7 @@ import numpy as np
 from keepwell import text
 from keepwell.providers.local import LocalEmbedder
 from keepwell.search.vectors import quantise
-from keepwell.storage import index
+from keepwell.storage.index import writer
 
 # Past this size, embedding would take hours, so the vectors are made up.
 LARGEST_EMBEDDED = 100_000
@@ -68,4 +68,4 @@ def _make_up_vectors(store: Path) -> None:
             batch = passages[start : start + 10_000]
             mixed = real[chance.integers(len(real), size=(len(batch), 2))].mean(axis=1)
             vectors = quantise(mixed + chance.normal(0, 8, mixed.shape))
-            index.put_vectors(db, LocalEmbedder.name, zip(batch, map(np.ndarray.tobytes, vectors), strict=True))
+            writer.put_vectors(db, LocalEmbedder.name, zip(batch, map(np.ndarray.tobytes, vectors), strict=True))

@@ -25,7 +25,7 @@ from keepwell.search.candidates import Candidates, QueryVector
 from keepwell.search.relevance import worth_showing
 from keepwell.search.signals import SET_BY_HAND, SIGNALS, WEIGHTS
 from keepwell.search.view import View
-from keepwell.storage.snapshot import Snapshot
+from keepwell.storage.index.snapshot import Snapshot
 
 NAMES = list(SIGNALS)
 FITTED = [name for name in NAMES if name not in SET_BY_HAND]

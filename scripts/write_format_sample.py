@@ -10,9 +10,10 @@ from contextlib import closing
 from pathlib import Path
 
 import keepwell
-from keepwell.memory import files, tokens
-from keepwell.memory.checkpoints import add_checkpoint
-from keepwell.storage import schema
+from keepwell.access import tokens
+from keepwell.memory.past import files
+from keepwell.memory.past.checkpoints import add_checkpoint
+from keepwell.storage.index import schema
 
 TARGET = Path(__file__).resolve().parents[1] / "tests" / "formats" / str(schema.version())
 

@@ -11,8 +11,8 @@ from keepwell.agent.model import Model
 from keepwell.agent.toolbox import Toolbox
 from keepwell.config import Settings
 from keepwell.errors import InvalidInput
-from keepwell.memory import structured
 from keepwell.prompts import context, forming
+from keepwell.providers import structured
 
 _CATEGORIES = ("core_bio", "event", "work_project")
 

@@ -1,8 +1,8 @@
 """`keepwell token`."""
 
+from keepwell.access import tokens
 from keepwell.cli import common, output
 from keepwell.cli.common import Args, Parser
-from keepwell.memory import tokens
 
 
 def configure_token(parser: Parser) -> None:

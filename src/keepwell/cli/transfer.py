@@ -17,7 +17,7 @@ from keepwell.results import Imported, add_notice
 
 if TYPE_CHECKING:
     from keepwell.memory.api import Memory
-    from keepwell.memory.importing import Step
+    from keepwell.memory.transfer.importing import Step
 
 _FORMATS = (
     "Formats, known by their content: Keepwell exports, JSON Lines of store_memory's arguments, server-memory, "

@@ -18,7 +18,7 @@ from keepwell.importers import messages, transcripts
 from keepwell.importers.transcripts import Turn
 from keepwell.memory import policies, records
 from keepwell.memory.api import Memory
-from keepwell.memory.import_entries import imported_id
+from keepwell.memory.transfer.import_entries import imported_id
 from keepwell.model import Record
 from keepwell.storage.draft import Draft
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from keepwell.errors import InvalidInput
 from keepwell.importers import dates
-from keepwell.importers.files import File
+from keepwell.importers.containers.files import File
 from keepwell.importers.items import Item, Skipped
 from keepwell.importers.transcripts import COLOUR_CODE, HALF_CHARACTER
 

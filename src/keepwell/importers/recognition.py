@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from keepwell.errors import InvalidInput
-from keepwell.importers import databases, decoding, json_stream, notes, plain_text, tables
-from keepwell.importers.documents import ANY, Document
+from keepwell.importers.containers import databases, decoding, json_stream, tables
+from keepwell.importers.containers.documents import ANY, Document
+from keepwell.importers.containers.files import File, UnknownFormat
+from keepwell.importers.containers.json_stream import BrokenJson
 from keepwell.importers.fields import Fields, Reading, Shape, read_record
-from keepwell.importers.files import File, UnknownFormat
 from keepwell.importers.formats import (
     agno,
     chatgpt,
@@ -16,12 +17,13 @@ from keepwell.importers.formats import (
     claude_code,
     mem0,
     memory_service,
+    notes,
     own,
+    plain_text,
     praisonai,
     server_memory,
 )
 from keepwell.importers.items import Item, Skipped
-from keepwell.importers.json_stream import BrokenJson
 
 EMPTY = "empty"
 _JSON = (".json", ".jsonl", ".ndjson")

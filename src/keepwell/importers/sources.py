@@ -10,7 +10,7 @@ from pathlib import Path
 from keepwell import text
 from keepwell.errors import InvalidInput
 from keepwell.importers import recognition
-from keepwell.importers.files import File, UnknownFormat, check_unpacked, files_at
+from keepwell.importers.containers.files import File, UnknownFormat, check_unpacked, files_at
 from keepwell.importers.items import Item, Notice, Skipped
 
 _URL = re.compile(r"([a-z][a-z0-9+]+)://", re.IGNORECASE)

@@ -2,20 +2,20 @@
 
 from keepwell.memory import slash
 from keepwell.memory.arguments import Content, Name
-from keepwell.memory.checkpoints import Checkpointing
-from keepwell.memory.context import ContextBuilding
+from keepwell.memory.current.briefing import ContextBuilding
 from keepwell.memory.deleting import Deleting
-from keepwell.memory.entities import EntityKeeping
-from keepwell.memory.exporting import Exporting
-from keepwell.memory.extraction import Extraction
-from keepwell.memory.graph import GraphKeeping
-from keepwell.memory.history import History
+from keepwell.memory.entities.graph import GraphKeeping
+from keepwell.memory.entities.keeping import EntityKeeping
+from keepwell.memory.extraction.extracting import Extraction
 from keepwell.memory.housekeeping import Housekeeping
-from keepwell.memory.importing import Importing
 from keepwell.memory.operation import operation
+from keepwell.memory.past.checkpoints import Checkpointing
+from keepwell.memory.past.history import History
 from keepwell.memory.searching import Searching
-from keepwell.memory.sessions import SessionKeeping
+from keepwell.memory.sessions.keeping import SessionKeeping
 from keepwell.memory.storing import Storing
+from keepwell.memory.transfer.exporting import Exporting
+from keepwell.memory.transfer.importing import Importing
 from keepwell.prompts import replies
 from keepwell.results import Commanded, Fields
 

@@ -11,7 +11,7 @@ from keepwell.providers.ports import ChatModel
 from keepwell.results import Result, add_notice
 from keepwell.search.engine import SearchEngine
 from keepwell.storage.draft import Draft
-from keepwell.storage.snapshot import Snapshot
+from keepwell.storage.index.snapshot import Snapshot
 from keepwell.storage.store import Store
 
 T = TypeVar("T")

@@ -4,14 +4,16 @@ from collections.abc import Callable, Sequence
 from typing import Annotated, Literal
 
 from keepwell.errors import InvalidInput, NotFound, StoreError
-from keepwell.memory import entity_records, erasing, records, undo
+from keepwell.memory import erasing, records
 from keepwell.memory.arguments import Choice, MemoryType, Name, Names, Query
 from keepwell.memory.base import Base
+from keepwell.memory.entities import entity_records
 from keepwell.memory.operation import operation
+from keepwell.memory.past import undo
 from keepwell.model import MEMORY_TYPES, Filters, folded
 from keepwell.results import Deleted, add_notice
 from keepwell.storage.draft import Draft
-from keepwell.storage.snapshot import Snapshot
+from keepwell.storage.index.snapshot import Snapshot
 
 _IDS_LISTED = 1_000
 _PREVIEWED = 20

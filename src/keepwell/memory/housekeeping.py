@@ -7,13 +7,13 @@ from keepwell.memory import policies
 from keepwell.memory.arguments import Count, Name
 from keepwell.memory.base import Base
 from keepwell.memory.operation import operation
-from keepwell.memory.session_records import SUMMARY_CATEGORY
+from keepwell.memory.sessions.session_records import SUMMARY_CATEGORY
 from keepwell.model import MEMORY_TYPES, Filters
 from keepwell.results import Pruned, Reindexed, Stats, add_notice
 from keepwell.search.backfill import Progress
-from keepwell.storage import schema, spans
 from keepwell.storage.draft import Draft
-from keepwell.storage.snapshot import Snapshot
+from keepwell.storage.index import schema, spans
+from keepwell.storage.index.snapshot import Snapshot
 
 
 class Housekeeping(Base):

@@ -9,7 +9,7 @@ from keepwell.memory import cursors
 from keepwell.model import Record, compact_json
 from keepwell.prompts.replies import hit_line
 from keepwell.results import Fields, Searched, add_notice
-from keepwell.storage.snapshot import Position
+from keepwell.storage.index.snapshot import Position
 
 # What is left of the reply for hits, once notices and the envelope have had their share.
 _ROOM = limits.REPLY_CHARS - 1_500

@@ -8,8 +8,8 @@ from keepwell import text
 from keepwell.config import Settings
 from keepwell.errors import InvalidInput
 from keepwell.model import MEMORY_TYPES, Filters, Record
-from keepwell.storage import spans
 from keepwell.storage.draft import Draft
+from keepwell.storage.index import spans
 
 _NAMED = 3
 

@@ -11,7 +11,7 @@ from keepwell.memory.arguments import quality_score
 from keepwell.model import MEMORY_TYPES, Record
 from keepwell.results import Brief, Fields
 from keepwell.storage.draft import Draft
-from keepwell.storage.snapshot import Revision, Snapshot
+from keepwell.storage.index.snapshot import Revision, Snapshot
 
 # The fields that a memory may lack, each with its empty value.
 OPTIONAL_FIELDS: Mapping[str, Any] = {

@@ -13,7 +13,7 @@ from keepwell.memory.operation import operation
 from keepwell.memory.pages import Entry, Page
 from keepwell.model import MEMORY_TYPES, Filters
 from keepwell.results import Searched
-from keepwell.storage.snapshot import Snapshot
+from keepwell.storage.index.snapshot import Snapshot
 
 # How many of the best matches an order by time chooses among.
 _SORTED_BY_TIME = 1_000

@@ -6,10 +6,11 @@ from dataclasses import replace
 from typing import Any
 
 from keepwell.errors import InvalidInput, StoreError
-from keepwell.memory import history, records, undo
+from keepwell.memory import records
 from keepwell.memory.arguments import Content, Json, Name, Names, Positive, Quality, Share, StoredType, Time
-from keepwell.memory.compression import Compression
 from keepwell.memory.operation import operation
+from keepwell.memory.past import history, undo
+from keepwell.memory.sessions.compression import Compression
 from keepwell.model import Record
 from keepwell.results import Stored, Updated, add_notice
 from keepwell.storage.draft import Draft

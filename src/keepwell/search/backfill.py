@@ -15,9 +15,10 @@ from keepwell.providers.loader import Loader
 from keepwell.providers.ports import Vectors
 from keepwell.search.vectors import quantise
 from keepwell.search.views import Views
-from keepwell.storage import index, tasks
+from keepwell.storage import tasks
+from keepwell.storage.index import writer
+from keepwell.storage.index.snapshot import Snapshot
 from keepwell.storage.ports import PassageId
-from keepwell.storage.snapshot import Snapshot
 from keepwell.storage.store import Store
 
 logger = logging.getLogger(__name__)
@@ -126,7 +127,7 @@ class Backfill:
 
     async def _keep(self, embedding: Embedding, passages: list[int], vectors: Vectors) -> None:
         rows = [(passage, vector.tobytes()) for passage, vector in zip(passages, quantise(vectors), strict=True)]
-        await (await self._store.database()).write(lambda db: index.put_vectors(db, embedding.fingerprint, rows))
+        await (await self._store.database()).write(lambda db: writer.put_vectors(db, embedding.fingerprint, rows))
 
     def _find_missing(self, snapshot: Snapshot, embedding: Embedding, limit: int) -> tuple[list[_Missing], int]:
         view = self._views.of(snapshot)

@@ -13,8 +13,8 @@ from keepwell.providers.ports import Vectors
 from keepwell.search.arrays import Rows, Scores, best
 from keepwell.search.query import Query
 from keepwell.search.view import View
-from keepwell.storage.snapshot import Snapshot
-from keepwell.storage.traits import name_code
+from keepwell.storage.index.snapshot import Snapshot
+from keepwell.storage.index.traits import name_code
 
 _PER_SOURCE = 100
 # BM25. Passages are short, so a word counts once however often it occurs, and length matters little.

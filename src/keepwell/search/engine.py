@@ -21,7 +21,7 @@ from keepwell.search.ranking import Hit, rank
 from keepwell.search.signals import WEIGHTS
 from keepwell.search.versions import put_newer_first
 from keepwell.search.views import Views
-from keepwell.storage.snapshot import Snapshot
+from keepwell.storage.index.snapshot import Snapshot
 from keepwell.storage.store import Store
 
 # A search waits for a model to load, within what clients allow a call. A store is kept first, and waits only briefly.

@@ -10,7 +10,7 @@ from keepwell.providers.ports import Vectors
 from keepwell.search.candidates import Candidates
 from keepwell.search.relevance import bar, worth_showing
 from keepwell.search.signals import SIGNALS, WEIGHTS
-from keepwell.storage.snapshot import Snapshot
+from keepwell.storage.index.snapshot import Snapshot
 
 # The total that gives a score of 0.5, and how far apart totals must be for their scores to differ clearly.
 _MIDPOINT, _SPREAD = 4.0, 3.0

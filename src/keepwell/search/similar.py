@@ -8,7 +8,7 @@ from keepwell.providers.embedding import Embedding
 from keepwell.search.arrays import Rows, best
 from keepwell.search.versions import shared_words
 from keepwell.search.view import View
-from keepwell.storage.snapshot import Snapshot
+from keepwell.storage.index.snapshot import Snapshot
 
 _MOST = 3
 _COMPARED = 12

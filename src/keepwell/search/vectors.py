@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from keepwell.providers.ports import Vectors
 from keepwell.search.arrays import Growing, Rows, Scores
-from keepwell.storage.snapshot import Snapshot
+from keepwell.storage.index.snapshot import Snapshot
 
 _LOAD_BATCH = 5_000
 # The mean of a few vectors is mostly the vectors themselves, so it counts for less until there are more.

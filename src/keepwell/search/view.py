@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from keepwell.model import Filters
 from keepwell.search.arrays import Growing, Rows, parse_integers
 from keepwell.search.vectors import VectorTable
-from keepwell.storage.index import PASSAGE_BITS
-from keepwell.storage.snapshot import Snapshot
-from keepwell.storage.traits import TRAITS
+from keepwell.storage.index.snapshot import Snapshot
+from keepwell.storage.index.traits import TRAITS
+from keepwell.storage.index.writer import PASSAGE_BITS
 
 _LOAD_BATCH = 10_000
 # Past this many changed records, loading afresh is quicker than following them one by one.

@@ -1,7 +1,7 @@
 """The views in memory, of the namespaces used most recently."""
 
 from keepwell.search.view import View
-from keepwell.storage.snapshot import Snapshot
+from keepwell.storage.index.snapshot import Snapshot
 
 
 class Views:

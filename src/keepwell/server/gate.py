@@ -9,8 +9,8 @@ from starlette.datastructures import Headers
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from keepwell.access import tokens
 from keepwell.errors import KeepwellError, StoreUnavailable
-from keepwell.memory import tokens
 from keepwell.memory.api import Memory
 from keepwell.model import digest
 from keepwell.server.callers import VERDICT

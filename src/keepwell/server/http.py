@@ -12,8 +12,8 @@ from starlette.routing import Mount, Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from keepwell import limits, listening
+from keepwell.access import tokens
 from keepwell.errors import ConfigError
-from keepwell.memory import tokens
 from keepwell.memory.api import Memory
 from keepwell.server.assembly import build_server
 from keepwell.server.gate import Gate

@@ -7,7 +7,8 @@ from contextlib import closing
 from pathlib import Path
 
 from keepwell.setup.findings import Finding, ok, problem, warning
-from keepwell.storage import schema, sqlite_file
+from keepwell.storage import sqlite_file
+from keepwell.storage.index import schema
 
 _RESTORE = "Keep a copy of the file, then put a file made by `keepwell backup` in its place."
 _GAPS = "SELECT 1 FROM log_commits GROUP BY namespace HAVING count(*) != max(seq)"

@@ -12,11 +12,12 @@ from keepwell.model import Filters
 from keepwell.providers import choice, local
 from keepwell.setup import file_checks
 from keepwell.setup.findings import Finding, of_error, ok, problem, warning
-from keepwell.storage import backends, spans
+from keepwell.storage import backends
+from keepwell.storage.adapters.sqlite import SqliteLog
 from keepwell.storage.copying import existing_log
-from keepwell.storage.index import PASSAGE_BITS
-from keepwell.storage.snapshot import Snapshot
-from keepwell.storage.sqlite import SqliteLog
+from keepwell.storage.index import spans
+from keepwell.storage.index.snapshot import Snapshot
+from keepwell.storage.index.writer import PASSAGE_BITS
 
 _LOAD_SECONDS = 120
 _FETCH = "Run `keepwell install CLIENT` again, with a connection, to fetch it."

@@ -11,19 +11,19 @@ ENTRY_POINT_GROUP = "keepwell.backends"
 # By name, so that only the chosen one is imported.
 _LOGS = {
     "memory": "in_memory:InMemoryLog",
-    "jsonl": "adapters.jsonl:JsonlLog",
-    "postgresql": "adapters.postgres:PostgresLog",
-    "mongodb": "adapters.mongodb:MongoLog",
+    "jsonl": "jsonl:JsonlLog",
+    "postgresql": "postgres:PostgresLog",
+    "mongodb": "mongodb:MongoLog",
 }
 _ALIASES = {"postgres": "postgresql", "mongodb+srv": "mongodb"}
-_VECTOR_STORES = {"chroma": "adapters.chroma:ChromaVectors", "mem0": "adapters.mem0:Mem0Vectors"}
+_VECTOR_STORES = {"chroma": "chroma:ChromaVectors", "mem0": "mem0:Mem0Vectors"}
 
 
 def log_for(store: str) -> Log:
     """A log that is not open yet, for a SQLite path or a URL."""
     scheme = _scheme(store)
     if scheme is None:
-        from keepwell.storage.sqlite import SqliteLog
+        from keepwell.storage.adapters.sqlite import SqliteLog
 
         return SqliteLog(store)
     if scheme in _VECTOR_STORES:
@@ -49,7 +49,7 @@ def _scheme(url: str) -> str | None:
 
 def _build(name: str, url: str) -> object:
     module, factory = name.split(":")
-    return getattr(import_module(f"keepwell.storage.{module}"), factory)(url)
+    return getattr(import_module(f"keepwell.storage.adapters.{module}"), factory)(url)
 
 
 def _build_installed(scheme: str, url: str) -> object:

@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Literal, NotRequired, TypedDict
 
 from keepwell.errors import InvalidInput, StoreError
-from keepwell.storage import backup_list, schema
+from keepwell.storage import backup_list
+from keepwell.storage.adapters.sqlite import SqliteLog
 from keepwell.storage.copying import copy_log, existing_log
-from keepwell.storage.sqlite import SqliteLog
+from keepwell.storage.index import schema
 from keepwell.storage.store import Store
 
 

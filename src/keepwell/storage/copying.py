@@ -6,9 +6,9 @@ from typing import Literal, NotRequired, TypedDict
 from keepwell.errors import InvalidInput, StoreError
 from keepwell.model import Commit, commit_of
 from keepwell.storage.adapters.jsonl import JsonlLog
+from keepwell.storage.adapters.sqlite import SqliteLog
 from keepwell.storage.backends import log_for
 from keepwell.storage.ports import Log
-from keepwell.storage.sqlite import SqliteLog
 from keepwell.storage.store import Store
 
 _COMMITS_PER_READ = 32

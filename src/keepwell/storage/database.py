@@ -10,7 +10,8 @@ import aiosqlite
 import filelock
 
 from keepwell.errors import StoreError
-from keepwell.storage import schema, sqlite_file
+from keepwell.storage import sqlite_file
+from keepwell.storage.index import schema
 
 T = TypeVar("T")
 Work = Callable[[sqlite3.Connection], T]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from keepwell.model import HIDING_CHANGES, Change, Commit, Filters, Record, body_ref
-from keepwell.storage.snapshot import Order, Snapshot
+from keepwell.storage.index.snapshot import Order, Snapshot
 
 
 def undo_token(seq: int, nonce: str) -> str:

@@ -12,13 +12,14 @@ from weakref import WeakValueDictionary
 from keepwell import times
 from keepwell.errors import KeepwellError, StoreError, StoreUnavailable
 from keepwell.model import Commit
-from keepwell.storage import backup_list, erasure, tasks
+from keepwell.storage import backup_list, tasks
 from keepwell.storage.database import Database
 from keepwell.storage.draft import Draft
-from keepwell.storage.follower import Follower
+from keepwell.storage.index import erasure
+from keepwell.storage.index.follower import Follower
+from keepwell.storage.index.snapshot import Snapshot
 from keepwell.storage.ports import Log, VectorStore
 from keepwell.storage.shared_vectors import SharedVectors
-from keepwell.storage.snapshot import Snapshot
 
 T = TypeVar("T")
 logger = logging.getLogger(__name__)

@@ -8,15 +8,16 @@ from pydantic import Field
 
 from keepwell import text, times
 from keepwell.errors import InvalidInput
-from keepwell.memory import deleting, graph_records, records
+from keepwell.memory import deleting, records
 from keepwell.memory.api import Memory
 from keepwell.memory.arguments import Count, Json, MemoryType, Name, Query, Texts
+from keepwell.memory.entities import graph_records
 from keepwell.memory.operation import checked, operation
 from keepwell.model import MEMORY_TYPES, Filters, Record, entity_key
 from keepwell.results import Deleted, Fields
-from keepwell.storage import overview
 from keepwell.storage.draft import Draft, undo_token
-from keepwell.storage.snapshot import Snapshot
+from keepwell.storage.index import overview
+from keepwell.storage.index.snapshot import Snapshot
 from keepwell.ui import entity_map
 
 _EXCERPT_CHARS = 360

@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import partial
 
 from keepwell.errors import InvalidInput
-from keepwell.importers.documents import ANY, Document
+from keepwell.importers.containers.documents import ANY, Document
 from keepwell.importers.fields import Fields, Reading, Shape, clean, read_record
 from keepwell.importers.items import Item, Note, Notice
 

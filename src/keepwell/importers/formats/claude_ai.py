@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from keepwell.importers import markdown, messages
+from keepwell.importers import messages
+from keepwell.importers.containers import markdown
 from keepwell.importers.fields import Fields, Shape
 from keepwell.importers.items import Item, Note, Skipped
 

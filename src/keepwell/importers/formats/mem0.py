@@ -6,10 +6,10 @@ from functools import partial
 from itertools import chain, pairwise
 
 from keepwell import limits, times
-from keepwell.importers import decoding, front_matter
-from keepwell.importers.documents import ANY, Document
+from keepwell.importers.containers import decoding, front_matter
+from keepwell.importers.containers.documents import ANY, Document
+from keepwell.importers.containers.files import File
 from keepwell.importers.fields import Fields, Reading, Shape, read_record
-from keepwell.importers.files import File
 from keepwell.importers.items import Entity, Item, Note, Notice, Skipped
 
 # What `get_all()` returns unless it is asked for more.

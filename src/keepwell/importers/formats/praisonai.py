@@ -7,9 +7,9 @@ from functools import partial
 
 from keepwell.errors import InvalidInput
 from keepwell.importers import messages
-from keepwell.importers.documents import ANY, Document
+from keepwell.importers.containers.documents import ANY, Document
+from keepwell.importers.containers.files import File
 from keepwell.importers.fields import Fields, Reading, Shape
-from keepwell.importers.files import File
 from keepwell.importers.items import Entity, Item, Note
 
 _FORMAT = "praisonai"

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import chain
 
-from keepwell.importers.documents import ANY, Document
+from keepwell.importers.containers.documents import ANY, Document
 from keepwell.importers.fields import Fields, Reading, Shape
 from keepwell.importers.items import Entity, Item
 

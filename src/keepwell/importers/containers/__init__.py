@@ -1,0 +1,1 @@
+"""Files, zips, JSON, tables and Markdown. They know no product."""

@@ -1,0 +1,1 @@
+"""People, places and things. The server-memory toolset is a view of them."""

@@ -1,0 +1,1 @@
+"""Forming memories from what was said, by rules or by a model."""

@@ -1,0 +1,1 @@
+"""Going back: checkpoints, restores, undo, history and file snapshots."""

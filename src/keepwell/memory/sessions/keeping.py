@@ -1,0 +1,141 @@
+"""Conversations: their messages, their summaries, and the short-term buffer that is saved with them."""
+
+from keepwell.errors import NotFound, StoreUnavailable
+from keepwell.memory import records
+from keepwell.memory.arguments import Content, Messages, Name, Names, Positive
+from keepwell.memory.base import Base
+from keepwell.memory.deleting import delete_all
+from keepwell.memory.operation import operation
+from keepwell.memory.sessions import session_records, summaries
+from keepwell.memory.sessions.compression import SourcesChanged
+from keepwell.model import Filters, Record
+from keepwell.results import Deleted, MessagesAdded, SessionResumed, Sessions, SessionSaved, Summarized, add_notice
+from keepwell.storage.draft import Draft
+from keepwell.storage.index.snapshot import Snapshot
+
+
+class SessionKeeping(Base):
+    @operation
+    async def add_messages(self, session: Name, messages: Messages, *, namespace: Name | None = None) -> MessagesAdded:
+        """Append to a conversation. Each message becomes an episodic memory."""
+
+        def decide(draft: Draft) -> MessagesAdded:
+            return {"status": "ok", "session": session, "count": session_records.append(draft, session, messages)}
+
+        return await self._add(namespace, decide)
+
+    @operation
+    async def save_session(
+        self, session: Name, messages: Messages | None = None, *, namespace: Name | None = None
+    ) -> SessionSaved:
+        """Keep the short-term buffer with the session, and those of `messages` that it does not end with already."""
+
+        def decide(draft: Draft) -> SessionSaved:
+            stored = session_records.messages_of(draft.snapshot, session) if messages else []
+            count = session_records.append(draft, session, session_records.unsaved(stored, messages or ()))
+            buffered = session_records.save_buffer(draft, session)
+            return {"status": "ok", "session": session, "count": count, "buffered": buffered}
+
+        return await self._add(namespace, decide)
+
+    @operation
+    async def resume_session(
+        self, session: Name, max_messages: Positive = 100, *, namespace: Name | None = None
+    ) -> SessionResumed:
+        """The session's latest messages and its summary. Its saved buffer joins the present one."""
+
+        def decide(draft: Draft) -> SessionResumed:
+            result = _resumed(draft.snapshot, session, max_messages)
+            for item in session_records.missing_from_buffer(draft.snapshot, session):
+                draft.put(item, "restored")
+                result["restored"] += 1
+            return result
+
+        result = await self._write(namespace, decide, dry_run=True)
+        if not result["restored"]:
+            return result
+        if self.settings.short_term_limit and (self.grant is None or self.grant.can_write):
+            return await self._add(namespace, decide)
+        result["restored"] = 0
+        add_notice(result, "The saved buffer was left out, because short-term memory cannot be written here.")
+        return result
+
+    @operation
+    async def list_sessions(self, *, namespace: Name | None = None) -> Sessions:
+        """Newest first."""
+        return {"status": "ok", "sessions": await self._read(namespace, session_records.listed)}
+
+    @operation
+    async def delete_session(
+        self, session: Name, *, summary_only: bool = False, namespace: Name | None = None
+    ) -> Deleted:
+        """Delete a session's messages, summary and saved buffer. Facts that were learnt in it stay."""
+
+        def decide(draft: Draft) -> Deleted:
+            snapshot = draft.snapshot
+            session_records.require(snapshot, session)
+            ids = [record.id for record in session_records.summaries_of(snapshot, session)]
+            if summary_only:
+                return delete_all(draft, ids)
+            for record in session_records.saved_with(snapshot, session, "session", "buffered"):
+                draft.hide(record.id)
+            result = delete_all(
+                draft, list(dict.fromkeys(snapshot.ids(Filters(session=session, messages_only=True)) + ids))
+            )
+            # A session that holds only a saved buffer is still one thing deleted.
+            result["deleted"] = result["deleted"] or 1
+            return result
+
+        return await self._write(namespace, decide)
+
+    @operation
+    async def summarize_session(
+        self,
+        session: Name,
+        summary: Content | None = None,
+        topics: Names | None = None,
+        *,
+        namespace: Name | None = None,
+    ) -> Summarized:
+        """Keep one summary for the session, as a long-term memory with its topics as tags."""
+        self.resolve_namespace(namespace, writing=True)
+        sources = await self._read(namespace, lambda snapshot: _sources(snapshot, session))
+        if summary:
+            written = summaries.Summary(summary=summary, topics=summaries.topics_of(sources))
+        elif sources:
+            written = await summaries.summarise(sources, self.model, self.settings)
+        else:
+            raise NotFound(f"The session {session} has no messages to summarise; add some, or give a summary.")
+        tags = tuple(topics or written.topics)
+
+        def decide(draft: Draft) -> Summarized:
+            SourcesChanged.check(draft, () if summary else sources)
+            fields = {"tags": tags, "derived_from": tuple(source.id for source in sources), "occurred_at": draft.now}
+            if earlier := session_records.summaries_of(draft.snapshot, session):
+                record = records.revise(draft, earlier[-1], fields | {"content": written.summary})
+            else:
+                fields |= {"session": session, "category": session_records.SUMMARY_CATEGORY, "importance": 0.6}
+                record = draft.put(Record.new("long_term", written.summary, draft.now, **fields), "created")
+            return {"status": "ok", "id": record.id, "summary": record.content, "topics": list(tags)}
+
+        try:
+            return await self._add(namespace, decide)
+        except SourcesChanged:
+            raise StoreUnavailable("A message changed while the summary was written; try again.") from None
+
+
+def _sources(snapshot: Snapshot, session: str) -> list[Record]:
+    said = [record for record in session_records.messages_of(snapshot, session) if record.role != "system"]
+    return said or session_records.saved_with(snapshot, session, "buffered")
+
+
+def _resumed(snapshot: Snapshot, session: str, most: int) -> SessionResumed:
+    session_records.require(snapshot, session)
+    messages = session_records.messages_of(snapshot, session)
+    kept = [session_records.shown(record) for record in session_records.trimmed(messages, most)]
+    result: SessionResumed = {"status": "ok", "session": session, "messages": kept, "restored": 0}
+    for summary in session_records.summaries_of(snapshot, session)[-1:]:
+        result["summary"], result["topics"] = summary.content, list(summary.tags)
+    if len(kept) < len(messages):
+        add_notice(result, f"{len(messages) - len(kept)} earlier messages are left out; search_memory finds them.")
+    return result

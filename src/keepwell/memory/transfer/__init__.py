@@ -1,0 +1,1 @@
+"""Moving memories between stores: import, export and merging."""

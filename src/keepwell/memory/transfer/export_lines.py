@@ -1,0 +1,141 @@
+"""A record as a line of an export, and back."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Annotated, Any, Literal, NotRequired
+
+from pydantic import AfterValidator, Field, TypeAdapter, with_config
+
+# Pydantic needs this one before Python 3.12.
+from typing_extensions import TypedDict
+
+from keepwell import limits, times
+from keepwell.errors import InvalidInput
+from keepwell.memory.arguments import Choice, Content, Json, Name, Names, Relation, Share, is_given, validated
+from keepwell.memory.entities import entity_records
+from keepwell.model import MEMORY_TYPES, Record
+from keepwell.storage.index.snapshot import Snapshot
+
+KINDS = (*MEMORY_TYPES, "session", "buffered")
+# An imported record keeps under this key of its `details` what it superseded elsewhere, to pass that on.
+_SUPERSEDES = "supersedes"
+_ID = re.compile(r"[\w.:-]{1,100}(~\w{1,40})?", re.ASCII)
+
+
+def _as_time(text: str) -> Any:
+    return times.parse(text, "A time")
+
+
+_Time = Annotated[str, AfterValidator(_as_time)]
+
+
+@with_config(extra="forbid")
+class _Line(TypedDict):
+    id: Name
+    content: Content
+    memory_type: Annotated[Literal["long_term", "short_term", "episodic", "entity", "session", "buffered"], Choice]
+    created_at: _Time
+    updated_at: _Time
+    occurred_at: NotRequired[_Time]
+    expires_at: NotRequired[_Time]
+    importance: NotRequired[Share]
+    quality: NotRequired[Share]
+    tags: NotRequired[Names]
+    category: NotRequired[Name]
+    author: NotRequired[Name]
+    session: NotRequired[Name]
+    role: NotRequired[Name]
+    source: NotRequired[Content]
+    metadata: NotRequired[Json]
+    derived_from: NotRequired[Annotated[Sequence[Name], AfterValidator(tuple)]]
+    details: NotRequired[dict[str, Any]]
+    # The ids of the memories that it replaced, each with the time at which it did.
+    supersedes: NotRequired[dict[Name, _Time]]
+
+
+class _Buffered(TypedDict):
+    session: Name | None
+
+
+# `order` and `implied` are explained in graph_records.py.
+_Order = Annotated[list[Annotated[int | float, Field(allow_inf_nan=False)]], Field(max_length=2)]
+
+
+class _Relation(Relation):
+    order: NotRequired[_Order]
+
+
+class _Entity(TypedDict):
+    name: Name
+    attributes: dict[str, Any]
+    observations: list[Content]
+    relations: list[_Relation]
+    entity_type: NotRequired[Name | None]
+    order: NotRequired[_Order]
+    implied: NotRequired[bool]
+
+
+_LINE = TypeAdapter(_Line)
+_DETAILS: Mapping[str, TypeAdapter[Any]] = {"entity": TypeAdapter(_Entity), "buffered": TypeAdapter(_Buffered)}
+_JSON: TypeAdapter[Mapping[str, Any]] = TypeAdapter(Json)
+
+
+def line_of(snapshot: Snapshot, record: Record) -> dict[str, Any]:
+    fields = without_supersedes(record).as_dict()
+    line = {"id": record.id, "content": record.content, "memory_type": fields.pop("kind")} | fields
+    if superseded := _superseded_here(snapshot, record) | supersedes(record):
+        line[_SUPERSEDES] = dict(sorted(superseded.items()))
+    return line
+
+
+def record_of(line: Mapping[str, Any]) -> Record:
+    """Raises `InvalidInput` for anything that Keepwell could not have stored itself."""
+    fields: dict[str, Any] = dict(validated("line", _LINE, {k: v for k, v in line.items() if is_given(v)}))
+    kind, content, details = fields.pop("memory_type"), fields.pop("content"), fields.pop("details", {})
+    if not _ID.fullmatch(fields["id"]) or ("~" in fields["id"]) != (kind == "buffered"):
+        raise InvalidInput("id is not one that Keepwell gives; leave it out to get a new one.")
+    if kind not in MEMORY_TYPES and "session" not in fields:
+        raise InvalidInput("session is missing or empty.")
+    details = validated("details", _DETAILS[kind], details) if kind in _DETAILS else {}
+    if kind == "entity":
+        # One by one, as they may have been stored.
+        for name, value in details["attributes"].items():
+            validated("attributes", _JSON, {name: value})
+        if len(content := entity_records.describe(details)) > limits.CONTENT_CHARS:
+            raise InvalidInput(f"The entity is over {limits.CONTENT_CHARS:,} characters; shorten or split it.")
+    if superseded := fields.pop(_SUPERSEDES, None):
+        details[_SUPERSEDES] = {id: times.show(moment) for id, moment in superseded.items()}
+    return Record.new(kind, content, fields["created_at"], details=details, **fields)
+
+
+def also_superseding(snapshot: Snapshot, record: Record, others: Mapping[str, str]) -> Record:
+    """The record, changed if need be so that its line names these too, each with the later of two times."""
+    known = _superseded_here(snapshot, record) | supersedes(record)
+    merged = known | {id: max(at, known.get(id, at), key=_as_time) for id, at in others.items() if id != record.id}
+    return record if merged == known else replace(record, details={**record.details, _SUPERSEDES: merged})
+
+
+def supersedes(record: Record) -> dict[str, str]:
+    return dict(record.details.get(_SUPERSEDES, {}))
+
+
+def without_supersedes(record: Record) -> Record:
+    if _SUPERSEDES not in record.details:
+        return record
+    return replace(record, details={name: value for name, value in record.details.items() if name != _SUPERSEDES})
+
+
+def _superseded_here(snapshot: Snapshot, record: Record) -> dict[str, str]:
+    found: dict[str, str] = {}
+    visited, pending = {record.id}, [record.id]
+    while pending:
+        for id, seq in snapshot.predecessors(pending.pop()):
+            last = snapshot.revisions(id)[-1]
+            if id not in visited and last.seq == seq:
+                visited.add(id)
+                pending.append(id)
+                # Another store finds a second id of the same fact by its text.
+                if not last.record or last.record.key != record.key:
+                    found = (supersedes(last.record) if last.record else {}) | {id: times.show(last.at)} | found
+    return found

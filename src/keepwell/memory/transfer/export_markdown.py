@@ -1,0 +1,60 @@
+"""A namespace as a page to read."""
+
+import re
+from collections.abc import Iterator
+
+from keepwell.model import Filters, Record, compact_json
+from keepwell.storage.index.snapshot import Snapshot
+
+_TITLES = {"long_term": "Long-term", "entity": "Entities", "short_term": "Short-term", "episodic": "Episodes"}
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+# What would make a viewer fetch or run something, or start a heading or a block that swallows the page.
+_MARKUP = re.compile(r"[\\<]|(?<=!)\[|^ {0,3}(?:#(?=#* )|`(?=``)|~(?=~~)|[=-](?=[=-]*$))", re.MULTILINE)
+
+
+def texts(snapshot: Snapshot) -> Iterator[str]:
+    """One text for each memory, with the headings that come before it."""
+    headings = f"# Memories: {_one_line(snapshot.namespace)}\n\n"
+    for kind, title in _TITLES.items():
+        section, session = f"## {title}\n\n", None
+        for record in snapshot.stream(Filters(kinds=(kind,))):
+            headings, section = headings + section, ""
+            if kind == "episodic" and record.session != session:
+                session = record.session
+                headings += f"### {f'Session {_one_line(session)}' if session else 'No session'}\n\n"
+            body = _entity(record) if kind == "entity" else _item(record.content, record.author or record.role)
+            yield f"{headings}{body}\n\n  *{_one_line(_about(record))}*\n\n"
+            headings = ""
+
+
+def _item(text: str, speaker: str | None = None) -> str:
+    label = f"**{_one_line(speaker)}:** " if speaker else ""
+    return f"- {label}" + _escaped(text.strip()).replace("\n", "\n  ")
+
+
+def _entity(record: Record) -> str:
+    details = record.details
+    kind = f" ({_one_line(details['entity_type'])})" if details.get("entity_type") else ""
+    facts = [
+        *(
+            f"{key}: {value if isinstance(value, str) else compact_json(value)}"
+            for key, value in details["attributes"].items()
+        ),
+        *details["observations"],
+        *(f"{relation['type']} → {relation['target']}" for relation in details["relations"]),
+    ]
+    return "\n".join([f"- **{_one_line(details['name'])}**{kind}", *map(_item, facts)]).replace("\n", "\n  ")
+
+
+def _about(record: Record) -> str:
+    expiry = f"expires {record.expires_at.date()}" if record.expires_at else None
+    tags = " ".join(f"#{tag}" for tag in record.tags)
+    return " · ".join(filter(None, [str(record.occurred_at.date()), record.category, tags, expiry, record.id]))
+
+
+def _one_line(text: str) -> str:
+    return _escaped(" ".join(text.split()))
+
+
+def _escaped(text: str) -> str:
+    return _MARKUP.sub(lambda found: f"{found[0][:-1]}\\{found[0][-1]}", _CONTROL.sub("", text))

@@ -1,0 +1,169 @@
+"""From what a reader yields to checked values that are ready to store. This runs outside the event loop."""
+
+import base64
+import re
+import sqlite3
+from collections.abc import Callable, Generator, Iterable, Mapping
+from contextlib import closing
+from dataclasses import replace
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from pydantic import TypeAdapter
+
+from keepwell import limits
+from keepwell.config import check_namespace
+from keepwell.errors import AccessDenied, InvalidInput
+from keepwell.importers import items
+from keepwell.importers.items import Entity, Item, Notice, Skipped
+from keepwell.memory import records
+from keepwell.memory.arguments import Content, Json, Name, Names, Relation, validated
+from keepwell.memory.operation import checked
+from keepwell.memory.storing import Storing
+from keepwell.memory.transfer import export_lines
+from keepwell.model import Record, digest
+
+_BATCH_RECORDS = 500
+_BATCH_CHARS = 4_000_000
+_NAME: TypeAdapter[str] = TypeAdapter(Name)
+_ENTITY_FIELDS: Mapping[str, TypeAdapter[Any]] = {
+    "name": _NAME,
+    "entity_type": TypeAdapter(Name | None),
+    "attributes": TypeAdapter(Json),
+    "observations": TypeAdapter(list[Content]),
+    "relations": TypeAdapter(list[Relation]),
+    "tags": TypeAdapter(Names),
+}
+
+
+class NoteEntry(NamedTuple):
+    where: str
+    # Worked out from the source, so that every import of it gives the same one.
+    id: str
+    kind: str
+    content: str
+    # Those of a `Record` that the source gave.
+    fields: Mapping[str, Any]
+    # The time that tells it from the same text said or stored at another.
+    dated: datetime | None = None
+    has_origin: bool = False
+    is_repeat: bool = False
+    supersedes: str | None = None
+
+
+class EntityEntry(NamedTuple):
+    where: str
+    entity: Entity
+    is_repeat: bool
+
+
+class RecordEntry(NamedTuple):
+    where: str
+    record: Record
+    is_repeat: bool
+    # Its export has had the same fact under another id.
+    is_kept_apart: bool
+
+
+Entry = NoteEntry | EntityEntry | RecordEntry
+
+
+class Batch(NamedTuple):
+    by_namespace: dict[str, list[Entry]]
+    skipped: list[Skipped]
+    notices: list[str]
+
+
+def imported_id(*parts: object) -> str:
+    # Longer than a random id, because two that clashed would be taken for one memory.
+    return "i" + base64.b32encode(bytes.fromhex(digest(*parts))).decode().lower()[:12]
+
+
+def namespace_for(owner: str) -> str:
+    """The owner's name, or if no namespace may be called that, a likeness that is theirs alone."""
+    try:
+        return check_namespace(owner)
+    except InvalidInput:
+        plain = re.sub(r"[^\w@]+", "-", owner).strip("-")[: limits.NAMESPACE_CHARS - 7]
+        return f"{plain}-{digest(ascii(owner))[:6]}"
+
+
+def batches(found: Iterable[Item], place: Callable[[str | None], str]) -> Generator[Batch]:
+    """`place` gives the namespace for an owner."""
+    batch, count, size = Batch({}, [], []), 0, 0
+    with closing(_Seen()) as seen:
+        for item in found:
+            if isinstance(item, Notice):
+                batch.notices.append(item.text)
+            elif isinstance(item, Skipped):
+                batch.skipped.append(item)
+            else:
+                try:
+                    namespace = place(item.owner)
+                    entry = _entry(item, namespace, seen)
+                    batch.by_namespace.setdefault(namespace, []).append(entry)
+                    size += len(repr(entry))
+                except (InvalidInput, AccessDenied) as error:
+                    batch.skipped.append(Skipped(item.where, str(error)))
+            if (count := count + 1) >= _BATCH_RECORDS or size >= _BATCH_CHARS:
+                yield batch
+                batch, count, size = Batch({}, [], []), 0, 0
+    yield batch
+
+
+class _Seen:
+    """Counts what this import has met. Only digests, in a temporary file, so that memory does not grow."""
+
+    def __init__(self) -> None:
+        self._db = sqlite3.connect("")
+        self._db.execute("CREATE TABLE seen (digest TEXT PRIMARY KEY, times INTEGER) WITHOUT ROWID")
+
+    def before(self, *parts: object) -> int:
+        """How often these have been passed before."""
+        key = digest(ascii(parts))
+        if self._db.execute("INSERT OR IGNORE INTO seen VALUES (?, 0)", (key,)).rowcount:
+            return 0
+        self._db.execute("UPDATE seen SET times = times + 1 WHERE digest = ?", (key,))
+        return int(self._db.execute("SELECT times FROM seen WHERE digest = ?", (key,)).fetchone()[0])
+
+    def close(self) -> None:
+        self._db.close()
+
+
+def _entry(item: items.Entry, namespace: str, seen: _Seen) -> Entry:
+    if isinstance(item, items.Note):
+        return _note(item, namespace, seen)
+    if isinstance(item, Entity):
+        fields = {name: validated(name, adapter, getattr(item, name)) for name, adapter in _ENTITY_FIELDS.items()}
+        return EntityEntry(item.where, replace(item, **fields), bool(seen.before(namespace, fields)))
+    record = export_lines.record_of(item.values)
+    given_time = record.occurred_at != record.created_at and record.occurred_at
+    is_repeat = bool(seen.before(namespace, record.encode()))
+    is_kept_apart = bool(seen.before(namespace, item.export, record.key, record.role, given_time))
+    return RecordEntry(item.where, record, is_repeat, is_kept_apart)
+
+
+def _note(note: items.Note, namespace: str, seen: _Seen) -> NoteEntry:
+    given = checked(Storing.store_memory, note.arguments)
+    content, supersedes = given.pop("content"), given.pop("supersedes", None)
+    kind = given.pop("memory_type", "episodic" if note.role else "long_term")
+    role = note.role and validated("role", _NAME, note.role).lower()
+    if note.owner and note.owner != "default" and namespace_for(note.owner) != namespace:
+        given["metadata"] = {"owner": validated("owner", _NAME, note.owner), **given.get("metadata", {})}
+    created_at = note.created_at or note.updated_at
+    fields = records.stored_fields(**given, role=role, created_at=created_at, updated_at=note.updated_at or created_at)
+    # A message that has only its conversation's time may well be said twice.
+    dated = fields.get("occurred_at") or (None if role else created_at)
+    fact = (kind, content, fields.get("author"), fields.get("session"), role, dated and dated.isoformat())
+    repeats = seen.before(namespace, fact)
+    can_recur = kind == "episodic" and dated is None
+    is_repeat = bool(repeats) and not can_recur
+    if note.origin is None:
+        id = imported_id(fact, repeats if can_recur else 0)
+    else:
+        origin = ascii((note.owner, note.origin))
+        is_same = seen.before(namespace, origin, content)
+        # Two texts under one id at one time are two memories, not an edit.
+        is_clash = seen.before(namespace, origin, fields.get("updated_at")) and not is_same
+        id, is_repeat = imported_id(origin, content if is_clash else None), is_repeat or bool(is_same)
+    return NoteEntry(note.where, id, kind, content, fields, dated, note.origin is not None, is_repeat, supersedes)

@@ -1,0 +1,68 @@
+"""The running totals of an import, and its result."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from keepwell.importers.items import Skipped
+from keepwell.memory.transfer.import_merging import Merger
+from keepwell.results import Imported, add_notice
+
+_SKIPS_LISTED = 1_000
+_NOTICES_SHOWN = 10
+_NAMESPACES_NAMED = 5
+
+
+class Merged(NamedTuple):
+    merger: Merger
+    checkpoint: str | None
+
+
+class Report:
+    def __init__(self, dry_run: bool) -> None:
+        self.dry_run = dry_run
+        self.checkpoints: dict[str, str] = {}
+        self.recent_skips: list[Skipped] = []
+        self._counts = dict.fromkeys(("imported", "updated", "duplicates", "skipped"), 0)
+        self._namespaces: dict[str, None] = {}
+        self._notices: dict[str, None] = {}
+        self._skips: list[Skipped] = []
+
+    @property
+    def records(self) -> int:
+        return sum(self._counts.values())
+
+    def note(self, skipped: Sequence[Skipped], notices: Sequence[str]) -> None:
+        self._counts["skipped"] += len(skipped)
+        self._skips += skipped[: _SKIPS_LISTED - len(self._skips)]
+        self.recent_skips += skipped
+        self._notices |= dict.fromkeys(notices)
+
+    def add(self, namespace: str, merged: Merged) -> None:
+        self._namespaces[namespace] = None
+        for outcome, count in merged.merger.counts.items():
+            self._counts[outcome] += count
+        self.note(merged.merger.skipped, merged.merger.notices)
+        if merged.checkpoint and not self.dry_run:
+            self.checkpoints[namespace] = merged.checkpoint
+
+    def result(self, format: str, own: str) -> Imported:
+        result: Imported = {
+            "status": "ok",
+            "format": format,
+            "imported": self._counts["imported"],
+            "updated": self._counts["updated"],
+            "duplicates": self._counts["duplicates"],
+            "skipped": self._counts["skipped"],
+            "skips": [{"where": skip.where, "reason": skip.reason} for skip in self._skips],
+            "namespaces": list(self._namespaces),
+            "checkpoints": self.checkpoints,
+            "dry_run": self.dry_run,
+        }
+        if others := [name for name in self._namespaces if name != own]:
+            named = ", ".join(others[:_NAMESPACES_NAMED]) + (", …" if others[_NAMESPACES_NAMED:] else "")
+            remedy = f"search with --namespace, or import with --namespace {own} to have everything there"
+            add_notice(result, f"Each owner's memories go to a namespace of their own ({named}); {remedy}.")
+        add_notice(result, *list(self._notices)[:_NOTICES_SHOWN])
+        if len(self._notices) > _NOTICES_SHOWN:
+            add_notice(result, f"There are {len(self._notices) - _NOTICES_SHOWN:,} more notices like these.")
+        return result

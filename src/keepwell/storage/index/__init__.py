@@ -1,0 +1,1 @@
+"""The tables that are made from the log. All of the index's SQL is here."""

@@ -1,0 +1,85 @@
+"""Questions about the past: what a restore or an undo would change, and what a prune may free."""
+
+import json
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+from keepwell.storage.index.snapshot import Snapshot
+
+
+def visible(span: str, seq: str) -> str:
+    """The one definition of "visible at commit `seq`", as SQL."""
+    return f"{span}.shown AND {span}.born <= {seq} AND {seq} < {span}.died"
+
+
+class Difference(NamedTuple):
+    """A record's body now and at an earlier commit. None means that it is not visible then."""
+
+    id: str
+    kind: str | None
+    now: int | None
+    then: int | None
+    # The earlier body has been erased or pruned.
+    is_lost: bool
+    is_erased: bool
+    # A commit after the first one in question changed the record too.
+    changed_later: bool
+
+
+def differences(snapshot: Snapshot, seq: int, *, only_next_commit: bool = False) -> list[Difference]:
+    """How the records that were changed after commit `seq` differ from what they were then."""
+    rows = snapshot.db.execute(
+        f"""
+        SELECT touched.id, coalesce(old.kind, new.kind), iif(now.shown, now.ref, NULL), past.ref,
+            past.ref IS NOT NULL AND old.ref IS NULL, now.change = 'erased',
+            iif(now.shown, now.ref, NULL) IS NOT iif(next.shown, next.ref, NULL) OR now.successor IS NOT next.successor
+        FROM (SELECT DISTINCT id FROM spans INDEXED BY spans_by_birth WHERE ns = :ns AND born > :seq AND born <= :last)
+            touched
+        JOIN spans now ON now.ns = :ns AND now.id = touched.id AND now.died > :head
+        LEFT JOIN spans past ON past.ns = :ns AND past.id = touched.id AND {visible("past", ":seq")}
+        LEFT JOIN spans next ON next.ns = :ns AND next.id = touched.id AND next.born = :seq + 1
+        LEFT JOIN records old ON old.ns = :ns AND old.ref = past.ref
+        LEFT JOIN records new ON new.ns = :ns AND new.ref = now.ref
+        """,
+        {"ns": snapshot.ns, "seq": seq, "head": snapshot.head, "last": seq + 1 if only_next_commit else snapshot.head},
+    )
+    return [Difference(*row) for row in rows if row[2] != row[3]]
+
+
+def last_commit_before(snapshot: Snapshot, moment: datetime) -> int:
+    """The end of the run of commits that are all at least this old. Writers' clocks may disagree."""
+    query = "SELECT min(seq) FROM commits WHERE ns = ? AND at > ?"
+    (first_newer,) = snapshot.db.execute(query, (snapshot.ns, moment.timestamp())).fetchone()
+    return snapshot.head if first_newer is None else int(first_newer) - 1
+
+
+def unneeded_refs(snapshot: Snapshot, horizon: int, lapsed: Sequence[str] = ()) -> list[int]:
+    """Bodies that are not visible at any commit from `horizon` on, nor at any checkpoint that is, bar the `lapsed`."""
+    # Decided per body and not per span, because a restore makes several spans share one body.
+    rows = snapshot.db.execute(
+        f"""
+        WITH recent AS (SELECT ref FROM spans WHERE ns = :ns AND iif(shown, died, born) > :horizon),
+        kept AS MATERIALIZED (
+            SELECT json_extract(body, '$.details.seq') AS seq FROM records
+            WHERE ns = :ns AND kind = 'checkpoint' AND ref IN recent
+                AND id NOT IN (SELECT value FROM json_each(:lapsed))),
+        held AS (
+            SELECT ref FROM spans WHERE ns = :ns AND died <= :horizon
+            AND EXISTS (SELECT 1 FROM kept WHERE {visible("spans", "kept.seq")}))
+        SELECT ref FROM records WHERE ns = :ns AND ref NOT IN recent
+            AND (ref NOT IN held OR kind IN ('checkpoint', 'file'))
+        """,
+        {"ns": snapshot.ns, "horizon": horizon, "lapsed": json.dumps(lapsed)},
+    )
+    return [ref for (ref,) in rows]
+
+
+def refs_not_visible_at(snapshot: Snapshot, id: str, commits: Iterable[int]) -> set[int]:
+    """The bodies of one record that are visible at none of these commits."""
+    key = {"ns": snapshot.ns, "id": id}
+    query = "SELECT ref FROM spans WHERE ns = :ns AND id = :id"
+    refs = {ref for (ref,) in snapshot.db.execute(query, key)}
+    for seq in commits:
+        refs -= {ref for (ref,) in snapshot.db.execute(f"{query} AND {visible('spans', ':seq')}", key | {"seq": seq})}
+    return refs

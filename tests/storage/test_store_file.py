@@ -1,0 +1,134 @@
+"""The SQLite file: who can read it, and what happens when it or its disk is not well."""
+
+import os
+import sqlite3
+import stat
+from contextlib import closing
+from pathlib import Path
+
+import psutil
+import pytest
+from raw_stdio import RawServer
+from support import cli, cli_json, contents
+
+import keepwell
+from keepwell import StoreError
+from keepwell.storage.index import schema
+
+
+def run_sql(store, *statements):
+    with closing(sqlite3.connect(store, isolation_level=None)) as db:
+        return [db.execute(statement).fetchall() for statement in statements]
+
+
+def not_a_database(path):
+    path.write_text("Dear diary, this is not a database.", "utf-8")
+
+
+def newer_format(path):
+    run_sql(path, f"PRAGMA user_version = {schema.version() + 1}")
+
+
+def another_programs(path):
+    path.unlink()
+    run_sql(path, "CREATE TABLE notes (text)")
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (not_a_database, "not a database"),
+        (newer_format, "upgrade Keepwell"),
+        (another_programs, "another program's database"),
+        (lambda path: path.chmod(0o400), "read-only"),
+        (lambda path: path.parent.chmod(0o500), "read-only"),
+    ],
+)
+def test_a_store_that_cannot_be_opened_is_named_and_left_untouched(store, spoil, cause):
+    path = Path(store)
+    cli("add", "A fact", store=store, embedder="none")
+    spoil(path)
+    before = path.read_bytes()
+    with RawServer(store=store, embedder="none") as server:
+        for result in (server.call("store_memory", content="x"), server.call("search_memory", query="x")):
+            assert result["isError"]
+            assert cause in result["content"][0]["text"]
+        server.finish()
+    path.parent.chmod(0o700)
+    assert path.read_bytes() == before
+
+
+def test_an_unknown_backend_is_named_by_the_tools():
+    with RawServer(store="teapot://x", embedder="none") as server:
+        assert "No backend handles teapot://" in server.call("search_memory")["content"][0]["text"]
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows keeps a user's folders private by other means")
+async def test_only_its_owner_can_read_a_new_store(memory, store):
+    await memory.store_memory("A fact")
+    assert {stat.S_IMODE(path.stat().st_mode) for path in Path(store).parent.iterdir()} == {0o600}
+
+
+async def test_no_sqlite_extension_is_needed(store, monkeypatch):
+    class Plain(sqlite3.Connection):
+        enable_load_extension = load_extension = None
+
+    connect = sqlite3.connect
+    monkeypatch.setattr(sqlite3, "connect", lambda *args, **named: connect(*args, **named, factory=Plain))
+    async with keepwell.open(store) as memory:
+        await memory.store_memory("My cat is called Miso")
+        assert await contents(memory, "my pet")
+
+
+@pytest.mark.skipif(not hasattr(psutil, "RLIMIT_FSIZE"), reason="needs a limit on file size")
+def test_a_full_disk_refuses_writes_keeps_what_was_acknowledged_and_recovers(store):
+    with RawServer(store=store, embedder="none") as server:
+        server.call("store_memory", content="first")
+        process = psutil.Process(server.process.pid)
+        usual = process.rlimit(psutil.RLIMIT_FSIZE)
+        process.rlimit(psutil.RLIMIT_FSIZE, (600_000, usual[1]))
+        results = [server.call("store_memory", content=f"crate {number} " * 500) for number in range(30)]
+        refusals = [result["content"][0]["text"] for result in results if result["isError"]]
+        assert refusals
+        assert all("full" in refusal for refusal in refusals)
+        process.rlimit(psutil.RLIMIT_FSIZE, usual)
+        assert not server.call("store_memory", content="last")["isError"]
+    assert cli_json("stats", store=store)["total"] == 2 + len(results) - len(refusals)
+
+
+@pytest.mark.parametrize(
+    "damage", ["DROP TABLE records", "DELETE FROM words_data", "DROP TABLE words_config", "DROP TABLE vectors"]
+)
+async def test_a_damaged_index_is_named_and_rebuilt_from_the_log(store, damage):
+    async with keepwell.open(store) as memory:
+        await memory.store_memory("My cat is called Miso")
+    run_sql(store, damage)
+    async with keepwell.open(store) as memory:
+        with pytest.raises(StoreError, match="reindex --rebuild"):
+            await memory.search_memory("cat")
+        await memory.reindex(rebuild=True)
+        assert await contents(memory, "my pet") == ["My cat is called Miso"]
+
+
+def test_a_store_with_a_torn_index_page_can_be_copied_out_whole(store, tmp_path):
+    cli("add", "My cat is called Miso", store=store, embedder="none")
+    [(page,)], [(size,)] = run_sql(
+        store, "SELECT rootpage FROM sqlite_master WHERE name = 'records'", "PRAGMA page_size"
+    )
+    with Path(store).open("r+b") as file:
+        file.seek((page - 1) * size)
+        file.write(b"\xff" * size)
+    assert "keepwell copy" in cli("list", store=store, check=False).stderr
+    cli("copy", store, tmp_path / "mended.db")
+    assert "Miso" in cli("list", store=tmp_path / "mended.db").stdout
+
+
+async def test_a_migration_takes_a_backup_first_which_an_erase_then_names(store, monkeypatch):
+    async with keepwell.open(store, embedder="none") as memory:
+        id = (await memory.store_memory("The kiln fires on Fridays"))["id"]
+    monkeypatch.setattr(schema, "MIGRATIONS", [*schema.MIGRATIONS, schema.reset_index])
+    async with keepwell.open(store, embedder="none") as memory:
+        assert await contents(memory, "kiln")
+        (backup,) = (await memory.delete_memory(id, erase=True))["backups"]
+    found = run_sql(backup, "PRAGMA user_version", "SELECT content FROM memories")
+    assert found == [[(schema.version() - 1,)], [("The kiln fires on Fridays",)]]
