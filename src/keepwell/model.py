@@ -1,15 +1,17 @@
 """The plain values that the log is made of."""
 
-import hashlib
 import json
 import secrets
-import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from datetime import datetime
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 from keepwell import times
+from keepwell.details import BY_KIND, Details, Entity
+from keepwell.keys import compact_json, digest, entity_key
+
+D = TypeVar("D", bound=Details)
 
 MEMORY_TYPES = ("long_term", "short_term", "episodic", "entity")
 # Records of these kinds describe the log rather than the user's memory, so a restore leaves them alone.
@@ -19,20 +21,14 @@ HIDING_CHANGES = frozenset({"deleted", "superseded", "evicted", "expired", "comp
 
 _ID_ALPHABET = "abcdefghjkmnpqrstuvwxyz23456789"
 _TIME_FIELDS = ("created_at", "updated_at", "occurred_at", "expires_at")
+# A body keeps these among its details.
+_NESTED_FIELDS = ("supersedes",)
 _POSITION_BITS = 20
 
 
 def new_id() -> str:
     # Starts with a letter, so that no client takes it for a number.
     return secrets.choice(_ID_ALPHABET[:23]) + "".join(secrets.choice(_ID_ALPHABET) for _ in range(9))
-
-
-def compact_json(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"), allow_nan=False)
-
-
-def digest(*parts: object) -> str:
-    return hashlib.blake2b(compact_json(parts).encode(), digest_size=12).hexdigest()
 
 
 def body_ref(seq: int, position: int) -> int:
@@ -65,8 +61,9 @@ class Record:
     source: str | None = None
     metadata: Mapping[str, Any] = field(default_factory=dict)
     derived_from: tuple[str, ...] = ()
-    # What only this kind has: an entity's attributes, a checkpoint's commit number.
-    details: Mapping[str, Any] = field(default_factory=dict)
+    # What an imported record superseded in another store, and when, to pass that on.
+    supersedes: Mapping[str, str] = field(default_factory=dict)
+    details: Details | None = None
 
     @classmethod
     def new(cls, kind: str, content: str, now: datetime, **given: Any) -> Self:
@@ -78,26 +75,54 @@ class Record:
     def key(self) -> str:
         """What two records share when they are the same thing: an entity's name, a memory's text and origin."""
         if self.kind == "entity":
-            return entity_key(self.details["name"])
+            return entity_key(self.entity.name)
         return digest(self.kind, self.content, self.author, self.session)
+
+    @property
+    def entity(self) -> Entity:
+        return self.details_as(Entity)
+
+    def details_as(self, shape: type[D]) -> D:
+        """The details of a record whose kind the caller knows."""
+        assert isinstance(self.details, shape)
+        return self.details
 
     def is_expired(self, now: datetime) -> bool:
         return self.expires_at is not None and self.expires_at <= now
 
     def as_dict(self) -> dict[str, Any]:
-        values = {name: getattr(self, name) for name in _RECORD_FIELDS}
-        return {
-            name: times.show(value) if name in _TIME_FIELDS else list(value) if isinstance(value, tuple) else value
-            for name, value in values.items()
-            if value not in (None, (), {})
-        }
+        """The fields that are not empty, as JSON values."""
+        values: dict[str, Any] = {}
+        for name in _RECORD_FIELDS:
+            value = getattr(self, name)
+            if isinstance(value, datetime):
+                value = times.show(value)
+            elif isinstance(value, tuple):
+                value = list(value)
+            elif isinstance(value, Details):
+                value = value.as_dict()
+            if value not in (None, [], {}):
+                values[name] = value
+        return values
 
     def encode(self) -> str:
-        return compact_json(self.as_dict())
+        """The body that `decode` reads back."""
+        values = self.as_dict()
+        for name in _NESTED_FIELDS:
+            if name in values:
+                values.setdefault("details", {})[name] = values.pop(name)
+        return compact_json(values)
 
     @classmethod
     def decode(cls, body: str) -> Self:
+        """Raises `ValueError`, `TypeError` or `KeyError` if the body is damaged."""
         values = json.loads(body)
+        details = values.pop("details", {})
+        for name in _NESTED_FIELDS:
+            if name in details:
+                values[name] = details.pop(name)
+        if details:
+            values["details"] = BY_KIND[values["kind"]].from_dict(details)
         for name in _TIME_FIELDS:
             if name in values:
                 values[name] = datetime.fromisoformat(values[name])
@@ -107,15 +132,6 @@ class Record:
 
 
 _RECORD_FIELDS = tuple(item.name for item in fields(Record))
-
-
-def folded(text: str) -> str:
-    """The same for texts that differ only in letter case, or in how their accents are encoded."""
-    return unicodedata.normalize("NFC", text.casefold())
-
-
-def entity_key(name: str) -> str:
-    return digest("entity", " ".join(folded(name).split()))
 
 
 class Change(NamedTuple):

@@ -10,7 +10,7 @@ import pytest
 from backend_support import add, contents, erase, folder_bytes, open_store
 
 from keepwell.errors import InvalidInput, StoreError
-from keepwell.storage import tasks
+from keepwell.storage import backup_list, tasks
 from keepwell.storage.adapters.sqlite import SqliteLog
 from keepwell.storage.backup import backup
 from keepwell.storage.copying import copy
@@ -110,7 +110,7 @@ async def test_a_backup_taken_during_writes_restores(new_store, tmp_path, kind):
         result = await backup(url, file)
         assert not writer.done()
         await tasks.stop(writer)
-        assert await store.backups() == [str(file)]
+        assert await backup_list.read(store) == [str(file)]
     assert list(file.parent.iterdir()) == [file]
     assert result["bytes"] == file.stat().st_size
     assert sys.platform == "win32" or not file.stat().st_mode & 0o077
@@ -121,7 +121,7 @@ async def test_a_backup_taken_during_writes_restores(new_store, tmp_path, kind):
         notes = [text for text in await contents(store) if text != "passing"]
         assert notes == [f"note {n}" for n in range(max(40, len(notes)))]
         assert await contents(store, "/tokens") == ["a token's hash"]
-        assert await store.backups() == [str(file)]
+        assert await backup_list.read(store) == [str(file)]
         await add(store, "life goes on")
 
 
@@ -131,7 +131,7 @@ async def test_a_backup_is_a_store_and_is_forgotten_once_deleted(new_store, tmp_
     shutil.move(file, tmp_path / "restored.db")
     async with open_store(url) as store, open_store(str(tmp_path / "restored.db")) as restored:
         assert await contents(restored) == await contents(store)
-        assert await store.backups() == []
+        assert await backup_list.read(store) == []
 
 
 async def test_a_store_that_refuses_writes_can_be_backed_up(new_store, tmp_path):
@@ -159,5 +159,5 @@ async def test_a_migration_takes_a_backup_first(new_store, monkeypatch, fails):
                 with pytest.raises(StoreError, match="migration failed"):
                     await store.database()
             else:
-                assert await store.backups() == [saved]
+                assert await backup_list.read(store) == [saved]
     assert await whole_log(url if fails else saved) == before

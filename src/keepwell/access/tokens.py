@@ -6,10 +6,10 @@ import secrets
 from collections.abc import Sequence
 from typing import TypedDict
 
-from keepwell import limits, times
+from keepwell import details, limits, times
+from keepwell.access.grants import Grant
 from keepwell.config import check_namespace
 from keepwell.errors import InvalidInput, NotFound
-from keepwell.memory.base import Grant
 from keepwell.model import Filters, Record
 from keepwell.storage.draft import Draft
 from keepwell.storage.index.snapshot import Snapshot
@@ -33,8 +33,8 @@ async def create(store: Store, name: str | None, namespaces: Sequence[str], can_
         raise InvalidInput(f"A token's name is 1 to {limits.NAME_CHARS} characters.")
     secret = f"kw_{secrets.token_urlsafe(32)}"
     id, hashed = _identify(secret)
-    details = {"hash": hashed, "namespaces": [*dict.fromkeys(map(check_namespace, namespaces))], "write": can_write}
-    record = Record.new("token", name or id, times.now(), id=id, details=details)
+    rights = details.Token(hashed, [*dict.fromkeys(map(check_namespace, namespaces))], can_write)
+    record = Record.new("token", name or id, times.now(), id=id, details=rights)
     return _shown(await store.write(_NAMESPACE, lambda draft: draft.put(record, "created"))), secret
 
 
@@ -63,9 +63,12 @@ async def were_ever_made(store: Store) -> bool:
 async def grant_for(store: Store, secret: str) -> Grant | None:
     id, hashed = _identify(secret)
     record = await store.read(_NAMESPACE, lambda snapshot: snapshot.get(id))
-    if record is None or not hmac.compare_digest(record.details["hash"], hashed):
+    if record is None:
         return None
-    return Grant(id, tuple(record.details["namespaces"]), record.details["write"])
+    rights = record.details_as(details.Token)
+    if not hmac.compare_digest(rights.hash, hashed):
+        return None
+    return Grant(id, tuple(rights.namespaces), rights.write)
 
 
 def _identify(secret: str) -> tuple[str, str]:
@@ -79,10 +82,11 @@ def _all(snapshot: Snapshot) -> list[Record]:
 
 
 def _shown(record: Record) -> Token:
+    rights = record.details_as(details.Token)
     return {
         "id": record.id,
         "name": record.content,
-        "namespaces": record.details["namespaces"],
-        "access": "write" if record.details["write"] else "read",
+        "namespaces": rights.namespaces,
+        "access": "write" if rights.write else "read",
         "created_at": times.show(record.created_at),
     }

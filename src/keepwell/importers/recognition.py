@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from keepwell.errors import InvalidInput
-from keepwell.importers.containers import databases, decoding, json_stream, tables
+from keepwell.importers.containers import databases, decoding, json_stream
 from keepwell.importers.containers.documents import ANY, Document
 from keepwell.importers.containers.files import File, UnknownFormat
 from keepwell.importers.containers.json_stream import BrokenJson
@@ -22,6 +22,7 @@ from keepwell.importers.formats import (
     plain_text,
     praisonai,
     server_memory,
+    tables,
 )
 from keepwell.importers.items import Item, Skipped
 

@@ -13,7 +13,7 @@ from typing_extensions import TypedDict
 
 from keepwell import limits, times
 from keepwell.errors import InvalidInput
-from keepwell.model import compact_json
+from keepwell.keys import compact_json
 
 T = TypeVar("T")
 

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self, TypeVar
 
+from keepwell.access.grants import Grant
 from keepwell.config import Settings, check_namespace
 from keepwell.errors import AccessDenied
 from keepwell.memory import policies
@@ -16,15 +18,6 @@ from keepwell.storage.store import Store
 
 T = TypeVar("T")
 R = TypeVar("R", bound=Result)
-
-
-@dataclass(frozen=True)
-class Grant:
-    """What an access token allows. Its first namespace is the default one."""
-
-    id: str
-    namespaces: tuple[str, ...]
-    can_write: bool
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -67,13 +60,12 @@ class Base:
 
     async def _add(self, namespace: str | None, decide: Callable[[Draft], R], *, embed_later: bool = True) -> R:
         """Write memories, and in the same commit drop whatever the limits have no room for."""
-
-        def decide_within_limits(draft: Draft) -> R:
-            result = decide(draft)
-            add_notice(result, *policies.enforce(draft, self.settings, self.store.log.capacity))
-            return result
-
-        result = await self._write(namespace, decide_within_limits)
+        result = await self._write(namespace, partial(self._within_limits, decide))
         if embed_later:
             self.engine.fill_later(self.resolve_namespace(namespace))
+        return result
+
+    def _within_limits(self, decide: Callable[[Draft], R], draft: Draft) -> R:
+        result = decide(draft)
+        add_notice(result, *policies.enforce(draft, self.settings, self.store.log.capacity))
         return result

@@ -4,7 +4,7 @@ import base64
 import json
 
 from keepwell.errors import InvalidInput
-from keepwell.model import compact_json
+from keepwell.keys import compact_json
 from keepwell.storage.index.snapshot import Position
 
 _BAD = "The cursor is not one that this call returned; repeat the same call with its next_cursor, or omit it."

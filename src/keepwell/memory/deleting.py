@@ -4,14 +4,16 @@ from collections.abc import Callable, Sequence
 from typing import Annotated, Literal
 
 from keepwell.errors import InvalidInput, NotFound, StoreError
+from keepwell.keys import folded
 from keepwell.memory import erasing, records
 from keepwell.memory.arguments import Choice, MemoryType, Name, Names, Query
 from keepwell.memory.base import Base
 from keepwell.memory.entities import entity_records
 from keepwell.memory.operation import operation
 from keepwell.memory.past import undo
-from keepwell.model import MEMORY_TYPES, Filters, folded
+from keepwell.model import MEMORY_TYPES, Filters
 from keepwell.results import Deleted, add_notice
+from keepwell.storage import backup_list
 from keepwell.storage.draft import Draft
 from keepwell.storage.index.snapshot import Snapshot
 
@@ -99,7 +101,7 @@ class Deleting(Base):
             return result
         try:
             is_finished = await self.store.finish_erasures()
-            backups = [] if self.grant else await self.store.backups()
+            backups = [] if self.grant else await backup_list.read(self.store)
         except StoreError as error:
             add_notice(result, f"The text is not wiped from the store's files yet, and will be once it can: {error}")
             return result
@@ -115,7 +117,7 @@ def delete_all(draft: Draft, ids: Sequence[str], *, dry_run: bool = False) -> De
     result = _report(draft.snapshot, ids, dry_run)
     for id in ids:
         draft.hide(id)
-    entity_records.unlink(draft, ids)
+    entity_records.unlink(draft, entity_records.keys_among(draft.snapshot, ids))
     result["undo"] = None if dry_run else undo.token(draft)
     return result
 

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
+from keepwell.keys import folded
 from keepwell.memory.entities import entity_records
-from keepwell.model import MEMORY_TYPES, Record, folded
+from keepwell.model import MEMORY_TYPES, Record
 from keepwell.results import Deleted, add_notice
 from keepwell.storage.draft import Draft
 from keepwell.storage.index import writer
@@ -20,7 +21,7 @@ def erase_all(draft: Draft, ids: Sequence[str], result: Deleted, matching: str |
         derived |= dict.fromkeys(record.id for record in _made_from(snapshot, id) if record.kind in MEMORY_TYPES)
         draft.blanks.update(revision.ref for revision in snapshot.revisions(id))
         draft.hide(id, "erased")
-    entity_records.unlink(draft, ids)
+    entity_records.unlink(draft, entity_records.keys_among(snapshot, ids))
     result["erased"] = True
     result["also_erased"] = list(doomed)[len(ids) :]
     result["derived"] = [id for id in derived if id not in doomed]

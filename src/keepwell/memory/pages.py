@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from keepwell import limits, text, times
+from keepwell.keys import compact_json
 from keepwell.memory import cursors
-from keepwell.model import Record, compact_json
+from keepwell.model import Record
 from keepwell.prompts.replies import hit_line
 from keepwell.results import Fields, Searched, add_notice
 from keepwell.storage.index.snapshot import Position

@@ -6,6 +6,7 @@ from datetime import timedelta
 
 from keepwell import text
 from keepwell.config import Settings
+from keepwell.details import Checkpoint
 from keepwell.errors import InvalidInput
 from keepwell.model import MEMORY_TYPES, Filters, Record
 from keepwell.storage.draft import Draft
@@ -86,7 +87,9 @@ def _evict_oldest(draft: Draft, capacity: int) -> list[str]:
     if (excess := draft.count(MEMORY_TYPES) - capacity) <= 0:
         return []
     evicted = draft.first(MEMORY_TYPES, "stored", excess)[:excess]
-    checkpoints = [record.details["seq"] for record in draft.snapshot.select(Filters(kinds=("checkpoint",)))]
+    checkpoints = [
+        record.details_as(Checkpoint).seq for record in draft.snapshot.select(Filters(kinds=("checkpoint",)))
+    ]
     for record in evicted:
         draft.hide(record.id, "evicted")
         # The cap is there to bound the process's memory, so the text goes too, unless a checkpoint needs it.

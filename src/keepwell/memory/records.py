@@ -88,12 +88,13 @@ def revisions(snapshot: Snapshot, id: str) -> list[Revision]:
 
 def whole(record: Record) -> Fields:
     fields = record.as_dict()
-    details = fields.pop("details", {})
+    fields.pop("details", None)
+    fields.pop("supersedes", None)
     empty: Fields = {
         name: [] if value == () else {} if value == {} else None for name, value in OPTIONAL_FIELDS.items()
     }
     named = {"id": record.id, "content": record.content, "memory_type": fields.pop("kind")}
-    return named | empty | fields | ({"name": details["name"]} if record.kind == "entity" else {})
+    return named | empty | fields | ({"name": record.entity.name} if record.kind == "entity" else {})
 
 
 def brief(record: Record, length: int = 300) -> Brief:

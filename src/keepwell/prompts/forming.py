@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from keepwell.model import compact_json
+from keepwell.keys import compact_json
 
 EXTRACTION = """\
 You keep a user's long-term memory. From the conversation, take only what will still matter in a month: who the user \

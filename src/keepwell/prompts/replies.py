@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from keepwell.model import compact_json
+from keepwell.keys import compact_json
 from keepwell.results import NOTHING_TO_UNDO
 
 Values = Mapping[str, Any]

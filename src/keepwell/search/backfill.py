@@ -9,7 +9,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from keepwell.errors import KeepwellError, ModelError
-from keepwell.model import digest
+from keepwell.keys import digest
 from keepwell.providers.embedding import Embedding
 from keepwell.providers.loader import Loader
 from keepwell.providers.ports import Vectors

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from keepwell.providers.ports import Vectors
 from keepwell.search.arrays import Growing, Rows, Scores
+from keepwell.storage.index import passages as index
 from keepwell.storage.index.snapshot import Snapshot
 
 _LOAD_BATCH = 5_000
@@ -16,9 +17,6 @@ _MEAN_DAMPING = 30
 
 
 class Passages(Protocol):
-    first: int
-    last: int
-
     @property
     def passages(self) -> NDArray[np.int64]: ...
     @property
@@ -78,17 +76,13 @@ class VectorTable:
         known = len(self._scales.values)
         self._matrix.grow_to(len(view.alive))
         self._scales.grow_to(len(view.alive))
-        select = "SELECT passage, vector FROM vectors"
         if not known:
-            everything = f"{select} WHERE passage BETWEEN ? AND ? AND model = ?"
-            self._load(view, snapshot.db.execute(everything, (view.first, view.last, self.model)))
+            self._load(view, index.vectors(snapshot, self.model))
         elif self._count < np.count_nonzero(view.alive):
-            arrived = f"{select} NOT INDEXED WHERE arrival > ? AND passage BETWEEN ? AND ? AND model = ?"
             if (view.alive & ~self.present)[:known].any():
-                self._load(view, snapshot.db.execute(arrived, (self._last_arrival, view.first, view.last, self.model)))
-            new = f"{select} WHERE passage IN (SELECT value FROM json_each(?)) AND model = ?"
-            self._load(view, snapshot.db.execute(new, (str(view.passages[known:].tolist()), self.model)))
-        (self._last_arrival,) = snapshot.db.execute("SELECT coalesce(max(arrival), 0) FROM vectors").fetchone()
+                self._load(view, index.vectors_since(snapshot, self.model, self._last_arrival))
+            self._load(view, index.vectors_of(snapshot, self.model, view.passages[known:].tolist()))
+        self._last_arrival = index.last_arrival(snapshot)
 
     def _load(self, view: Passages, cursor: Any) -> None:
         while batch := cursor.fetchmany(_LOAD_BATCH):

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from keepwell.model import Filters
 from keepwell.search.arrays import Growing, Rows, parse_integers
 from keepwell.search.vectors import VectorTable
+from keepwell.storage.index import passages as index
 from keepwell.storage.index.snapshot import Snapshot
 from keepwell.storage.index.traits import TRAITS
-from keepwell.storage.index.writer import PASSAGE_BITS
 
 _LOAD_BATCH = 10_000
 # Past this many changed records, loading afresh is quicker than following them one by one.
@@ -27,8 +27,7 @@ class View:
     def __init__(self, snapshot: Snapshot) -> None:
         self.ns = snapshot.ns
         self.head = snapshot.head
-        self.first = self.ns << PASSAGE_BITS
-        self.last = self.first + (1 << PASSAGE_BITS) - 1
+        self.first, _ = index.bounds(snapshot)
         self.vectors: VectorTable | None = None
         self.count = 0
         self.total_words = 0
@@ -45,8 +44,7 @@ class View:
         self._is_linked = False
         self._has_expiry = False
         self._resize(1)
-        query = "SELECT passage, traits FROM passages WHERE passage BETWEEN ? AND ? AND live"
-        cursor = snapshot.db.execute(query, (self.first, self.last))
+        cursor = index.visible(snapshot)
         while batch := cursor.fetchmany(_LOAD_BATCH):
             self._add(batch)
 
@@ -86,15 +84,13 @@ class View:
         return rows
 
     def matching(self, snapshot: Snapshot, phrase: str) -> Rows:
-        """The visible rows that hold these words in order. `text.words` never gives a quotation mark."""
-        query = "SELECT group_concat(rowid - ?1) FROM words WHERE words MATCH ?3 AND rowid BETWEEN ?1 AND ?2"
-        (found,) = snapshot.db.execute(query, (self.first, self.last, f'"{phrase}"')).fetchone()
-        rows = self.rows_of(parse_integers(found) + self.first)
+        """The visible rows that hold these words in order."""
+        rows = self.rows_of(parse_integers(index.holding(snapshot, phrase)) + self.first)
         return rows[rows > 0]
 
     def allowed(self, snapshot: Snapshot, filters: Filters) -> NDArray[np.bool_]:
         if filters != Filters(unexpired_at=filters.unexpired_at):
-            (found,) = snapshot.query("group_concat(ref)", filters).fetchone()
+            found = index.refs_fitting(snapshot, filters)
             return self.alive & np.isin(self.traits["ref"], parse_integers(found))
         if filters.unexpired_at and self._has_expiry:
             unexpired: NDArray[np.bool_] = self.traits["expires_at"] > filters.unexpired_at.timestamp()
@@ -107,19 +103,14 @@ class View:
             return False
         if snapshot.head == self.head:
             return True
-        query = "SELECT DISTINCT id FROM spans INDEXED BY spans_by_birth WHERE ns = ? AND born > ? LIMIT ?"
-        ids = snapshot.db.execute(query, (self.ns, self.head, _MOST_CHANGES_TO_FOLLOW)).fetchall()
+        ids = index.changed_since(snapshot, self.head, _MOST_CHANGES_TO_FOLLOW)
         if len(ids) == _MOST_CHANGES_TO_FOLLOW:
             return False
-        # From spans, not records: an erased record has no row left there.
-        ended = "SELECT ref FROM spans WHERE ns = ? AND id = ? AND born <= ? ORDER BY born DESC LIMIT 1"
-        if refs := [ref for (id,) in ids for (ref,) in snapshot.db.execute(ended, (self.ns, id, self.head))]:
-            self._remove(np.flatnonzero(self.alive & np.isin(self.traits["ref"], refs)))
-        current = (
-            "SELECT passage, traits FROM records r INDEXED BY records_by_id CROSS JOIN passages "
-            "ON passage BETWEEN first_passage AND last_passage WHERE ns = ? AND id = ? AND r.live"
-        )
-        if added := sorted(row for (id,) in ids for row in snapshot.db.execute(current, (self.ns, id))):
+        ended = index.refs_at(snapshot, ids, self.head)
+        if ended:
+            self._remove(np.flatnonzero(self.alive & np.isin(self.traits["ref"], ended)))
+        added = index.visible_of(snapshot, ids)
+        if added:
             self._add(added)
         self.head = snapshot.head
         return True

@@ -9,7 +9,7 @@ from mcp.server.context import ServerRequestContext
 
 from keepwell import times
 from keepwell.errors import KeepwellError, StoreError
-from keepwell.model import compact_json
+from keepwell.keys import compact_json
 from keepwell.prompts import instructions, replies
 from keepwell.server.callers import Callers
 

@@ -8,9 +8,9 @@ from contextlib import contextmanager, suppress
 from mcp.server.context import ServerRequestContext
 
 from keepwell import times
+from keepwell.access.grants import Grant
 from keepwell.errors import AccessDenied, KeepwellError
 from keepwell.memory.api import Memory
-from keepwell.memory.base import Grant
 
 # Where the HTTP gate leaves its verdict: a grant, None for the store's owner, or the reason why it could not tell.
 VERDICT = "keepwell.verdict"

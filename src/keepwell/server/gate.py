@@ -11,8 +11,8 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from keepwell.access import tokens
 from keepwell.errors import KeepwellError, StoreUnavailable
+from keepwell.keys import digest
 from keepwell.memory.api import Memory
-from keepwell.model import digest
 from keepwell.server.callers import VERDICT
 
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")

@@ -12,7 +12,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
 
 from keepwell import limits
-from keepwell.model import compact_json
+from keepwell.keys import compact_json
 
 _REQUEST_ID = re.compile(rb'"id"\s*:\s*(\d{1,18}|"[\w.:-]{1,80}")')
 _INVALID_REQUEST = -32600

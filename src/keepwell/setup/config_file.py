@@ -5,12 +5,12 @@ import copy
 import itertools
 import json
 import os
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
+from keepwell import atomic
 from keepwell.errors import ConfigError
 from keepwell.setup import jsonc, toml
 from keepwell.setup.jsonc import Keys
@@ -77,16 +77,14 @@ class ConfigFile:
         target = self.path.resolve()
         try:
             target.parent.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(prefix=".keepwell-", dir=target.parent) as folder:
-                partial = Path(folder, target.name)
-                _create(partial, self._mark + self._text.encode())
+            with atomic.replacing(target) as partial:
+                partial.write_bytes(self._mark + self._text.encode())
                 if self._read() != self._original:
                     raise ConfigError(f"Another program has just changed {self.path}; close it and try again.")
                 backup = None
                 if self._original is not None:
                     partial.chmod(target.stat().st_mode)
                     backup = self._back_up(self._original)
-                partial.replace(target)
         except OSError as error:
             raise ConfigError(f"Cannot write {self.path}: {error.strerror}; mend that and try again.") from error
         return backup

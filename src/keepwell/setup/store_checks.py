@@ -1,6 +1,5 @@
 """Checking the store, its index and the model."""
 
-import sqlite3
 from collections.abc import AsyncIterator
 from functools import partial
 
@@ -8,16 +7,13 @@ from keepwell import wiring
 from keepwell.config import Settings
 from keepwell.errors import InvalidInput, KeepwellError, StoreError
 from keepwell.memory.api import Memory
-from keepwell.model import Filters
 from keepwell.providers import choice, local
 from keepwell.setup import file_checks
 from keepwell.setup.findings import Finding, of_error, ok, problem, warning
 from keepwell.storage import backends
 from keepwell.storage.adapters.sqlite import SqliteLog
 from keepwell.storage.copying import existing_log
-from keepwell.storage.index import spans
-from keepwell.storage.index.snapshot import Snapshot
-from keepwell.storage.index.writer import PASSAGE_BITS
+from keepwell.storage.index import health
 
 _LOAD_SECONDS = 120
 _FETCH = "Run `keepwell install CLIENT` again, with a connection, to fetch it."
@@ -93,8 +89,8 @@ async def _store_findings(settings: Settings, fingerprint: str | None) -> AsyncI
 async def _check_index(memory: Memory, fingerprint: str | None) -> Finding:
     store, database = memory.store, await memory.store.database()
     try:
-        await database.write(_check_words)
-        counts = {name: await store.read(name, partial(_count, fingerprint)) for name in await store.namespaces()}
+        await database.write(health.check_words)
+        counts = {name: await store.read(name, partial(health.count, fingerprint)) for name in await store.namespaces()}
     except StoreError as error:
         return of_error("index", error, _REBUILD)
     memories, lost, passages, words, embedded = (sum(count[place] for count in counts.values()) for place in range(5))
@@ -107,24 +103,3 @@ async def _check_index(memory: Memory, fingerprint: str | None) -> Finding:
         waiting = f"{summary} Passages with no vector yet: {passages - embedded:,}."
         return warning("index", waiting, "Run `keepwell reindex`, or let searches fill them in.")
     return ok("index", summary)
-
-
-def _check_words(db: sqlite3.Connection) -> None:
-    # FTS5 spells its check as an insert. It changes nothing.
-    db.execute("INSERT INTO words (words) VALUES ('integrity-check')")
-
-
-def _count(fingerprint: str | None, snapshot: Snapshot) -> tuple[int, ...]:
-    """Memories and lost records; then passages, those in the keyword index, and those with a vector."""
-    (lost,) = snapshot.db.execute(
-        f"SELECT count(*) FROM spans s WHERE ns = :ns AND {spans.visible('s', ':head')} "
-        "AND NOT EXISTS (SELECT 1 FROM records r WHERE r.ns = s.ns AND r.ref = s.ref AND live)",
-        {"ns": snapshot.ns, "head": snapshot.head},
-    ).fetchone()
-    passages = snapshot.db.execute(
-        "SELECT count(*), total(EXISTS (SELECT 1 FROM words WHERE rowid = p.passage)), "
-        "total(EXISTS (SELECT 1 FROM vectors v WHERE v.passage = p.passage AND model = ?)) "
-        "FROM passages p WHERE live AND passage >= ? AND passage < ?",
-        (fingerprint, snapshot.ns << PASSAGE_BITS, (snapshot.ns + 1) << PASSAGE_BITS),
-    ).fetchone()
-    return snapshot.count(Filters()), lost, *map(int, passages)

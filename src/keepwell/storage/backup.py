@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NotRequired, TypedDict
 
+from keepwell import atomic
 from keepwell.errors import InvalidInput, StoreError
 from keepwell.storage import backup_list
 from keepwell.storage.adapters.sqlite import SqliteLog
@@ -38,7 +39,7 @@ async def backup(store: str, file: str | Path) -> BackedUp:
                 # First, so that a store restored from the file knows of it too.
                 notice = await _list(source, path)
                 await _write(source, partial)
-                partial.replace(path)
+                atomic.put_in_place(partial, path)
             size = path.stat().st_size
         except OSError as error:
             raise StoreError(f"Cannot write the backup {path}: {error.strerror}; choose another place.") from error

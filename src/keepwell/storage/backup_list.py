@@ -2,26 +2,25 @@
 
 import platform
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from keepwell.model import Filters, Record, digest
-
-if TYPE_CHECKING:
-    from keepwell.storage.store import Store
+from keepwell.keys import digest
+from keepwell.model import Filters, Record
+from keepwell.storage.index import schema
+from keepwell.storage.store import Store
 
 NAMESPACE = "/backups"
 
 
-async def add(store: "Store", path: Path) -> None:
+async def add(store: Store, path: Path) -> None:
     given = {"id": digest(platform.node(), str(path)), "source": platform.node()}
     await store.write(NAMESPACE, lambda draft: draft.put(Record.new("backup", str(path), draft.now, **given)))
 
 
-async def read(store: "Store") -> list[str]:
+async def read(store: Store) -> list[str]:
+    """Where `keepwell backup` and migrations left copies, except those known to be gone."""
     here = platform.node()
-    # A migration cannot write to the log, so it lists its backup in a table.
-    query = "SELECT path, ? FROM backups ORDER BY at"
-    places = await (await store.database()).read(lambda db: db.execute(query, (here,)).fetchall())
+    migrated = await (await store.database()).read(schema.noted_backups)
+    places: list[tuple[str, str | None]] = [(path, here) for path in migrated]
     records = await store.read(NAMESPACE, lambda snapshot: list(snapshot.select(Filters(kinds=("backup",)))))
     places += [(record.content, record.source) for record in records]
     return [

@@ -21,7 +21,8 @@ from numpy.typing import NDArray
 
 from keepwell import times
 from keepwell.errors import StoreUnavailable
-from keepwell.model import Change, Commit, Filters, Record, body_ref, compact_json
+from keepwell.keys import compact_json
+from keepwell.model import Change, Commit, Filters, Record, body_ref
 from keepwell.storage.draft import Draft
 from keepwell.storage.ports import Log, VectorStore
 from keepwell.storage.store import Store

@@ -3,7 +3,8 @@
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from keepwell.model import commit_of, digest
+from keepwell.keys import digest
+from keepwell.model import commit_of
 from keepwell.storage.ports import PassageId, VectorStore
 
 if TYPE_CHECKING:

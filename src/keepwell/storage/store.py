@@ -12,7 +12,7 @@ from weakref import WeakValueDictionary
 from keepwell import times
 from keepwell.errors import KeepwellError, StoreError, StoreUnavailable
 from keepwell.model import Commit
-from keepwell.storage import backup_list, tasks
+from keepwell.storage import tasks
 from keepwell.storage.database import Database
 from keepwell.storage.draft import Draft
 from keepwell.storage.index import erasure
@@ -82,10 +82,6 @@ class Store:
         """The users' namespaces. Those that Keepwell keeps for itself start with a slash."""
         await self.database()
         return [name for name in await self.log.namespaces() if not name.startswith("/")]
-
-    async def backups(self) -> list[str]:
-        """Where `keepwell backup` and migrations left copies, except those known to be gone."""
-        return await backup_list.read(self)
 
     async def read(self, namespace: str, work: Callable[[Snapshot], T], *, caught_up_to: int | None = None) -> T:
         """Run `work` on a snapshot that holds every acknowledged write.

@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from keepwell.model import Record, entity_key
+from keepwell.keys import entity_key
+from keepwell.model import Record
 
 MOST_NODES = 60
 
@@ -15,13 +16,13 @@ def draw(entities: Iterable[Record], matching: str | None) -> dict[str, Any]:
     links: list[tuple[str, str, str]] = []
     neighbours: defaultdict[str, dict[str, None]] = defaultdict(dict)
     for record in entities:
-        details, key = record.details, record.key
-        nodes[key] = {"id": record.id, "name": details["name"], "type": details.get("entity_type")}
-        for relation in details["relations"]:
-            target = entity_key(relation["target"])
+        entity, key = record.entity, record.key
+        nodes[key] = {"id": record.id, "name": entity.name, "type": entity.entity_type}
+        for relation in entity.relations:
+            target = relation.target_key
             # A target need not be stored.
-            nodes.setdefault(target, {"id": None, "name": relation["target"], "type": None})
-            links.append((key, relation["type"], target))
+            nodes.setdefault(target, {"id": None, "name": relation.target, "type": None})
+            links.append((key, relation.type, target))
             neighbours[key][target] = neighbours[target][key] = None
     ranked = sorted(nodes, key=lambda key: -len(neighbours[key]))
     matches = _matches(nodes, ranked, matching.casefold()) if matching else []

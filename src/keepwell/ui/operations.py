@@ -8,12 +8,13 @@ from pydantic import Field
 
 from keepwell import text, times
 from keepwell.errors import InvalidInput
+from keepwell.keys import entity_key
 from keepwell.memory import deleting, records
 from keepwell.memory.api import Memory
 from keepwell.memory.arguments import Count, Json, MemoryType, Name, Query, Texts
 from keepwell.memory.entities import graph_records
 from keepwell.memory.operation import checked, operation
-from keepwell.model import MEMORY_TYPES, Filters, Record, entity_key
+from keepwell.model import MEMORY_TYPES, Filters, Record
 from keepwell.results import Deleted, Fields
 from keepwell.storage.draft import Draft, undo_token
 from keepwell.storage.index import overview

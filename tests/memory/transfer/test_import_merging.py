@@ -8,7 +8,7 @@ from import_support import counts, exported, has, held, open_store, write
 from support import contents
 
 from keepwell import AccessDenied, InvalidInput
-from keepwell.memory.base import Grant
+from keepwell.access.grants import Grant
 
 
 def facts(count, **fields):

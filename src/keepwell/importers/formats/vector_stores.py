@@ -16,7 +16,7 @@ from keepwell.errors import InvalidInput, KeepwellError
 from keepwell.importers.containers.files import File
 from keepwell.importers.fields import Fields, fold, read_record
 from keepwell.importers.items import Item, Note, Notice
-from keepwell.model import digest
+from keepwell.keys import digest
 from keepwell.storage.adapters import chroma, mem0
 from keepwell.storage.adapters.blocking import COLLECTION_PREFIX
 from keepwell.storage.urls import Place

@@ -1,9 +1,11 @@
 """The nine operations of `@modelcontextprotocol/server-memory`, on Keepwell's entities."""
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import replace
 
+from keepwell.details import Entity, Relation
 from keepwell.errors import NotFound
+from keepwell.keys import entity_key
 from keepwell.memory.arguments import Name
 from keepwell.memory.base import Base
 from keepwell.memory.entities import entity_records, graph_records
@@ -21,7 +23,7 @@ from keepwell.memory.entities.graph_shapes import (
     Nodes,
 )
 from keepwell.memory.operation import operation
-from keepwell.model import Filters, entity_key
+from keepwell.model import Filters
 from keepwell.results import add_notice
 from keepwell.storage.draft import Draft
 from keepwell.storage.index.snapshot import Snapshot
@@ -65,11 +67,10 @@ class GraphKeeping(Base):
                 name = addition["entityName"]
                 if (known := graph_records.find_node(draft, name)) is None:
                     raise NotFound(f"Entity with name {name} not found; create_entities makes it.")
-                held = set(graph_records.observations(known.details))
+                held = set(graph_records.observations(known.entity))
                 new = [text for text in addition["contents"] if text not in held]
-                entity_records.save(
-                    draft, known, {**known.details, "observations": known.details["observations"] + new}
-                )
+                grown = replace(known.entity, observations=(*known.entity.observations, *new))
+                entity_records.save(draft, known, grown)
                 result["results"].append({"entityName": name, "addedObservations": new})
             return result
 
@@ -84,9 +85,7 @@ class GraphKeeping(Base):
             for key in keys:
                 for record in draft.snapshot.with_key(key):
                     draft.hide(record.id)
-            for source in {s.id: s for key in keys for s in draft.snapshot.labelled("target", key)}.values():
-                if source.key not in keys:
-                    graph_records.drop_relations(draft, source, lambda link: link[1] in keys)
+            entity_records.unlink(draft, keys)
             return _done("Entities")
 
         return await self._add(namespace, decide)
@@ -97,16 +96,7 @@ class GraphKeeping(Base):
 
         def decide(draft: Draft) -> Done:
             for deletion in deletions:
-                if known := graph_records.find_node(draft, deletion["entityName"]):
-                    details, gone = dict(known.details), set(deletion["observations"])
-                    details["observations"] = [text for text in details["observations"] if text not in gone]
-                    details["attributes"] = dict(
-                        item
-                        for item in details["attributes"].items()
-                        if entity_records.attribute_text(*item) not in gone
-                    )
-                    details.pop("implied", None)
-                    entity_records.save(draft, known, details)
+                _drop_observations(draft, deletion["entityName"], set(deletion["observations"]))
             return _done("Observations")
 
         return await self._add(namespace, decide)
@@ -117,9 +107,7 @@ class GraphKeeping(Base):
 
         def decide(draft: Draft) -> Done:
             for group in _by_source(relations):
-                if source := entity_records.find(draft, group[0][1]["from"]):
-                    unwanted = {graph_records.link_of(edge) for _, edge in group}
-                    graph_records.drop_relations(draft, source, unwanted.__contains__)
+                _unrelate(draft, [edge for _, edge in group])
             return _done("Relations")
 
         return await self._add(namespace, decide)
@@ -130,7 +118,7 @@ class GraphKeeping(Base):
 
         def read(snapshot: Snapshot) -> Graph:
             held = list(snapshot.stream(_ENTITIES))
-            return graph_records.graph(filter(graph_records.is_node, held), held)
+            return graph_records.graph(filter(entity_records.is_node, held), held)
 
         return await self._read(namespace, read)
 
@@ -154,20 +142,33 @@ class GraphKeeping(Base):
 
 
 def _create(draft: Draft, entity: Node, position: int) -> None:
-    name, known = entity["name"], entity_records.find(draft, entity["name"])
-    if known and graph_records.is_node(known):
+    name, observations = entity["name"], tuple(entity["observations"])
+    known = entity_records.find(draft, name)
+    if known and entity_records.is_node(known):
         # The name came earlier in the same call.
-        entity_records.merge(draft, name, observations=entity["observations"])
+        entity_records.merge(draft, Entity(name, observations=observations))
         return
-    details = {
-        "name": name,
-        "entity_type": entity["entityType"] or None,
-        "attributes": {},
-        "observations": list(entity["observations"]),
-        "relations": known.details["relations"] if known else [],
-        "order": graph_records.order(draft, position),
-    }
-    entity_records.save(draft, known, details)
+    created = Entity(name, entity["entityType"] or None, {}, observations, order=graph_records.order(draft, position))
+    if known:
+        created = replace(created, relations=known.entity.relations)
+    entity_records.save(draft, known, created)
+
+
+def _drop_observations(draft: Draft, name: str, gone: set[str]) -> None:
+    known = graph_records.find_node(draft, name)
+    if known is None:
+        return
+    entity = known.entity
+    observations = tuple(text for text in entity.observations if text not in gone)
+    attributes = {key: entity.attributes[key] for key, text in entity.attribute_texts().items() if text not in gone}
+    entity_records.save(draft, known, replace(entity, observations=observations, attributes=attributes, implied=False))
+
+
+def _unrelate(draft: Draft, edges: Sequence[Edge]) -> None:
+    source = entity_records.find(draft, edges[0]["from"])
+    unwanted = set(map(graph_records.link_of, edges))
+    if source:
+        entity_records.drop_relations(draft, source, lambda relation: graph_records.link(relation) in unwanted)
 
 
 def _by_source(relations: Sequence[Edge]) -> list[list[tuple[int, Edge]]]:
@@ -181,27 +182,26 @@ def _by_source(relations: Sequence[Edge]) -> list[list[tuple[int, Edge]]]:
 def _relate(draft: Draft, group: Sequence[tuple[int, Edge]]) -> dict[int, Edge]:
     name = group[0][1]["from"]
     known = entity_records.find(draft, name)
-    implied: dict[str, Any] = {"name": name, "attributes": {}, "observations": [], "relations": [], "implied": True}
-    details = known.details if known else implied
-    held = set(map(graph_records.link, details["relations"]))
+    entity = known.entity if known else Entity(name, implied=True)
+    held = set(map(graph_records.link, entity.relations))
     new = {position: edge for position, edge in group if graph_records.link_of(edge) not in held}
-    added = [
-        {"type": edge["relationType"], "target": _spelling(draft, edge["to"]), "order": graph_records.order(draft, at)}
-        for at, edge in new.items()
-    ]
-    entity_records.save(draft, known, {**details, "relations": details["relations"] + added})
+    added = tuple(
+        Relation(edge["relationType"], _spelling(draft, edge["to"]), graph_records.order(draft, position))
+        for position, edge in new.items()
+    )
+    entity_records.save(draft, known, replace(entity, relations=entity.relations + added))
     return new
 
 
 def _spelling(draft: Draft, name: str) -> str:
     known = graph_records.find_node(draft, name)
-    return str(known.details["name"]) if known else name
+    return known.entity.name if known else name
 
 
 def _holding(snapshot: Snapshot, text: str) -> Graph:
     held = list(snapshot.stream(_ENTITIES))
     chosen = {}
-    for record in filter(graph_records.is_node, held):
+    for record in filter(entity_records.is_node, held):
         node = graph_records.node(record)
         if any(text in part.lower() for part in (node["name"], node["entityType"], *node["observations"])):
             chosen[record.key] = record

@@ -1,16 +1,19 @@
 """People, places and things, and the relations between them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from keepwell import limits
+from keepwell.details import Entity, Relation
 from keepwell.errors import InvalidInput
+from keepwell.keys import compact_json, entity_key
 from keepwell.memory import cursors
 from keepwell.memory.arguments import Count, Json, Name, Relations, Texts
 from keepwell.memory.base import Base
 from keepwell.memory.deleting import delete_all
 from keepwell.memory.entities import entity_records
 from keepwell.memory.operation import operation
-from keepwell.model import Filters, Record, compact_json, entity_key
+from keepwell.model import Filters, Record
 from keepwell.results import Deleted, Entities, EntityStored, add_notice
 from keepwell.storage.draft import Draft
 from keepwell.storage.index.snapshot import Snapshot
@@ -30,12 +33,14 @@ class EntityKeeping(Base):
         namespace: Name | None = None,
     ) -> EntityStored:
         """Merge into the entity of this name. `forget` first drops observations, attributes or relation targets."""
+        links = tuple(map(Relation.from_dict, relations or ()))
+        addition = Entity(name, entity_type, attributes or {}, tuple(observations or ()), links)
 
         def decide(draft: Draft) -> EntityStored:
             known = entity_records.find(draft, name)
             if forget:
                 _forget(draft, known, forget)
-            record = entity_records.merge(draft, name, entity_type, attributes, observations or (), relations or ())
+            record = entity_records.merge(draft, addition)
             return {"status": "ok", "id": record.id, "created": known is None}
 
         return await self._add(namespace, decide)
@@ -81,20 +86,18 @@ class EntityKeeping(Base):
 def _forget(draft: Draft, known: Record | None, unwanted: Sequence[str]) -> None:
     if known is None:
         raise InvalidInput("There is no such entity to forget anything about; get_entities lists them.")
-    details, gone = known.details, {item.casefold() for item in unwanted}
-    held = [
-        *details["attributes"],
-        *details["observations"],
-        *(relation["target"] for relation in details["relations"]),
-    ]
+    entity = known.entity
+    gone = {item.casefold() for item in unwanted}
+    held = [*entity.attributes, *entity.observations, *(relation.target for relation in entity.relations)]
     if gone - {item.casefold() for item in held}:
         raise InvalidInput("forget takes whole observations, attribute names or relation targets that the entity has.")
-    kept = {
-        "attributes": {key: value for key, value in details["attributes"].items() if key.casefold() not in gone},
-        "observations": [item for item in details["observations"] if item.casefold() not in gone],
-        "relations": [relation for relation in details["relations"] if relation["target"].casefold() not in gone],
-    }
-    entity_records.save(draft, known, {**details, **kept})
+    kept = replace(
+        entity,
+        attributes={key: value for key, value in entity.attributes.items() if key.casefold() not in gone},
+        observations=tuple(item for item in entity.observations if item.casefold() not in gone),
+        relations=tuple(relation for relation in entity.relations if relation.target.casefold() not in gone),
+    )
+    entity_records.save(draft, known, kept)
 
 
 def _reach(snapshot: Snapshot, name: str | None, entity_type: str | None, depth: int) -> list[Record]:
@@ -102,7 +105,7 @@ def _reach(snapshot: Snapshot, name: str | None, entity_type: str | None, depth:
     reached = {
         record.id: record
         for record in fitting
-        if not entity_type or (record.details.get("entity_type") or "").casefold() == entity_type.casefold()
+        if not entity_type or (record.entity.entity_type or "").casefold() == entity_type.casefold()
     }
     frontier = list(reached.values())
     while frontier and depth:
@@ -114,5 +117,5 @@ def _reach(snapshot: Snapshot, name: str | None, entity_type: str | None, depth:
 
 
 def _neighbours(snapshot: Snapshot, record: Record) -> list[Record]:
-    keys = (entity_key(relation["target"]) for relation in record.details["relations"])
+    keys = (relation.target_key for relation in record.entity.relations)
     return [target for key in keys for target in snapshot.with_key(key)] + snapshot.labelled("target", record.key)

@@ -1,20 +1,18 @@
 """Forming memories from a conversation: by the language model if there is one, else by rules."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 
 from keepwell import limits, text, times
-from keepwell.errors import InvalidInput, ModelError
+from keepwell.errors import InvalidInput
 from keepwell.memory.arguments import Content, Message, Messages, Name, Share
 from keepwell.memory.base import Base
 from keepwell.memory.extraction import rules
 from keepwell.memory.extraction.facts import Fact, keep_all
+from keepwell.memory.extraction.proposing import propose
 from keepwell.memory.operation import operation
 from keepwell.memory.past import undo
 from keepwell.model import Filters
-from keepwell.prompts import context, forming
-from keepwell.prompts.forming import Proposal, Proposals
-from keepwell.providers import structured
+from keepwell.prompts import context
 from keepwell.providers.ports import ChatModel
 from keepwell.results import Extracted
 from keepwell.storage.draft import Draft
@@ -61,32 +59,11 @@ class Extraction(Base):
     async def _ask(self, model: ChatModel, namespace: str, said: Sequence[Message]) -> list[Fact]:
         spoken = [message for message in said if message["role"].lower() in ("user", "assistant")] or said
         source = "\n".join(m["content"] for m in [m for m in spoken if m["role"].lower() == "user"] or spoken)
-        now = times.now()
-        filters = Filters(kinds=("long_term",), unexpired_at=now)
+        filters = Filters(kinds=("long_term",), unexpired_at=times.now())
         found = await self.engine.search([namespace], source[-limits.QUERY_CHARS :], filters, _RELATED, keep_weak=True)
-        known = {hit.record.id: hit for hit in found.hits[:_RELATED]}
-        shown = [
-            {"id": id, "date": str(hit.record.occurred_at.date()), "content": hit.passage} for id, hit in known.items()
-        ]
-        system = forming.system_prompt(
-            forming.EXTRACTION, self.settings.extraction_prompt, self.settings.extraction_instructions
-        )
-        reply = await structured.ask(model, system, forming.extraction_input(now, shown, spoken), Proposals)
-        wanted = [proposal for proposal in reply.memories if proposal.action != "skip" and proposal.content.strip()]
-        if any(len(proposal.content) > limits.CONTENT_CHARS for proposal in wanted):
-            raise ModelError("Nothing was changed, because the language model wrote a memory that is too long.")
-        return [_fact(proposal, text.shorten(source, _LONGEST_SOURCE), list(known)) for proposal in wanted]
-
-
-def _fact(proposal: Proposal, source: str, known_ids: Sequence[str]) -> Fact:
-    occurred_at = None
-    # A date is a nicety, and the sentence carries it too.
-    with suppress(InvalidInput):
-        occurred_at = times.parse_optional(proposal.date or None, "date")
-    # The model may retire only a memory that it was shown.
-    outdated = proposal.supersedes if proposal.action == "supersede" and proposal.supersedes in known_ids else None
-    importance, category = min(1.0, max(0.0, proposal.importance)), proposal.category.strip()[: limits.NAME_CHARS]
-    return Fact(proposal.content.strip(), importance, category or "core_bio", source, (), None, occurred_at, outdated)
+        related = [hit.record.as_dict() | {"content": hit.passage} for hit in found.hits[:_RELATED]]
+        source = text.shorten(source, _LONGEST_SOURCE)
+        return [Fact(**fact._asdict(), source=source) for fact in await propose(model, self.settings, related, spoken)]
 
 
 def _by_rules(said: Sequence[Message]) -> Iterator[Fact]:

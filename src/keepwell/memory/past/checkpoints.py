@@ -6,15 +6,16 @@ from datetime import timedelta
 from pathlib import Path
 from typing import cast
 
-from keepwell import times
+from keepwell import details, times
 from keepwell.errors import AccessDenied, InvalidInput, NotFound
+from keepwell.keys import digest
 from keepwell.memory.arguments import Name, Texts
 from keepwell.memory.base import Base
 from keepwell.memory.operation import operation
 from keepwell.memory.past import files as file_copies
 from keepwell.memory.past import restoring, undo
 from keepwell.memory.past.files import FileCopy
-from keepwell.model import Filters, Record, digest
+from keepwell.model import Filters, Record
 from keepwell.results import Checkpoint, CheckpointCreated, Checkpoints, Deleted, Restored, add_notice
 from keepwell.storage.draft import Draft
 from keepwell.storage.index.snapshot import Snapshot
@@ -52,7 +53,8 @@ class Checkpointing(Base):
             if is_undo:
                 result = restoring.reverse(draft, checkpoint, self.settings.undo_days, dry_run)
             else:
-                result = restoring.go_back(draft, _find(draft.snapshot, checkpoint).details["seq"], dry_run)
+                mark = _find(draft.snapshot, checkpoint).details_as(details.Checkpoint)
+                result = restoring.go_back(draft, mark.seq, dry_run)
             if plan.overwritten:
                 name, days = "before restoring files", self.settings.undo_days
                 add_checkpoint(draft, name, plan.overwritten, days=days, id=_kept_by(draft.undo))
@@ -99,9 +101,9 @@ def add_checkpoint(
 ) -> Record:
     """Mark the state before the draft. An automatic checkpoint lasts `days`."""
     name = name or f"checkpoint {draft.now:%Y-%m-%d %H:%M:%S}"
-    details = {"seq": draft.snapshot.head, "files": [copy.path for copy in copies]}
+    mark = details.Checkpoint(draft.snapshot.head, [copy.path for copy in copies])
     expires_at = None if days is None else draft.now + timedelta(days=days)
-    record = Record.new("checkpoint", name, draft.now, id=id, details=details, expires_at=expires_at)
+    record = Record.new("checkpoint", name, draft.now, id=id, details=mark, expires_at=expires_at)
     draft.put(record, "created")
     for number, copy in enumerate(copies):
         draft.put(
@@ -134,8 +136,9 @@ def _find(snapshot: Snapshot, checkpoint: str) -> Record:
 
 def _shown(record: Record) -> Checkpoint:
     shown: Checkpoint = {"id": record.id, "name": record.content, "created_at": times.show(record.created_at)}
-    if record.details["files"]:
-        shown["files"] = record.details["files"]
+    files = record.details_as(details.Checkpoint).files
+    if files:
+        shown["files"] = files
     if record.expires_at:
         shown["expires_at"] = times.show(record.expires_at)
     return shown

@@ -2,16 +2,15 @@
 
 import base64
 import hashlib
-import os
-import secrets
 import stat
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
-from keepwell import limits
+from keepwell import atomic, limits
+from keepwell.details import SavedFile
 from keepwell.errors import AccessDenied, InvalidInput, StoreError
 from keepwell.model import Record
 
@@ -27,17 +26,17 @@ class FileCopy:
 
     @classmethod
     def of(cls, record: Record, *, only_if_unchanged: bool) -> Self:
-        data, mode, replaced_by = (record.details[name] for name in ("data", "mode", "replaced_by"))
-        decoded = None if data is None else base64.b64decode(data)
-        return cls(record.content, decoded, mode, replaced_by if only_if_unchanged else None)
+        saved = record.details_as(SavedFile)
+        decoded = None if saved.data is None else base64.b64decode(saved.data)
+        return cls(record.content, decoded, saved.mode, saved.replaced_by if only_if_unchanged else None)
 
     @property
     def fingerprint(self) -> str:
         return "absent" if self.data is None else hashlib.sha256(self.data).hexdigest()
 
-    def details(self) -> dict[str, Any]:
+    def details(self) -> SavedFile:
         data = None if self.data is None else base64.b64encode(self.data).decode()
-        return {"data": data, "mode": self.mode, "replaced_by": self.replaced_by}
+        return SavedFile(data, self.mode, self.replaced_by)
 
 
 @dataclass
@@ -74,7 +73,7 @@ def plan(copies: Sequence[FileCopy], roots: Sequence[Path]) -> Plan:
 @contextmanager
 def staged(copies: Sequence[FileCopy]) -> Iterator[Callable[[str | None], None]]:
     """Write each copy beside its target, and give a function that moves them all into place."""
-    partials = {copy.path: Path(copy.path).with_name(f".keepwell-{secrets.token_hex(4)}") for copy in copies}
+    partials: dict[str, Path] = {}
 
     def put_in_place(undo: str | None) -> None:
         try:
@@ -82,34 +81,25 @@ def staged(copies: Sequence[FileCopy]) -> Iterator[Callable[[str | None], None]]
                 if copy.data is None:
                     Path(copy.path).unlink(missing_ok=True)
                 else:
-                    partials[copy.path].replace(copy.path)
+                    atomic.put_in_place(partials[copy.path], Path(copy.path))
         except OSError as error:
             raise StoreError(
                 f"Memory is restored, but not every file ({error}); {undo} reverses what was done."
             ) from None
 
-    try:
+    with ExitStack() as cleanup:
         for copy in copies:
-            _stage(copy, partials[copy.path])
+            if copy.data is None:
+                continue
+            try:
+                Path(copy.path).parent.mkdir(parents=True, exist_ok=True)
+                partial = partials[copy.path] = cleanup.enter_context(atomic.beside(Path(copy.path)))
+                partial.write_bytes(copy.data)
+                atomic.sync(partial)
+                partial.chmod(copy.mode)
+            except OSError as error:
+                raise StoreError(f"Cannot write {copy.path} ({error.strerror}), so nothing was restored.") from None
         yield put_in_place
-    finally:
-        for partial in filter(Path.exists, partials.values()):
-            partial.unlink()
-
-
-def _stage(copy: FileCopy, partial: Path) -> None:
-    if copy.data is None:
-        return
-    try:
-        partial.parent.mkdir(parents=True, exist_ok=True)
-        partial.touch(mode=0o600, exist_ok=False)
-        with partial.open("wb") as file:
-            file.write(copy.data)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.chmod(copy.mode)
-    except OSError as error:
-        raise StoreError(f"Cannot write {copy.path} ({error.strerror}), so nothing was restored.") from None
 
 
 def _inside(name: str, roots: Sequence[Path]) -> Path:

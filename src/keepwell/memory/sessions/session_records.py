@@ -6,10 +6,12 @@ from datetime import UTC, datetime
 from difflib import SequenceMatcher
 
 from keepwell import limits, times
+from keepwell.details import SavedItem
 from keepwell.errors import NotFound
+from keepwell.keys import digest
 from keepwell.memory import records
 from keepwell.memory.arguments import Message
-from keepwell.model import Filters, Record, digest
+from keepwell.model import Filters, Record
 from keepwell.results import Fields, Session
 from keepwell.storage.draft import Draft
 from keepwell.storage.index.snapshot import Snapshot
@@ -112,7 +114,14 @@ def save_buffer(draft: Draft, session: str) -> int:
     draft.put(Record.new("session", session, draft.now, id=f"s{mark}", session=session))
     # A copy's id starts with its memory's, so that erasing the memory reaches it.
     copies = [
-        replace(item, id=f"{item.id}~{mark}", kind="buffered", session=session, details={"session": item.session})
+        replace(
+            item,
+            id=f"{item.id}~{mark}",
+            kind="buffered",
+            session=session,
+            details=SavedItem(item.session),
+            supersedes={},
+        )
         for item in draft.snapshot.select(Filters(kinds=("short_term",)))
     ]
     earlier = {record.id: record for record in saved_with(draft.snapshot, session, "buffered")}
@@ -128,9 +137,8 @@ def missing_from_buffer(snapshot: Snapshot, session: str) -> list[Record]:
     """The saved short-term items that have left the buffer, other than by promotion or for a newer version."""
     missing = []
     for copy in saved_with(snapshot, session, "buffered"):
-        item = replace(
-            copy, id=copy.id.partition("~")[0], kind="short_term", session=copy.details["session"], details={}
-        )
+        origin = copy.details_as(SavedItem).session
+        item = replace(copy, id=copy.id.partition("~")[0], kind="short_term", session=origin, details=None)
         is_settled = any(last.shown or last.successor for last in snapshot.revisions(item.id)[-1:])
         if not is_settled and not any(snapshot.with_key(item.key)):
             missing.append(item)

@@ -9,7 +9,8 @@ from pydantic import BaseModel
 from keepwell import limits, text
 from keepwell.config import Settings
 from keepwell.errors import ModelError
-from keepwell.model import Record, compact_json
+from keepwell.keys import compact_json
+from keepwell.model import Record
 from keepwell.prompts import forming
 from keepwell.providers import structured
 from keepwell.providers.ports import ChatModel

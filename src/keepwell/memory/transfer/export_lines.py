@@ -10,7 +10,8 @@ from pydantic import AfterValidator, Field, TypeAdapter, with_config
 # Pydantic needs this one before Python 3.12.
 from typing_extensions import TypedDict
 
-from keepwell import limits, times
+from keepwell import times
+from keepwell.details import Entity, SavedItem
 from keepwell.errors import InvalidInput
 from keepwell.memory.arguments import Choice, Content, Json, Name, Names, Relation, Share, is_given, validated
 from keepwell.memory.entities import entity_records
@@ -18,8 +19,6 @@ from keepwell.model import MEMORY_TYPES, Record
 from keepwell.storage.index.snapshot import Snapshot
 
 KINDS = (*MEMORY_TYPES, "session", "buffered")
-# An imported record keeps under this key of its `details` what it superseded elsewhere, to pass that on.
-_SUPERSEDES = "supersedes"
 _ID = re.compile(r"[\w.:-]{1,100}(~\w{1,40})?", re.ASCII)
 
 
@@ -58,7 +57,6 @@ class _Buffered(TypedDict):
     session: Name | None
 
 
-# `order` and `implied` are explained in graph_records.py.
 _Order = Annotated[list[Annotated[int | float, Field(allow_inf_nan=False)]], Field(max_length=2)]
 
 
@@ -77,16 +75,16 @@ class _Entity(TypedDict):
 
 
 _LINE = TypeAdapter(_Line)
-_DETAILS: Mapping[str, TypeAdapter[Any]] = {"entity": TypeAdapter(_Entity), "buffered": TypeAdapter(_Buffered)}
+_ENTITY = TypeAdapter(_Entity)
+_BUFFERED = TypeAdapter(_Buffered)
 _JSON: TypeAdapter[Mapping[str, Any]] = TypeAdapter(Json)
 
 
 def line_of(snapshot: Snapshot, record: Record) -> dict[str, Any]:
-    fields = without_supersedes(record).as_dict()
-    line = {"id": record.id, "content": record.content, "memory_type": fields.pop("kind")} | fields
-    if superseded := _superseded_here(snapshot, record) | supersedes(record):
-        line[_SUPERSEDES] = dict(sorted(superseded.items()))
-    return line
+    """The record's fields, with all that it has superseded here or elsewhere."""
+    superseded = _superseded_here(snapshot, record) | dict(record.supersedes)
+    fields = replace(record, supersedes=dict(sorted(superseded.items()))).as_dict()
+    return {"id": record.id, "content": record.content, "memory_type": fields.pop("kind")} | fields
 
 
 def record_of(line: Mapping[str, Any]) -> Record:
@@ -97,33 +95,23 @@ def record_of(line: Mapping[str, Any]) -> Record:
         raise InvalidInput("id is not one that Keepwell gives; leave it out to get a new one.")
     if kind not in MEMORY_TYPES and "session" not in fields:
         raise InvalidInput("session is missing or empty.")
-    details = validated("details", _DETAILS[kind], details) if kind in _DETAILS else {}
-    if kind == "entity":
+    if kind == "buffered":
+        fields["details"] = SavedItem.from_dict(validated("details", _BUFFERED, details))
+    elif kind == "entity":
+        entity = fields["details"] = Entity.from_dict(validated("details", _ENTITY, details))
         # One by one, as they may have been stored.
-        for name, value in details["attributes"].items():
+        for name, value in entity.attributes.items():
             validated("attributes", _JSON, {name: value})
-        if len(content := entity_records.describe(details)) > limits.CONTENT_CHARS:
-            raise InvalidInput(f"The entity is over {limits.CONTENT_CHARS:,} characters; shorten or split it.")
-    if superseded := fields.pop(_SUPERSEDES, None):
-        details[_SUPERSEDES] = {id: times.show(moment) for id, moment in superseded.items()}
-    return Record.new(kind, content, fields["created_at"], details=details, **fields)
+        content = entity_records.content_of(entity)
+    fields["supersedes"] = {id: times.show(moment) for id, moment in fields.get("supersedes", {}).items()}
+    return Record.new(kind, content, fields["created_at"], **fields)
 
 
 def also_superseding(snapshot: Snapshot, record: Record, others: Mapping[str, str]) -> Record:
     """The record, changed if need be so that its line names these too, each with the later of two times."""
-    known = _superseded_here(snapshot, record) | supersedes(record)
+    known = _superseded_here(snapshot, record) | dict(record.supersedes)
     merged = known | {id: max(at, known.get(id, at), key=_as_time) for id, at in others.items() if id != record.id}
-    return record if merged == known else replace(record, details={**record.details, _SUPERSEDES: merged})
-
-
-def supersedes(record: Record) -> dict[str, str]:
-    return dict(record.details.get(_SUPERSEDES, {}))
-
-
-def without_supersedes(record: Record) -> Record:
-    if _SUPERSEDES not in record.details:
-        return record
-    return replace(record, details={name: value for name, value in record.details.items() if name != _SUPERSEDES})
+    return record if merged == known else replace(record, supersedes=merged)
 
 
 def _superseded_here(snapshot: Snapshot, record: Record) -> dict[str, str]:
@@ -137,5 +125,5 @@ def _superseded_here(snapshot: Snapshot, record: Record) -> dict[str, str]:
                 pending.append(id)
                 # Another store finds a second id of the same fact by its text.
                 if not last.record or last.record.key != record.key:
-                    found = (supersedes(last.record) if last.record else {}) | {id: times.show(last.at)} | found
+                    found = (dict(last.record.supersedes) if last.record else {}) | {id: times.show(last.at)} | found
     return found

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from keepwell.model import Filters, Record, compact_json
+from keepwell.model import Filters, Record
 from keepwell.storage.index.snapshot import Snapshot
 
 _TITLES = {"long_term": "Long-term", "entity": "Entities", "short_term": "Short-term", "episodic": "Episodes"}
@@ -33,17 +33,14 @@ def _item(text: str, speaker: str | None = None) -> str:
 
 
 def _entity(record: Record) -> str:
-    details = record.details
-    kind = f" ({_one_line(details['entity_type'])})" if details.get("entity_type") else ""
-    facts = [
-        *(
-            f"{key}: {value if isinstance(value, str) else compact_json(value)}"
-            for key, value in details["attributes"].items()
-        ),
-        *details["observations"],
-        *(f"{relation['type']} → {relation['target']}" for relation in details["relations"]),
-    ]
-    return "\n".join([f"- **{_one_line(details['name'])}**{kind}", *map(_item, facts)]).replace("\n", "\n  ")
+    entity = record.entity
+    title = f"- **{_one_line(entity.name)}**"
+    if entity.entity_type:
+        title += f" ({_one_line(entity.entity_type)})"
+    facts = [f"{key}: {text[len(key) + 1 :]}" for key, text in entity.attribute_texts().items()]
+    facts += entity.observations
+    facts += [f"{relation.type} → {relation.target}" for relation in entity.relations]
+    return "\n".join([title, *map(_item, facts)]).replace("\n", "\n  ")
 
 
 def _about(record: Record) -> str:

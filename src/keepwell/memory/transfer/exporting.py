@@ -2,19 +2,20 @@
 
 import os
 import re
-import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import IO, Annotated, Any, Literal
 
+from keepwell import atomic
 from keepwell.errors import AccessDenied, InvalidInput
+from keepwell.keys import compact_json
 from keepwell.memory.arguments import Choice, Name
 from keepwell.memory.base import Base
 from keepwell.memory.operation import operation
 from keepwell.memory.transfer import export_lines, export_markdown
-from keepwell.model import MEMORY_TYPES, Filters, compact_json
+from keepwell.model import MEMORY_TYPES, Filters
 from keepwell.results import Exported
 from keepwell.storage.index.snapshot import Snapshot
 
@@ -77,15 +78,8 @@ def _opened(target: Path | IO[bytes]) -> Iterator[IO[bytes]]:
             yield device
     else:
         _refuse_database(target)
-        target = target.resolve()
-        handle, name = tempfile.mkstemp(prefix=".keepwell-", suffix=".partial", dir=target.parent)
-        try:
-            with os.fdopen(handle, "wb") as file:
-                yield file
-                os.fsync(file.fileno())
-            Path(name).replace(target)
-        finally:
-            Path(name).unlink(missing_ok=True)
+        with atomic.replacing(target.resolve()) as partial, partial.open("wb") as file:
+            yield file
 
 
 def _refuse_database(path: Path) -> None:

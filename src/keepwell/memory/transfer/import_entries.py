@@ -16,12 +16,13 @@ from keepwell.config import check_namespace
 from keepwell.errors import AccessDenied, InvalidInput
 from keepwell.importers import items
 from keepwell.importers.items import Entity, Item, Notice, Skipped
+from keepwell.keys import digest
 from keepwell.memory import records
 from keepwell.memory.arguments import Content, Json, Name, Names, Relation, validated
 from keepwell.memory.operation import checked
 from keepwell.memory.storing import Storing
 from keepwell.memory.transfer import export_lines
-from keepwell.model import Record, digest
+from keepwell.model import Record
 
 _BATCH_RECORDS = 500
 _BATCH_CHARS = 4_000_000

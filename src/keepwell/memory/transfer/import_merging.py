@@ -10,13 +10,15 @@ from keepwell import limits, times
 from keepwell.config import Settings
 from keepwell.errors import InvalidInput, NotFound
 from keepwell.importers.items import Skipped
+from keepwell.keys import entity_key
 from keepwell.memory import records
 from keepwell.memory.entities import entity_records
 from keepwell.memory.past import history
 from keepwell.memory.transfer import export_lines, twins
 from keepwell.memory.transfer.import_entities import Growth
 from keepwell.memory.transfer.import_entries import EntityEntry, Entry, NoteEntry, RecordEntry, imported_id
-from keepwell.model import Filters, Record, entity_key
+from keepwell.model import Filters, Record
+from keepwell.results import Result
 from keepwell.storage.draft import Draft
 
 Outcome = Literal["imported", "updated", "duplicates"]
@@ -33,7 +35,7 @@ class Merger:
     skipped: list[Skipped] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
 
-    def merge(self, entries: Iterable[Entry]) -> None:
+    def merge(self, entries: Iterable[Entry]) -> Result:
         # An entity is written out whole at each change, so all that a batch says of it is merged at once.
         by_name: dict[str, list[EntityEntry]] = {}
         for entry in entries:
@@ -50,6 +52,7 @@ class Merger:
                 self.counts.update(self._entity(key, group))
             except InvalidInput as error:
                 self.skipped += [Skipped(entry.where, str(error)) for entry in group]
+        return {"status": "ok"}
 
     def _note(self, entry: NoteEntry) -> Outcome:
         draft, stamp = self.draft, entry.fields.get("updated_at")
@@ -86,8 +89,8 @@ class Merger:
                 draft.hide(str(earlier), "superseded", successor=record.id)
             draft.put(record, "created")
             outcome = "imported"
-        if superseded := export_lines.supersedes(entry.record):
-            self._supersede(superseded, draft.get(record.id) or record)
+        if entry.record.supersedes:
+            self._supersede(entry.record.supersedes, draft.get(record.id) or record)
         return outcome
 
     def _supersede(self, superseded: Mapping[str, str], successor: Record) -> None:
@@ -105,7 +108,7 @@ class Merger:
         if record.updated_at < known.updated_at:
             return "duplicates"
         if record.updated_at == known.updated_at:
-            if export_lines.without_supersedes(record) in map(export_lines.without_supersedes, self._versions(known)):
+            if any(replace(version, supersedes=record.supersedes) == record for version in self._versions(known)):
                 return "duplicates"
             # The line was edited by hand, which makes it the newer one.
             record = replace(record, updated_at=max(self.draft.now, record.updated_at))
@@ -119,7 +122,7 @@ class Merger:
         known, id = entity_records.find(draft, name), imported_id("entity", key)
         if known is None:
             self._check_not_erased(id)
-        growth = Growth(known)
+        growth = Growth(name, known)
         are_new = [growth.add(entity) for entity in entities]
         if any(are_new):
             started = min(filter(None, (entity.created_at or entity.updated_at for entity in entities)), default=None)
@@ -127,7 +130,7 @@ class Merger:
                 known.updated_at if known else None
             ]
             fields: dict[str, Any] = {} if known else {"id": id, "created_at": started, "occurred_at": started}
-            record = entity_records.merge(draft, name, **growth.arguments(), **fields)
+            record = entity_records.save(draft, known, growth.entity, tags=growth.tags, **fields)
             if any(changed[:-1]):
                 draft.put(replace(record, updated_at=max(filter(None, changed))))
         for observation in growth.overflow:
@@ -160,7 +163,7 @@ class Merger:
         for last in snapshot.revisions(record.id)[-1:]:
             if heir := self._heir(last.successor):
                 # If each store has replaced the other's memory with its own, the later decision stands.
-                reversed_at = times.parse_optional(export_lines.supersedes(record).get(heir), "supersedes")
+                reversed_at = times.parse_optional(record.supersedes.get(heir), "supersedes")
                 if not any(moment and moment > last.at for moment in (changed_at, reversed_at)):
                     raise InvalidInput(f"It was replaced in this store by {heir}.")
             limit = {"short_term": settings.short_term_limit, "long_term": settings.long_term_limit}.get(record.kind)

@@ -10,7 +10,6 @@ from typing import Annotated, NamedTuple
 
 from keepwell.errors import AccessDenied, KeepwellError
 from keepwell.importers.items import Skipped
-from keepwell.memory import policies
 from keepwell.memory.arguments import Name
 from keepwell.memory.base import Base
 from keepwell.memory.operation import operation
@@ -83,8 +82,9 @@ class Importing(Base):
 
     def _merge(self, entries: Sequence[Entry], is_first: bool, source: str, draft: Draft) -> Merged:
         merger = Merger(draft, self.settings)
-        merger.merge(entries)
-        merger.notices += policies.enforce(draft, self.settings, self.store.log.capacity)
+        made_room = self._within_limits(lambda _: merger.merge(entries), draft)
+        if "notice" in made_room:
+            merger.notices.append(made_room["notice"])
         if not is_first or draft.is_empty:
             return Merged(merger, None)
         # It marks the state before this commit, so neither can be there without the other.

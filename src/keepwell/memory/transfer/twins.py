@@ -6,7 +6,6 @@ from datetime import timedelta
 from typing import Any
 
 from keepwell import limits
-from keepwell.errors import InvalidInput
 from keepwell.memory import records
 from keepwell.memory.entities import entity_records
 from keepwell.model import MEMORY_TYPES, Record
@@ -15,7 +14,7 @@ from keepwell.storage.draft import Draft
 
 def find(draft: Draft, record: Record) -> Record | None:
     if record.kind == "entity":
-        return entity_records.find(draft, record.details["name"])
+        return entity_records.find(draft, record.entity.name)
     if record.kind not in MEMORY_TYPES or record.is_expired(draft.now):
         return None
     return records.repeat_of(draft, record, None if record.occurred_at == record.created_at else record.occurred_at)
@@ -30,7 +29,8 @@ def unite(draft: Draft, own: Record, other: Record) -> Record:
         fields[name] = getattr(older if getattr(newer, name) == empty else newer, name)
     fields |= {"tags": all_tags(elder.tags, younger.tags), "derived_from": elder.derived_from or younger.derived_from}
     if own.kind == "entity":
-        fields |= _entity_fields(elder, younger, older, newer)
+        entity = elder.entity.merged(younger.entity, overwrite=younger is newer)
+        fields |= {"details": entity, "content": entity_records.content_of(entity)}
     united = replace(elder, **fields)
     if united != elder:
         # Later than both, so that it wins wherever either of them is still held.
@@ -45,20 +45,3 @@ def unite(draft: Draft, own: Record, other: Record) -> Record:
 def all_tags(first: Sequence[str], second: Sequence[str]) -> tuple[str, ...]:
     known = {tag.casefold() for tag in first}
     return (*first, *(tag for tag in second if tag.casefold() not in known))[: limits.TAGS]
-
-
-def _entity_fields(elder: Record, younger: Record, older: Record, newer: Record) -> dict[str, Any]:
-    first, second = elder.details, younger.details
-    relations = {entity_records.link(relation): relation for relation in first["relations"]}
-    for relation in second["relations"]:
-        relations.setdefault(entity_records.link(relation), relation)
-    details = {
-        **first,
-        "entity_type": newer.details.get("entity_type") or older.details.get("entity_type"),
-        "attributes": first["attributes"] | older.details["attributes"] | newer.details["attributes"],
-        "observations": list(dict.fromkeys([*first["observations"], *second["observations"]])),
-        "relations": list(relations.values()),
-    }
-    if len(content := entity_records.describe(details)) > limits.CONTENT_CHARS:
-        raise InvalidInput(f"With this store's entity of that name it would pass {limits.CONTENT_CHARS:,} characters.")
-    return {"details": details, "content": content}

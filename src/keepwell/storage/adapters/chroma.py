@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from keepwell.errors import needs_extra
-from keepwell.model import digest
+from keepwell.keys import digest
 from keepwell.storage.adapters.blocking import COLLECTION_PREFIX, BlockingVectors, batches, require
 from keepwell.storage.ports import PassageId
 from keepwell.storage.urls import Place

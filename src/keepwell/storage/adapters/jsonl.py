@@ -15,7 +15,8 @@ from typing import TypeVar
 import filelock
 
 from keepwell.errors import StoreError
-from keepwell.model import Commit, digest
+from keepwell.keys import digest
+from keepwell.model import Commit
 from keepwell.storage import sqlite_file
 from keepwell.storage.adapters.jsonl_file import JsonlFile, namespace_in, write_whole
 from keepwell.storage.database import Database

@@ -3,7 +3,6 @@
 import json
 import logging
 import os
-import sys
 import zlib
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,8 +11,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
+from keepwell import atomic
 from keepwell.errors import StoreError
-from keepwell.model import Commit, commit_of, compact_json
+from keepwell.keys import compact_json
+from keepwell.model import Commit, commit_of
 
 logger = logging.getLogger(__name__)
 
@@ -47,9 +48,9 @@ class JsonlFile:
                 unwritten = memoryview(line)
                 while unwritten:
                     unwritten = unwritten[file.write(unwritten) :]
-                _sync(file.fileno())
+                atomic.sync_descriptor(file.fileno())
                 if not end:
-                    _sync_folder(self._path.parent)
+                    atomic.sync_folder(self._path.parent)
             except OSError:
                 # The caller hears that the write failed, so it must not turn up later.
                 file.truncate(end)
@@ -149,16 +150,8 @@ def namespace_in(path: Path) -> str | None:
 def write_whole(path: Path, lines: Iterable[bytes]) -> None:
     """Replace a file so that a crash leaves the old one or the new one."""
     # One name for the whole folder, so that the next erase overwrites whatever a crash left in it.
-    partial = path.with_name(".partial")
-    try:
-        with open(partial, "wb", opener=_for_owner) as file:
-            file.writelines(lines)
-            file.flush()
-            _sync(file.fileno())
-        partial.replace(path)
-        _sync_folder(path.parent)
-    finally:
-        partial.unlink(missing_ok=True)
+    with atomic.replacing(path, ".partial") as partial, partial.open("wb") as file:
+        file.writelines(lines)
 
 
 def _encode(namespace: str, commit: Commit) -> bytes:
@@ -189,23 +182,3 @@ def _is_sound(line: bytes, seq: int) -> bool:
 
 def _for_owner(path: str, flags: int) -> int:
     return os.open(path, flags, 0o600)
-
-
-def _sync(descriptor: int) -> None:
-    os.fsync(descriptor)
-    if sys.platform == "darwin":
-        import fcntl
-
-        # A plain fsync leaves the data in the drive's cache. Some file systems can do no better.
-        with suppress(OSError):
-            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
-
-
-def _sync_folder(folder: Path) -> None:
-    # Windows cannot open a folder, and does not need to.
-    if sys.platform != "win32":
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)

@@ -1,11 +1,11 @@
 """The SQLite format, and the migrations that lead to it."""
 
-import os
 import sqlite3
 from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
+from keepwell import atomic
 from keepwell.errors import StoreError
 
 APPLICATION_ID = 0x4B57454C  # "KWEL"
@@ -118,21 +118,17 @@ def set_up(db: sqlite3.Connection, path: Path | None) -> None:
 
 def copy_database(db: sqlite3.Connection, target: Path) -> None:
     """Write a consistent copy that appears whole or not at all, for its owner alone."""
-    partial = target.with_name(f"{target.name}.partial")
-    partial.unlink(missing_ok=True)
-    partial.touch(mode=0o600)
-    try:
-        with closing(sqlite3.connect(partial)) as copy:
-            db.backup(copy)
-            copy.execute("PRAGMA journal_mode = DELETE")
-        with partial.open("rb+") as file:
-            os.fsync(file.fileno())
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
+    with atomic.replacing(target, f"{target.name}.partial") as partial, closing(sqlite3.connect(partial)) as copy:
+        db.backup(copy)
+        copy.execute("PRAGMA journal_mode = DELETE")
+
+
+def noted_backups(db: sqlite3.Connection) -> list[str]:
+    return [path for (path,) in db.execute("SELECT path FROM backups ORDER BY at")]
 
 
 def note_backup(db: sqlite3.Connection, path: Path) -> None:
+    """A migration cannot write to the log, so it lists its backup in a table."""
     db.execute("INSERT OR REPLACE INTO backups VALUES (?, strftime('%Y-%m-%dT%H:%M:%fZ'))", (str(path),))
 
 

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Sequence
 
 from keepwell import text
 from keepwell.errors import StoreError
-from keepwell.model import HIDING_CHANGES, MEMORY_TYPES, Change, Commit, Record, compact_json, digest, entity_key
+from keepwell.keys import compact_json, digest
+from keepwell.model import HIDING_CHANGES, MEMORY_TYPES, Change, Commit, Record
 from keepwell.storage.index import traits
 
 # The `died` of a span that nothing has ended yet.
@@ -63,7 +64,7 @@ def _labels(record: Record) -> set[tuple[str, str]]:
     labels = {("tag", tag.casefold()) for tag in record.tags} | {("derived_from", id) for id in record.derived_from}
     labels |= {("quote", quote) for quote in quotes(record.source or "")}
     if record.kind == "entity":
-        labels |= {("target", entity_key(relation["target"])) for relation in record.details["relations"]}
+        labels |= {("target", relation.target_key) for relation in record.entity.relations}
     return labels
 
 
@@ -109,7 +110,7 @@ class _Writer:
     def _add_record(self, ref: int, body: str, ordinal: int, live: bool) -> None:
         try:
             record = Record.decode(body)
-        except (ValueError, TypeError) as error:
+        except (ValueError, TypeError, KeyError) as error:
             raise StoreError(f"The log is damaged at body {ref}; restore a backup.") from error
         first = self.ns << PASSAGE_BITS | self.passages
         spans = text.passages(record.content) if record.kind in MEMORY_TYPES else []

@@ -1,0 +1,49 @@
+"""Asking a chat model which facts a conversation holds. `extract_memories` and the agent both do it this way."""
+
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from keepwell import limits, times
+from keepwell.config import Settings
+from keepwell.errors import InvalidInput, ModelError
+from keepwell.prompts import forming
+from keepwell.providers import structured
+from keepwell.providers.ports import ChatModel
+
+
+class Proposed(NamedTuple):
+    content: str
+    importance: float
+    category: str
+    occurred_at: datetime | None
+    supersedes: str | None
+
+
+async def propose(
+    model: ChatModel, settings: Settings, related: Iterable[Mapping[str, Any]], messages: Iterable[Mapping[str, Any]]
+) -> list[Proposed]:
+    """The new facts in `messages`. `related` are search hits, which the model need not repeat and may supersede."""
+    known = {
+        hit["id"]: {"id": hit["id"], "date": hit["occurred_at"][:10], "content": hit["content"]} for hit in related
+    }
+    system = forming.system_prompt(forming.EXTRACTION, settings.extraction_prompt, settings.extraction_instructions)
+    question = forming.extraction_input(times.now().astimezone(), known.values(), messages)
+    facts = []
+    for proposal in (await structured.ask(model, system, question, forming.Proposals)).memories:
+        if proposal.action == "skip" or not proposal.content.strip():
+            continue
+        if len(proposal.content) > limits.CONTENT_CHARS:
+            raise ModelError("Nothing was changed, because the language model wrote a memory that is too long.")
+        outdated = occurred_at = None
+        # The model may retire only a memory that it was shown, and only once.
+        if proposal.action == "supersede" and proposal.supersedes in known:
+            outdated = known.pop(proposal.supersedes)["id"]
+        # A date is a nicety, and the sentence carries it too.
+        with suppress(InvalidInput):
+            occurred_at = times.parse(proposal.date or "", "date")
+        importance = min(1.0, max(0.0, proposal.importance))
+        category = proposal.category.strip()[: limits.NAME_CHARS] or "core_bio"
+        facts.append(Proposed(proposal.content.strip(), importance, category, occurred_at, outdated))
+    return facts
