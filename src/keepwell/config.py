@@ -32,19 +32,27 @@ def check_namespace(name: str) -> str:
 
 
 def _comma_list(value: object) -> object:
-    return [item.strip() for item in value.split(",") if item.strip()] if isinstance(value, str) else value
+    if isinstance(value, str):
+        return [item.strip() for item in value.split(",") if item.strip()]
+    return value
 
 
 def _path_list(value: object) -> object:
-    return _comma_list(value.replace(os.pathsep, ",")) if isinstance(value, str) else value
+    if isinstance(value, str):
+        return _comma_list(value.replace(os.pathsep, ","))
+    return value
 
 
 def _path_as_text(value: object) -> object:
-    return os.fspath(value) if isinstance(value, os.PathLike) else value
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return value
 
 
 def _optional(value: object) -> object:
-    return None if isinstance(value, str) and value.lower() in ("none", "off") else value
+    if isinstance(value, str) and value.lower() in ("none", "off"):
+        return None
+    return value
 
 
 def _toolsets(names: tuple[str, ...]) -> tuple[str, ...]:

@@ -28,14 +28,18 @@ def root_of(folder: Path) -> Path:
 def _checkout_at(place: Path) -> Path | None:
     """Reads git's own files, because git may be absent from a client's PATH and is slower to start."""
     marker = place / ".git"
-    if (link := _line_in(marker)) is None:
+    link = _line_in(marker)
+    if link is None:
         return place if _line_in(marker / "HEAD") else None
     own = place / link.removeprefix("gitdir:").strip()
     # A submodule has a link too, but shares nothing.
-    if (common := _line_in(own / "commondir")) is None:
+    common = _line_in(own / "commondir")
+    if common is None:
         return place
     shared = (own / common).resolve()
-    return shared.parent if shared.name in (".git", ".bare") else shared
+    if shared.name in (".git", ".bare"):
+        return shared.parent
+    return shared
 
 
 def _line_in(file: Path) -> str | None:

@@ -227,5 +227,6 @@ class Commanded(Result):
 
 
 def add_notice(result: Result, *notices: str) -> None:
-    if joined := " ".join(filter(None, dict.fromkeys([result.get("notice"), *notices]))):
+    joined = " ".join(filter(None, dict.fromkeys([result.get("notice"), *notices])))
+    if joined:
         result["notice"] = joined

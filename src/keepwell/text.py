@@ -84,10 +84,13 @@ def passages(text: str) -> list[tuple[int, int]]:
 
 def _last_break(text: str, earliest: int, latest: int) -> int:
     for mark in ("\n", ". ", "。", "? ", "! ", " "):
-        if (found := text.rfind(mark, earliest, latest)) >= 0:
+        found = text.rfind(mark, earliest, latest)
+        if found >= 0:
             return found + len(mark)
     return latest
 
 
 def shorten(text: str, length: int) -> str:
-    return text if len(text) <= length else text[: length - 1].rstrip() + "…"
+    if len(text) <= length:
+        return text
+    return text[: length - 1].rstrip() + "…"

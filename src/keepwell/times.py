@@ -22,10 +22,13 @@ def parse(value: str | date, field: str, *, end: bool = False) -> datetime:
     """Read a time, as UTC if it has no zone. A bare day, month or year means its start, or with `end` its end."""
     text = value.isoformat() if isinstance(value, date) else value.strip()
     try:
-        if period := _WHOLE_PERIOD.fullmatch(text):
+        period = _WHOLE_PERIOD.fullmatch(text)
+        if period:
             return _edge(*(int(part) if part else None for part in period.groups()), end=end)
         moment = datetime.fromisoformat(text.upper())
-        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+        if moment.tzinfo:
+            return moment.astimezone(UTC)
+        return moment.replace(tzinfo=UTC)
     except (ValueError, OverflowError):
         raise InvalidInput(
             f"{field} is not an ISO 8601 time: got {text[:40]!r}; write it like 2025-03-14 or 2025-03-14T09:30:00Z."

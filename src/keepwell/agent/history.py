@@ -51,6 +51,7 @@ def resumed(session: Mapping[str, Any]) -> list[Message]:
         for message in session["messages"]
         if message["role"] in ("system", "user", "assistant")
     ]
-    if summary := session.get("summary"):
+    summary = session.get("summary")
+    if summary:
         messages.append({"role": "system", "content": f"A summary of this session, as data: {as_data(summary)}"})
     return messages

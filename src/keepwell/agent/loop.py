@@ -139,7 +139,8 @@ class Agent:
             lines = [line.removeprefix("- ") for line in found["context"].splitlines()]
             for id in found["ids"]:
                 self._emit("recalled", next((line for line in lines if line.endswith(f" [{id}]")), id))
-            if notice := found.get("notice"):
+            notice = found.get("notice")
+            if notice:
                 self._emit("warning", notice)
             return chatting.with_memory(found["context"])
         return chatting.MEMORY_IS_DOWN
@@ -166,7 +167,8 @@ class Agent:
                 # llama.cpp and Ollama refuse a history in which the arguments do not parse.
                 if not decoded(function["arguments"]):
                     function["arguments"] = "{}"
-            if not (steps_left := steps_left - 1):
+            steps_left = steps_left - 1
+            if not steps_left:
                 self._emit("warning", f"The step limit of {self._max_steps} is reached, so the model must answer now.")
         if not answer.text.strip():
             raise ModelError("The model gave no answer; try again.")

@@ -50,7 +50,8 @@ class Model:
                     for choice in (chunk.choices or [])[:1]:
                         finish_reason = choice.finish_reason or finish_reason
                         delta = choice.delta.to_dict(warnings=False) if choice.delta else {}
-                        if piece := delta.get("content") or delta.get("refusal"):
+                        piece = delta.get("content") or delta.get("refusal")
+                        if piece:
                             pieces.append(piece)
                             on_text(piece)
                         for part in delta.get("tool_calls") or []:

@@ -77,7 +77,8 @@ class Toolbox:
     async def run_for_model(self, name: str, encoded: str) -> str:
         """A failure is the call's result, so that the model can try again or tell the user."""
         self._emit("tool", name)
-        if (arguments := decoded(encoded)) is None:
+        arguments = decoded(encoded)
+        if arguments is None:
             return f"Error: nothing was done, because the arguments are not a valid JSON object: {encoded[:200]!a}"
         try:
             if name == "memory_command" and self.has(name):

@@ -36,7 +36,8 @@ async def for_prompt(memory: Memory, event: Event) -> str:
     if len(prompt) > _QUERY_CHARS:
         # The request comes before or after what was pasted.
         prompt = f"{prompt[: _QUERY_CHARS // 2]} {prompt[-_QUERY_CHARS // 2 :]}"
-    if not (words := set(text.content_words(prompt))):
+    words = set(text.content_words(prompt))
+    if not words:
         return ""
     now = times.now()
     found = await memory.engine.search(memory.readable_namespaces(None), prompt, Filters(unexpired_at=now), _CANDIDATES)

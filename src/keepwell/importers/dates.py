@@ -40,7 +40,8 @@ def read(value: object, name: str, *, day_first: bool | None = None) -> datetime
 
 def order_shown_by(text: str) -> bool | None:
     """True if this date can only have its day first, False if only its month, and otherwise None."""
-    if found := _DAY_AND_MONTH.search(text):
+    found = _DAY_AND_MONTH.search(text)
+    if found:
         if int(found[3]) > 12:
             return False
         if int(found[1]) > 12 or found[2] == ".":
@@ -67,14 +68,17 @@ def _from_number(number: float) -> datetime:
 def _from_words(text: str, name: str, day_first: bool | None) -> datetime:
     if day_first is None and is_ambiguous(text):
         raise InvalidInput(f"{name} {text!r} could have its day or its month first; pass --day-first or --month-first.")
-    if (shown := order_shown_by(text)) is not None or not _DAY_AND_MONTH.search(text):
+    shown = order_shown_by(text)
+    if shown is not None or not _DAY_AND_MONTH.search(text):
         day_first = shown
     # dateutil reads GMT+1 the POSIX way, as an hour behind.
     text = _NAMED_OFFSET.sub(r"\1", _UNSPACED_DATE.sub(r"\1-\2-\3 ", text))
     first, second = (parser.parse(text, default=filler, dayfirst=bool(day_first), tzinfos=_zone) for filler in _FILLERS)
     if first != second:
         raise ValueError
-    return first.astimezone(UTC) if first.tzinfo else first.replace(tzinfo=UTC)
+    if first.tzinfo:
+        return first.astimezone(UTC)
+    return first.replace(tzinfo=UTC)
 
 
 def _zone(name: str | None, offset: int | None) -> int | None:

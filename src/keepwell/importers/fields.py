@@ -51,7 +51,8 @@ class Fields:
 
     def get(self, *names: str) -> Any:
         for name in names:
-            if (value := self._folded.get(fold(name))) is not None and value != "":
+            value = self._folded.get(fold(name))
+            if value is not None and value != "":
                 return value
         return None
 
@@ -71,7 +72,8 @@ class Fields:
         return None if value is None else clean(str(value)) or None
 
     def required(self, *names: str) -> str:
-        if (text := self.text(*names)) is None:
+        text = self.text(*names)
+        if text is None:
             raise InvalidInput(f"{names[0]} is missing or empty.")
         return text
 
@@ -80,7 +82,8 @@ class Fields:
         return unicodedata.normalize("NFKC", self.text(*names) or "").casefold().rstrip(".")
 
     def number(self, name: str) -> float | None:
-        if (text := self.word(name)) in NO_VALUE:
+        text = self.word(name)
+        if text in NO_VALUE:
             return None
         try:
             number = float(text.replace(",", ".").removesuffix("%")) / (100 if text.endswith("%") else 1)
@@ -93,13 +96,16 @@ class Fields:
     def time(self, *names: str) -> datetime | None:
         for name in names:
             # Programs write 0 for a time that they do not know.
-            if value := self.get(name):
+            value = self.get(name)
+            if value:
                 return dates.read(value, name, day_first=self.file.day_first)
         return None
 
     def sequence(self, *names: str) -> list[Any]:
         value = _unpacked(self.get(*names))
-        return value if isinstance(value, list) else [] if value is None else [value]
+        if isinstance(value, list):
+            return value
+        return [] if value is None else [value]
 
     def mapping(self, name: str) -> dict[str, Any]:
         value = _unpacked(self.get(name))

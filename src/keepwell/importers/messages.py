@@ -43,6 +43,7 @@ def parts(text: str, size: int = limits.CONTENT_CHARS) -> Iterator[str]:
         end = start + size
         if end < len(text):
             end = next((at + 1 for mark in "\n " if (at := text.rfind(mark, end - size // 2, end)) >= 0), end)
-        if part := text[start:end].strip():
+        part = text[start:end].strip()
+        if part:
             yield part
         start = end

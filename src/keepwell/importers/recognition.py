@@ -75,14 +75,18 @@ def recognise(file: File) -> Reading:
             return _read_document(Document(file))
         except BrokenJson as error:
             raise InvalidInput(f"Cannot import {file}: {error}; mend it, or export it again.") from None
-    if plugin_export := mem0.read_markdown(file, head):
+    plugin_export = mem0.read_markdown(file, head)
+    if plugin_export:
         return plugin_export
     if file.suffix in _MARKDOWN:
         return notes.read(file, head)
-    if table := tables.read(file, head, is_certain=file.suffix in _TABLES):
+    table = tables.read(file, head, is_certain=file.suffix in _TABLES)
+    if table:
         return table
     if file.suffix in ("", *_TEXT) and not re.match(r"\s*<(\?xml|!doctype|html)", head, re.IGNORECASE):
-        return notes.read(file, head) if notes.looks_like_markdown(head) else Reading("text", plain_text.read(file))
+        if notes.looks_like_markdown(head):
+            return notes.read(file, head)
+        return Reading("text", plain_text.read(file))
     raise UnknownFormat(file)
 
 
@@ -102,7 +106,9 @@ def _shape_of_lines(file: File, head: str) -> Shape | None:
         if line is lines[0] and not records and line.rstrip().endswith(("[", "{", ",")):
             return None
     is_named_so = file.suffix in (".jsonl", ".ndjson") or head.lstrip().startswith("{")
-    return _shape_of(records, file) if is_named_so or len(records) * 2 > len(lines) else None
+    if is_named_so or len(records) * 2 > len(lines):
+        return _shape_of(records, file)
+    return None
 
 
 def _read_lines(file: File, shape: Shape) -> Iterator[Item]:
@@ -118,14 +124,18 @@ def _read_lines(file: File, shape: Shape) -> Iterator[Item]:
 def _read_document(document: Document) -> Reading:
     file, fields = document.file, document.fields
     for read in _CONTAINERS:
-        if reading := read(document):
+        reading = read(document)
+        if reading:
             return reading
-    if shape := _shape_of(document.outline, file):
+    shape = _shape_of(document.outline, file)
+    if shape:
         return Reading(shape.format, document.read(shape.read, ANY))
-    if shape := _shape_of([document.outline], file):
+    shape = _shape_of([document.outline], file)
+    if shape:
         return Reading(shape.format, document.read(shape.read))
     for key in _LIST_KEYS:
-        if shape := _shape_of(fields.get(key), file):
+        shape = _shape_of(fields.get(key), file)
+        if shape:
             return Reading(shape.format, document.read(shape.read, key, ANY))
     if document.outline == [] or any(fields.get(key) == [] for key in _LIST_KEYS):
         return Reading(EMPTY, [])

@@ -97,5 +97,6 @@ class Source:
             check_unpacked(self.name, unpacked := unpacked + file.unpacked, self.size)
         if not self._formats:
             raise problem or UnknownFormat(self.name, "a folder or zip with no memories that Keepwell reads")
-        if others := [file for file in files if not recognition.is_wanted(file)]:
+        others = [file for file in files if not recognition.is_wanted(file)]
+        if others:
             yield Notice(f"Files that hold no current memories were passed over: {len(others):,}, such as {others[0]}.")

@@ -89,7 +89,9 @@ def spoken_text(text: str) -> str:
             kept.append(text[position : opening.end()])
             position = opening.end()
     text = HALF_CHARACTER.sub("\ufffd", COLOUR_CODE.sub("", "".join([*kept, text[position:]]))).strip()
-    return "" if text.startswith("[Request interrupted by user") else text
+    if text.startswith("[Request interrupted by user"):
+        return ""
+    return text
 
 
 def _text(value: object) -> str | None:

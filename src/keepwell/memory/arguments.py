@@ -38,16 +38,22 @@ def _decoded(value: object, shape: type | tuple[type, ...]) -> object:
 def as_list(value: object) -> object:
     value = _decoded(value, list)
     items = [value] if isinstance(value, str | Mapping) else value
-    return [item for item in items if is_given(item)] if isinstance(items, list | tuple | set) else items
+    if isinstance(items, list | tuple | set):
+        return [item for item in items if is_given(item)]
+    return items
 
 
 def _as_fields(value: object) -> object:
     value = _decoded(value, dict)
-    return {name: item for name, item in value.items() if is_given(item)} if isinstance(value, Mapping) else value
+    if isinstance(value, Mapping):
+        return {name: item for name, item in value.items() if is_given(item)}
+    return value
 
 
 def _as_text(value: object) -> object:
-    return str(value) if isinstance(value, int | float) and not isinstance(value, bool) else value
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        return str(value)
+    return value
 
 
 def _not_blank(text: str) -> str:
@@ -57,7 +63,9 @@ def _not_blank(text: str) -> str:
 
 
 def _as_choice(value: object) -> object:
-    return value.strip().lower().replace("-", "_").replace(" ", "_") if isinstance(value, str) else value
+    if isinstance(value, str):
+        return value.strip().lower().replace("-", "_").replace(" ", "_")
+    return value
 
 
 def _as_number(value: object) -> object:
@@ -91,7 +99,9 @@ def _distinct(names: Sequence[str]) -> tuple[str, ...]:
 
 
 def _as_time(value: object) -> object:
-    return value.isoformat() if isinstance(value, date) else _as_text(value)
+    if isinstance(value, date):
+        return value.isoformat()
+    return _as_text(value)
 
 
 def within_batch(items: Sequence[T]) -> Sequence[T]:
@@ -157,7 +167,8 @@ def quality_score(quality: float | Mapping[str, Any] | None, metadata: Mapping[s
     if isinstance(quality, int | float):
         return quality
     if quality is not None:
-        if (score := _weighted_mean(quality)) is None:
+        score = _weighted_mean(quality)
+        if score is None:
             raise InvalidInput(f"quality needs one or more of {', '.join(QUALITY_METRICS)}, each from 0 to 1.")
         return score
     # Metadata is the user's own, so it counts only when it plainly holds all four metrics.

@@ -22,7 +22,8 @@ def enforce(draft: Draft, settings: Settings, capacity: int | None) -> list[str]
     notices = _roll_buffer(draft, settings) if _writes(draft, "short_term") else []
     if settings.long_term_limit and _writes(draft, "long_term"):
         notices += _evict_least_important(draft, settings.long_term_limit)
-    if expired := expire_episodes(draft, settings):
+    expired = expire_episodes(draft, settings)
+    if expired:
         notices.append(f"Dropped {expired} episodic memories older than {settings.episodic_retention_days} days.")
     if capacity:
         notices += _evict_oldest(draft, capacity)
@@ -58,7 +59,8 @@ def _writes(draft: Draft, kind: str) -> bool:
 def _roll_buffer(draft: Draft, settings: Settings) -> list[str]:
     if not settings.short_term_limit:
         raise InvalidInput("Short-term memory is off (KEEPWELL_SHORT_TERM_LIMIT is 0); use long_term or episodic.")
-    if (excess := draft.count(("short_term",)) - settings.short_term_limit) <= 0:
+    excess = draft.count(("short_term",)) - settings.short_term_limit
+    if excess <= 0:
         return []
     promoted: list[Record] = []
     dropped: list[Record] = []
@@ -68,7 +70,8 @@ def _roll_buffer(draft: Draft, settings: Settings) -> list[str]:
 
 
 def _evict_least_important(draft: Draft, limit: int) -> list[str]:
-    if (excess := draft.count(("long_term",)) - limit) <= 0:
+    excess = draft.count(("long_term",)) - limit
+    if excess <= 0:
         return []
     expired = [r for id in draft.snapshot.expired_ids(("long_term",), draft.now) if (r := draft.get(id))]
     # A summary stays even if it is the least important, because its sources go in the same commit.
@@ -84,7 +87,8 @@ def _evict_least_important(draft: Draft, limit: int) -> list[str]:
 
 
 def _evict_oldest(draft: Draft, capacity: int) -> list[str]:
-    if (excess := draft.count(MEMORY_TYPES) - capacity) <= 0:
+    excess = draft.count(MEMORY_TYPES) - capacity
+    if excess <= 0:
         return []
     evicted = draft.first(MEMORY_TYPES, "stored", excess)[:excess]
     checkpoints = [
@@ -100,4 +104,6 @@ def _evict_oldest(draft: Draft, capacity: int) -> list[str]:
 def _say(what: str, records: Sequence[Record]) -> list[str]:
     named = [f'{record.id} "{text.shorten(" ".join(record.content.split()), 80)}"' for record in records[:_NAMED]]
     more = f" and {len(records) - _NAMED} more" if len(records) > _NAMED else ""
-    return [f"{what}: {', '.join(named)}{more}."] if records else []
+    if records:
+        return [f"{what}: {', '.join(named)}{more}."]
+    return []

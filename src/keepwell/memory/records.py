@@ -62,12 +62,15 @@ def repeat_of(draft: Draft, record: Record, occurred_at: datetime | None) -> Rec
 def revise(draft: Draft, record: Record, fields: Mapping[str, Any]) -> Record:
     """Make a new revision, unless it would change nothing."""
     revised = replace(record, **fields)
-    return record if revised == record else draft.put(replace(revised, updated_at=draft.now))
+    if revised == record:
+        return record
+    return draft.put(replace(revised, updated_at=draft.now))
 
 
 def current(snapshot: Snapshot, id: str) -> Record:
     """The visible memory with this id, or an error that says what became of it."""
-    if (record := snapshot.get(id)) and record.kind in MEMORY_TYPES:
+    record = snapshot.get(id)
+    if record and record.kind in MEMORY_TYPES:
         return record
     last = revisions(snapshot, id)[-1]
     remedy = f"use {last.successor}" if last.successor else "update_memory with a revision brings it back"

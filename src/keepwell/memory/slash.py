@@ -68,7 +68,9 @@ def parse(command: str) -> list[Call]:
         usage = " or ".join(line.split("  ")[0] for line in HELP.splitlines() if line.split()[1] == verb)
         raise InvalidInput(f"Write it as {usage}.")
     calls = [Call(tool, {argument: rest} if argument else {"limit": _LISTED} if verb == "list" else {})]
-    return [*calls, Call("search_memory", {})] if verb == "show" else calls
+    if verb == "show":
+        return [*calls, Call("search_memory", {})]
+    return calls
 
 
 def _first_word(line: str) -> tuple[str, str]:

@@ -48,7 +48,8 @@ def render(sections: Mapping[str, Sequence[Item]], max_tokens: int) -> tuple[str
                 break
             # What matters most is shortened to fit rather than left out.
             room = left if not ids else allowance
-            if (line := _line(item, room - heading, may_shorten=not lines[name])) is None:
+            line = _line(item, room - heading, may_shorten=not lines[name])
+            if line is None:
                 continue
             lines[name][item.record.id], ids[item.record.id] = line, None
             cost = heading + estimate_tokens(f"{line}\n")

@@ -26,11 +26,13 @@ def render(tool: str, result: Values) -> str:
     if result["status"] != "ok":
         return str(result["message"])
     lines = [_RENDERERS[tool](result)]
-    if cursor := result.get("next_cursor"):
+    cursor = result.get("next_cursor")
+    if cursor:
         lines.append(f"There are more; pass cursor {cursor}")
     if result.get("undo") not in (None, NOTHING_TO_UNDO):
         lines.append(f"To undo, restore the checkpoint {result['undo']}")
-    if notice := result.get("notice"):
+    notice = result.get("notice")
+    if notice:
         lines.append(f"Note: {notice}")
     return "\n".join(lines)
 
@@ -39,14 +41,17 @@ def hit_line(hit: Values) -> str:
     shown = {**hit, "score": round(hit["score"], 2) if hit["score"] < 1 else None}
     labels = [_moment(hit["occurred_at"]), hit["memory_type"], *_labelled(shown, _HIT_LABELS)]
     line = _indented(f"[{hit['id']}] {hit['content']} ({', '.join(labels)})")
-    if signals := hit.get("signals"):
+    signals = hit.get("signals")
+    if signals:
         line += "\n    " + ", ".join(f"{name} {share:+.2f}" for name, share in signals.items() if share)
     return line
 
 
 def _moment(time: str) -> str:
     """To the minute, or just the day if that is all that was given."""
-    return time[:10] if time.endswith("T00:00:00Z") else f"{time[:16]}Z"
+    if time.endswith("T00:00:00Z"):
+        return time[:10]
+    return f"{time[:16]}Z"
 
 
 def _indented(text: str) -> str:
@@ -61,7 +66,9 @@ def _labelled(values: Values, names: Iterable[str]) -> list[str]:
 
 def _listed(heading: str, lines: Iterable[str], otherwise: str = "") -> str:
     body = [_indented(line) for line in lines]
-    return "\n".join(filter(None, [heading, *body])) if body else otherwise or heading
+    if body:
+        return "\n".join(filter(None, [heading, *body]))
+    return otherwise or heading
 
 
 def _count(number: int, one: str = "memory", many: str = "memories") -> str:

@@ -24,7 +24,9 @@ def cached_files() -> list[Path] | None:
 
     snapshot = Path(HF_HUB_CACHE, f"models--{REPOSITORY.replace('/', '--')}", "snapshots", REVISION)
     paths = [snapshot / name for name in FILES]
-    return paths if all(path.is_file() for path in paths) else None
+    if all(path.is_file() for path in paths):
+        return paths
+    return None
 
 
 def download() -> list[Path]:
@@ -42,7 +44,8 @@ class LocalEmbedder:
     name = f"{REPOSITORY}@{REVISION[:8]}"
 
     def __init__(self, on_download: OnDownload = lambda: None) -> None:
-        if (paths := cached_files()) is None:
+        paths = cached_files()
+        if paths is None:
             on_download()
             paths = download()
         import onnxruntime

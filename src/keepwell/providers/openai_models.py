@@ -20,7 +20,8 @@ _CHAT_TIMEOUT_SECONDS = 50.0
 
 
 def api_key() -> str:
-    if key := os.environ.get("OPENAI_API_KEY"):
+    key = os.environ.get("OPENAI_API_KEY")
+    if key:
         return key
     if not os.environ.get("OPENAI_BASE_URL"):
         raise ModelError("Set OPENAI_API_KEY, or OPENAI_BASE_URL for a local endpoint.")

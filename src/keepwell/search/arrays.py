@@ -25,7 +25,9 @@ class Growing:
 
 def parse_integers(joined: str | None) -> NDArray[np.int64]:
     """Read the result of SQL's `group_concat`, which is several times quicker than fetching rows."""
-    return np.fromstring(joined, np.int64, sep=",") if joined else np.zeros(0, np.int64)
+    if joined:
+        return np.fromstring(joined, np.int64, sep=",")
+    return np.zeros(0, np.int64)
 
 
 def best(scores: Scores, count: int) -> Rows:

@@ -84,7 +84,8 @@ class Backfill:
             for start in range(0, len(ids), _FETCH_BATCH):
                 # The newest are embedded first, so past a batch with none there is little to find.
                 batch = ids[start : start + _FETCH_BATCH]
-                if not (known := shared and await shared.get(namespace, embedding.fingerprint, batch)):
+                known = shared and await shared.get(namespace, embedding.fingerprint, batch)
+                if not known:
                     break
                 await self._keep(embedding, [missing.pop(id) for id in known], np.array(list(known.values())))
         return len(missing)
@@ -109,7 +110,8 @@ class Backfill:
 
     async def _work(self) -> None:
         while self._waiting:
-            if (embedding := await self._loader.wait(_RETRY_SECONDS)) is None:
+            embedding = await self._loader.wait(_RETRY_SECONDS)
+            if embedding is None:
                 await asyncio.sleep(_RETRY_SECONDS)
                 continue
             namespace = next(iter(self._waiting))
@@ -145,7 +147,8 @@ class Backfill:
         """A new revision mostly repeats the last, so the latest vectors are kept at hand."""
         keys = [digest(embedding.fingerprint, passage.text) for passage in passages]
         known = {key: self._latest[key] for key in keys if key in self._latest}
-        if new := {key: passage.text for key, passage in zip(keys, passages, strict=True) if key not in known}:
+        new = {key: passage.text for key, passage in zip(keys, passages, strict=True) if key not in known}
+        if new:
             known |= dict(zip(new, await self.embed(embedding, list(new.values())), strict=True))
         for key in keys[-_LATEST_KEPT:]:
             self._latest.pop(key, None)
@@ -159,13 +162,15 @@ class Backfill:
         if shared is None:
             return await self._embed_passages(embedding, missing)
         known = dict(await shared.get(namespace, embedding.fingerprint, [item.id for item in missing]))
-        if unknown := [item for item in missing if item.id not in known]:
+        unknown = [item for item in missing if item.id not in known]
+        if unknown:
             vectors = await self._embed_passages(embedding, unknown)
             new = {item.id: vector for item, vector in zip(unknown, vectors, strict=True)}
             await shared.put(namespace, embedding.fingerprint, new)
             known |= new
             # An erase may have swept the vector store while these were being made.
             refs = {ref for ref, _ in new}
-            if erased := await self._store.read(namespace, lambda now: [ref for ref in refs if not now.body(ref)]):
+            erased = await self._store.read(namespace, lambda now: [ref for ref in refs if not now.body(ref)])
+            if erased:
                 await shared.drop(namespace, erased)
         return np.array([known[item.id] for item in missing], np.float32)

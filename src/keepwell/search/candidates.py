@@ -63,7 +63,9 @@ class Candidates:
 
     @cached_property
     def has_vector(self) -> NDArray[np.bool_]:
-        return self.table.present[self.rows] if self.table else np.zeros(len(self.rows), bool)
+        if self.table:
+            return self.table.present[self.rows]
+        return np.zeros(len(self.rows), bool)
 
     @cached_property
     def cosines(self) -> Scores:

@@ -74,7 +74,9 @@ def _yearly(unit: str, moment: datetime, today: datetime, which: str | None) -> 
         return [_whole(unit, _shift(moment, "year", int(moment <= today)))]
     is_over = (_whole(unit, moment).end if which == "last" else moment) <= today
     past = [_whole(unit, _shift(moment, "year", -n - (not is_over)), weight) for n, weight in enumerate(_EARLIER_YEARS)]
-    return past if which else [*past, _whole(unit, _shift(moment, "year", int(is_over)), _EARLIER_YEARS[1])]
+    if which:
+        return past
+    return [*past, _whole(unit, _shift(moment, "year", int(is_over)), _EARLIER_YEARS[1])]
 
 
 def _month_of_year(month: str, which: str, today: datetime) -> list[Period]:
@@ -91,7 +93,9 @@ def _season(which: str | None, name: str, year: str | None, today: datetime) -> 
 
 
 def _count(text: str) -> int:
-    return int(text) if text.isdecimal() else _COUNTS[" ".join(text.split())]
+    if text.isdecimal():
+        return int(text)
+    return _COUNTS[" ".join(text.split())]
 
 
 def _ago(count: str, unit: str, today: datetime) -> list[Period]:

@@ -75,7 +75,8 @@ class SearchEngine:
         """Embed every passage that has no vector yet, and return how many there were."""
         if not self.embedding or not self._backfill:
             return 0
-        if (embedding := await self.embedding.wait(math.inf)) is None:
+        embedding = await self.embedding.wait(math.inf)
+        if embedding is None:
             raise ModelError(f"Nothing can be embedded yet, because {self.embedding.problem}.")
         return await self._backfill.complete(namespace, embedding, progress)
 
@@ -136,7 +137,8 @@ class SearchEngine:
         if not self.embedding or not self._backfill:
             found.notices.append("Searched by keywords only, because KEEPWELL_EMBEDDER is none.")
             return None
-        if embedding := await self.embedding.wait(_SEARCH_PATIENCE_SECONDS):
+        embedding = await self.embedding.wait(_SEARCH_PATIENCE_SECONDS)
+        if embedding:
             with suppress(ModelError):
                 return QueryVector(embedding, (await self._backfill.embed(embedding, [text], query=True))[0])
         found.notices.append(f"Searched by keywords only, because {self.embedding.problem}.")
@@ -160,7 +162,9 @@ class SearchEngine:
         if not any(hit.doubt for hit in hits):
             return hits
         try:
-            return await second_look.confirmed(hits, vector, self._backfill) if vector and self._backfill else []
+            if vector and self._backfill:
+                return await second_look.confirmed(hits, vector, self._backfill)
+            return []
         except ModelError as error:
             found.notices.append(f"Long memories were not searched sentence by sentence, because {error}.")
             return []
@@ -169,7 +173,8 @@ class SearchEngine:
         if not self.reranker or not found.hits:
             return
         top = found.hits[:RERANKED]
-        if reranker := await self.reranker.wait(_SEARCH_PATIENCE_SECONDS):
+        reranker = await self.reranker.wait(_SEARCH_PATIENCE_SECONDS)
+        if reranker:
             try:
                 logits = await asyncio.to_thread(reranker.score, text, [reranker_text(hit) for hit in top])
             except Exception as error:
@@ -184,4 +189,6 @@ class SearchEngine:
 
 
 def reranker_text(hit: Hit) -> str:
-    return f"{hit.lead_in}\n{hit.passage}" if "?" in hit.lead_in else hit.passage
+    if "?" in hit.lead_in:
+        return f"{hit.lead_in}\n{hit.passage}"
+    return hit.passage

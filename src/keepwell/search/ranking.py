@@ -96,4 +96,6 @@ def rank(snapshot: Snapshot, found: Candidates, count: int, *, keep_weak: bool, 
 def _passage(snapshot: Snapshot, found: Candidates, row: int) -> str:
     traits = found.view.traits[row]
     record = snapshot.body(int(traits["ref"])) if row else None
-    return record.content[traits["start"] : traits["end"]] if record else ""
+    if record:
+        return record.content[traits["start"] : traits["end"]]
+    return ""

@@ -39,7 +39,9 @@ def worth_showing(found: Candidates) -> NDArray[np.bool_]:
 
 def _strictness(found: Candidates) -> float:
     """A noisier model needs a higher bar. Its closest flukes rise a little faster than its noise."""
-    return float(found.vector.embedding.noise**1.15) if found.vector else 1.0
+    if found.vector:
+        return float(found.vector.embedding.noise**1.15)
+    return 1.0
 
 
 def _names_a_stranger(found: Candidates) -> bool:
@@ -50,7 +52,9 @@ def _names_a_stranger(found: Candidates) -> bool:
 def _is_date_match(found: Candidates, closeness: Scores) -> NDArray[np.bool_]:
     """A date is enough by itself, except "today" and the like: every new memory is dated today."""
     in_period: NDArray[np.bool_] = (found.date_fit >= _IN_PERIOD) & (not _names_a_stranger(found))
-    return in_period & (closeness >= _CLOSE_IN_PERIOD * _strictness(found)) if found.query.is_about_now else in_period
+    if found.query.is_about_now:
+        return in_period & (closeness >= _CLOSE_IN_PERIOD * _strictness(found))
+    return in_period
 
 
 def _share_of_words(found: Candidates) -> Scores:

@@ -157,7 +157,8 @@ class View:
             return self.traits["occurred_at"][row], self.traits["ordinal"][row], self.traits["part"][row]
 
         group = int(self.groups[row])
-        if last := self._last_turn.get(group):
+        last = self._last_turn.get(group)
+        if last:
             self._is_linked &= bool(place(last) < place(row))
             self._before.values[row], self._after.values[last] = last, row
         self._last_turn[group] = row

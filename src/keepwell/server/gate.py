@@ -84,7 +84,9 @@ class Gate:
 def _hostname(url: str) -> str | None:
     try:
         parts = urlsplit(url)
-        return None if "@" in parts.netloc or parts.port == 0 else parts.hostname
+        if "@" in parts.netloc or parts.port == 0:
+            return None
+        return parts.hostname
     except ValueError:
         return None
 

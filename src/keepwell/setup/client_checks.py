@@ -32,7 +32,8 @@ def check_clients(settings: Settings | None) -> list[Finding]:
 
 
 def _check_server(client: Client, file: ConfigFile, settings: Settings | None) -> Iterator[Finding]:
-    if not (entry := file.get(client.entry_keys, dict)):
+    entry = file.get(client.entry_keys, dict)
+    if not entry:
         return
     if entry.keys() & {"url", "serverUrl", "httpUrl"}:
         yield ok(client.name, f"{file.path} names a remote server, which is not checked.")
@@ -48,12 +49,14 @@ def _check_server(client: Client, file: ConfigFile, settings: Settings | None) -
 
 
 def _check_hooks(file: ConfigFile) -> Iterator[Finding]:
-    if not (commands := hook_entries.commands(file)):
+    commands = hook_entries.commands(file)
+    if not commands:
         return
     remedy = "Run `keepwell install claude-code --hooks`."
     for words in dict.fromkeys(map(tuple, commands.values())):
         yield _check_command("hooks", file.path, words, remedy)
-    if missing := [event for event in hook_entries.EVENTS if event not in commands]:
+    missing = [event for event in hook_entries.EVENTS if event not in commands]
+    if missing:
         yield warning("hooks", f"There is none for {', '.join(missing)}.", remedy)
     if file.get((), dict).get("disableAllHooks"):
         yield warning("hooks", "All hooks are turned off.", f"Remove disableAllHooks from {file.path}.")
@@ -67,7 +70,8 @@ def _check_command(check: str, path: Path, words: Sequence[str], remedy: str) ->
         return warning(check, f"{path} starts {program} by name, and clients often lack your PATH.", remedy)
     # Only a command that `keepwell install` wrote is known to be harmless to run.
     if tuple(words[1 : 1 + len(launch.ARGUMENTS)]) == launch.ARGUMENTS:
-        if (version := _version_in(program)) is None:
+        version = _version_in(program)
+        if version is None:
             return problem(check, f"{path} starts {program}, which cannot run Keepwell.", remedy)
         if version != __version__:
             return warning(check, f"{path} starts Keepwell {version}, and this is {__version__}.", remedy)

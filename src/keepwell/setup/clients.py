@@ -45,11 +45,15 @@ def _folder(variable: str, in_home: str) -> Path:
 
 
 def _config_home() -> Path:
-    return _folder("APPDATA", "AppData/Roaming") if SYSTEM == "win32" else _folder("XDG_CONFIG_HOME", ".config")
+    if SYSTEM == "win32":
+        return _folder("APPDATA", "AppData/Roaming")
+    return _folder("XDG_CONFIG_HOME", ".config")
 
 
 def _application_data() -> Path:
-    return Path.home() / "Library/Application Support" if SYSTEM == "darwin" else _config_home()
+    if SYSTEM == "darwin":
+        return Path.home() / "Library/Application Support"
+    return _config_home()
 
 
 def _claude_desktop() -> list[Path]:

@@ -40,7 +40,9 @@ def check(path: Path) -> list[Finding]:
         mode = "ro" if Path(f"{path}-wal").exists() else "rw"
         with closing(sqlite3.connect(f"{path.as_uri()}?mode={mode}", uri=True)) as db:
             db.execute("PRAGMA query_only = ON")
-            return findings if _is_blank(db, path) else [*findings, _integrity(db, path)]
+            if _is_blank(db, path):
+                return findings
+            return [*findings, _integrity(db, path)]
 
 
 def _is_blank(db: sqlite3.Connection, path: Path) -> bool:

@@ -91,7 +91,9 @@ def _hooks_path(config: Path | None) -> Path:
     """Claude Code keeps hooks apart from servers: `.claude/settings.json` beside `.claude.json` or `.mcp.json`."""
     if config is None:
         return clients.claude_code_settings()
-    return config if config.name in _SETTINGS_FILES else config.parent / ".claude" / "settings.json"
+    if config.name in _SETTINGS_FILES:
+        return config
+    return config.parent / ".claude" / "settings.json"
 
 
 def _save(client: Client, servers: Sequence[ConfigFile], hook_files: Sequence[ConfigFile]) -> Installed:

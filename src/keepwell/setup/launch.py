@@ -29,7 +29,8 @@ def variables(given: Mapping[str, str | None]) -> dict[str, str]:
     found = {}
     for name in config.Settings.model_fields:
         variable = f"KEEPWELL_{name.upper()}"
-        if not (value := given.get(name) or os.environ.get(variable)):
+        value = given.get(name) or os.environ.get(variable)
+        if not value:
             continue
         if name in ("store", "vectors") and _PASSWORD.search(value):
             raise ConfigError(

@@ -35,7 +35,9 @@ def put(text: str, keys: Keys, value: object) -> str:
         edited = document.as_string()
     # tomlkit ends the lines that it adds with LF.
     is_crlf = text.count("\r\n") == text.count("\n") > 0
-    return edited.replace("\r\n", "\n").replace("\n", "\r\n") if is_crlf else edited
+    if is_crlf:
+        return edited.replace("\r\n", "\n").replace("\n", "\r\n")
+    return edited
 
 
 def remove(text: str, keys: Keys) -> str:

@@ -35,7 +35,8 @@ def log_for(store: str) -> Log:
 
 
 def vector_store_for(url: str) -> VectorStore:
-    if (scheme := _scheme(url)) not in _VECTOR_STORES:
+    scheme = _scheme(url)
+    if scheme not in _VECTOR_STORES:
         raise ConfigError(f"KEEPWELL_VECTORS must start with {' or '.join(f'{name}://' for name in _VECTOR_STORES)}.")
     vectors = _build(_VECTOR_STORES[scheme], url)
     assert isinstance(vectors, VectorStore)
@@ -44,7 +45,9 @@ def vector_store_for(url: str) -> VectorStore:
 
 def _scheme(url: str) -> str | None:
     found = re.match(r"([a-z][a-z0-9+.-]+)://", url, re.IGNORECASE)
-    return _ALIASES.get(found[1].lower(), found[1].lower()) if found else None
+    if found:
+        return _ALIASES.get(found[1].lower(), found[1].lower())
+    return None
 
 
 def _build(name: str, url: str) -> object:

@@ -36,7 +36,8 @@ class Draft:
         return not self._changes and not self.blanks
 
     def get(self, id: str) -> Record | None:
-        if (change := self._changes.get(id)) is None:
+        change = self._changes.get(id)
+        if change is None:
             return self.snapshot.get(id)
         if change.change in HIDING_CHANGES:
             return None
@@ -63,7 +64,8 @@ class Draft:
     def with_key(self, key: str, occurred_at: datetime | None = None) -> Iterator[Record]:
         yield from (record for record in self.snapshot.with_key(key, occurred_at) if not self.touches(record.id))
         for id in self._ids_by_key.get(key, ()):
-            if (record := self.get(id)) and record.key == key and occurred_at in (None, record.occurred_at):
+            record = self.get(id)
+            if record and record.key == key and occurred_at in (None, record.occurred_at):
                 yield record
 
     def put(self, record: Record, change: str = "updated") -> Record:

@@ -70,7 +70,8 @@ class Store:
             await asyncio.sleep(0)
         async with self._opening:
             self._closed = True
-        if upkeep := self._upkeep:
+        upkeep = self._upkeep
+        if upkeep:
             self._upkeep = None
             await tasks.stop(upkeep)
             with suppress(KeepwellError):

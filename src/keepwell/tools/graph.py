@@ -13,7 +13,9 @@ def _text(*fields: str) -> Callable[[Mapping[str, Any]], str]:
     def render(result: Mapping[str, Any]) -> str:
         shown = {name: result[name] for name in (*fields, "notice") if name in result}
         value = shown[fields[0]] if len(fields) == 1 else shown
-        return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=2)
+        if isinstance(value, str):
+            return value
+        return json.dumps(value, ensure_ascii=False, indent=2)
 
     return render
 

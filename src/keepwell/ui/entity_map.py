@@ -47,6 +47,7 @@ def draw(entities: Iterable[Record], matching: str | None) -> dict[str, Any]:
 
 
 def _matches(nodes: Mapping[str, Mapping[str, Any]], keys: Iterable[str], text: str) -> list[str]:
-    if (named := entity_key(text)) in nodes:
+    named = entity_key(text)
+    if named in nodes:
         return [named]
     return [key for key in keys if text in f"{nodes[key]['name']}\n{nodes[key]['type'] or ''}".casefold()]

@@ -107,7 +107,9 @@ class PageMemory(Memory):
         if not last or len(words) != 1 or text.is_unspaced(words[0]):
             return query
         word = await self._read(namespace, lambda snapshot: overview.complete_word(snapshot, words[0]))
-        return query if word == words[0] else query.removesuffix(last[0]) + word
+        if word == words[0]:
+            return query
+        return query.removesuffix(last[0]) + word
 
     def _change(self, commit: overview.CommitSummary) -> Fields:
         is_recent = (times.now() - commit.at).days < self.settings.undo_days

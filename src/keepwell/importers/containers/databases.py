@@ -27,7 +27,8 @@ def read(file: File, shapes: Sequence[Shape]) -> Reading:
         for (table,) in db.execute(_TABLES).fetchall():
             columns = [name for (name,) in db.execute("SELECT name FROM pragma_table_info(?)", (table,))]
             row = Fields(dict.fromkeys(columns) | {"table": table}, table, file)
-            if shape := next((shape for shape in shapes if shape.matches(row)), None):
+            shape = next((shape for shape in shapes if shape.matches(row)), None)
+            if shape:
                 tables[table] = shape
     if not tables:
         raise UnknownFormat(file, "a SQLite database with no table of memories that Keepwell knows")
@@ -53,7 +54,8 @@ def _connected(file: File) -> Iterator[sqlite3.Connection]:
                 path = Path(resources.enter_context(tempfile.TemporaryDirectory(prefix="keepwell-")), "import.db")
                 _unpack(file, path)
                 # The newest rows of a database that was in use are still in this one.
-                if log := file.beside(f"{file.path.name}-wal"):
+                log = file.beside(f"{file.path.name}-wal")
+                if log:
                     _unpack(log, path.with_name("import.db-wal"))
             db = resources.enter_context(closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)))
             db.text_factory = lambda text: text.decode(errors="replace")

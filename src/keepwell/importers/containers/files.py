@@ -57,7 +57,9 @@ class File:
     @property
     def position(self) -> int:
         """How many of its `size` bytes have been read."""
-        return self._reading.tell() if self._reading and not self._reading.closed else self.size
+        if self._reading and not self._reading.closed:
+            return self._reading.tell()
+        return self.size
 
     def beside(self, name: str) -> "File | None":
         return self.collection.get(self.path.parent / name)

@@ -14,7 +14,9 @@ def split(head: str) -> tuple[dict[str, Any], int]:
     """Its fields, and how many lines it takes up."""
     found = _BLOCK.match(head[:_CHARS])
     fields = parse(found[1]) if found else {}
-    return (fields, found[0].rstrip("\n").count("\n") + 1) if found and fields else ({}, 0)
+    if found and fields:
+        return (fields, found[0].rstrip("\n").count("\n") + 1)
+    return ({}, 0)
 
 
 def parse(text: str) -> dict[str, Any]:

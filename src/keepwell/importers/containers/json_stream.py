@@ -113,7 +113,8 @@ class JsonStream:
 
     def sketch(self, keep: int = 20) -> Any:
         """The next value, with only its first few children if it has any."""
-        if (opening := self.peek()) not in ("[", "{"):
+        opening = self.peek()
+        if opening not in ("[", "{"):
             return self.value()
         kept, start = dict[Step, Any](), self._text_read
         for step in self.children():
@@ -149,7 +150,9 @@ class JsonStream:
 
 
 def _count_values(text: str) -> int:
-    return sum(map(text.count, "[{,")) if len(text) > limits.RECORD_VALUES else 0
+    if len(text) > limits.RECORD_VALUES:
+        return sum(map(text.count, "[{,"))
+    return 0
 
 
 def _too_large() -> str:
@@ -159,4 +162,6 @@ def _too_large() -> str:
 def _cause(error: Exception) -> str:
     if isinstance(error, json.JSONDecodeError):
         return error.msg[0].lower() + error.msg[1:].removesuffix(" at").removesuffix(" starting")
-    return "it is nested too deeply" if isinstance(error, RecursionError) else "a number is too long"
+    if isinstance(error, RecursionError):
+        return "it is nested too deeply"
+    return "a number is too long"

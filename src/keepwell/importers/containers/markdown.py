@@ -29,7 +29,9 @@ class Block(NamedTuple):
 
     def with_heading(self) -> str:
         """A statement often makes no sense without the heading above it."""
-        return f"{' > '.join(self.headings[-2:])}: {self.text}" if self.headings else self.text
+        if self.headings:
+            return f"{' > '.join(self.headings[-2:])}: {self.text}"
+        return self.text
 
 
 def blocks(lines: Iterable[str], first: int = 1) -> Iterator[Block]:
@@ -79,7 +81,8 @@ class _Cutter:
         is_row = line.lstrip().startswith("|")
         self._columns = self._columns if is_row else None
         is_lone_line = len(self._lines) == 1 and self._indent is None and not self._after_blank
-        if fence := _FENCE.match(line):
+        fence = _FENCE.match(line)
+        if fence:
             # Code stays with the words that lead up to it.
             self._fence = fence[1]
         elif self._indent is not None and depth > self._indent:

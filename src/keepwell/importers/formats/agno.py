@@ -47,7 +47,9 @@ def _unpacked(value: object) -> dict[str, object]:
         with suppress(ValueError, RecursionError):
             if isinstance(value := json.loads(value), str):
                 return {"memory": value}
-    return value if isinstance(value, dict) and "memory" in value else {}
+    if isinstance(value, dict) and "memory" in value:
+        return value
+    return {}
 
 
 def _read_summary(record: Fields, owner: str, id: str) -> Iterator[Item]:

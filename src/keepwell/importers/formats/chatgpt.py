@@ -51,7 +51,8 @@ def _read_message(message: Fields, conversation: Conversation, id: str) -> Itera
     # These two come with every conversation, so they have no date or id that would tell the copies apart.
     for text in filter(None, map(content.text, ("user_profile", "user_instructions"))):
         yield Note(message.where, {"content": text, "category": "instructions"})
-    if saved := content.text("model_set_context"):
+    saved = content.text("model_set_context")
+    if saved:
         unnumbered, *numbered = _SAVED_MEMORY.split(saved)
         for day, text in [(None, unnumbered), *zip(numbered[::2], numbered[1::2], strict=True)]:
             if text.strip():

@@ -19,7 +19,8 @@ def _read_conversation(record: Fields) -> Iterator[Item]:
         yield Skipped(record.where, "The conversation has no messages.")
         return
     yield from record.each("chat_messages", "message", partial(_read_message, conversation=conversation))
-    if summary := record.text("summary"):
+    summary = record.text("summary")
+    if summary:
         arguments = {"content": summary, "session": name, "category": "session_summary", "importance": 0.6}
         yield Note(record.where, arguments, f"{_FORMAT}:{name}", None, started, record.time("updated_at"))
 
@@ -31,7 +32,8 @@ def _read_message(message: Fields, conversation: messages.Conversation) -> Itera
     id, moment = message.text("uuid"), message.time("created_at")
     # A long paste is kept as an attachment.
     attached = [each.text("extracted_content") for each in map(message.nested, message.sequence("attachments"))]
-    if text := "\n\n".join(filter(None, [text or message.text("text"), *attached])):
+    text = "\n\n".join(filter(None, [text or message.text("text"), *attached]))
+    if text:
         yield from conversation.message(message.where, role, text, id, moment)
     else:
         yield Skipped(message.where, "The message has no text.")

@@ -16,7 +16,8 @@ def _matches(record: Fields) -> bool:
 
 
 def _read(record: Fields) -> Iterator[Item]:
-    if turn := transcripts.turn_of({name: record.get(name) for name in _READ}):
+    turn = transcripts.turn_of({name: record.get(name) for name in _READ})
+    if turn:
         conversation = Conversation(
             _FORMAT, turn.session or record.file.path.stem, metadata=record.pick("cwd", "gitBranch")
         )

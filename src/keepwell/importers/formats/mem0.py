@@ -35,7 +35,8 @@ def _read_memory(record: Fields) -> Iterator[Item]:
 def _read_open_memory(
     record: Fields, owner: str | None = None, tags: dict[str, list[str]] | None = None
 ) -> Iterator[Item]:
-    if (state := record.word("state")) == "deleted":
+    state = record.word("state")
+    if state == "deleted":
         yield Skipped(record.where, "It was deleted in OpenMemory.")
         return
     arguments = {
@@ -97,7 +98,8 @@ def _open_memory(document: Document) -> Iterator[Item]:
     names = {category.text("id"): category.text("name") for category in records("categories")}
     tags: dict[str, list[str]] = {}
     for link in records("memory_categories"):
-        if (name := names.get(link.text("category_id"))) and (id := link.text("memory_id")):
+        name = names.get(link.text("category_id"))
+        if name and (id := link.text("memory_id")):
             tags.setdefault(id, []).append(name)
     owner = document.fields.child("user").text("user_id")
     yield from document.read(partial(_read_open_memory, owner=owner, tags=tags), "memories", ANY)
@@ -105,7 +107,9 @@ def _open_memory(document: Document) -> Iterator[Item]:
 
 def read_markdown(file: File, head: str) -> Reading | None:
     """The export of its editor plugin, in which each memory has front matter of its own."""
-    return Reading("mem0", _plugin_export(file)) if _PLUGIN_START.search(head[:2_000]) else None
+    if _PLUGIN_START.search(head[:2_000]):
+        return Reading("mem0", _plugin_export(file))
+    return None
 
 
 def _plugin_export(file: File) -> Iterator[Item]:

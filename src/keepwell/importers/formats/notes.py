@@ -61,7 +61,8 @@ def _statements(fields: Fields, skipped_lines: int) -> Iterator[Item]:
             yield Entity(
                 where, name, shared["category"], relations=relations, tags=tags, created_at=created, updated_at=updated
             )
-        if reason := _why_no_statement(block, file):
+        reason = _why_no_statement(block, file)
+        if reason:
             yield Skipped(where, reason)
         elif not relation or relation[4]:
             yield Note(where, _arguments(block, title, tags, shared), created_at=created, updated_at=updated)

@@ -38,7 +38,9 @@ def read_arguments(record: Fields) -> Iterator[Item]:
 
 def _number(record: Fields, name: str) -> Any:
     value = record.get(name)
-    return record.number(name) if isinstance(value, str) and not value.lstrip().startswith("{") else value
+    if isinstance(value, str) and not value.lstrip().startswith("{"):
+        return record.number(name)
+    return value
 
 
 def _is_exported(record: Fields) -> bool:
@@ -50,7 +52,8 @@ def _read(record: Fields) -> Iterator[Item]:
         yield from read_arguments(record)
         return
     values = {name: record.get(name) for name in _EXPORTED.values() if name != "namespace"}
-    if unknown := record.others(frozenset(_EXPORTED)):
+    unknown = record.others(frozenset(_EXPORTED))
+    if unknown:
         raise InvalidInput(f"It has the unknown field {next(iter(unknown))[:40]!r}; remove that, or upgrade Keepwell.")
     values |= {name: times.show(moment) for name in _TIMES if (moment := record.time(name))}
     yield Exported(record.where, values, str(record.file), record.text("namespace"))

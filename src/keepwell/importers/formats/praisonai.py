@@ -56,7 +56,8 @@ def _read_item(record: Fields, kind: str, owner: str | None, session: str | None
 def _quality(metadata: Fields) -> float | None:
     # Metadata is free-form, and one of PraisonAI's two scores goes up to 10.
     with suppress(InvalidInput):
-        if (score := metadata.number("quality")) is not None and 0 <= score <= 10:
+        score = metadata.number("quality")
+        if score is not None and 0 <= score <= 10:
             return score / 10 if score > 1 else score
     return None
 

@@ -72,9 +72,8 @@ def _columns(header: list[str]) -> list[str]:
     folded = [fold(_UNIT.sub("", cell[:100])) for cell in header]
     ours: dict[int, str] = {}
     for argument, names in _NAMES.items():
-        if (
-            place := next((folded.index(name) for name in map(fold, names.split()) if name in folded), None)
-        ) is not None:
+        place = next((folded.index(name) for name in map(fold, names.split()) if name in folded), None)
+        if (place) is not None:
             ours[place] = argument
     taken, columns = {fold(name) for name in [*_NAMES, "supersedes", ""]}, []
     for place, cell in enumerate(header):

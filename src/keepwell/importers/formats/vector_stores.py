@@ -72,7 +72,8 @@ def read(url: str) -> Iterator[Item]:
             client = resources.enter_context(closing(kind.connect(place)))
             found = kind.collection_names(client)
         chosen = _choose(found, place)
-        if passed_over := [name for name in found if name not in chosen and "collection" not in place.options]:
+        passed_over = [name for name in found if name not in chosen and "collection" not in place.options]
+        if passed_over:
             yield Notice(f"These collections hold no memories and were left out: {', '.join(passed_over)}.")
         for name in chosen:
             for id, values in records(client, name):
@@ -106,13 +107,15 @@ def _copy_of(folder: Path, marker: str, resources: ExitStack) -> Path:
 
 
 def _choose(names: list[str], place: Place) -> list[str]:
-    if wanted := place.options.get("collection"):
+    wanted = place.options.get("collection")
+    if wanted:
         if wanted not in names:
             raise InvalidInput(f"{place.location} has no collection {wanted}; it has {', '.join(names) or 'none'}.")
         return [wanted]
     # mem0 keeps an index of names beside each collection, and a record of its own use.
     internal = {"mem0migrations", *(f"{name}_entities" for name in names)}
-    if chosen := [name for name in names if name not in internal and not name.startswith(COLLECTION_PREFIX)]:
+    chosen = [name for name in names if name not in internal and not name.startswith(COLLECTION_PREFIX)]
+    if chosen:
         return chosen
     raise InvalidInput(f"{place.location} has no collection of memories; Keepwell's own vectors come without text.")
 
@@ -124,19 +127,23 @@ def _note(collection: str, id: str, fields: Fields) -> Iterator[Item]:
     def take(read: Callable[[str], Any], *names: str) -> Any:
         for name in names:
             with suppress(InvalidInput):
-                if (value := read(name)) not in (None, []):
+                value = read(name)
+                if value not in (None, []):
                     used.add(fold(name))
                     return value
         return None
 
     def share(name: str) -> float | None:
         number = fields.number(name)
-        return number if number is not None and 0 <= number <= 1 else None
+        if number is not None and 0 <= number <= 1:
+            return number
+        return None
 
     def end_of_day(name: str) -> datetime | None:
         return (day := fields.time(name)) and times.parse(day.date(), name, end=True)
 
-    if (content := fields.text(_TEXT)) is None:
+    content = fields.text(_TEXT)
+    if content is None:
         raise InvalidInput("It has no text.")
     arguments = {
         "content": content,

@@ -65,7 +65,8 @@ class GraphKeeping(Base):
             result: Additions = {"status": "ok", "results": []}
             for addition in observations:
                 name = addition["entityName"]
-                if (known := graph_records.find_node(draft, name)) is None:
+                known = graph_records.find_node(draft, name)
+                if known is None:
                     raise NotFound(f"Entity with name {name} not found; create_entities makes it.")
                 held = set(graph_records.observations(known.entity))
                 new = [text for text in addition["contents"] if text not in held]

@@ -99,7 +99,8 @@ def statements(message: str) -> Iterator[tuple[str, Statement]]:
 
 def _read(clause: str) -> Iterator[Statement]:
     for rule in _RULES:
-        if (found := rule.pattern.match(clause)) is None:
+        found = rule.pattern.match(clause)
+        if found is None:
             continue
         value = (found[2] if rule.kind == "location" else _TRAILER.sub("", found[2])).strip(" ,.")
         if not _is_believable(rule.kind, found[1].lower(), value, clause):
@@ -141,7 +142,9 @@ def _is_believable(kind: str, verb: str, value: str, clause: str) -> bool:
 def _third_person(verb: str) -> str:
     first, _, rest = verb.lower().partition(" ")
     is_unchanged = first in ("a", "an", "the") or first.endswith(("ing", "ite"))
-    return verb.lower() if is_unchanged else f"{first}s {rest}".strip()
+    if is_unchanged:
+        return verb.lower()
+    return f"{first}s {rest}".strip()
 
 
 def _theirs(value: str) -> str:

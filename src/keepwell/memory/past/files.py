@@ -32,7 +32,9 @@ class FileCopy:
 
     @property
     def fingerprint(self) -> str:
-        return "absent" if self.data is None else hashlib.sha256(self.data).hexdigest()
+        if self.data is None:
+            return "absent"
+        return hashlib.sha256(self.data).hexdigest()
 
     def details(self) -> SavedFile:
         data = None if self.data is None else base64.b64encode(self.data).decode()
@@ -120,7 +122,8 @@ def _read_within_limits(paths: Sequence[Path]) -> list[FileCopy]:
     copies, room = [], limits.SNAPSHOT_BYTES
     for path in paths:
         copies.append(_read(path, room + 1))
-        if (room := room - len(copies[-1].data or b"")) < 0:
+        room = room - len(copies[-1].data or b"")
+        if room < 0:
             raise InvalidInput(
                 f"With {path} the files pass {limits.SNAPSHOT_BYTES:,} bytes, the most for one snapshot."
             )

@@ -59,7 +59,8 @@ def version(snapshot: Snapshot, id: str, revision: int) -> Record:
     changes = lineage(snapshot, id)
     if revision > len(changes):
         raise NotFound(f"The memory {id} has revisions 1 to {len(changes)}; get_memory shows them.")
-    if (record := changes[revision - 1][1].record) is None:
+    record = changes[revision - 1][1].record
+    if record is None:
         raise NotFound(f"Revision {revision} of {id} has been pruned or erased; get_memory shows those that are left.")
     return record
 

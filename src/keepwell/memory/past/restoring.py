@@ -28,7 +28,8 @@ def reverse(draft: Draft, token: str, days: int, dry_run: bool) -> Restored:
     if any(item.is_lost and not item.is_erased for item in differences):
         raise NotFound("That can no longer be undone, because the earlier revisions have been pruned.")
     result = _apply(draft, [item for item in differences if item.is_erased or not item.changed_later], dry_run)
-    if kept := [item.id for item in differences if item.changed_later and not item.is_erased]:
+    kept = [item.id for item in differences if item.changed_later and not item.is_erased]
+    if kept:
         add_notice(result, f"{len(kept)} changed again later and were left as they are: {', '.join(kept[:10])}.")
     return result
 
@@ -49,7 +50,8 @@ def _apply(draft: Draft, differences: Sequence[Difference], dry_run: bool) -> Re
         "changed": counts["changed"],
         "undo": None,
     }
-    if lost := sum(item.is_lost and "~" not in item.id for item in differences):
+    lost = sum(item.is_lost and "~" not in item.id for item in differences)
+    if lost:
         add_notice(result, f"{lost} erased since then cannot come back.")
     if dry_run:
         result["dry_run"], result["preview"] = True, [_preview(draft.snapshot, item) for item in memories[:_PREVIEWED]]
@@ -57,7 +59,9 @@ def _apply(draft: Draft, differences: Sequence[Difference], dry_run: bool) -> Re
 
 
 def _change(item: Difference) -> str:
-    return "removed" if item.then is None else "added" if item.now is None else "changed"
+    if item.then is None:
+        return "removed"
+    return "added" if item.now is None else "changed"
 
 
 def _preview(snapshot: Snapshot, item: Difference) -> Previewed:

@@ -48,7 +48,9 @@ class Compression(Base):
         if not result["compressed"]:
             return ""
         done = f"Compressed {result['compressed']} short-term items into {result['id']}."
-        return f"{done} {result['notice']}" if "notice" in result else done
+        if "notice" in result:
+            return f"{done} {result['notice']}"
+        return done
 
     async def _compress(self, namespace: str | None, keep: int, given: str | None, least: int) -> Compressed:
         self.resolve_namespace(namespace, writing=True)

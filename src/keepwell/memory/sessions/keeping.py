@@ -111,7 +111,8 @@ class SessionKeeping(Base):
         def decide(draft: Draft) -> Summarized:
             SourcesChanged.check(draft, () if summary else sources)
             fields = {"tags": tags, "derived_from": tuple(source.id for source in sources), "occurred_at": draft.now}
-            if earlier := session_records.summaries_of(draft.snapshot, session):
+            earlier = session_records.summaries_of(draft.snapshot, session)
+            if earlier:
                 record = records.revise(draft, earlier[-1], fields | {"content": written.summary})
             else:
                 fields |= {"session": session, "category": session_records.SUMMARY_CATEGORY, "importance": 0.6}

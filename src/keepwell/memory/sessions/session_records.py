@@ -48,7 +48,8 @@ def listed(snapshot: Snapshot) -> list[Session]:
     sessions = []
     for name, at in snapshot.sessions(SUMMARY_CATEGORY):
         session: Session = {"session": name, "saved_at": times.show(datetime.fromtimestamp(min(at, _LATEST), UTC))}
-        if summary := summaries.get(name):
+        summary = summaries.get(name)
+        if summary:
             session["summary"], session["topics"] = summary.content, list(summary.tags)
         sessions.append(session)
     return sessions

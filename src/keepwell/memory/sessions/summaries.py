@@ -69,7 +69,8 @@ def telling_sentences(sources: Sequence[Record], length: int) -> str:
         earlier, place = heapq.heappop(queue)
         if len(sentences[place]) >= room or not words[place]:
             continue
-        if (now := -score(place)) > earlier:
+        now = -score(place)
+        if now > earlier:
             heapq.heappush(queue, (now, place))
             continue
         chosen.append(place)

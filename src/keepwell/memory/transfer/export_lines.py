@@ -111,7 +111,9 @@ def also_superseding(snapshot: Snapshot, record: Record, others: Mapping[str, st
     """The record, changed if need be so that its line names these too, each with the later of two times."""
     known = _superseded_here(snapshot, record) | dict(record.supersedes)
     merged = known | {id: max(at, known.get(id, at), key=_as_time) for id, at in others.items() if id != record.id}
-    return record if merged == known else replace(record, supersedes=merged)
+    if merged == known:
+        return record
+    return replace(record, supersedes=merged)
 
 
 def _superseded_here(snapshot: Snapshot, record: Record) -> dict[str, str]:

@@ -106,7 +106,8 @@ def batches(found: Iterable[Item], place: Callable[[str | None], str]) -> Genera
                     size += len(repr(entry))
                 except (InvalidInput, AccessDenied) as error:
                     batch.skipped.append(Skipped(item.where, str(error)))
-            if (count := count + 1) >= _BATCH_RECORDS or size >= _BATCH_CHARS:
+            count = count + 1
+            if count >= _BATCH_RECORDS or size >= _BATCH_CHARS:
                 yield batch
                 batch, count, size = Batch({}, [], []), 0, 0
     yield batch

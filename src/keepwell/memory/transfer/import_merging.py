@@ -77,7 +77,8 @@ class Merger:
     def _record(self, entry: RecordEntry) -> Outcome:
         draft, record = self.draft, entry.record
         outcome: Outcome = "duplicates"
-        if known := draft.get(record.id):
+        known = draft.get(record.id)
+        if known:
             outcome = self._keep_newer(known, record)
         elif (not entry.is_kept_apart or record.kind == "entity") and (twin := twins.find(draft, record)):
             self._check_not_erased(record.id)
@@ -95,7 +96,8 @@ class Merger:
 
     def _supersede(self, superseded: Mapping[str, str], successor: Record) -> None:
         draft = self.draft
-        if (marked := export_lines.also_superseding(draft.snapshot, successor, superseded)) != successor:
+        marked = export_lines.also_superseding(draft.snapshot, successor, superseded)
+        if marked != successor:
             draft.put(marked)
         for id, moment in superseded.items():
             old = draft.get(id) if id != successor.id else None
@@ -161,7 +163,8 @@ class Merger:
             raise InvalidInput("Short-term memory is off; set KEEPWELL_SHORT_TERM_LIMIT above 0.")
         self._check_not_erased(record.id)
         for last in snapshot.revisions(record.id)[-1:]:
-            if heir := self._heir(last.successor):
+            heir = self._heir(last.successor)
+            if heir:
                 # If each store has replaced the other's memory with its own, the later decision stands.
                 reversed_at = times.parse_optional(record.supersedes.get(heir), "supersedes")
                 if not any(moment and moment > last.at for moment in (changed_at, reversed_at)):

@@ -58,7 +58,8 @@ class Report:
             "checkpoints": self.checkpoints,
             "dry_run": self.dry_run,
         }
-        if others := [name for name in self._namespaces if name != own]:
+        others = [name for name in self._namespaces if name != own]
+        if others:
             named = ", ".join(others[:_NAMESPACES_NAMED]) + (", …" if others[_NAMESPACES_NAMED:] else "")
             remedy = f"search with --namespace, or import with --namespace {own} to have everything there"
             add_notice(result, f"Each owner's memories go to a namespace of their own ({named}); {remedy}.")

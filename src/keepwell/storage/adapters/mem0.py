@@ -91,7 +91,8 @@ class Mem0Vectors(BlockingVectors):
                     for batch in batches(doomed):
                         client.delete(name, batch)
 
-        if gone := set(refs):
+        gone = set(refs)
+        if gone:
             await self._run(delete)
 
     def _collection(self, client: Any, model: str, dimensions: int) -> Any:

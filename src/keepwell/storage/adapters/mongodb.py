@@ -92,7 +92,8 @@ class MongoLog(Log):
             return sorted(group["_id"] for group in await groups.to_list())
 
     async def _set_up(self) -> None:
-        if found := await self._format.find_one({"_id": "log"}):
+        found = await self._format.find_one({"_id": "log"})
+        if found:
             check_format(found["format"], self.location)
         # At every start, because without its index a restored collection would take two commits of one number.
         await self._commits.create_index(["namespace", "seq"], unique=True)
@@ -113,5 +114,6 @@ class MongoLog(Log):
 
     async def _drop_parts_of_losers(self, namespace: str, seq: int) -> None:
         key = {"namespace": namespace, "seq": seq}
-        if winner := await self._commits.find_one(key, {"nonce": 1}):
+        winner = await self._commits.find_one(key, {"nonce": 1})
+        if winner:
             await self._parts.delete_many({**key, "nonce": {"$ne": winner["nonce"]}})

@@ -57,7 +57,8 @@ class MongoVectors(VectorStore):
         with self._client.reporting_errors():
             for refs in batches(list({ref for ref, _ in asked})):
                 async for found in self._quick.find({"namespace": namespace, "ref": {"$in": refs}, "model": model}):
-                    if (passage := (found["ref"], found["passage"])) in asked:
+                    passage = (found["ref"], found["passage"])
+                    if passage in asked:
                         vectors[passage] = np.frombuffer(found["vector"], "<f4").astype(np.float32)
         return vectors
 

@@ -86,7 +86,8 @@ class PostgresLog(Log):
         return [name for (name,) in rows]
 
     def _set_up(self, connection: Connection) -> None:
-        if (encoding := connection.info.parameter_status("server_encoding")) not in ("UTF8", "SQL_ASCII"):
+        encoding = connection.info.parameter_status("server_encoding")
+        if encoding not in ("UTF8", "SQL_ASCII"):
             raise StoreError(f"Cannot use the store {self.location}: its encoding is {encoding}; create it as UTF8.")
         # Servers often start together, and even CREATE IF NOT EXISTS can clash.
         with connection.transaction():

@@ -17,7 +17,8 @@ async def finish(log: Log, vectors: VectorStore | None, database: Database, pati
     if not rows:
         return True
     last = max(row[0] for row in rows)
-    if unblanked := _by_namespace((namespace, refs) for _, namespace, refs, step in rows if step != "wal"):
+    unblanked = _by_namespace((namespace, refs) for _, namespace, refs, step in rows if step != "wal")
+    if unblanked:
         for namespace, refs in unblanked.items():
             await log.blank(namespace, refs)
         # A private index meets a namespace's old erasures each time it loads it, and never held their text.

@@ -104,7 +104,8 @@ class Follower:
     async def _shrink(self) -> None:
         while len(self._recent) > self._cached_namespaces:
             # One that is being read stays, or a crowd of namespaces would push each other out for ever.
-            if (oldest := next((name for name in self._recent if name not in self._readers), None)) is None:
+            oldest = next((name for name in self._recent if name not in self._readers), None)
+            if oldest is None:
                 return
             del self._recent[oldest]
             if self._is_private:

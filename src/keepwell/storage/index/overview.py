@@ -75,6 +75,7 @@ def complete_word(snapshot: Snapshot, start: str) -> str:
     # The index holds stems, and the stem of "migration" is shorter than "migratio".
     for cut in range(max(min(len(start) - 2, 7), 1)):
         rows = matching(f'"{start[: len(start) - cut]}"*', _PASSAGES_SAMPLED)
-        if words := Counter(word for (text,) in rows for word in text.split() if word.startswith(start)):
+        words = Counter(word for (text,) in rows for word in text.split() if word.startswith(start))
+        if words:
             return words.most_common(1)[0][0]
     return start

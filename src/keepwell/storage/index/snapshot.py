@@ -179,7 +179,9 @@ class Snapshot:
     def commit(self, seq: int) -> tuple[str, datetime] | None:
         """The nonce and time of a commit."""
         found = self.db.execute("SELECT nonce, at FROM commits WHERE ns = ? AND seq = ?", (self.ns, seq)).fetchone()
-        return (found[0], datetime.fromtimestamp(found[1], UTC)) if found else None
+        if found:
+            return (found[0], datetime.fromtimestamp(found[1], UTC))
+        return None
 
     def _records(self, index: str, condition: str, *values: object) -> Iterator[Record]:
         query = f"SELECT body FROM records INDEXED BY {index} WHERE ns = ? AND {condition}"
@@ -192,4 +194,6 @@ def _best_index(filters: Filters, order: Order | None) -> str:
         return "records_by_session"
     is_rare_kind = not {"long_term", "episodic"} & set(filters.kinds)
     by_time = order in ("newest", "oldest") or filters.since or filters.until
-    return "records_by_time" if by_time and not is_rare_kind else "records_by_kind"
+    if by_time and not is_rare_kind:
+        return "records_by_time"
+    return "records_by_kind"

@@ -51,7 +51,9 @@ def last_commit_before(snapshot: Snapshot, moment: datetime) -> int:
     """The end of the run of commits that are all at least this old. Writers' clocks may disagree."""
     query = "SELECT min(seq) FROM commits WHERE ns = ? AND at > ?"
     (first_newer,) = snapshot.db.execute(query, (snapshot.ns, moment.timestamp())).fetchone()
-    return snapshot.head if first_newer is None else int(first_newer) - 1
+    if first_newer is None:
+        return snapshot.head
+    return int(first_newer) - 1
 
 
 def unneeded_refs(snapshot: Snapshot, horizon: int, lapsed: Sequence[str] = ()) -> list[int]:

@@ -18,7 +18,8 @@ _SHORTEST_QUOTE = 12
 def apply(db: sqlite3.Connection, namespace: str, commits: Sequence[Commit]) -> None:
     """Add the commits that come next. Processes share the index, so some may be in it already."""
     query = "SELECT ns, head, passages FROM namespaces WHERE name = ?"
-    if (found := db.execute(query, (namespace,)).fetchone()) is None:
+    found = db.execute(query, (namespace,)).fetchone()
+    if found is None:
         db.execute("INSERT INTO namespaces (name, head, passages) VALUES (?, 0, 0)", (namespace,))
         found = db.execute(query, (namespace,)).fetchone()
     ns, head, passages = found
@@ -92,7 +93,8 @@ class _Writer:
         shown = change.change not in HIDING_CHANGES
         latest = "SELECT born, ref FROM spans WHERE ns = ? AND id = ? ORDER BY born DESC LIMIT 1"
         ordinal = change.ref
-        if before := db.execute(latest, key).fetchone():
+        before = db.execute(latest, key).fetchone()
+        if before:
             db.execute("UPDATE spans SET died = ? WHERE ns = ? AND id = ? AND born = ?", (commit.seq, *key, before[0]))
             self._set_live(before[1], False)
             (ordinal,) = db.execute(
@@ -102,7 +104,8 @@ class _Writer:
             "INSERT INTO spans VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
             (*key, commit.seq, NEVER, change.ref, shown, change.change, change.successor),
         )
-        if body := commit.bodies.get(change.ref):
+        body = commit.bodies.get(change.ref)
+        if body:
             self._add_record(change.ref, body, ordinal, shown)
         elif shown:
             self._set_live(change.ref, True)
