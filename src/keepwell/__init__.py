@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from keepwell.errors import (
     AccessDenied,
     ConfigError,
+    Conflict,
     InvalidInput,
     KeepwellError,
     ModelError,
@@ -28,6 +29,7 @@ __all__ = [
     "AccessDenied",
     "Agent",
     "ConfigError",
+    "Conflict",
     "InvalidInput",
     "KeepwellError",
     "Memory",

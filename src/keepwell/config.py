@@ -87,6 +87,9 @@ class Settings(BaseModel):
     file_roots: Annotated[tuple[Path, ...], BeforeValidator(_path_list)] = ()
     allowed_hosts: Annotated[tuple[str, ...], BeforeValidator(_comma_list)] = ()
     rate_limit: _OptionalCount = 1_200
+    public_url: str | None = None
+    sync_folder: Annotated[str | None, BeforeValidator(_path_as_text)] = None
+    hook_capture: bool = True
     cached_namespaces: Annotated[int, Field(ge=2)] = 64
 
     short_term_limit: Annotated[int, Field(ge=0), BeforeValidator(lambda value: _optional(value) or 0)] = 100

@@ -16,6 +16,10 @@ class NotFound(KeepwellError):
     """The named memory, checkpoint, entity or session does not exist."""
 
 
+class Conflict(KeepwellError):
+    """Someone else has changed it since the caller last looked, so nothing was done."""
+
+
 class AccessDenied(KeepwellError):
     """The caller may not do this."""
 

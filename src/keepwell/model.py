@@ -21,8 +21,8 @@ HIDING_CHANGES = frozenset({"deleted", "superseded", "evicted", "expired", "comp
 
 _ID_ALPHABET = "abcdefghjkmnpqrstuvwxyz23456789"
 _TIME_FIELDS = ("created_at", "updated_at", "occurred_at", "expires_at")
-# A body keeps these among its details.
-_NESTED_FIELDS = ("supersedes",)
+# A body keeps these among its details, where a reader of format 1 passes over them rather than failing.
+_NESTED_FIELDS = ("topic", "cues", "pinned", "written_by", "supersedes")
 _POSITION_BITS = 20
 
 
@@ -61,6 +61,11 @@ class Record:
     source: str | None = None
     metadata: Mapping[str, Any] = field(default_factory=dict)
     derived_from: tuple[str, ...] = ()
+    topic: str | None = None
+    cues: tuple[str, ...] = ()
+    pinned: bool = False
+    # The name of the token that wrote this revision. Only `Draft.put` sets it, or an import that carries it over.
+    written_by: str | None = None
     # What an imported record superseded in another store, and when, to pass that on.
     supersedes: Mapping[str, str] = field(default_factory=dict)
     details: Details | None = None
@@ -87,6 +92,11 @@ class Record:
         assert isinstance(self.details, shape)
         return self.details
 
+    @property
+    def known_at(self) -> datetime:
+        """When it had first either occurred or been stored. Its text speaks from that moment."""
+        return min(self.occurred_at, self.created_at)
+
     def is_expired(self, now: datetime) -> bool:
         return self.expires_at is not None and self.expires_at <= now
 
@@ -101,7 +111,7 @@ class Record:
                 value = list(value)
             elif isinstance(value, Details):
                 value = value.as_dict()
-            if value not in (None, [], {}):
+            if value is not False and value not in (None, [], {}):
                 values[name] = value
         return values
 
@@ -126,7 +136,7 @@ class Record:
         for name in _TIME_FIELDS:
             if name in values:
                 values[name] = datetime.fromisoformat(values[name])
-        for name in ("tags", "derived_from"):
+        for name in ("tags", "cues", "derived_from"):
             values[name] = tuple(values.get(name, ()))
         return cls(**values)
 
@@ -156,16 +166,22 @@ class Commit:
     blanks: tuple[int, ...] = ()
     # Encoded records by ref. A blanked body is absent.
     bodies: Mapping[int, str] = field(default_factory=dict)
+    # The name of the token that made it; None for the store's owner.
+    by: str | None = None
 
     def header(self) -> str:
         changes = [change if change.successor else change[:3] for change in self.changes]
-        return compact_json({"nonce": self.nonce, "at": times.show(self.at), "changes": changes, "blanks": self.blanks})
+        values = {"nonce": self.nonce, "at": times.show(self.at), "changes": changes, "blanks": self.blanks}
+        if self.by:
+            values["by"] = self.by
+        return compact_json(values)
 
     @classmethod
     def from_header(cls, seq: int, header: str, bodies: Mapping[int, str]) -> Self:
         values = json.loads(header)
         changes = tuple(Change(*change) for change in values["changes"])
-        return cls(seq, values["nonce"], datetime.fromisoformat(values["at"]), changes, tuple(values["blanks"]), bodies)
+        at = datetime.fromisoformat(values["at"])
+        return cls(seq, values["nonce"], at, changes, tuple(values["blanks"]), bodies, values.get("by"))
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -181,5 +197,10 @@ class Filters:
     until: datetime | None = None
     min_quality: float | None = None
     messages_only: bool = False
+    topic: str | None = None
+    pinned_only: bool = False
+    written_by: str | None = None
+    # Records that had neither occurred nor been stored by this time are left out.
+    known_by: datetime | None = None
     # Records that have expired by this time are left out.
     unexpired_at: datetime | None = None

@@ -27,8 +27,42 @@ class Stored(Result):
     undo: NotRequired[str]
 
 
+class Hit(TypedDict):
+    """A memory as a search shows it. A field that is empty is left out."""
+
+    id: str
+    content: str
+    memory_type: str
+    score: float
+    occurred_at: str
+    topic: NotRequired[str]
+    cues: NotRequired[list[str]]
+    pinned: NotRequired[bool]
+    # The id of a later memory that seems to replace this one.
+    outdated_by: NotRequired[str]
+    # It is a plan or a temporary state whose time is over.
+    passed: NotRequired[bool]
+    # What it superseded.
+    replaces: NotRequired[Brief]
+    written_by: NotRequired[str]
+    importance: NotRequired[float]
+    tags: NotRequired[list[str]]
+    category: NotRequired[str]
+    author: NotRequired[str]
+    session: NotRequired[str]
+    role: NotRequired[str]
+    quality: NotRequired[float]
+    expires_at: NotRequired[str]
+    metadata: NotRequired[dict[str, Any]]
+    source: NotRequired[str]
+    # Only when it is not the namespace that was asked for.
+    namespace: NotRequired[str]
+    truncated: NotRequired[bool]
+    signals: NotRequired[dict[str, float]]
+
+
 class Searched(Result):
-    results: list[Fields]
+    results: list[Hit]
     next_cursor: NotRequired[str]
 
 

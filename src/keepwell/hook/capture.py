@@ -11,8 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from keepwell import limits
-from keepwell.hook import credentials
+from keepwell import credentials, limits
 from keepwell.hook.events import Event
 from keepwell.importers import messages, transcripts
 from keepwell.importers.transcripts import Turn

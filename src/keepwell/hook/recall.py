@@ -5,8 +5,7 @@ from collections.abc import Set
 from datetime import UTC, datetime
 from pathlib import Path
 
-from keepwell import text, times
-from keepwell.hook import credentials
+from keepwell import credentials, text, times
 from keepwell.hook.events import Event
 from keepwell.importers import transcripts
 from keepwell.memory.api import Memory

@@ -7,7 +7,7 @@ from keepwell.memory.entities import entity_records
 from keepwell.model import MEMORY_TYPES, Record
 from keepwell.results import Deleted, add_notice
 from keepwell.storage.draft import Draft
-from keepwell.storage.index import writer
+from keepwell.storage.index import searchable
 from keepwell.storage.index.snapshot import Snapshot
 
 _NAMED = 50
@@ -49,7 +49,9 @@ def _made_from(snapshot: Snapshot, id: str) -> Iterator[Record]:
     revisions = [revision.record for revision in snapshot.revisions(id) if revision.record]
     yield from snapshot.labelled("derived_from", id, past_too=True)
     # Facts from one message each hold all of it, so they repeat one another too.
-    for quote in {quote for r in revisions for said in (r.content, r.source or "") for quote in writer.quotes(said)}:
+    for quote in {
+        quote for r in revisions for said in (r.content, r.source or "") for quote in searchable.quotes(said)
+    }:
         yield from snapshot.labelled("quote", quote, past_too=True)
     for key in {record.key for record in revisions if record.kind == "entity"}:
         yield from snapshot.labelled("target", key, past_too=True)

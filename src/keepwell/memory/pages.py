@@ -2,21 +2,24 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from keepwell import limits, text, times
 from keepwell.keys import compact_json
 from keepwell.memory import cursors
 from keepwell.model import Record
 from keepwell.prompts.replies import hit_line
-from keepwell.results import Fields, Searched, add_notice
+from keepwell.results import Fields, Hit, Searched, add_notice
 from keepwell.storage.index.snapshot import Position
 
 # What is left of the reply for hits, once notices and the envelope have had their share.
 _ROOM = limits.REPLY_CHARS - 1_500
 _SHORTEST_EXCERPT = 200
 _LONGEST_EXTRA = 600
-_EXTRAS = ("importance", "tags", "category", "author", "session", "role", "quality", "expires_at", "metadata", "source")
+_EXTRAS = (
+    *("topic", "cues", "pinned", "written_by", "importance", "tags", "category", "author", "session", "role"),
+    *("quality", "expires_at", "metadata", "source"),
+)
 
 
 class Entry(NamedTuple):
@@ -41,7 +44,7 @@ class Page:
         hits = [_hit(entry, own_namespace, whole) for entry in entries]
         if not whole and _size(hits) > _ROOM:
             hits = self._fitted(entries, hits)
-        result: Searched = {"status": "ok", "results": hits}
+        result: Searched = {"status": "ok", "results": cast(list[Hit], hits)}
         add_notice(result, *self.notices)
         if any(hit.get("truncated") for hit in hits):
             add_notice(result, "Long memories are cut to the matching part; get_memory gives the rest.")

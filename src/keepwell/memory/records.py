@@ -1,6 +1,7 @@
 """Adding a memory to a draft, finding one, and showing one to a caller."""
 
 from collections.abc import Mapping
+from copy import copy
 from dataclasses import replace
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -23,6 +24,9 @@ OPTIONAL_FIELDS: Mapping[str, Any] = {
     "expires_at": None,
     "quality": None,
     "source": None,
+    "topic": None,
+    "cues": (),
+    "pinned": False,
 }
 
 
@@ -94,7 +98,7 @@ def whole(record: Record) -> Fields:
     fields.pop("details", None)
     fields.pop("supersedes", None)
     empty: Fields = {
-        name: [] if value == () else {} if value == {} else None for name, value in OPTIONAL_FIELDS.items()
+        name: list(value) if isinstance(value, tuple) else copy(value) for name, value in OPTIONAL_FIELDS.items()
     }
     named = {"id": record.id, "content": record.content, "memory_type": fields.pop("kind")}
     return named | empty | fields | ({"name": record.entity.name} if record.kind == "entity" else {})

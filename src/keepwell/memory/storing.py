@@ -23,6 +23,9 @@ class Storing(Compression):
         content: Content,
         memory_type: StoredType = "long_term",
         *,
+        topic: Name | None = None,
+        cues: Names | None = None,
+        pinned: bool | None = None,
         importance: Share | None = None,
         tags: Names | None = None,
         category: Name | None = None,
@@ -30,7 +33,7 @@ class Storing(Compression):
         occurred_at: Time | None = None,
         author: Name | None = None,
         session: Name | None = None,
-        supersedes: Name | None = None,
+        supersedes: Names | None = None,
         expires_at: Time | None = None,
         quality: Quality | None = None,
         source: Content | None = None,
@@ -38,6 +41,9 @@ class Storing(Compression):
     ) -> Stored:
         """Keep a memory, durably. `quality` may also be a mapping of metrics, with optional `weights`."""
         fields = records.stored_fields(
+            topic=topic,
+            cues=cues,
+            pinned=pinned,
             importance=importance,
             tags=tags,
             category=category,
@@ -55,7 +61,7 @@ class Storing(Compression):
             nonlocal stored
             stored, created = records.add(draft, memory_type, content, fields)
             result: Stored = {"status": "ok", "id": stored.id, "created": created, "similar": []}
-            if supersedes and history.supersede(draft, supersedes, stored):
+            if history.supersede_all(draft, supersedes or (), stored):
                 result["undo"] = draft.undo
             if stored.is_expired(draft.now):
                 add_notice(result, "Its expires_at has passed, so only a search with include_expired finds it.")
@@ -80,6 +86,9 @@ class Storing(Compression):
         content: Content | None = None,
         *,
         memory_type: StoredType | None = None,
+        topic: Name | None = None,
+        cues: Names | None = None,
+        pinned: bool | None = None,
         importance: Share | None = None,
         tags: Names | None = None,
         category: Name | None = None,
@@ -91,13 +100,21 @@ class Storing(Compression):
         quality: Quality | None = None,
         source: Content | None = None,
         clear: Names | None = None,
+        supersedes: Names | None = None,
         revision: Positive | None = None,
+        if_revision: Positive | None = None,
         namespace: Name | None = None,
     ) -> Updated:
-        """Change the given fields, empty those named in `clear`, or bring back a `revision` from the history."""
+        """Change the given fields, empty those named in `clear`, or bring back a `revision` from the history.
+
+        With `if_revision`, it raises `Conflict` and changes nothing if the history has gone past that revision.
+        """
         fields = records.stored_fields(
             content=content,
             kind=memory_type,
+            topic=topic,
+            cues=cues,
+            pinned=pinned,
             importance=importance,
             tags=tags,
             category=category,
@@ -115,11 +132,14 @@ class Storing(Compression):
             if name in fields:
                 raise InvalidInput(f"{name} is both given and in clear; leave out one of the two.")
             fields[name] = records.OPTIONAL_FIELDS[name]
-        if not fields and not revision:
-            raise InvalidInput("Nothing to update; give a field, clear or revision.")
+        if not (fields or revision or supersedes):
+            raise InvalidInput("Nothing to update; give a field, clear, supersedes or revision.")
 
         def decide(draft: Draft) -> Updated:
+            if if_revision:
+                history.require_newest(draft.snapshot, id, if_revision)
             record = _update(draft, id, fields, revision)
+            history.supersede_all(draft, supersedes or (), record)
             return {"status": "ok", "memory": records.whole(record), "undo": undo.token(draft)}
 
         return await self._add(namespace, decide)

@@ -11,6 +11,9 @@ Values = Mapping[str, Any]
 _HIT_LABELS = (
     "score",
     "namespace",
+    "topic",
+    "pinned",
+    "written_by",
     "author",
     "role",
     "session",
@@ -61,7 +64,11 @@ def _indented(text: str) -> str:
 
 def _labelled(values: Values, names: Iterable[str]) -> list[str]:
     given = ((name, values.get(name)) for name in names)
-    return [f"{name} {v if isinstance(v, str) else compact_json(v)}" for name, v in given if v not in (None, [], {})]
+    return [
+        f"{name} {v if isinstance(v, str) else compact_json(v)}"
+        for name, v in given
+        if v is not False and v not in (None, [], {})
+    ]
 
 
 def _listed(heading: str, lines: Iterable[str], otherwise: str = "") -> str:

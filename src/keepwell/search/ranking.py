@@ -8,7 +8,7 @@ import numpy as np
 from keepwell.model import Record
 from keepwell.providers.ports import Vectors
 from keepwell.search.candidates import Candidates
-from keepwell.search.relevance import bar, worth_showing
+from keepwell.search.relevance import bar, closeness, worth_showing
 from keepwell.search.signals import SIGNALS, WEIGHTS
 from keepwell.storage.index.snapshot import Snapshot
 
@@ -31,6 +31,8 @@ class Hit:
     terms: frozenset[str] = frozenset()
     # Its cosine to the query, on the default model's scale.
     cosine: float = 0.0
+    # How sure it is that it bears on the query at all; `relevance.closeness` says how.
+    closeness: float = 0.0
     vector: Vectors | None = field(default=None, repr=False)
     is_turn: bool = False
     # The turn before, which a reranker needs to understand a reply.
@@ -68,6 +70,7 @@ def rank(snapshot: Snapshot, found: Candidates, count: int, *, keep_weak: bool, 
     order = places[np.lexsort((-found.traits["ordinal"][places], -shares.sum(axis=0)[places]))]
     _, firsts = np.unique(found.traits["ref"][order], return_index=True)
 
+    close = closeness(found)
     hits = []
     for place in order[np.sort(firsts)[:count]].tolist():
         traits = found.traits[place]
@@ -84,6 +87,7 @@ def rank(snapshot: Snapshot, found: Candidates, count: int, *, keep_weak: bool, 
                     t for t, held in zip(found.query.terms, found.holds_term[:, place], strict=True) if held
                 ),
                 cosine=float(found.cosines[place]),
+                closeness=float(close[place]),
                 vector=found.vectors[place] if found.vectors is not None and found.has_vector[place] else None,
                 is_turn=bool(traits["is_turn"]),
                 lead_in=_passage(snapshot, found, int(found.before[place])) if lead_ins else "",

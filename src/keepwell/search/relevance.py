@@ -24,14 +24,19 @@ def bar(found: Candidates) -> float:
     return by_size * _strictness(found) + _UNKNOWN_NAME * _names_a_stranger(found)
 
 
+def closeness(found: Candidates) -> Scores:
+    """The cosine to the query, on the default model's scale, plus a bonus for sharing its words."""
+    return found.cosines + _WORDS_BONUS * _share_of_words(found) ** 2
+
+
 def worth_showing(found: Candidates) -> NDArray[np.bool_]:
     """All False when the namespace knows nothing of the query."""
     words = _share_of_words(found)
-    closeness = found.cosines + _WORDS_BONUS * words**2
-    certain = _is_literal_match(found, words) | _is_date_match(found, closeness) | (closeness >= bar(found))
+    close = closeness(found)
+    certain = _is_literal_match(found, words) | _is_date_match(found, close) | (close >= bar(found))
     if not certain.any():
         return certain
-    shown: NDArray[np.bool_] = certain | (closeness >= _WORTH_SHOWING * _strictness(found)) | (words >= _SOME_WORDS)
+    shown: NDArray[np.bool_] = certain | (close >= _WORTH_SHOWING * _strictness(found)) | (words >= _SOME_WORDS)
     # The turns around a match give it its sense.
     context = np.concatenate([found.before[shown], found.after[shown]])
     return shown | np.isin(found.rows, context)

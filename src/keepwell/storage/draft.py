@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import datetime
 
 from keepwell.model import HIDING_CHANGES, Change, Commit, Filters, Record, body_ref
@@ -20,6 +21,8 @@ class Draft:
         self.now = now
         self.seq = snapshot.head + 1
         self.nonce = secrets.token_hex(6)
+        # The name of the token that is writing; None for the store's owner.
+        self.by: str | None = None
         self.blanks: set[int] = set()
         self._changes: dict[str, Change] = {}
         self._written: dict[str, Record] = {}
@@ -69,6 +72,9 @@ class Draft:
                 yield record
 
     def put(self, record: Record, change: str = "updated") -> Record:
+        """Write a new body, signed by the token that is writing. Returns it as it will be stored."""
+        if self.by:
+            record = replace(record, written_by=self.by)
         ref = self._refs.setdefault(record.id, body_ref(self.seq, len(self._refs)))
         earlier = self._changes.get(record.id)
         is_new = earlier is not None and earlier.change == "created"
@@ -89,4 +95,5 @@ class Draft:
         if self.is_empty:
             return None
         bodies = {self._refs[id]: record.encode() for id, record in self._written.items()}
-        return Commit(self.seq, self.nonce, self.now, tuple(self._changes.values()), tuple(sorted(self.blanks)), bodies)
+        changes, blanks = tuple(self._changes.values()), tuple(sorted(self.blanks))
+        return Commit(self.seq, self.nonce, self.now, changes, blanks, bodies, self.by)

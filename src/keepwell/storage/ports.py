@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from keepwell.storage.database import Database
 
 # The version of headers and bodies. A backend records it, and refuses a store that has a higher one.
-LOG_FORMAT = 1
+LOG_FORMAT = 2
 
 
 def check_format(found: int, location: str) -> None:

@@ -57,7 +57,12 @@ class PageMemory(Memory):
         arguments.update(query=query, namespace=namespace, whole=True)
         found = await self.search_memory(**arguments)
         terms = text.content_words(query) or text.words(query)
-        return {**found, "results": [_row(hit, terms) for hit in found["results"]], "query": query, "terms": terms}
+        return {
+            **found,
+            "results": [_row(dict(hit), terms) for hit in found["results"]],
+            "query": query,
+            "terms": terms,
+        }
 
     @operation
     async def memories_by_day(

@@ -1,7 +1,9 @@
 """A memory's past: its own revisions, after those of the memories that it superseded."""
 
+from collections.abc import Sequence
+
 from keepwell import text, times
-from keepwell.errors import InvalidInput, NotFound
+from keepwell.errors import Conflict, InvalidInput, NotFound
 from keepwell.memory import records
 from keepwell.memory.arguments import Name
 from keepwell.memory.base import Base
@@ -40,6 +42,24 @@ def supersede(draft: Draft, id: str, successor: Record) -> bool:
         raise InvalidInput(f"{id} is an entity, which cannot be superseded; change it with store_entity.")
     draft.hide(id, "superseded", successor=successor.id)
     return True
+
+
+def supersede_all(draft: Draft, ids: Sequence[str], successor: Record) -> bool:
+    """As `supersede`, for several. True if any was hidden."""
+    hidden = [id for id in ids if supersede(draft, id, successor)]
+    return bool(hidden)
+
+
+def require_newest(snapshot: Snapshot, id: str, revision: int) -> None:
+    """Raise unless this is the last revision in the memory's history."""
+    newest = len(lineage(snapshot, id))
+    if revision < newest:
+        raise Conflict(
+            f"Nothing was changed, because {id} has changed since revision {revision} and is now at revision "
+            f"{newest}; read it again with get_memory."
+        )
+    if revision > newest:
+        raise NotFound(f"The memory {id} has revisions 1 to {newest}; get_memory shows them.")
 
 
 def lineage(snapshot: Snapshot, id: str) -> list[tuple[str, Revision]]:

@@ -49,7 +49,7 @@ class NoteEntry(NamedTuple):
     dated: datetime | None = None
     has_origin: bool = False
     is_repeat: bool = False
-    supersedes: str | None = None
+    supersedes: tuple[str, ...] = ()
 
 
 class EntityEntry(NamedTuple):
@@ -147,7 +147,7 @@ def _entry(item: items.Entry, namespace: str, seen: _Seen) -> Entry:
 
 def _note(note: items.Note, namespace: str, seen: _Seen) -> NoteEntry:
     given = checked(Storing.store_memory, note.arguments)
-    content, supersedes = given.pop("content"), given.pop("supersedes", None)
+    content, supersedes = given.pop("content"), given.pop("supersedes", ())
     kind = given.pop("memory_type", "episodic" if note.role else "long_term")
     role = note.role and validated("role", _NAME, note.role).lower()
     if note.owner and note.owner != "default" and namespace_for(note.owner) != namespace:

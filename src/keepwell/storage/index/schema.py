@@ -21,8 +21,8 @@ CREATE TABLE backups (path TEXT PRIMARY KEY, at TEXT NOT NULL)
 _INDEX = """
 CREATE TABLE namespaces (
     ns INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT NOT NULL UNIQUE, head INTEGER NOT NULL, passages INTEGER NOT NULL);
-CREATE TABLE commits (ns INTEGER, seq INTEGER, nonce TEXT NOT NULL, at REAL NOT NULL, PRIMARY KEY (ns, seq))
-    WITHOUT ROWID;
+CREATE TABLE commits (ns INTEGER, seq INTEGER, nonce TEXT NOT NULL, at REAL NOT NULL, writer TEXT,
+    PRIMARY KEY (ns, seq)) WITHOUT ROWID;
 CREATE TABLE spans (
     ns INTEGER, id TEXT, born INTEGER, died INTEGER NOT NULL, ref INTEGER NOT NULL, shown INTEGER NOT NULL,
     change TEXT NOT NULL, successor TEXT, PRIMARY KEY (ns, id, born)) WITHOUT ROWID;
@@ -32,6 +32,7 @@ CREATE TABLE records (
     row INTEGER PRIMARY KEY, ns INTEGER NOT NULL, ref INTEGER NOT NULL, id TEXT NOT NULL, live INTEGER NOT NULL,
     kind TEXT NOT NULL, key TEXT NOT NULL, ordinal INTEGER NOT NULL, occurred_at REAL NOT NULL, expires_at REAL,
     importance REAL NOT NULL, quality REAL, category TEXT, author TEXT, session TEXT, role TEXT,
+    known_at REAL NOT NULL,
     first_passage INTEGER NOT NULL, last_passage INTEGER NOT NULL, body TEXT NOT NULL, UNIQUE (ns, ref));
 CREATE INDEX records_by_id ON records (ns, id);
 CREATE INDEX records_by_key ON records (ns, key);
@@ -69,10 +70,6 @@ def _create(db: sqlite3.Connection) -> None:
     _run(db, _INDEX)
 
 
-# Step N takes a file from version N to N + 1. A step that changes only the index can be `reset_index`.
-MIGRATIONS: list[Callable[[sqlite3.Connection], None]] = [_create]
-
-
 def version() -> int:
     return len(MIGRATIONS)
 
@@ -92,6 +89,10 @@ def reset_index(db: sqlite3.Connection) -> None:
     _run(db, _INDEX)
     # Running processes key their caches by these numbers, so none may be used again.
     db.executemany("INSERT INTO sqlite_sequence VALUES (?, ?)", counters)
+
+
+# Step N takes a file from version N to N + 1. A step that changes only the index can be `reset_index`.
+MIGRATIONS: list[Callable[[sqlite3.Connection], None]] = [_create, reset_index]
 
 
 def set_up(db: sqlite3.Connection, path: Path | None) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple
 
+from keepwell.keys import folded
 from keepwell.model import Filters, Record
 
 Order = Literal["newest", "oldest", "stored", "last_stored", "most_important", "least_important"]
@@ -36,6 +37,8 @@ class Revision(NamedTuple):
     change: str
     successor: str | None
     record: Record | None
+    # The name of the token that made the change.
+    by: str | None
 
 
 class Snapshot:
@@ -126,16 +129,22 @@ class Snapshot:
     ) -> sqlite3.Cursor:
         """The one place where filters are given their meaning. `columns` is SQL, and never a user's text."""
         conditions: list[tuple[str, Any]] = [
-            ("category = ?", filters.category and filters.category.casefold()),
-            ("author = ?", filters.author and filters.author.casefold()),
+            ("category = ?", filters.category and folded(filters.category)),
+            ("author = ?", filters.author and folded(filters.author)),
             ("session = ?", filters.session),
             ("occurred_at >= ?", filters.since and filters.since.timestamp()),
             ("occurred_at <= ?", filters.until and filters.until.timestamp()),
+            ("known_at <= ?", filters.known_by and filters.known_by.timestamp()),
             ("coalesce(quality, 0) >= ?", filters.min_quality),
             ("(expires_at IS NULL OR expires_at > ?)", filters.unexpired_at and filters.unexpired_at.timestamp()),
         ]
-        tagged = f"row IN (SELECT row FROM labels WHERE ns = {self.ns} AND label = 'tag' AND value = ?)"
-        conditions += [(tagged, tag.casefold()) for tag in filters.tags]
+        labels: list[tuple[str, str | None]] = [("tag", folded(tag)) for tag in filters.tags]
+        labels += [("topic", filters.topic and folded(filters.topic)), ("written_by", filters.written_by)]
+        if filters.pinned_only:
+            labels.append(("pinned", "yes"))
+        for label, value in labels:
+            labelled = f"row IN (SELECT row FROM labels WHERE ns = {self.ns} AND label = '{label}' AND value = ?)"
+            conditions.append((labelled, value))
         given = [(sql, value) for sql, value in conditions if value is not None]
         where = ["ns = ?", "live", f"kind IN ({', '.join('?' * len(filters.kinds))})", *(sql for sql, _ in given)]
         values = [self.ns, *filters.kinds, *(value for _, value in given)]
@@ -161,14 +170,16 @@ class Snapshot:
 
     def revisions(self, id: str) -> list[Revision]:
         rows = self.db.execute(
-            "SELECT born, at, s.ref, shown, change, successor, body FROM spans s "
+            "SELECT born, at, s.ref, shown, change, successor, body, writer FROM spans s "
             "JOIN commits c ON c.ns = s.ns AND c.seq = s.born LEFT JOIN records r ON r.ns = s.ns AND r.ref = s.ref "
             "WHERE s.ns = ? AND s.id = ? ORDER BY born",
             (self.ns, id),
         )
         return [
-            Revision(seq, datetime.fromtimestamp(at, UTC), ref, bool(shown), change, by, body and Record.decode(body))
-            for seq, at, ref, shown, change, by, body in rows
+            Revision(
+                seq, datetime.fromtimestamp(at, UTC), ref, bool(shown), change, heir, body and Record.decode(body), by
+            )
+            for seq, at, ref, shown, change, heir, body, by in rows
         ]
 
     def predecessors(self, id: str) -> list[tuple[str, int]]:

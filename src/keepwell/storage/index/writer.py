@@ -3,16 +3,14 @@
 import sqlite3
 from collections.abc import Iterable, Sequence
 
-from keepwell import text
 from keepwell.errors import StoreError
-from keepwell.keys import compact_json, digest
-from keepwell.model import HIDING_CHANGES, MEMORY_TYPES, Change, Commit, Record
-from keepwell.storage.index import traits
+from keepwell.keys import compact_json, folded
+from keepwell.model import HIDING_CHANGES, Change, Commit, Record
+from keepwell.storage.index import searchable
 
 # The `died` of a span that nothing has ended yet.
 NEVER = 2**62
 PASSAGE_BITS = 32
-_SHORTEST_QUOTE = 12
 
 
 def apply(db: sqlite3.Connection, namespace: str, commits: Sequence[Commit]) -> None:
@@ -55,22 +53,8 @@ def _drop_passages(db: sqlite3.Connection, first: int, last: int) -> None:
         db.execute(f"DELETE FROM {table} WHERE {column} BETWEEN ? AND ?", (first, last))
 
 
-def quotes(message: str) -> set[str]:
-    """Digests of a message and its longer sentences, by which an erase finds the memories that have it as `source`."""
-    sentences = [sentence for sentence in text.sentences(message) if len(sentence) >= _SHORTEST_QUOTE]
-    return {digest(part) for part in [message.strip(), *sentences] if part}
-
-
-def _labels(record: Record) -> set[tuple[str, str]]:
-    labels = {("tag", tag.casefold()) for tag in record.tags} | {("derived_from", id) for id in record.derived_from}
-    labels |= {("quote", quote) for quote in quotes(record.source or "")}
-    if record.kind == "entity":
-        labels |= {("target", relation.target_key) for relation in record.entity.relations}
-    return labels
-
-
 def _folded(name: str | None) -> str | None:
-    return name and name.casefold()
+    return name and folded(name)
 
 
 class _Writer:
@@ -79,8 +63,8 @@ class _Writer:
 
     def add(self, commit: Commit) -> bool:
         """True if the index held any of the bodies that the commit blanks."""
-        row = (self.ns, commit.seq, commit.nonce, commit.at.timestamp())
-        self.db.execute("INSERT INTO commits VALUES (?, ?, ?, ?)", row)
+        row = (self.ns, commit.seq, commit.nonce, commit.at.timestamp(), commit.by)
+        self.db.execute("INSERT INTO commits VALUES (?, ?, ?, ?, ?)", row)
         for change in commit.changes:
             self._change(commit, change)
         held = [ref for ref in commit.blanks if self._find(ref)]
@@ -116,25 +100,22 @@ class _Writer:
         except (ValueError, TypeError, KeyError) as error:
             raise StoreError(f"The log is damaged at body {ref}; restore a backup.") from error
         first = self.ns << PASSAGE_BITS | self.passages
-        spans = text.passages(record.content) if record.kind in MEMORY_TYPES else []
-        for part, span in enumerate(spans):
-            searchable = " ".join([record.content[span[0] : span[1]], *(() if part else record.tags)])
-            words = " ".join(text.words(searchable, single_characters=True))
-            self.db.execute("INSERT INTO words (rowid, text) VALUES (?, ?)", (first + part, words))
-            packed = traits.pack(record, ref, ordinal, part, span)
-            self.db.execute("INSERT INTO passages VALUES (?, ?, ?)", (first + part, live, packed))
-        self.passages += len(spans)
+        passages = searchable.passages(record, ref, ordinal)
+        for number, passage in enumerate(passages, first):
+            self.db.execute("INSERT INTO words (rowid, text) VALUES (?, ?)", (number, passage.words))
+            self.db.execute("INSERT INTO passages VALUES (?, ?, ?)", (number, live, passage.traits))
+        self.passages += len(passages)
         row = self.db.execute(
-            "INSERT INTO records VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT INTO records VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             (
                 *(self.ns, ref, record.id, live, record.kind, record.key, ordinal),
                 *(record.occurred_at.timestamp(), record.expires_at and record.expires_at.timestamp()),
                 *(record.importance, record.quality, _folded(record.category), _folded(record.author)),
-                *(record.session, record.role, first, first + len(spans) - 1, body),
+                *(record.session, record.role, record.known_at.timestamp(), first, first + len(passages) - 1, body),
             ),
         ).lastrowid
         self.db.executemany(
-            "INSERT INTO labels VALUES (?, ?, ?, ?)", [(self.ns, *pair, row) for pair in _labels(record)]
+            "INSERT INTO labels VALUES (?, ?, ?, ?)", [(self.ns, *pair, row) for pair in searchable.labels(record)]
         )
 
     def _find(self, ref: int) -> list[tuple[int, int, int]]:

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from keepwell.hook.credentials import MARK, removed
+from keepwell.credentials import MARK, removed
 
 TAIL = "q7Zr4Lm9" * 5
 PEM = "-----BEGIN RSA " + "PRIVATE KEY-----\nMIIabc\ndef\n-----END RSA " + "PRIVATE KEY-----"
