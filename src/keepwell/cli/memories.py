@@ -1,5 +1,7 @@
 """The commands on single memories."""
 
+import argparse
+
 from keepwell.cli import common
 from keepwell.cli.common import Args, Parser
 
@@ -8,7 +10,6 @@ _ALL_TYPES = "long_term, short_term, episodic or entity"
 
 def configure_add(parser: Parser) -> None:
     parser.add_argument("content", metavar="TEXT", type=common.text_or_stdin, help="or - to read it from stdin")
-    parser.add_argument("--supersedes", metavar="ID", help="the outdated memory that this replaces")
     _add_fields(parser)
     common.calls(parser, "store_memory")
 
@@ -17,6 +18,7 @@ def configure_search(parser: Parser) -> None:
     parser.add_argument("query", metavar="QUERY")
     parser.add_argument("--min-score", help="from 0 to 1; 0 keeps weak matches")
     parser.add_argument("--explain", action="store_true", help="show each signal's share of the ranking")
+    parser.add_argument("--why-not", metavar="ID", help="say what kept this memory out, or down")
     _add_filters(parser, limit=5)
 
 
@@ -27,6 +29,7 @@ def configure_list(parser: Parser) -> None:
 
 def configure_show(parser: Parser) -> None:
     parser.add_argument("id", metavar="ID")
+    parser.add_argument("--around", metavar="N", help="also show this many messages before and after it")
     common.calls(parser, "get_memory")
 
 
@@ -36,6 +39,7 @@ def configure_update(parser: Parser) -> None:
     parser.add_argument("--content", type=common.text_or_stdin, help="the same as TEXT")
     parser.add_argument("--clear", action="append", metavar="FIELD", help="empty this field")
     parser.add_argument("--revision", help="bring back this revision; `keepwell show` lists them")
+    parser.add_argument("--if-revision", metavar="N", help="change nothing if there is a later revision than this")
     _add_fields(parser)
     common.calls(parser, "update_memory")
 
@@ -54,6 +58,7 @@ def configure_delete(parser: Parser) -> None:
 def configure_context(parser: Parser) -> None:
     parser.add_argument("query", metavar="QUERY", nargs="?")
     parser.add_argument("--max-tokens")
+    _add_as_of(parser)
     common.calls(parser, "get_context")
 
 
@@ -79,6 +84,13 @@ async def run_delete(args: Args) -> None:
 def _add_fields(parser: Parser) -> None:
     common.add_type(parser, "long_term, short_term or episodic")
     common.add_tags(parser, "a tag")
+    parser.add_argument("--topic", help='what the fact is about, in a few words, such as "home city"')
+    cue = "a word for a situation in which it matters; repeat for more"
+    parser.add_argument("--cue", dest="cues", action="append", metavar="CUE", help=cue)
+    parser.add_argument("--cues", action="extend", type=lambda text: text.split(","), metavar="A,B", help="as a list")
+    parser.add_argument("--pinned", action=argparse.BooleanOptionalAction, help="every conversation should know it")
+    outdated = "an outdated memory that this replaces; repeat for more"
+    parser.add_argument("--supersedes", action="append", metavar="ID", help=outdated)
     for flag in ("--importance", "--quality"):
         parser.add_argument(flag, help="from 0 to 1")
     for flag in ("--occurred-at", "--expires-at"):
@@ -92,10 +104,15 @@ def _add_filters(parser: Parser, limit: int) -> None:
     parser.add_argument("-n", "--limit", default=limit, help=f"how many to show; {limit} by default")
     common.add_type(parser, _ALL_TYPES)
     common.add_tags(parser, "a tag that they must have")
-    for flag in ("--category", "--author", "--session", "--min-quality", "--cursor"):
+    for flag in ("--topic", "--category", "--author", "--session", "--min-quality", "--cursor"):
         parser.add_argument(flag)
     for flag in ("--since", "--until"):
         parser.add_argument(flag, metavar="TIME", help="ISO 8601")
+    _add_as_of(parser)
     parser.add_argument("--order", help="relevance, newest or oldest")
     parser.add_argument("--include-expired", action="store_true")
     common.calls(parser, "search_memory", whole=True)
+
+
+def _add_as_of(parser: Parser) -> None:
+    parser.add_argument("--as-of", metavar="TIME", help="answer as at this time, in ISO 8601")
