@@ -3,10 +3,13 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
+import tomllib
 from contextlib import contextmanager
 
+import pytest
 from mcp import Client, StdioServerParameters
 
 from keepwell.server.assembly import build_server
@@ -61,6 +64,32 @@ def http_server(*args, **settings):
             raise AssertionError("The server did not start.")
         finally:
             server.terminate()
+
+
+def empty_redis():
+    """The URL of a database that no other pytest worker uses."""
+    redis = pytest.importorskip("redis", reason="redis is not installed")
+    if not os.environ.get("KEEPWELL_TEST_REDIS"):
+        pytest.skip("no redis server; `.ci/services run pytest` starts one")
+    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+    url = f"{os.environ['KEEPWELL_TEST_REDIS']}/{15 - worker}"
+    with redis.from_url(url) as admin:
+        admin.flushdb()
+    return url
+
+
+def install_from(project, site):
+    """Leave in `site` what pip would for a project of single modules, by its own pyproject.toml."""
+    about = tomllib.loads((project / "pyproject.toml").read_text("utf-8"))["project"]
+    info = site / f"{about['name'].replace('-', '_')}-{about['version']}.dist-info"
+    info.mkdir(parents=True)
+    (info / "METADATA").write_text(f"Name: {about['name']}\nVersion: {about['version']}\n", "utf-8")
+    lines = []
+    for group, points in about["entry-points"].items():
+        lines += [f"[{group}]", *(f"{name} = {target}" for name, target in points.items())]
+    (info / "entry_points.txt").write_text("\n".join(lines), "utf-8")
+    for module in project.glob("*.py"):
+        shutil.copy(module, site)
 
 
 async def call(client, tool, **arguments):
