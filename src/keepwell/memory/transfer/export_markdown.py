@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterator
 
+from keepwell import controls
 from keepwell.model import Filters, Record
 from keepwell.storage.index.snapshot import Snapshot
 
 _TITLES = {"long_term": "Long-term", "entity": "Entities", "short_term": "Short-term", "episodic": "Episodes"}
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 # What would make a viewer fetch or run something, or start a heading or a block that swallows the page.
 _MARKUP = re.compile(r"[\\<]|(?<=!)\[|^ {0,3}(?:#(?=#* )|`(?=``)|~(?=~~)|[=-](?=[=-]*$))", re.MULTILINE)
 
@@ -54,4 +54,4 @@ def _one_line(text: str) -> str:
 
 
 def _escaped(text: str) -> str:
-    return _MARKUP.sub(lambda found: f"{found[0][:-1]}\\{found[0][-1]}", _CONTROL.sub("", text))
+    return _MARKUP.sub(lambda found: f"{found[0][:-1]}\\{found[0][-1]}", controls.removed(text))
