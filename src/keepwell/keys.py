@@ -2,7 +2,13 @@
 
 import hashlib
 import json
+import re
 import unicodedata
+from itertools import groupby
+from typing import Literal
+
+# Whatever may be, or decompose into, combining marks: no letter does, but for two half-width ones.
+_LONG_RUN = re.compile(r"(?:[^\w\x00-\x7f]|[\uff9e\uff9f]){32,}")
 
 
 def compact_json(value: object) -> str:
@@ -15,9 +21,23 @@ def digest(*parts: object) -> str:
     return hashlib.blake2b(compact_json(parts).encode(), digest_size=12).hexdigest()
 
 
+def normalized(form: Literal["NFC", "NFKC"], text: str) -> str:
+    """As `unicodedata.normalize`, which by itself takes quadratic time to put a run of combining marks in order."""
+    if text.isascii():
+        return text
+    decomposed: Literal["NFD", "NFKD"] = "NFD" if form == "NFC" else "NFKD"
+
+    def in_order(run: re.Match[str]) -> str:
+        characters = "".join(unicodedata.normalize(decomposed, character) for character in run[0])
+        groups = groupby(characters, key=lambda character: unicodedata.combining(character) > 0)
+        return "".join("".join(sorted(group, key=unicodedata.combining)) for _, group in groups)
+
+    return unicodedata.normalize(form, _LONG_RUN.sub(in_order, text))
+
+
 def folded(text: str) -> str:
     """The same for texts that differ only in letter case, or in how their accents are encoded."""
-    return unicodedata.normalize("NFC", text.casefold())
+    return normalized("NFC", text.casefold())
 
 
 def entity_key(name: str) -> str:
