@@ -11,7 +11,7 @@ from keepwell.agent.connection import is_http_url
 from keepwell.agent.history import Message
 from keepwell.agent.turn import Listener
 from keepwell.errors import ConfigError, ModelError, needs_extra
-from keepwell.providers import openai_models
+from keepwell.providers import chat, openai_models
 
 with needs_extra("openai"):
     import openai
@@ -74,16 +74,9 @@ class Model:
             messages = [{"role": "system", "content": prompt}, {"role": "user", "content": user}]
             return (await self.answer(messages, lambda _: None, **options)).text
 
-        shape = {"type": "json_schema", "json_schema": {"name": "reply", "strict": True, "schema": schema}}
         try:
             async with asyncio.timeout(self._timeout):
-                try:
-                    return await ask(system, response_format=shape)
-                except ModelError as error:
-                    if not isinstance(error.__cause__, openai.BadRequestError):
-                        raise
-                # Not every endpoint has structured output.
-                return await ask(f"{system}\n\nReply with JSON only, fitting this schema: {json.dumps(schema)}")
+                return await chat.ask_in_shape(ask, system, schema)
         except TimeoutError:
             raise ModelError("The model endpoint timed out; try again.") from None
 
@@ -99,7 +92,8 @@ def _gather(calls: list[dict[str, Any]], part: dict[str, Any]) -> None:
     function = part.pop("function", None) or {}
     call = next((call for call in reversed(calls) if call.get("index") == part.get("index")), None)
     if call is None or (part.get("id") and call.get("id") not in (None, part["id"])):
-        calls.append(call := {"type": "function", "function": {"name": "", "arguments": ""}})
+        call = {"type": "function", "function": {"name": "", "arguments": ""}}
+        calls.append(call)
     # Unknown fields stay, because Gemini wants its signature back.
     call |= {name: value for name, value in part.items() if value not in (None, "")}
     arguments = function.get("arguments") or ""

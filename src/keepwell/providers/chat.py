@@ -2,11 +2,12 @@
 
 import asyncio
 import json
+from collections.abc import Awaitable, Callable
 from importlib import import_module
 from typing import Any
 
 from keepwell.errors import ConfigError, ModelError
-from keepwell.providers.ports import AskModel
+from keepwell.providers.ports import AskModel, RefusedInput
 
 # An MCP client gives up on a call after about 60 seconds, and should hear why before then.
 _PATIENCE_SECONDS = 55
@@ -37,7 +38,7 @@ class FunctionModel:
         self._ask = ask
 
     async def complete(self, system: str, user: str, schema: dict[str, Any] | None = None) -> str:
-        shape = [f"Reply with JSON only, fitting this schema: {json.dumps(schema)}"] if schema else []
+        shape = [_in_words(schema)] if schema else []
         try:
             reply: object = await self._ask("\n\n".join([system, *shape, user]))
         except Exception as error:
@@ -45,3 +46,18 @@ class FunctionModel:
         if not isinstance(reply, str) or not reply.strip():
             raise ModelError("The model function returned no text.")
         return reply
+
+
+async def ask_in_shape(ask: Callable[..., Awaitable[str]], system: str, schema: dict[str, Any] | None) -> str:
+    """Call `ask(system, **options)` for structured output. An endpoint that refuses that is told the schema instead."""
+    if not schema:
+        return await ask(system)
+    shape = {"type": "json_schema", "json_schema": {"name": "reply", "strict": True, "schema": schema}}
+    try:
+        return await ask(system, response_format=shape)
+    except RefusedInput:
+        return await ask(f"{system}\n\n{_in_words(schema)}")
+
+
+def _in_words(schema: dict[str, Any]) -> str:
+    return f"Reply with JSON only, fitting this schema: {json.dumps(schema)}"

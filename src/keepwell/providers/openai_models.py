@@ -1,22 +1,35 @@
 """Embeddings and chat from any OpenAI-compatible endpoint."""
 
 import os
+import time
 from collections.abc import Sequence
+from concurrent.futures import CancelledError
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from keepwell.errors import ModelError, needs_extra
-from keepwell.providers.ports import Vectors
+from keepwell.providers import chat
+from keepwell.providers.ports import RefusedInput, Vectors
 
 with needs_extra("openai"):
     import openai
 
-_TEXTS_PER_REQUEST = 64
+# The most that Text Embeddings Inference takes by default.
+_TEXTS_PER_REQUEST = 32
 _RETRIES = 2
-# All attempts together must end before an MCP client gives up on the call, after about 60 seconds.
+# A search waits for its vector, and can do without. So no attempt starts later than this after the first.
+_RETRY_WINDOW_SECONDS = 5.0
 EMBEDDING_TIMEOUT_SECONDS = 15.0
 _CHAT_TIMEOUT_SECONDS = 50.0
+_REFUSALS = (400, 413, 422)
+_ADVICE = {
+    401: "refused the key; check OPENAI_API_KEY",
+    403: "refused the request; check OPENAI_API_KEY",
+    404: "does not know the model; check its name and OPENAI_BASE_URL",
+    429: "reports a rate limit; wait a moment and try again",
+}
 
 
 def api_key() -> str:
@@ -35,14 +48,15 @@ def explain(error: openai.OpenAIError) -> ModelError:
         return ModelError("The model endpoint timed out; try again.")
     if isinstance(error, openai.APIConnectionError):
         return ModelError("The model endpoint cannot be reached; check that it runs, and OPENAI_BASE_URL.")
-    status = getattr(error, "status_code", None)
-    advice = {
-        401: "refused the key; check OPENAI_API_KEY",
-        403: "refused the request; check OPENAI_API_KEY",
-        404: "does not know the model; check its name and OPENAI_BASE_URL",
-        429: "reports a rate limit; wait a moment and try again",
-    }.get(status or 0, "failed; see its log")
-    return ModelError(f"The model endpoint {advice}{f' (HTTP {status})' if status else ''}.")
+    return _failure(getattr(error, "status_code", None))
+
+
+def _failure(status: int | None) -> ModelError:
+    if status is None:
+        return ModelError("The model endpoint failed; see its log.")
+    if status in _REFUSALS:
+        return RefusedInput(f"The model endpoint refused the input; see its log (HTTP {status}).")
+    return ModelError(f"The model endpoint {_ADVICE.get(status, 'failed; see its log')} (HTTP {status}).")
 
 
 class OpenAIEmbedder:
@@ -53,14 +67,28 @@ class OpenAIEmbedder:
     def embed(self, texts: Sequence[str], *, query: bool) -> Vectors:
         rows: list[list[float]] = []
         for start in range(0, len(texts), _TEXTS_PER_REQUEST):
-            batch = list(texts[start : start + _TEXTS_PER_REQUEST])
-            try:
-                # Not every compatible endpoint offers base64, the client's default.
-                reply = self._client.embeddings.create(model=self.name, input=batch, encoding_format="float")
-            except openai.OpenAIError as error:
-                raise explain(error) from error
-            rows += [item.embedding for item in sorted(reply.data, key=lambda item: item.index or 0)]
+            rows += self._request(list(texts[start : start + _TEXTS_PER_REQUEST]))
         return np.array(rows, np.float32)
+
+    def _request(self, texts: list[str]) -> list[list[float]]:
+        last_start = time.monotonic() + _RETRY_WINDOW_SECONDS
+
+        def give_up_if_late(retry: openai.RetryEvent) -> None:
+            # The client would obey a Retry-After of minutes. This is the one exception that it lets through.
+            if time.monotonic() + retry.planned_delay > last_start:
+                raise CancelledError(retry.status_code)
+
+        try:
+            client = self._client.with_options(on_retry=give_up_if_late)
+            # Not every compatible endpoint offers base64, the client's default.
+            reply = client.embeddings.create(model=self.name, input=texts, encoding_format="float")
+        except CancelledError as late:
+            if late.args[0] is None:
+                raise ModelError("The model endpoint timed out; try again.") from None
+            raise _failure(late.args[0]) from None
+        except openai.OpenAIError as error:
+            raise explain(error) from error
+        return [item.embedding for item in sorted(reply.data, key=lambda item: item.index or 0)]
 
 
 class OpenAIChat:
@@ -68,10 +96,9 @@ class OpenAIChat:
         self._name = name
 
     async def complete(self, system: str, user: str, schema: dict[str, Any] | None = None) -> str:
-        options: dict[str, Any] = {}
-        if schema:
-            shape = {"name": "reply", "strict": True, "schema": schema}
-            options["response_format"] = {"type": "json_schema", "json_schema": shape}
+        return await chat.ask_in_shape(partial(self._ask, user), system, schema)
+
+    async def _ask(self, user: str, system: str, **options: Any) -> str:
         try:
             async with openai.AsyncOpenAI(api_key=api_key(), timeout=_CHAT_TIMEOUT_SECONDS) as client:
                 reply = await client.chat.completions.create(

@@ -6,11 +6,17 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from keepwell.errors import ModelError
+
 Vectors = NDArray[np.float32]
 # Called by a model's loader just before it starts a download.
 OnDownload = Callable[[], None]
 # Any async function from a prompt to the reply.
 AskModel = Callable[[str], Awaitable[str]]
+
+
+class RefusedInput(ModelError):
+    """The model works, but will not take this request. The same one will fail again; a smaller one may not."""
 
 
 class Embedder(Protocol):
@@ -19,7 +25,7 @@ class Embedder(Protocol):
     name: str
 
     def embed(self, texts: Sequence[str], *, query: bool) -> Vectors:
-        """One row for each text."""
+        """One row for each text. Raises `RefusedInput` if the texts, or their number, are the trouble."""
 
 
 class Reranker(Protocol):
