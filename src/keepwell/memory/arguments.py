@@ -1,17 +1,26 @@
 """The types of arguments, lenient about form and strict about meaning. Tools' schemas are derived from them."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from datetime import date, datetime
-from typing import Annotated, Any, Literal, NotRequired, TypeVar
+from typing import Annotated, Any, Literal, NotRequired, TypeVar, get_args
 
-from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, ValidationError, WithJsonSchema
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    GetCoreSchemaHandler,
+    GetPydanticSchema,
+    TypeAdapter,
+    ValidationError,
+    WithJsonSchema,
+)
 
 # Pydantic needs this one before Python 3.12.
 from typing_extensions import TypedDict
 
-from keepwell import limits, times
+from keepwell import limits, text, times
 from keepwell.errors import InvalidInput
 from keepwell.keys import compact_json
 
@@ -30,17 +39,41 @@ def _decoded(value: object, shape: type | tuple[type, ...]) -> object:
     """Some clients send lists and objects as JSON inside a string."""
     if isinstance(value, str) and value.lstrip()[:1] in ("[", "{"):
         with suppress(ValueError, RecursionError):
-            if isinstance(parsed := json.loads(value), shape):
+            parsed = json.loads(value)
+            if isinstance(parsed, shape):
                 return parsed
     return value
 
 
-def as_list(value: object) -> object:
-    value = _decoded(value, list)
-    items = [value] if isinstance(value, str | Mapping) else value
-    if isinstance(items, list | tuple | set):
-        return [item for item in items if is_given(item)]
-    return items
+def list_of(most: int) -> BeforeValidator:
+    """Takes one item or several, and checks the size of the whole before any work is spent on the items."""
+
+    def as_list(value: object) -> object:
+        value = _decoded(value, list)
+        if isinstance(value, str | Mapping):
+            value = [value]
+        if not isinstance(value, Sequence | Set):
+            raise ValueError("it should be a list")
+        items = [item for item in value if is_given(item)]
+        if len(items) > most:
+            raise ValueError(f"it should have at most {most:,} items, not {len(items):,}")
+        if _json_length(items) > limits.BATCH_CHARS:
+            raise ValueError(f"they total over {limits.BATCH_CHARS:,} characters; send them in parts")
+        return items
+
+    return BeforeValidator(as_list)
+
+
+def _json_length(items: list[object]) -> int:
+    try:
+        return len(json.dumps(items, ensure_ascii=False, separators=(",", ":"), default=str, skipkeys=True))
+    except RecursionError:
+        raise ValueError("it is nested too deep") from None
+
+
+def _until_first_error(sequence: Any, handler: GetCoreSchemaHandler) -> Any:
+    # Pydantic can stop early only in a list. Otherwise it keeps an error for each bad item.
+    return {"type": "list", "items_schema": handler.generate_schema(get_args(sequence)[0]), "fail_fast": True}
 
 
 def _as_fields(value: object) -> object:
@@ -56,10 +89,10 @@ def _as_text(value: object) -> object:
     return value
 
 
-def _not_blank(text: str) -> str:
-    if not text.strip():
+def _not_blank(value: str) -> str:
+    if not value.strip():
         raise ValueError("it is blank")
-    return text
+    return value
 
 
 def _as_choice(value: object) -> object:
@@ -75,20 +108,28 @@ def _as_number(value: object) -> object:
 
 
 def _plain_json(value: Mapping[str, Any]) -> dict[str, Any]:
-    level: list[Any] = [value]
-    for _ in range(limits.METADATA_DEPTH):
-        children = (item.values() if isinstance(item, Mapping) else item for item in level)
-        level = [child for group in children for child in group if isinstance(child, Mapping | list | tuple)]
-    if level:
-        raise ValueError(f"it is nested more than {limits.METADATA_DEPTH} deep")
+    too_deep = ValueError(f"it is nested more than {limits.METADATA_DEPTH} deep")
     try:
         encoded = compact_json(value)
         encoded.encode()
+    except RecursionError:
+        raise too_deep from None
     except (TypeError, ValueError):
         raise ValueError("it holds a value that JSON cannot") from None
     if len(encoded) > limits.METADATA_CHARS:
         raise ValueError(f"it is over {limits.METADATA_CHARS:,} characters of JSON")
+    level: list[Any] = [value]
+    for _ in range(limits.METADATA_DEPTH):
+        level = list(_containers_in(level))
+    if level:
+        raise too_deep
     return dict(json.loads(encoded))
+
+
+def _containers_in(containers: Sequence[Any]) -> Iterator[Any]:
+    for container in containers:
+        children = container.values() if isinstance(container, Mapping) else container
+        yield from (child for child in children if isinstance(child, Mapping | list | tuple))
 
 
 def _distinct(names: Sequence[str]) -> tuple[str, ...]:
@@ -104,17 +145,11 @@ def _as_time(value: object) -> object:
     return _as_text(value)
 
 
-def within_batch(items: Sequence[T]) -> Sequence[T]:
-    if len(compact_json(items)) > limits.BATCH_CHARS:
-        raise ValueError(f"they total over {limits.BATCH_CHARS:,} characters; send them in parts")
-    return items
-
-
 _Text = BeforeValidator(_as_text)
-_List = BeforeValidator(as_list)
-_Batch = Field(max_length=limits.BATCH_ITEMS)
+_Batch = list_of(limits.BATCH_ITEMS)
 Choice = BeforeValidator(_as_choice)
 
+Items = Annotated[Sequence[T], GetPydanticSchema(_until_first_error)]
 Content = Annotated[str, Field(max_length=limits.CONTENT_CHARS), _Text, AfterValidator(_not_blank)]
 Query = Annotated[str, Field(max_length=limits.QUERY_CHARS), _Text]
 Name = Annotated[str, Field(max_length=limits.NAME_CHARS), _Text, AfterValidator(_not_blank), AfterValidator(str.strip)]
@@ -122,8 +157,8 @@ Share = Annotated[float, Field(ge=0, le=1, allow_inf_nan=False), BeforeValidator
 Count = Annotated[int, Field(ge=0, le=10**9), BeforeValidator(_as_number)]
 Positive = Annotated[int, Field(ge=1, le=10**9), BeforeValidator(_as_number)]
 Time = Annotated[str | date, BeforeValidator(_as_time), WithJsonSchema({"type": "string"})]
-Names = Annotated[Sequence[Name], Field(max_length=limits.TAGS), _List, AfterValidator(_distinct)]
-Texts = Annotated[Sequence[Content], _Batch, _List, AfterValidator(within_batch)]
+Names = Annotated[Items[Name], list_of(limits.TAGS), AfterValidator(_distinct)]
+Texts = Annotated[Items[Content], _Batch]
 Json = Annotated[Mapping[str, Any], BeforeValidator(lambda value: _decoded(value, dict)), AfterValidator(_plain_json)]
 StoredType = Annotated[Literal["long_term", "short_term", "episodic"], Choice]
 MemoryType = Annotated[Literal["long_term", "short_term", "episodic", "entity"], Choice]
@@ -143,7 +178,7 @@ class Relation(TypedDict):
     target: Name
 
 
-Batch = Annotated[Sequence[Annotated[T, BeforeValidator(_as_fields)]], _Batch, _List, AfterValidator(within_batch)]
+Batch = Annotated[Items[Annotated[T, BeforeValidator(_as_fields)]], _Batch]
 Messages = Batch[Message]
 Relations = Batch[Relation]
 
@@ -160,6 +195,14 @@ def validated(name: str, adapter: TypeAdapter[T], value: object) -> T:
         if problem["type"] == "string_too_long":
             reason = f"it is over {problem['ctx']['max_length']:,} characters; shorten or split it"
         raise InvalidInput(f"{name}{''.join(path)} is not valid: {reason[:1].lower()}{reason[1:]}.") from None
+
+
+def comma_notice(tags: Sequence[str] | None) -> str:
+    """A warning if what was meant as several tags seems to have been given as one; else empty."""
+    for tag in tags or ():
+        if "," in tag:
+            return f'"{text.shorten(tag, 80)}" is one tag, comma and all; for several, give tags as a list.'
+    return ""
 
 
 def quality_score(quality: float | Mapping[str, Any] | None, metadata: Mapping[str, Any] | None) -> float | None:

@@ -1,19 +1,18 @@
 """The arguments and results of `@modelcontextprotocol/server-memory`, under its names."""
 
-from collections.abc import Sequence
 from typing import Annotated
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, Field
 
 # Pydantic needs this one before Python 3.12.
 from typing_extensions import TypedDict
 
 from keepwell import limits
-from keepwell.memory.arguments import MAY_BE_EMPTY, Content, Name, Query, T, as_list, within_batch
+from keepwell.memory.arguments import MAY_BE_EMPTY, Content, Items, Name, Query, T, list_of
 from keepwell.results import Result
 
-# With no cap on the count, because a whole graph is often moved in one call.
-Many = Annotated[Sequence[T], BeforeValidator(as_list), AfterValidator(within_batch), MAY_BE_EMPTY]
+# Capped by their size alone, because a whole graph is often moved in one call.
+Many = Annotated[Items[T], list_of(limits.BATCH_CHARS), MAY_BE_EMPTY]
 AnyQuery = Annotated[Query, MAY_BE_EMPTY]
 
 
