@@ -1,3 +1,11 @@
-from keepwell.cli import run
+"""The `keepwell` command, and `python -m keepwell`."""
 
-run()
+
+def main() -> None:
+    from keepwell.cli import run
+
+    run()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,48 +1,154 @@
-"""A project's namespace. It follows the git repository, so every subfolder and worktree shares it."""
+"""Telling which project a folder belongs to. It follows the git repository, so subfolders and worktrees share one."""
 
 import hashlib
 import os
 import re
+import sys
+from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple, Self
 
 _NAME_CHARS = 60
+_PROJECT_NAME = re.compile(r"(.+)-[0-9a-f]{8}")
+_REMOTE_SECTION = re.compile(r'\[\s*remote\s+"(.*)"\s*\]', re.IGNORECASE)
+_URL_SETTING = re.compile(r'url\s*=\s*"?([^"]+?)"?\s*(?:\s[#;].*)?', re.IGNORECASE)
+_URL = re.compile(r"[a-z+]+://(?:[^/]*@)?([^/:]*)(?::\d*)?(/.*)", re.IGNORECASE)
+# As in git@example.com:team/shop. One letter before the colon is a drive.
+_SHORT_SSH_URL = re.compile(r"(?:[^/@]*@)?([^/:]{2,}):(.*)")
+_FS_IOC_GETVERSION = 0x80087601
 
 
-def namespace_of(folder: str | Path) -> str:
-    """The project's name for people, and a digest of its place to tell it from others of that name."""
-    root = root_of(Path(os.path.realpath(Path(folder).expanduser())))
-    name = re.sub(r"\W+", "-", root.name.removesuffix(".git")).strip("-").lower()[:_NAME_CHARS] or "project"
-    return f"{name}-{hashlib.sha256(os.fsencode(os.path.normcase(root))).hexdigest()[:8]}"
+class Checkout(NamedTuple):
+    """One copy of a project on this machine."""
+
+    root: Path
+    # Its name by its path, and by its remote if it has one.
+    by_place: str
+    by_remote: str | None
+    # Stays the same when the folder is moved or renamed. Empty if the folder cannot be read.
+    mark: str
 
 
-def root_of(folder: Path) -> Path:
-    """The main checkout of the repository that holds the folder, or outside one, the folder itself."""
+class Project(str):
+    """The name of a new project's namespace. It carries its checkout, because a store may know that by another."""
+
+    checkout: Checkout
+
+    @classmethod
+    def of(cls, checkout: Checkout) -> Self:
+        name = cls(checkout.by_remote or checkout.by_place)
+        name.checkout = checkout
+        return name
+
+
+def namespace_of(folder: str | Path) -> Project:
+    """The project's name for people, and a digest of its remote or its place to tell it from others of that name."""
+    root, git = _find(Path(os.path.realpath(Path(folder).expanduser())))
+    by_place = name_for(root.name, os.path.normcase(root))
+    remote = git and _remote(root, git)
+    by_remote = None
+    if remote:
+        by_remote = name_for(remote.rpartition("/")[2], remote)
+    return Project.of(Checkout(root, by_place, by_remote, _mark(root, git)))
+
+
+def name_for(title: str, identity: str) -> str:
+    """A project's name. Stores hold them, so the recipe never changes."""
+    return f"{slug(title.removesuffix('.git')) or 'project'}-{hashlib.sha256(os.fsencode(identity)).hexdigest()[:8]}"
+
+
+def slug(title: str) -> str:
+    return re.sub(r"\W+", "-", title).strip("-").lower()[:_NAME_CHARS]
+
+
+def plain_name(namespace: str) -> str | None:
+    """`shop` for `shop-74f7a756`. None for a namespace that is not a project's."""
+    found = _PROJECT_NAME.fullmatch(namespace)
+    if found:
+        return found[1]
+    return None
+
+
+def _find(folder: Path) -> tuple[Path, Path | None]:
+    """The main checkout that holds the folder, and its git folder. Outside a repository, the folder itself."""
     home = Path.home().resolve()
     for place in (folder, *folder.parents):
+        found = _repository_at(place)
         # A repository of dotfiles must not make one project of everything below it.
-        if place != home and (root := _checkout_at(place)):
-            return root
-    return folder
+        if found and place != home:
+            return found
+    return folder, None
 
 
-def _checkout_at(place: Path) -> Path | None:
+def _repository_at(place: Path) -> tuple[Path, Path] | None:
     """Reads git's own files, because git may be absent from a client's PATH and is slower to start."""
     marker = place / ".git"
-    link = _line_in(marker)
+    link = _text_in(marker)
     if link is None:
-        return place if _line_in(marker / "HEAD") else None
+        if _text_in(marker / "HEAD"):
+            return place, marker
+        return None
     own = place / link.removeprefix("gitdir:").strip()
     # A submodule has a link too, but shares nothing.
-    common = _line_in(own / "commondir")
+    common = _text_in(own / "commondir")
     if common is None:
-        return place
+        return place, own
     shared = (own / common).resolve()
     if shared.name in (".git", ".bare"):
-        return shared.parent
-    return shared
+        return shared.parent, shared
+    return shared, shared
 
 
-def _line_in(file: Path) -> str | None:
+def _remote(root: Path, git: Path) -> str | None:
+    """Where `origin` is, or else the first remote: the same for every protocol and user, and with no password."""
+    urls: dict[str, str] = {}
+    section = None
+    for line in map(str.strip, (_text_in(git / "config") or "").splitlines()):
+        if line.startswith("["):
+            section = _REMOTE_SECTION.match(line)
+        setting = _URL_SETTING.fullmatch(line)
+        if section and setting:
+            urls.setdefault(section[1], setting[1])
+    if not urls:
+        return None
+    url = urls.get("origin") or next(iter(urls.values()))
+    parts = _URL.fullmatch(url) or _SHORT_SSH_URL.fullmatch(url)
+    if parts and not url.startswith("file:"):
+        address = f"{parts[1]}/{parts[2].strip('/')}".lower()
+    else:
+        address = Path(os.path.realpath(root / url.removeprefix("file://"))).as_posix()
+    return address.removesuffix(".git").rstrip("/")
+
+
+def _mark(root: Path, git: Path | None) -> str:
+    with suppress(OSError, ValueError):
+        if git and (git / "description").exists():
+            # Git writes this file once, and a move keeps its time, even to another disk.
+            written = (git / "description").stat().st_mtime_ns
+            # Whole seconds come from an archive or a coarse file system, where many folders share them.
+            if written % 10**9:
+                return str(written)
+        return f"{root.stat().st_ino}-{_birth(root)}"
+    return ""
+
+
+def _birth(folder: Path) -> str:
+    """Tells a folder from an earlier one with the same inode."""
+    if sys.platform == "linux":
+        import fcntl
+
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            return fcntl.ioctl(descriptor, _FS_IOC_GETVERSION, bytes(8)).hex()
+        except OSError:
+            return folder.name
+        finally:
+            os.close(descriptor)
+    else:
+        return str(getattr(folder.stat(), "st_birthtime", folder.name))
+
+
+def _text_in(file: Path) -> str | None:
     try:
         return os.fsdecode(file.read_bytes()).strip()
     except (OSError, ValueError):

@@ -2,8 +2,8 @@
 
 import argparse
 import sys
-from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -50,8 +50,14 @@ def calls(parser: Parser, method: str, **fixed: Any) -> None:
     parser.set_defaults(method=method, **fixed)
 
 
-def open_memory(args: Args) -> "AbstractAsyncContextManager[Memory]":
-    return keepwell.open(args.store, args.namespace)
+@asynccontextmanager
+async def open_memory(args: Args) -> AsyncIterator["Memory"]:
+    """The memory that the options name, with a project's name or folder settled to its namespace."""
+    from keepwell.memory import naming
+
+    async with keepwell.open(args.store, args.namespace) as memory:
+        settled, _ = await naming.settle(memory, args.namespace)
+        yield settled
 
 
 def require_configured(memory: "Memory") -> None:
@@ -60,12 +66,18 @@ def require_configured(memory: "Memory") -> None:
 
 
 async def call(args: Args) -> None:
+    from keepwell.config import load_settings
+    from keepwell.memory import naming
     from keepwell.memory.operation import parameters
+    from keepwell.results import add_notice
 
     async with open_memory(args) as memory:
+        _, meant = await naming.settle(memory, args.namespace)
         method = getattr(memory, args.method)
         names = parameters(getattr(type(memory), args.method))
         result = await method(**{name: value for name, value in vars(args).items() if name in names})
+        if meant.is_new:
+            add_notice(result, await naming.notice_if_begun(memory, meant, load_settings()))
     output.show(result, replies.render(args.method, result), as_json=args.json)
 
 

@@ -9,14 +9,17 @@ from typing import Any, TypeVar, Union, cast, get_args, get_origin
 from pydantic import TypeAdapter
 
 from keepwell.errors import InvalidInput
+from keepwell.memory import naming
 from keepwell.memory.arguments import MAY_BE_EMPTY, is_given, validated
+from keepwell.projects import Project
 from keepwell.prompts.instructions import NOT_CONFIGURED
+from keepwell.results import add_notice
 
 Method = TypeVar("Method", bound=Callable[..., Awaitable[Any]])
 
 
 def operation(method: Method) -> Method:
-    """Answer for a memory that is not configured, and check the arguments against their annotations."""
+    """Answer for a memory that is not configured, check the arguments, and settle which namespace is meant."""
     names = list(parameters(method))
 
     @functools.wraps(method)
@@ -25,7 +28,20 @@ def operation(method: Method) -> Method:
             return {"status": "not_configured", "message": NOT_CONFIGURED}
         if len(values) > len(names) or named.keys() - names[len(values) :]:
             inspect.signature(method).bind(self, *values, **named)  # Raises the usual TypeError.
-        return await method(self, **checked(method, dict(zip(names, values, strict=False)) | named))
+        given = dict(zip(names, values, strict=False)) | named
+        arguments = checked(method, given)
+        if "namespace" not in names:
+            return await method(self, **arguments)
+        if isinstance(given.get("namespace"), Project):
+            # Checking made it plain text.
+            arguments["namespace"] = given["namespace"]
+        memory, meant = await naming.settle(self, arguments.get("namespace"))
+        if "namespace" in arguments:
+            arguments["namespace"] = meant.namespaces[0]
+        result = await method(memory, **arguments)
+        if meant.is_new:
+            add_notice(result, await naming.notice_if_begun(memory, meant, self.settings))
+        return result
 
     return cast(Method, call)
 
