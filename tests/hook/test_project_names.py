@@ -137,7 +137,7 @@ async def test_a_plain_name_gives_a_token_nothing_more(shop, tmp_path):
     await as_released(repository(tmp_path / "ferry"), "Sails at dawn")
     async with open_project(shop) as memory:
         _, secret = await tokens.create(memory.store, "ines", [mine], True)
-        holder = memory.restricted_to(await tokens.verify(memory.store, secret))
+        holder = memory.restricted_to(await tokens.grant_for(memory.store, secret))
         assert await contents(holder, namespace="shop") == ["Uses tabs"]
         refusals = set()
         for name in ("ferry", "absent", hidden):
