@@ -2,10 +2,10 @@
 
 import secrets
 from collections.abc import Iterator
-from dataclasses import replace
 from datetime import datetime
 
 from keepwell.model import HIDING_CHANGES, Change, Commit, Filters, Record, body_ref
+from keepwell.storage.index import clock
 from keepwell.storage.index.snapshot import Order, Snapshot
 
 
@@ -27,7 +27,7 @@ class Draft:
         self._changes: dict[str, Change] = {}
         self._written: dict[str, Record] = {}
         self._refs: dict[str, int] = {}
-        self._ids_by_key: dict[str, dict[str, None]] = {}
+        self._ids_by_key: dict[tuple[str, datetime | None], dict[str, None]] = {}
 
     @property
     def undo(self) -> str:
@@ -37,6 +37,11 @@ class Draft:
     @property
     def is_empty(self) -> bool:
         return not self._changes and not self.blanks
+
+    @property
+    def trusted_now(self) -> datetime:
+        """The time by which to drop what is old. It stays behind while the clock may have jumped ahead."""
+        return clock.trusted_time(self.snapshot, self.now)
 
     def get(self, id: str) -> Record | None:
         change = self._changes.get(id)
@@ -66,21 +71,21 @@ class Draft:
 
     def with_key(self, key: str, occurred_at: datetime | None = None) -> Iterator[Record]:
         yield from (record for record in self.snapshot.with_key(key, occurred_at) if not self.touches(record.id))
-        for id in self._ids_by_key.get(key, ()):
+        for id in self._ids_by_key.get((key, occurred_at), ()):
             record = self.get(id)
             if record and record.key == key and occurred_at in (None, record.occurred_at):
                 yield record
 
     def put(self, record: Record, change: str = "updated") -> Record:
-        """Write a new body, signed by the token that is writing. Returns it as it will be stored."""
-        if self.by:
-            record = replace(record, written_by=self.by)
+        """Write a new body. Returns it as it will be stored."""
         ref = self._refs.setdefault(record.id, body_ref(self.seq, len(self._refs)))
         earlier = self._changes.get(record.id)
         is_new = earlier is not None and earlier.change == "created"
         self._changes[record.id] = Change(record.id, ref, "created" if is_new else change)
         self._written[record.id] = record
-        self._ids_by_key.setdefault(record.key, {})[record.id] = None
+        key = record.key
+        for occurred_at in (None, record.occurred_at):
+            self._ids_by_key.setdefault((key, occurred_at), {})[record.id] = None
         return record
 
     def hide(self, id: str, change: str = "deleted", *, successor: str | None = None) -> None:

@@ -6,6 +6,7 @@ import random
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AsyncExitStack, contextmanager, suppress
+from datetime import datetime
 from typing import Any, Self, TypeVar
 from weakref import WeakValueDictionary
 
@@ -22,6 +23,7 @@ from keepwell.storage.ports import Log, VectorStore
 from keepwell.storage.shared_vectors import SharedVectors
 
 T = TypeVar("T")
+NewDraft = Callable[[Snapshot, datetime], Draft]
 logger = logging.getLogger(__name__)
 
 APPEND_PATIENCE_SECONDS = 20.0
@@ -92,10 +94,12 @@ class Store:
         await self.database()
         return await self._follower.read(namespace, work, caught_up_to)
 
-    async def write(self, namespace: str, decide: Callable[[Draft], T], *, dry_run: bool = False) -> T:
+    async def write(
+        self, namespace: str, decide: Callable[[Draft], T], *, dry_run: bool = False, new_draft: NewDraft = Draft
+    ) -> T:
         """Commit what `decide` drafts. It runs again if another writer got in first, so it must only draft."""
         if dry_run:
-            return await self.read(namespace, lambda snapshot: decide(Draft(snapshot, times.now())))
+            return await self.read(namespace, lambda snapshot: decide(new_draft(snapshot, times.now())))
         await self.database()
         outages = self._outages
         lock = self._writing.setdefault(namespace, asyncio.Lock())
@@ -103,7 +107,7 @@ class Store:
 
         async def run() -> T:
             with self._unless_outage_since(outages):
-                return await self._write(namespace, decide)
+                return await self._write(namespace, decide, new_draft)
 
         def finished(task: asyncio.Task[T]) -> None:
             lock.release()
@@ -147,9 +151,9 @@ class Store:
             self._outages += 1
             raise
 
-    async def _write(self, namespace: str, decide: Callable[[Draft], T]) -> T:
+    async def _write(self, namespace: str, decide: Callable[[Draft], T], new_draft: NewDraft) -> T:
         def draft_commit(snapshot: Snapshot) -> tuple[T, Commit | None]:
-            draft = Draft(snapshot, times.now())
+            draft = new_draft(snapshot, times.now())
             return decide(draft), draft.to_commit()
 
         async with self.log.turn(namespace):

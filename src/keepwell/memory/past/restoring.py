@@ -25,6 +25,8 @@ def reverse(draft: Draft, token: str, days: int, dry_run: bool) -> Restored:
     if token == NOTHING_TO_UNDO:
         return _apply(draft, [], dry_run)
     differences = spans.differences(draft.snapshot, undo.reversed_commit(draft, token, days) - 1, only_next_commit=True)
+    # To the versions that a sync keeps, an undo is a new change and never a step back.
+    differences = [item for item in differences if item.kind != "sync"]
     if any(item.is_lost and not item.is_erased for item in differences):
         raise NotFound("That can no longer be undone, because the earlier revisions have been pruned.")
     result = _apply(draft, [item for item in differences if item.is_erased or not item.changed_later], dry_run)

@@ -11,6 +11,14 @@ from keepwell.model import Commit, body_ref, commit_of
 from keepwell.storage.database import Database
 from keepwell.storage.ports import Log
 
+# Steps from name to name, where DISTINCT would read every commit.
+_NAMESPACES = """
+WITH RECURSIVE found (name) AS (
+    SELECT min(namespace) FROM log_commits
+    UNION ALL SELECT (SELECT min(namespace) FROM log_commits WHERE namespace > name) FROM found WHERE name IS NOT NULL)
+SELECT name FROM found WHERE name IS NOT NULL
+"""
+
 
 class SqliteLog(Log):
     # A copy turns this off, and syncs once at its end.
@@ -75,5 +83,4 @@ class SqliteLog(Log):
         )
 
     async def namespaces(self) -> list[str]:
-        query = "SELECT DISTINCT namespace FROM log_commits ORDER BY namespace"
-        return await self._database.read(lambda db: [name for (name,) in db.execute(query)])
+        return await self._database.read(lambda db: [name for (name,) in db.execute(_NAMESPACES)])

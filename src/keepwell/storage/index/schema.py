@@ -20,7 +20,8 @@ CREATE TABLE backups (path TEXT PRIMARY KEY, at TEXT NOT NULL)
 # a counter in the low ones, so that each namespace is one range of `passages` and `words`.
 _INDEX = """
 CREATE TABLE namespaces (
-    ns INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT NOT NULL UNIQUE, head INTEGER NOT NULL, passages INTEGER NOT NULL);
+    ns INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT NOT NULL UNIQUE, head INTEGER NOT NULL, passages INTEGER NOT NULL,
+    epoch INTEGER NOT NULL DEFAULT (random()));
 CREATE TABLE commits (ns INTEGER, seq INTEGER, nonce TEXT NOT NULL, at REAL NOT NULL, writer TEXT,
     PRIMARY KEY (ns, seq)) WITHOUT ROWID;
 CREATE TABLE spans (

@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple
 
-from keepwell.keys import folded
+from keepwell.keys import compact_json, folded
 from keepwell.model import Filters, Record
 
+# An id that a record was made from or superseded, the digest of a text that it quotes, or a related entity's key.
+Label = Literal["derived_from", "supersedes", "quote", "target"]
 Order = Literal["newest", "oldest", "stored", "last_stored", "most_important", "least_important"]
 _ORDERS: dict[Order, str] = {
     "newest": "occurred_at DESC, ordinal DESC, id DESC",
@@ -45,9 +47,11 @@ class Snapshot:
     def __init__(self, db: sqlite3.Connection, namespace: str) -> None:
         self.db = db
         self.namespace = namespace
-        found = db.execute("SELECT ns, head FROM namespaces WHERE name = ?", (namespace,)).fetchone()
+        found = db.execute("SELECT ns, head, epoch FROM namespaces WHERE name = ?", (namespace,)).fetchone()
         self.ns: int = found[0] if found else 0
         self.head: int = found[1] if found else 0
+        # Another number once the namespace is indexed anew or the store is replaced. Caches must then start again.
+        self.epoch: int = found[2] if found else 0
 
     def get(self, id: str) -> Record | None:
         return next(self._records("records_by_id", "id = ? AND live", id), None)
@@ -87,14 +91,12 @@ class Snapshot:
         query = "SELECT DISTINCT id FROM records WHERE ns = ? AND id > ? AND id < ?"
         return [found for (found,) in self.db.execute(query, (self.ns, f"{id}~", f"{id}\x7f"))]
 
-    def labelled(
-        self, label: Literal["derived_from", "quote", "target"], value: str, *, past_too: bool = False
-    ) -> list[Record]:
-        """The visible records made from an id, quoting a text (by its digest), or relating to an entity's key."""
+    def labelled(self, label: Label, *values: str, past_too: bool = False) -> list[Record]:
+        """The visible records that have any of these values under a label, each once."""
         rows = self.db.execute(
-            "SELECT body FROM labels CROSS JOIN records USING (row) "
-            "WHERE labels.ns = ? AND label = ? AND value = ? AND (live OR ?) ORDER BY ordinal",
-            (self.ns, label, value, past_too),
+            "SELECT body FROM records WHERE row IN (SELECT row FROM labels WHERE ns = ? AND label = ? "
+            "AND value IN (SELECT value FROM json_each(?))) AND (live OR ?) ORDER BY ordinal",
+            (self.ns, label, compact_json(values), past_too),
         )
         return [Record.decode(body) for (body,) in rows]
 
