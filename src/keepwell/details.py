@@ -56,6 +56,8 @@ class Entity(Details):
     order: tuple[float, ...] = ()
     # It exists only to hold relations, since in server-memory one may start at a name that is no entity.
     implied: bool = False
+    # How often each part, by its digest, has gone or come back; odd means gone. It tells an import what was forgotten.
+    flips: Mapping[str, int] = field(default_factory=dict)
 
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> Self:
@@ -68,6 +70,7 @@ class Entity(Details):
             tuple(map(Relation.from_dict, values.get("relations") or ())),
             tuple(values.get("order") or ()),
             bool(values.get("implied")),
+            values.get("flips") or {},
         )
 
     def as_dict(self) -> dict[str, Any]:
@@ -82,6 +85,8 @@ class Entity(Details):
             values["order"] = list(self.order)
         if self.implied:
             values["implied"] = True
+        if self.flips:
+            values["flips"] = dict(self.flips)
         return values
 
     def merged(self, other: "Entity", *, overwrite: bool = True) -> Self:
