@@ -2,6 +2,7 @@
 
 import os
 import tomllib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -111,9 +112,10 @@ class Settings(BaseModel):
         return self.store.lower() != "none"
 
 
-def load_settings(working_folder: str = ".", /, **given: Any) -> Settings:
+def load_settings(working_folder: str = ".", environ: Mapping[str, str] = os.environ, /, **given: Any) -> Settings:
+    """The settings of a process with this folder and environment. Those `given` by name win."""
     # Clients' config forms often pass an empty string for a field that was left blank.
-    environment = {name: value for name in Settings.model_fields if (value := os.environ.get(_variable(name)))}
+    environment = {name: value for name in Settings.model_fields if (value := environ.get(_variable(name)))}
     chosen = {name: value for name, value in given.items() if value is not None}
     try:
         settings = Settings.model_validate(_read_config_file() | environment | chosen)
@@ -126,8 +128,10 @@ def load_settings(working_folder: str = ".", /, **given: Any) -> Settings:
         raise ConfigError(f"The setting {name} ({_variable(name)}) is not valid: {reason}.") from None
     # A namespace in config.toml is the user's global one. One that is named for this run wins over the project's.
     if not settings.per_project or "namespace" in environment | chosen:
-        return settings.model_copy(update={"per_project": False})
-    project = projects.namespace_of(os.environ.get("CLAUDE_PROJECT_DIR") or working_folder)
+        # As given, because a project's name carries its checkout.
+        namespace = chosen.get("namespace", settings.namespace)
+        return settings.model_copy(update={"per_project": False, "namespace": namespace})
+    project = projects.namespace_of(environ.get("CLAUDE_PROJECT_DIR") or working_folder)
     also_read = settings.also_read if "also_read" in settings.model_fields_set else (settings.namespace,)
     return settings.model_copy(update={"namespace": project, "also_read": also_read})
 

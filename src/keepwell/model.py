@@ -20,9 +20,9 @@ BOOKKEEPING_KINDS = ("checkpoint", "file", "token")
 HIDING_CHANGES = frozenset({"deleted", "superseded", "evicted", "expired", "compressed", "erased"})
 
 _ID_ALPHABET = "abcdefghjkmnpqrstuvwxyz23456789"
-_TIME_FIELDS = ("created_at", "updated_at", "occurred_at", "expires_at")
+_TIME_FIELDS = ("created_at", "updated_at", "occurred_at", "expires_at", "confirmed_at")
 # A body keeps these among its details, where a reader of format 1 passes over them rather than failing.
-_NESTED_FIELDS = ("topic", "cues", "pinned", "written_by", "supersedes")
+_NESTED_FIELDS = ("topic", "cues", "pinned", "confirmed_at", "written_by", "token_id", "supersedes")
 _POSITION_BITS = 20
 
 
@@ -64,8 +64,12 @@ class Record:
     topic: str | None = None
     cues: tuple[str, ...] = ()
     pinned: bool = False
-    # The name of the token that wrote this revision. Only `Draft.put` sets it, or an import that carries it over.
+    # When it was last stored again after a later memory had seemed to replace it.
+    confirmed_at: datetime | None = None
+    # The name of the token that wrote this text. Only `SignedDraft` sets it, or an import that carries it over.
     written_by: str | None = None
+    # That token's id, since two can share a name. It means nothing outside this store, so only a body holds it.
+    token_id: str | None = field(default=None, compare=False)
     # What an imported record superseded in another store, and when, to pass that on.
     supersedes: Mapping[str, str] = field(default_factory=dict)
     details: Details | None = None
@@ -118,6 +122,8 @@ class Record:
     def encode(self) -> str:
         """The body that `decode` reads back."""
         values = self.as_dict()
+        if self.token_id:
+            values["token_id"] = self.token_id
         for name in _NESTED_FIELDS:
             if name in values:
                 values.setdefault("details", {})[name] = values.pop(name)
@@ -141,7 +147,7 @@ class Record:
         return cls(**values)
 
 
-_RECORD_FIELDS = tuple(item.name for item in fields(Record))
+_RECORD_FIELDS = tuple(item.name for item in fields(Record) if item.name != "token_id")
 
 
 class Change(NamedTuple):

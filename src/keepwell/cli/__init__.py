@@ -45,7 +45,7 @@ COMMANDS = {
     "install": ("setup", "add Keepwell to a client, such as Claude Desktop or Cursor"),
     "uninstall": ("setup", "take Keepwell out of a client; memories stay"),
     "doctor": ("setup", "check the store, the model and the clients, and say how to mend them"),
-    "hook": ("hook", "recall and capture for Claude Code, which runs it with an event on stdin"),
+    "hook": ("hook", "recall and capture for a coding agent, which runs it with an event on stdin"),
     "token": ("tokens", "create, list or revoke access tokens for a shared server"),
 }
 
