@@ -11,12 +11,9 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from keepwell import limits, projects
 from keepwell.errors import ConfigError, InvalidInput
+from keepwell.folders import data_folder as data_folder
 
 TOOLSETS = ("core", "entities", "sessions", "admin", "graph")
-
-
-def data_folder() -> Path:
-    return platformdirs.user_data_path("keepwell", appauthor=False)
 
 
 def config_file() -> Path:
@@ -90,6 +87,7 @@ class Settings(BaseModel):
     rate_limit: _OptionalCount = 1_200
     public_url: str | None = None
     sync_folder: Annotated[str | None, BeforeValidator(_path_as_text)] = None
+    keep_index: bool = True
     hook_capture: bool = True
     cached_namespaces: Annotated[int, Field(ge=2)] = 64
 

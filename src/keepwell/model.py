@@ -15,7 +15,7 @@ D = TypeVar("D", bound=Details)
 
 MEMORY_TYPES = ("long_term", "short_term", "episodic", "entity")
 # Records of these kinds describe the log rather than the user's memory, so a restore leaves them alone.
-BOOKKEEPING_KINDS = ("checkpoint", "file", "token")
+BOOKKEEPING_KINDS = ("checkpoint", "file", "token", "sync")
 # The changes after which a record is no longer visible.
 HIDING_CHANGES = frozenset({"deleted", "superseded", "evicted", "expired", "compressed", "erased"})
 
@@ -174,12 +174,16 @@ class Commit:
     bodies: Mapping[int, str] = field(default_factory=dict)
     # The name of the token that made it; None for the store's owner.
     by: str | None = None
+    # Refs of earlier bodies that this commit prunes, but that stay in the log because a later body only adds to them.
+    retired: tuple[int, ...] = ()
 
     def header(self) -> str:
         changes = [change if change.successor else change[:3] for change in self.changes]
         values = {"nonce": self.nonce, "at": times.show(self.at), "changes": changes, "blanks": self.blanks}
         if self.by:
             values["by"] = self.by
+        if self.retired:
+            values["retired"] = self.retired
         return compact_json(values)
 
     @classmethod
@@ -187,7 +191,8 @@ class Commit:
         values = json.loads(header)
         changes = tuple(Change(*change) for change in values["changes"])
         at = datetime.fromisoformat(values["at"])
-        return cls(seq, values["nonce"], at, changes, tuple(values["blanks"]), bodies, values.get("by"))
+        blanks, retired = tuple(values["blanks"]), tuple(values.get("retired", ()))
+        return cls(seq, values["nonce"], at, changes, blanks, bodies, values.get("by"), retired)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -97,6 +97,8 @@ class Deleted(Result):
     also_erased: NotRequired[list[str]]
     # Summaries and facts made from the erased memory, which are still there.
     derived: NotRequired[list[str]]
+    # What an erase by text left that still holds the text.
+    still_held: NotRequired[list[str]]
     backups: NotRequired[list[str]]
 
 
@@ -109,6 +111,7 @@ class Checkpoint(TypedDict):
     id: str
     name: str
     created_at: str
+    truncated: NotRequired[bool]
     files: NotRequired[list[str]]
     expires_at: NotRequired[str]
 
@@ -119,6 +122,7 @@ class CheckpointCreated(Result, Checkpoint):
 
 class Checkpoints(Result):
     checkpoints: list[Checkpoint]
+    next_cursor: NotRequired[str]
 
 
 class Previewed(Brief):
@@ -149,6 +153,7 @@ class Entity(TypedDict):
     attributes: dict[str, Any]
     observations: list[str]
     relations: list[Relation]
+    truncated: NotRequired[bool]
 
 
 class EntityStored(Result):
@@ -174,6 +179,7 @@ class SessionResumed(Result):
     session: str
     messages: list[Fields]
     restored: int
+    next_cursor: NotRequired[str]
     summary: NotRequired[str]
     topics: NotRequired[list[str]]
 
@@ -181,12 +187,15 @@ class SessionResumed(Result):
 class Session(TypedDict):
     session: str
     saved_at: str
+    summary_id: NotRequired[str]
+    truncated: NotRequired[bool]
     summary: NotRequired[str]
     topics: NotRequired[list[str]]
 
 
 class Sessions(Result):
     sessions: list[Session]
+    next_cursor: NotRequired[str]
 
 
 class Summarized(Result):
@@ -234,6 +243,10 @@ class Skip(TypedDict):
     reason: str
 
 
+class LeftLine(Brief):
+    file: str
+
+
 class Imported(Result):
     format: str
     imported: int
@@ -247,6 +260,18 @@ class Imported(Result):
     # For each namespace that changed, the id of the checkpoint from before.
     checkpoints: dict[str, str]
     dry_run: bool
+    # Of the new memories, how many the source gives no date for. They are dated now.
+    undated: NotRequired[int]
+    # How many were taken out of chats.
+    credentials: NotRequired[int]
+    # How much of each kind holds no memory, such as tool calls or abandoned branches.
+    passed_over: NotRequired[dict[str, int]]
+    # Lines of notes that a changed line has replaced.
+    superseded: NotRequired[int]
+    # Memories whose lines have left their file; they stay until deleted. The first 1,000.
+    left: NotRequired[list[LeftLine]]
+    # From the command only: for each namespace that changed, the findings of `keepwell review` by kind.
+    review: NotRequired[dict[str, dict[str, int]]]
 
 
 class Exported(Result):

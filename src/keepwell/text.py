@@ -3,6 +3,8 @@
 import re
 import unicodedata
 
+from keepwell.keys import normalized
+
 PASSAGE_WIDTH = 800
 _OVERLAP = 120
 
@@ -49,7 +51,7 @@ def words(text: str, *, single_characters: bool = False) -> list[str]:
         pairs = [characters[i : i + 2] for i in range(len(characters) - 1)]
         return f" {' '.join([*pairs, *characters] if single_characters or not pairs else pairs)} "
 
-    folded = unicodedata.normalize("NFKC", text).casefold().translate(_FOLDING)
+    folded = normalized("NFKC", text).casefold().translate(_FOLDING)
     return _UNSPACED.sub(split_run, folded).split()
 
 

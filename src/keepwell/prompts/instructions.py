@@ -12,7 +12,9 @@ INSTRUCTIONS = (
 
 IN_PROJECT = (
     " Memories belong to this project. Searches also read the namespace {shared}; name it to store or change a fact "
-    "about the user that holds in every project."
+    "about the user that holds in every project. Store each decision with its reason, each convention, and each "
+    "lesson from a bug or a wrong turn, as one fact with a topic and cues; pin what every session here must know. Do "
+    "not store what the code or git history already says."
 )
 
 NOT_CONFIGURED = (

@@ -25,7 +25,7 @@ class View:
     """
 
     def __init__(self, snapshot: Snapshot) -> None:
-        self.ns = snapshot.ns
+        self.epoch = snapshot.epoch
         self.head = snapshot.head
         self.first, _ = index.bounds(snapshot)
         self.vectors: VectorTable | None = None
@@ -99,7 +99,7 @@ class View:
 
     def follow(self, snapshot: Snapshot) -> bool:
         """Take in the commits since the last call. False if a new view should be loaded instead."""
-        if snapshot.ns != self.ns or len(self.alive) > 2 * self.count + 1_000:
+        if snapshot.epoch != self.epoch or len(self.alive) > 2 * self.count + 1_000:
             return False
         if snapshot.head == self.head:
             return True

@@ -1,5 +1,7 @@
 """The views in memory, of the namespaces used most recently."""
 
+import threading
+
 from keepwell.search.view import View
 from keepwell.storage.index.snapshot import Snapshot
 
@@ -7,16 +9,20 @@ from keepwell.storage.index.snapshot import Snapshot
 class Views:
     def __init__(self, most: int) -> None:
         self._most = most
+        # Different namespaces are read on different threads.
+        self._lock = threading.Lock()
         self._views: dict[str, View] = {}
 
     def of(self, snapshot: Snapshot) -> View:
         """The view that matches this snapshot. Call it only inside `Store.read`."""
         # Taken out first, so that a view left half updated by an error is never used again.
-        view = self._views.pop(snapshot.namespace, None)
+        with self._lock:
+            view = self._views.pop(snapshot.namespace, None)
         if view is None or not view.follow(snapshot):
             del view
             view = View(snapshot)
-        self._views[snapshot.namespace] = view
-        if len(self._views) > self._most:
-            del self._views[next(iter(self._views))]
+        with self._lock:
+            self._views[snapshot.namespace] = view
+            if len(self._views) > self._most:
+                del self._views[next(iter(self._views))]
         return view

@@ -70,9 +70,11 @@ def lineage(snapshot: Snapshot, id: str) -> list[tuple[str, Revision]]:
         earlier, superseded_at = pending.pop()
         if earlier not in seen:
             seen.add(earlier)
-            changes += [(earlier, revision) for revision in snapshot.revisions(earlier) if revision.seq < superseded_at]
+            # A sync writes the loser of a conflict as superseded already, so its first revision always counts.
+            first, *later = snapshot.revisions(earlier)
+            changes += [(earlier, revision) for revision in [first, *(r for r in later if r.seq < superseded_at)]]
             pending += snapshot.predecessors(earlier)
-    return sorted(changes, key=lambda change: change[1].seq)
+    return sorted(changes, key=lambda change: (change[1].seq, change[0] == id))
 
 
 def version(snapshot: Snapshot, id: str, revision: int) -> Record:

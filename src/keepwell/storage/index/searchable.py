@@ -15,12 +15,12 @@ class Passage(NamedTuple):
     traits: bytes
 
 
-def passages(record: Record, ref: int, ordinal: int) -> list[Passage]:
+def passages(record: Record, ref: int, ordinal: int, first_part: int = 0) -> list[Passage]:
     """The parts of a memory that are embedded and ranked. Other records have none."""
     if record.kind not in MEMORY_TYPES:
         return []
     found = []
-    for part, span in enumerate(text.passages(record.content)):
+    for part, span in enumerate(text.passages(record.content)[first_part:], first_part):
         searchable = record.content[span[0] : span[1]]
         if part == 0:
             searchable = " ".join([searchable, *record.tags])
@@ -33,6 +33,7 @@ def labels(record: Record) -> set[tuple[str, str]]:
     """The (label, value) pairs by which it can be looked up."""
     found = {("tag", folded(tag)) for tag in record.tags}
     found |= {("derived_from", id) for id in record.derived_from}
+    found |= {("supersedes", id) for id in record.supersedes}
     found |= {("quote", quote) for quote in quotes(record.source or "")}
     if record.kind == "entity":
         found |= {("target", relation.target_key) for relation in record.entity.relations}
