@@ -13,7 +13,7 @@ from keepwell.errors import InvalidInput
 from keepwell.importers import dates
 from keepwell.importers.containers.files import File
 from keepwell.importers.items import Item, Skipped
-from keepwell.importers.transcripts import COLOUR_CODE, HALF_CHARACTER
+from keepwell.importers.speech import COLOUR_CODE, HALF_CHARACTER
 
 # What people and spreadsheets write in place of a value.
 NO_VALUE = frozenset({"", "-", "–", "—", "n/a", "#n/a", "na", "null", "none", "nan", "\\n"})

@@ -9,6 +9,11 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
+from keepwell.importers import ids
+
+CREDENTIALS = "credentials"
+PRIVATE = "private passages"
+
 
 @dataclass(slots=True)
 class Note:
@@ -25,6 +30,44 @@ class Note:
     created_at: datetime | None = None
     updated_at: datetime | None = None
     role: str | None = None
+
+
+@dataclass(slots=True)
+class Message:
+    """What was said in a conversation. `messages.Conversation` makes them."""
+
+    where: str
+    session: str
+    role: str
+    content: str
+    # Its role and squeezed text, with how often the session had that before. Then the same for its whole reply.
+    sayings: list[tuple[tuple[str, str], int]]
+    # The source's name, its id there, and which part of it this is.
+    origin: tuple[str, str, int] | None
+    occurred_at: datetime | None
+    # How often the session had the same text at the same time before.
+    said_at_once: int
+    created_at: datetime | None
+    metadata: Mapping[str, Any]
+    owner: str | None
+    id: str = ""
+    # Those that earlier versions gave it, when they read it otherwise.
+    former_ids: Sequence[str] = ()
+
+    @property
+    def said_before(self) -> int:
+        """How often the session had the same text before."""
+        return self.sayings[0][1]
+
+    def place_id(self, session: str, saying: int = 0) -> str:
+        """Its id if a hook was told of it before the transcript had it."""
+        return ids.imported_id("hook", session, *self.sayings[saying])
+
+    def origin_id(self, session: str) -> str:
+        """Its id by the source's own, within one session."""
+        assert self.origin
+        source, id, part = self.origin
+        return ids.by_origin(self.owner, f"{source}:{session}:{id}:{part}")
 
 
 @dataclass(slots=True)
@@ -69,5 +112,13 @@ class Notice:
     text: str
 
 
-Entry = Note | Entity | Exported
-Item = Entry | Skipped | Notice
+@dataclass(slots=True)
+class Counted:
+    """Something that holds no memory and is passed over, such as a tool call. `what` is a plural."""
+
+    what: str
+    count: int = 1
+
+
+Entry = Note | Message | Entity | Exported
+Item = Entry | Skipped | Notice | Counted

@@ -11,10 +11,10 @@ from keepwell.importers.containers.files import File, UnknownFormat
 from keepwell.importers.containers.json_stream import BrokenJson
 from keepwell.importers.fields import Fields, Reading, Shape, read_record
 from keepwell.importers.formats import (
+    agents,
     agno,
     chatgpt,
     claude_ai,
-    claude_code,
     mem0,
     memory_service,
     notes,
@@ -43,10 +43,16 @@ _JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*[{\]])')
 
 # Our own comes last, because it takes any record with a `content`.
 _SHAPES = (
-    *(server_memory.SHAPE, claude_code.SHAPE, chatgpt.SHAPE, *claude_ai.SHAPES, memory_service.SHAPE),
+    *(server_memory.SHAPE, chatgpt.SHAPE, *claude_ai.SHAPES, memory_service.SHAPE),
     *(praisonai.SHAPE, agno.SHAPE, *mem0.SHAPES, *own.SHAPES),
 )
-_CONTAINERS = (server_memory.read_graph, praisonai.read_document, agno.read_document, mem0.read_document)
+_CONTAINERS = (
+    agents.read_document,
+    server_memory.read_graph,
+    praisonai.read_document,
+    agno.read_document,
+    mem0.read_document,
+)
 # Keys under which programs put a plain list of records.
 _LIST_KEYS = ("memories", "conversations", "results", "messages", "items", "data")
 _ROW_SHAPES = (memory_service.SHAPE, agno.SHAPE, agno.OLD_ROW, praisonai.ROW)
@@ -68,8 +74,10 @@ def recognise(file: File) -> Reading:
             raise InvalidInput(f"Cannot import {file}: it is empty; export it again.")
         return Reading(EMPTY, [])
     looks_like_json = bool(_JSON_START.match(head))
-    if (looks_like_json or file.suffix not in _MARKDOWN) and (shape := _shape_of_lines(file, head)):
-        return Reading(shape.format, _read_lines(file, shape))
+    if looks_like_json or file.suffix not in _MARKDOWN:
+        reading = _read_as_lines(file, _first_records(file, head))
+        if reading:
+            return reading
     if looks_like_json or file.suffix in _JSON:
         try:
             return _read_document(Document(file))
@@ -96,7 +104,15 @@ def _shape_of(samples: object, file: File) -> Shape | None:
     return next((shape for shape in _SHAPES if any(map(shape.matches, records))), None)
 
 
-def _shape_of_lines(file: File, head: str) -> Shape | None:
+def _read_as_lines(file: File, records: list[object]) -> Reading | None:
+    transcript, shape = agents.read_lines(file, records), _shape_of(records, file)
+    if shape and not transcript:
+        return Reading(shape.format, _read_lines(file, shape))
+    return transcript
+
+
+def _first_records(file: File, head: str) -> list[object]:
+    """None, unless the file has a record on each line."""
     lines = [line for line in head.split("\n", _SAMPLE_LINES)[:_SAMPLE_LINES] if line.strip()]
     records: list[object] = []
     for line in lines:
@@ -104,11 +120,11 @@ def _shape_of_lines(file: File, head: str) -> Shape | None:
             records += json_stream.parse(line) if line.lstrip().startswith("{") else []
         # The start of one long value, whose records may well have a line each.
         if line is lines[0] and not records and line.rstrip().endswith(("[", "{", ",")):
-            return None
+            return []
     is_named_so = file.suffix in (".jsonl", ".ndjson") or head.lstrip().startswith("{")
     if is_named_so or len(records) * 2 > len(lines):
-        return _shape_of(records, file)
-    return None
+        return records
+    return []
 
 
 def _read_lines(file: File, shape: Shape) -> Iterator[Item]:

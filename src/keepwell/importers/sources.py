@@ -45,7 +45,7 @@ class Source:
     def items(self) -> Iterator[Item]:
         if self._scheme in _VECTOR_STORES:
             self._formats[self._scheme] = None
-            yield from import_module("keepwell.importers.vector_stores").read(self._location)
+            yield from import_module("keepwell.importers.formats.vector_stores").read(self._location)
             return
         if self._scheme:
             remedy = "give a file, a folder, chroma://… or mem0://…, or use `keepwell copy` for a Keepwell store"

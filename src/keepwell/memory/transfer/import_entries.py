@@ -1,8 +1,8 @@
 """From what a reader yields to checked values that are ready to store. This runs outside the event loop."""
 
-import base64
 import re
 import sqlite3
+from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Mapping
 from contextlib import closing
 from dataclasses import replace
@@ -15,7 +15,8 @@ from keepwell import limits
 from keepwell.config import check_namespace
 from keepwell.errors import AccessDenied, InvalidInput
 from keepwell.importers import items
-from keepwell.importers.items import Entity, Item, Notice, Skipped
+from keepwell.importers.ids import imported_id
+from keepwell.importers.items import Counted, Entity, Item, Message, Notice, Skipped
 from keepwell.keys import digest
 from keepwell.memory import records
 from keepwell.memory.arguments import Content, Json, Name, Names, Relation, validated
@@ -27,10 +28,11 @@ from keepwell.model import Record
 _BATCH_RECORDS = 500
 _BATCH_CHARS = 4_000_000
 _NAME: TypeAdapter[str] = TypeAdapter(Name)
+_JSON: TypeAdapter[Mapping[str, Any]] = TypeAdapter(Json)
 _ENTITY_FIELDS: Mapping[str, TypeAdapter[Any]] = {
     "name": _NAME,
     "entity_type": TypeAdapter(Name | None),
-    "attributes": TypeAdapter(Json),
+    "attributes": _JSON,
     "observations": TypeAdapter(list[Content]),
     "relations": TypeAdapter(list[Relation]),
     "tags": TypeAdapter(Names),
@@ -66,18 +68,20 @@ class RecordEntry(NamedTuple):
     is_kept_apart: bool
 
 
-Entry = NoteEntry | EntityEntry | RecordEntry
+class MessageEntry(NamedTuple):
+    where: str
+    message: Message
+    is_repeat: bool
+
+
+Entry = NoteEntry | MessageEntry | EntityEntry | RecordEntry
 
 
 class Batch(NamedTuple):
     by_namespace: dict[str, list[Entry]]
     skipped: list[Skipped]
     notices: list[str]
-
-
-def imported_id(*parts: object) -> str:
-    # Longer than a random id, because two that clashed would be taken for one memory.
-    return "i" + base64.b32encode(bytes.fromhex(digest(*parts))).decode().lower()[:12]
+    counted: Counter[str]
 
 
 def namespace_for(owner: str) -> str:
@@ -91,9 +95,12 @@ def namespace_for(owner: str) -> str:
 
 def batches(found: Iterable[Item], place: Callable[[str | None], str]) -> Generator[Batch]:
     """`place` gives the namespace for an owner."""
-    batch, count, size = Batch({}, [], []), 0, 0
+    batch, count, size = Batch({}, [], [], Counter()), 0, 0
     with closing(_Seen()) as seen:
         for item in found:
+            if isinstance(item, Counted):
+                batch.counted[item.what] += item.count
+                continue
             if isinstance(item, Notice):
                 batch.notices.append(item.text)
             elif isinstance(item, Skipped):
@@ -109,7 +116,7 @@ def batches(found: Iterable[Item], place: Callable[[str | None], str]) -> Genera
             count = count + 1
             if count >= _BATCH_RECORDS or size >= _BATCH_CHARS:
                 yield batch
-                batch, count, size = Batch({}, [], []), 0, 0
+                batch, count, size = Batch({}, [], [], Counter()), 0, 0
     yield batch
 
 
@@ -135,6 +142,8 @@ class _Seen:
 def _entry(item: items.Entry, namespace: str, seen: _Seen) -> Entry:
     if isinstance(item, items.Note):
         return _note(item, namespace, seen)
+    if isinstance(item, Message):
+        return _message(item, namespace, seen)
     if isinstance(item, Entity):
         fields = {name: validated(name, adapter, getattr(item, name)) for name, adapter in _ENTITY_FIELDS.items()}
         return EntityEntry(item.where, replace(item, **fields), bool(seen.before(namespace, fields)))
@@ -145,13 +154,29 @@ def _entry(item: items.Entry, namespace: str, seen: _Seen) -> Entry:
     return RecordEntry(item.where, record, is_repeat, is_kept_apart)
 
 
+def _message(message: Message, namespace: str, seen: _Seen) -> MessageEntry:
+    message.session, message.role = validated("session", _NAME, message.session), validated("role", _NAME, message.role)
+    message.metadata = validated("metadata", _JSON, _owner_label(message.owner, namespace) | dict(message.metadata))
+    # Two texts under one id are two messages.
+    is_repeat = bool(seen.before(namespace, message.id, message.content))
+    if seen.before(namespace, message.id) and message.origin and not is_repeat:
+        message.id, message.origin = imported_id(message.id, message.content), None
+    return MessageEntry(message.where, message, is_repeat)
+
+
+def _owner_label(owner: str | None, namespace: str) -> dict[str, Any]:
+    """Metadata that says whose it is, where the namespace does not."""
+    if owner and owner != "default" and namespace_for(owner) != namespace:
+        return {"owner": validated("owner", _NAME, owner)}
+    return {}
+
+
 def _note(note: items.Note, namespace: str, seen: _Seen) -> NoteEntry:
     given = checked(Storing.store_memory, note.arguments)
     content, supersedes = given.pop("content"), given.pop("supersedes", ())
     kind = given.pop("memory_type", "episodic" if note.role else "long_term")
     role = note.role and validated("role", _NAME, note.role).lower()
-    if note.owner and note.owner != "default" and namespace_for(note.owner) != namespace:
-        given["metadata"] = {"owner": validated("owner", _NAME, note.owner), **given.get("metadata", {})}
+    given["metadata"] = _owner_label(note.owner, namespace) | given.get("metadata", {})
     created_at = note.created_at or note.updated_at
     fields = records.stored_fields(**given, role=role, created_at=created_at, updated_at=note.updated_at or created_at)
     # A message that has only its conversation's time may well be said twice.

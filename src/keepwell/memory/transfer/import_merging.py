@@ -7,14 +7,15 @@ from typing import Any
 
 from keepwell import limits
 from keepwell.errors import InvalidInput, NotFound
-from keepwell.importers.items import Skipped
+from keepwell.importers.ids import imported_id
+from keepwell.importers.items import Message, Skipped
 from keepwell.keys import entity_key
 from keepwell.memory import records
 from keepwell.memory.entities import entity_records
 from keepwell.memory.past import history
-from keepwell.memory.transfer import twins
+from keepwell.memory.transfer import captured, twins
 from keepwell.memory.transfer.import_entities import Growth
-from keepwell.memory.transfer.import_entries import EntityEntry, Entry, NoteEntry, imported_id
+from keepwell.memory.transfer.import_entries import EntityEntry, Entry, MessageEntry, NoteEntry
 from keepwell.memory.transfer.record_merging import Outcome, RecordMerger
 from keepwell.model import Record
 from keepwell.results import Result
@@ -27,6 +28,7 @@ class Merger(RecordMerger):
     counts: Counter[Outcome] = field(default_factory=Counter)
     skipped: list[Skipped] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
+    _finder: captured.MessageFinder = field(default_factory=captured.MessageFinder)
 
     def merge(self, entries: Iterable[Entry]) -> Result:
         # An entity is written out whole at each change, so all that a batch says of it is merged at once.
@@ -38,6 +40,8 @@ class Merger(RecordMerger):
             try:
                 if isinstance(entry, NoteEntry):
                     outcome = self._note(entry)
+                elif isinstance(entry, MessageEntry):
+                    outcome = self._message(entry.message)
                 else:
                     outcome = self.merge_record(entry.record, is_kept_apart=entry.is_kept_apart)
                 self.counts["duplicates" if entry.is_repeat else outcome] += 1
@@ -49,6 +53,17 @@ class Merger(RecordMerger):
             except InvalidInput as error:
                 self.skipped += [Skipped(entry.where, str(error)) for entry in group]
         return {"status": "ok"}
+
+    def _message(self, message: Message) -> Outcome:
+        found = self._finder.find(self.draft, message)
+        if found and found.record:
+            return "updated" if captured.reread(self.draft, found, message) else "duplicates"
+        record = captured.record_of(self.draft, message)
+        if found:
+            record = replace(record, id=found.id)
+        self.check_may_enter(record, message.created_at)
+        self.draft.put(record, "created")
+        return "imported"
 
     def _note(self, entry: NoteEntry) -> Outcome:
         draft, stamp = self.draft, entry.fields.get("updated_at")
