@@ -151,6 +151,8 @@ class Token(Details):
     hash: str
     namespaces: list[str]
     write: bool
+    # Never set with `write`, so that a server which does not know this field lets the token only read.
+    contribute: bool = False
 
 
 BY_KIND: Mapping[str, type[Details]] = {

@@ -27,28 +27,34 @@ class Token(TypedDict):
     created_at: str
 
 
-async def create(store: Store, name: str | None, namespaces: Sequence[str], can_write: bool) -> tuple[Token, str]:
+async def create(
+    store: Store, name: str | None, namespaces: Sequence[str], can_write: bool, *, contributes: bool = False
+) -> tuple[Token, str]:
     """The token as it is listed, and its secret, which is not kept."""
     if name is not None and not 0 < len(name.strip()) <= limits.NAME_CHARS:
         raise InvalidInput(f"A token's name is 1 to {limits.NAME_CHARS} characters.")
+    if name is not None and not name.isprintable():
+        raise InvalidInput("A token's name is shown beside its memories, so it cannot hold control characters.")
     secret = f"kw_{secrets.token_urlsafe(32)}"
-    id, hashed = _identify(secret)
-    rights = details.Token(hashed, [*dict.fromkeys(map(check_namespace, namespaces))], can_write)
+    id = _id_of(secret)
+    allowed = [*dict.fromkeys(map(check_namespace, namespaces))]
+    rights = details.Token(hashed(secret), allowed, write=can_write and not contributes, contribute=contributes)
     record = Record.new("token", name or id, times.now(), id=id, details=rights)
     return _shown(await store.write(_NAMESPACE, lambda draft: draft.put(record, "created"))), secret
 
 
 async def listed(store: Store) -> list[Token]:
+    """The tokens that are in force, oldest first."""
     return [_shown(record) for record in await store.read(_NAMESPACE, _all)]
 
 
 async def revoke(store: Store, id_or_name: str) -> list[str]:
+    """End every token with this id, name or secret, and return their ids."""
+
     def decide(draft: Draft) -> list[str]:
-        ids = [
-            r.id for r in _all(draft.snapshot) if id_or_name in (r.id, r.content) or _identify(id_or_name)[0] == r.id
-        ]
+        ids = [r.id for r in _all(draft.snapshot) if id_or_name in (r.id, r.content) or _id_of(id_or_name) == r.id]
         if not ids:
-            raise NotFound("There is no token with that id or name; `keepwell token list` shows them.")
+            raise NotFound("There is no token or grant with that id or name; `keepwell token list` shows them.")
         for id in ids:
             draft.hide(id)
         return ids
@@ -57,36 +63,54 @@ async def revoke(store: Store, id_or_name: str) -> list[str]:
 
 
 async def were_ever_made(store: Store) -> bool:
+    """True even if all have been revoked."""
     return await store.catch_up(_NAMESPACE) > 0
 
 
 async def grant_for(store: Store, secret: str) -> Grant | None:
-    id, hashed = _identify(secret)
+    """What this secret allows, or None if it is no token's."""
+    record = await store.read(_NAMESPACE, lambda snapshot: snapshot.get(_id_of(secret)))
+    if record is None or not matches(secret, record.details_as(details.Token).hash):
+        return None
+    return _grant(record)
+
+
+async def grant_of(store: Store, id: str) -> Grant | None:
+    """What the token with this id allows, or None if it has been revoked."""
     record = await store.read(_NAMESPACE, lambda snapshot: snapshot.get(id))
-    if record is None:
-        return None
-    rights = record.details_as(details.Token)
-    if not hmac.compare_digest(rights.hash, hashed):
-        return None
-    return Grant(id, tuple(rights.namespaces), rights.write)
+    return _grant(record) if record else None
 
 
-def _identify(secret: str) -> tuple[str, str]:
-    # A secret has 256 random bits, so a fast hash is as safe as a slow one.
-    hashed = hashlib.sha256(secret.encode(errors="replace")).hexdigest()
-    return f"t{hashed[:11]}", hashed
+def hashed(secret: str) -> str:
+    """What is kept in a secret's place. It has 256 random bits, so a fast hash is as safe as a slow one."""
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
+
+
+def matches(secret: str, kept: str | None) -> bool:
+    """Whether this is the secret that was hashed, in a time that does not tell how close it is."""
+    return kept is not None and hmac.compare_digest(kept, hashed(secret))
+
+
+def _id_of(secret: str) -> str:
+    return f"t{hashed(secret)[:11]}"
 
 
 def _all(snapshot: Snapshot) -> list[Record]:
     return list(snapshot.select(Filters(kinds=("token",))))
 
 
-def _shown(record: Record) -> Token:
+def _grant(record: Record) -> Grant:
     rights = record.details_as(details.Token)
+    can_write = rights.write or rights.contribute
+    return Grant(record.id, tuple(rights.namespaces), can_write, name=record.content, only_own=rights.contribute)
+
+
+def _shown(record: Record) -> Token:
+    grant = _grant(record)
     return {
         "id": record.id,
         "name": record.content,
-        "namespaces": rights.namespaces,
-        "access": "write" if rights.write else "read",
+        "namespaces": list(grant.namespaces),
+        "access": grant.access,
         "created_at": times.show(record.created_at),
     }

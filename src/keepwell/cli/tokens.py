@@ -15,7 +15,9 @@ def configure_token(parser: Parser) -> None:
     create.add_argument("name", metavar="NAME", nargs="?", help="who or what it is for")
     summary = "a namespace that it may use; repeat for more, its default first"
     create.add_argument("--namespace", dest="namespaces", action="append", metavar="NAMESPACE", help=summary)
-    create.add_argument("--write", action="store_true", help="let it change memories too; without this it only reads")
+    rights = create.add_mutually_exclusive_group()
+    rights.add_argument("--write", action="store_true", help="let it add and change memories; by default it only reads")
+    rights.add_argument("--contribute", action="store_true", help="let it add memories, and change only its own")
     revoke.add_argument("token", metavar="TOKEN", help="its id, its name or the token itself")
 
 
@@ -24,7 +26,9 @@ async def run_token(args: Args) -> None:
         common.require_configured(memory)
         if args.action == "create":
             namespaces = args.namespaces or [memory.settings.namespace]
-            token, secret = await tokens.create(memory.store, args.name, namespaces, args.write)
+            token, secret = await tokens.create(
+                memory.store, args.name, namespaces, args.write, contributes=args.contribute
+            )
             result, text = {**token, "token": secret}, f"{secret}\n{_line(token)}\nIt is not shown again."
         elif args.action == "list":
             listed = await tokens.listed(memory.store)

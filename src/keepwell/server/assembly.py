@@ -1,6 +1,5 @@
 """The MCP handlers. This is the edge where Keepwell's errors become the protocol's."""
 
-import logging
 from collections.abc import Mapping
 from typing import Any
 
@@ -16,8 +15,6 @@ from keepwell.prompts import instructions
 from keepwell.server.briefing import Briefing
 from keepwell.server.callers import Callers
 from keepwell.tools.tool import Tool
-
-logger = logging.getLogger(__name__)
 
 # Claude Code may hide tools behind a search, and a model does not look for a memory that it does not know it has.
 _ALWAYS_LOADED = ("store_memory", "search_memory")
@@ -37,9 +34,6 @@ def build_server(memory: Memory, callers: Callers | None = None) -> Server[Any]:
                 result, reply = await _find(offered, params.name).call(own, params.arguments or {})
         except KeepwellError as error:
             return _failure(str(error))
-        except Exception as error:
-            logger.exception("A call of %s failed.", params.name)
-            return _failure(f"Keepwell failed with {type(error).__name__}; its log says where. Please report it.")
         return types.CallToolResult(content=[types.TextContent(type="text", text=reply)], structured_content=result)
 
     server: Server[Any] = Server(

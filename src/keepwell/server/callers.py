@@ -1,6 +1,7 @@
 """From a request to the memory that its sender may use."""
 
 import asyncio
+import logging
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -8,9 +9,12 @@ from contextlib import contextmanager, suppress
 from mcp.server.context import ServerRequestContext
 
 from keepwell import times
+from keepwell.access import discretion
 from keepwell.access.grants import Grant
 from keepwell.errors import AccessDenied, KeepwellError
 from keepwell.memory.api import Memory
+
+logger = logging.getLogger(__name__)
 
 # Where the HTTP gate leaves its verdict: a grant, None for the store's owner, or the reason why it could not tell.
 VERDICT = "keepwell.verdict"
@@ -44,10 +48,20 @@ class Callers:
 
     @contextmanager
     def serving(self, context: ServerRequestContext) -> Iterator[Memory]:
+        """The memory as this request's sender sees it. What goes wrong is raised in words that they may read."""
         memory = self._memory_for(context)
         self._in_flight += 1
         try:
             yield memory
+        except KeepwellError as error:
+            if memory.grant is None:
+                raise
+            raise discretion.for_token_holder(error) from None
+        except Exception as error:
+            # The text of an unforeseen error can hold anything, such as a path.
+            logger.exception("A call failed.")
+            name = type(error).__name__
+            raise KeepwellError(f"Keepwell failed with {name}; its log says where. Please report it.") from None
         finally:
             self._in_flight -= 1
 
