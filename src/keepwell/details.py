@@ -155,10 +155,30 @@ class Token(Details):
     contribute: bool = False
 
 
+@dataclass(frozen=True)
+class OAuthGrant(Details):
+    """What a token's holder approved for a client, and the hashes of the secrets that the client has been given."""
+
+    # The id of the token.
+    approved_by: str
+    read_only: bool
+    client_id: str
+    scopes: list[str]
+    redirect_uri: str
+    # Whether the request named it. If so, the client must name it again with the code.
+    names_redirect_uri: bool
+    code_challenge: str
+    code_hash: str | None = None
+    access_hash: str | None = None
+    refresh_hash: str | None = None
+    used_refresh_hash: str | None = None
+
+
 BY_KIND: Mapping[str, type[Details]] = {
     "entity": Entity,
     "buffered": SavedItem,
     "checkpoint": Checkpoint,
     "file": SavedFile,
     "token": Token,
+    "grant": OAuthGrant,
 }

@@ -2,16 +2,15 @@
 
 import asyncio
 import logging
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from mcp.server.context import ServerRequestContext
 
-from keepwell import times
 from keepwell.access import discretion
 from keepwell.access.grants import Grant
-from keepwell.errors import AccessDenied, KeepwellError
+from keepwell.access.rate_limit import RateLimit
+from keepwell.errors import KeepwellError
 from keepwell.memory.api import Memory
 
 logger = logging.getLogger(__name__)
@@ -19,25 +18,6 @@ logger = logging.getLogger(__name__)
 # Where the HTTP gate leaves its verdict: a grant, None for the store's owner, or the reason why it could not tell.
 VERDICT = "keepwell.verdict"
 Verdict = Grant | KeepwellError | None
-
-
-class RateLimit:
-    """A bucket for each token, which holds one minute's calls and refills evenly."""
-
-    def __init__(self, per_minute: int) -> None:
-        self._per_minute = per_minute
-        self._buckets: dict[str, tuple[float, float]] = {}
-
-    def spend(self, token_id: str) -> None:
-        now, per_second = times.now().timestamp(), self._per_minute / 60
-        left, then = self._buckets.get(token_id, (self._per_minute, now))
-        left = min(left + max(now - then, 0) * per_second, self._per_minute)
-        if left < 1:
-            raise AccessDenied(
-                f"Rate limit reached: this token may make {self._per_minute} calls a minute, so nothing was done; "
-                f"try again in {math.ceil((1 - left) / per_second)} s."
-            )
-        self._buckets[token_id] = (left - 1, now)
 
 
 class Callers:

@@ -17,6 +17,8 @@ from keepwell.errors import ConfigError
 from keepwell.memory.api import Memory
 from keepwell.server.assembly import build_server
 from keepwell.server.gate import Gate
+from keepwell.server.oauth.address import PublicAddress
+from keepwell.server.oauth.routes import SignIn
 
 logger = logging.getLogger(__name__)
 
@@ -34,6 +36,10 @@ class _SseEndpoint:
 
 
 def build_app(memory: Memory, *, needs_token: bool = False, open_to_all: bool = False) -> ASGIApp:
+    """The whole web application. With the setting `public_url`, it offers OAuth and always needs a token."""
+    sign_in = None
+    if memory.settings.public_url:
+        sign_in = SignIn(memory.store, PublicAddress.parse(memory.settings.public_url))
     server = build_server(memory)
     # The gate makes these checks for every route, and says how to allow a host.
     left_to_gate = TransportSecuritySettings(enable_dns_rebinding_protection=False)
@@ -49,10 +55,14 @@ def build_app(memory: Memory, *, needs_token: bool = False, open_to_all: bool = 
         Route("/sse", _SseEndpoint(server, sse), methods=["GET"]),
         Mount("/messages/", sse.handle_post_message),
     ]
-    return Gate(app, memory, needs_token=needs_token, open_to_all=open_to_all)
+    return Gate(app, memory, needs_token=needs_token or sign_in is not None, open_to_all=open_to_all, sign_in=sign_in)
 
 
 async def serve(memory: Memory, host: str, port: int, *, no_auth: bool) -> None:
+    """Serve until stopped. Raises `ConfigError` rather than let others reach the memory without a token."""
+    public_url = memory.settings.public_url
+    if public_url and no_auth:
+        raise ConfigError("Refusing to serve a public URL without authentication; leave out --no-auth.")
     family, address = listening.resolve(host, port)
     is_exposed = not ipaddress.ip_address(address[0]).is_loopback
     if is_exposed and (no_auth or not await tokens.listed(memory.store)):
@@ -60,8 +70,13 @@ async def serve(memory: Memory, host: str, port: int, *, no_auth: bool) -> None:
             f"Refusing to serve on {host} without authentication, because others could read your memory; "
             "make a token with `keepwell token create` and leave out --no-auth, or bind to 127.0.0.1."
         )
+    app = build_app(memory, needs_token=is_exposed, open_to_all=no_auth)
     listener = listening.listen(family, address)
     url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
     logger.warning("Serving %s/mcp (Streamable HTTP) and %s/sse.", url, url)
-    app = build_app(memory, needs_token=is_exposed, open_to_all=no_auth)
+    if public_url:
+        logger.warning(
+            "Connectors sign in at %s/mcp, with a token from `keepwell token create`.",
+            PublicAddress.parse(public_url).url,
+        )
     await listening.serve(app, listener)

@@ -1,0 +1,116 @@
+"""The routes that need no token: the SDK's OAuth routes and the consent page, each within limits."""
+
+import base64
+from contextlib import suppress
+from dataclasses import replace
+
+from mcp.server.auth.handlers.revoke import RevocationHandler
+from mcp.server.auth.handlers.token import TokenHandler
+from mcp.server.auth.middleware.client_auth import ClientAuthenticator
+from mcp.server.auth.routes import (
+    REGISTRATION_PATH,
+    REVOCATION_PATH,
+    TOKEN_PATH,
+    cors_middleware,
+    create_auth_routes,
+    create_protected_resource_routes,
+)
+from mcp.server.auth.settings import AuthSettings, ClientRegistrationOptions, RevocationOptions
+from mcp.server.transport_security import RequestBodyLimitMiddleware
+from mcp.shared.auth import OAuthClientInformationFull
+from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+from starlette.types import Receive, Scope, Send
+
+from keepwell.access import discretion
+from keepwell.access.rate_limit import RateLimit
+from keepwell.errors import KeepwellError
+from keepwell.server.oauth import consent
+from keepwell.server.oauth.address import RESOURCE_PATHS, PublicAddress
+from keepwell.server.oauth.provider import Provider
+from keepwell.storage.store import Store
+
+_BODY_BYTES = 32_000
+_REGISTRATIONS_A_MINUTE = 20
+_POSTS_A_MINUTE = 120
+
+
+class SignIn:
+    """The application that answers at `paths`."""
+
+    def __init__(self, store: Store, address: PublicAddress) -> None:
+        self.address = address
+        routes = _sdk_routes(Provider(store, address))
+        # Their credentials are in the request and never in a cookie, so the pages of other sites may call them.
+        self.cross_origin_paths = {route.path for route in routes}
+        routes.append(Route(consent.PATH, consent.ConsentPage(store).handle, methods=["GET", "POST"]))
+        self.paths = {route.path for route in routes}
+        app = Starlette(routes=routes, exception_handlers={KeepwellError: _unavailable})
+        self._app = RequestBodyLimitMiddleware(app, _BODY_BYTES)
+        self._registrations = RateLimit(_REGISTRATIONS_A_MINUTE)
+        self._posts = RateLimit(_POSTS_A_MINUTE)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await (self._refusal(Request(scope)) or self._app)(scope, receive, send)
+
+    def _refusal(self, request: Request) -> Response | None:
+        if request.method != "POST":
+            return None
+        limit = self._registrations if request.scope["path"] == REGISTRATION_PATH else self._posts
+        wait = limit.take(consent.address_of(request))
+        if wait:
+            return _try_later(429, f"Too many requests from this address; try again in {wait} s.", wait)
+        return None
+
+
+class _HashedSecrets(ClientAuthenticator):
+    """Shows the provider the secrets in a request, and leaves every decision to the SDK."""
+
+    provider: Provider
+
+    async def authenticate_request(self, request: Request) -> OAuthClientInformationFull:
+        presented = [str((await request.form()).get("client_secret", ""))]
+        with suppress(ValueError):
+            basic = base64.b64decode(request.headers.get("authorization", "").removeprefix("Basic "))
+            presented.append(basic.decode().partition(":")[2])
+        return await ClientAuthenticator(replace(self.provider, presented=presented)).authenticate_request(request)
+
+
+def _sdk_routes(provider: Provider) -> list[Route]:
+    # By way of these settings an address keeps its exact form, which clients compare letter by letter.
+    url = provider.address.url
+    resources = [
+        AuthSettings.model_validate(
+            {"issuer_url": url, "resource_server_url": url + path, "validate_token_resource": False}
+        )
+        for path in RESOURCE_PATHS
+    ]
+    issuer = resources[0].issuer_url
+    routes = create_auth_routes(
+        provider, issuer, None, ClientRegistrationOptions(enabled=True), RevocationOptions(enabled=True)
+    )
+    authenticator = _HashedSecrets(provider)
+    handlers = {
+        TOKEN_PATH: TokenHandler(provider, authenticator).handle,
+        REVOCATION_PATH: RevocationHandler(provider, authenticator).handle,
+    }
+    routes = [route for route in routes if route.path not in handlers]
+    methods = ["POST", "OPTIONS"]
+    routes += [Route(path, cors_middleware(handle, methods), methods=methods) for path, handle in handlers.items()]
+    for resource in resources:
+        assert resource.resource_server_url
+        routes += create_protected_resource_routes(resource.resource_server_url, [issuer], resource_name="Keepwell")
+    return routes
+
+
+async def _unavailable(_: Request, error: Exception) -> Response:
+    assert isinstance(error, KeepwellError)
+    # Never invalid_grant, at which a client throws its tokens away.
+    return _try_later(503, str(discretion.for_token_holder(error)), 5)
+
+
+def _try_later(status: int, message: str, seconds: int) -> Response:
+    body = {"error": "temporarily_unavailable", "error_description": message}
+    return JSONResponse(body, status, {"Retry-After": str(seconds)})
