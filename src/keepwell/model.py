@@ -15,7 +15,7 @@ D = TypeVar("D", bound=Details)
 
 MEMORY_TYPES = ("long_term", "short_term", "episodic", "entity")
 # Records of these kinds describe the log rather than the user's memory, so a restore leaves them alone.
-BOOKKEEPING_KINDS = ("checkpoint", "file", "token", "sync")
+BOOKKEEPING_KINDS = ("checkpoint", "file", "token", "grant", "sync")
 # The changes after which a record is no longer visible.
 HIDING_CHANGES = frozenset({"deleted", "superseded", "evicted", "expired", "compressed", "erased"})
 

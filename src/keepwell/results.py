@@ -153,12 +153,14 @@ class Entity(TypedDict):
     attributes: dict[str, Any]
     observations: list[str]
     relations: list[Relation]
+    written_by: NotRequired[str]
     truncated: NotRequired[bool]
 
 
 class EntityStored(Result):
     id: str
     created: bool
+    undo: NotRequired[str]
 
 
 class Entities(Result):
@@ -187,7 +189,6 @@ class SessionResumed(Result):
 class Session(TypedDict):
     session: str
     saved_at: str
-    summary_id: NotRequired[str]
     truncated: NotRequired[bool]
     summary: NotRequired[str]
     topics: NotRequired[list[str]]

@@ -14,6 +14,7 @@ from keepwell.memory.past.history import History
 from keepwell.memory.searching import Searching
 from keepwell.memory.sessions.keeping import SessionKeeping
 from keepwell.memory.storing import Storing
+from keepwell.memory.transfer.capturing import Capturing
 from keepwell.memory.transfer.exporting import Exporting
 from keepwell.memory.transfer.importing import Importing
 from keepwell.prompts import replies
@@ -33,6 +34,7 @@ class Memory(
     Extraction,
     Housekeeping,
     Importing,
+    Capturing,
     Exporting,
 ):
     """A method for each tool, with the same name, arguments and result. Get one from `keepwell.open`."""

@@ -27,7 +27,12 @@ class Fact(NamedTuple):
 
 def keep_all(draft: Draft, facts: Sequence[Fact], session: str | None) -> list[Fields]:
     filters = (Filters(kinds=("long_term",), tags=t, unexpired_at=draft.now) for t in {f.tags for f in facts} if t)
-    earlier = {_subject(record): record for chosen in filters for record in draft.snapshot.select(chosen)}
+    earlier = {
+        _subject(record): record
+        for chosen in filters
+        for record in draft.snapshot.select(chosen)
+        if record.written_by == draft.by
+    }
     kept: dict[str, Fields] = {}
     for fact in facts:
         shown: Fields = {"content": fact.content, "importance": fact.importance, "category": fact.category}
@@ -37,7 +42,9 @@ def keep_all(draft: Draft, facts: Sequence[Fact], session: str | None) -> list[F
         elif not (known and fact.is_guess):
             record, created = _add(draft, fact, session)
             outdated = known.id if known else fact.supersedes
-            if outdated and outdated != record.id and draft.get(outdated):
+            old = draft.get(outdated) if outdated != record.id and outdated else None
+            # What a colleague said of themselves is not this speaker's to replace.
+            if outdated and old and old.written_by in (None, draft.by):
                 draft.hide(outdated, "superseded", successor=record.id)
                 kept.pop(outdated, None)
                 shown["supersedes"] = outdated
