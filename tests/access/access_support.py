@@ -32,3 +32,13 @@ async def connect(url, route, secret):
         transport = sse_client(f"{url}/sse", headers) if sse else streamable_http_client(f"{url}/mcp", http_client=http)
         async with Client(transport) as client:
             yield client
+
+
+SAMPLES = {"string": "all", "array": [], "object": {}}
+
+
+def least_arguments(tool):
+    schema = tool.input_schema
+    given = {"messages": [{"role": "user", "content": "x"}], "tags": ["x"], "user_message": "I live in Ghent"}
+    required = {name: SAMPLES[schema["properties"][name]["type"]] for name in schema.get("required", ())}
+    return required | {name: value for name, value in given.items() if name in schema["properties"]}

@@ -3,21 +3,18 @@
 import json
 import urllib.error
 import urllib.request
-from contextlib import asynccontextmanager
 from pathlib import Path
 
 import httpx2
 import pytest
+from access_support import connect, least_arguments, new_token
 from mcp import Client, MCPError
-from mcp.client.sse import sse_client
-from mcp.client.streamable_http import streamable_http_client
 from support import call, cli, cli_json, http_server, refusal
 
 import keepwell
 from keepwell import AccessDenied, tools
-from keepwell.access import tokens
+from keepwell.access.rate_limit import RateLimit
 from keepwell.config import TOOLSETS
-from keepwell.server.callers import RateLimit
 
 PING = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "ping"}).encode()
 ROUTES = (("/mcp", PING), ("/sse", None), ("/messages/?session_id=0", PING))
@@ -32,20 +29,6 @@ def status(url, body=PING, **headers):
     except urllib.error.HTTPError as error:
         with error:
             return error.code
-
-
-@asynccontextmanager
-async def connect(url, route, secret):
-    headers = {"Authorization": f"Bearer {secret}"}
-    async with httpx2.AsyncClient(headers=headers, timeout=60) as http:
-        sse = route == "sse"
-        transport = sse_client(f"{url}/sse", headers) if sse else streamable_http_client(f"{url}/mcp", http_client=http)
-        async with Client(transport) as client:
-            yield client
-
-
-async def new_token(memory, *namespaces, write=True):
-    return (await tokens.create(memory.store, None, namespaces, write))[1]
 
 
 @pytest.mark.parametrize("host", ["127.0.0.1", "0.0.0.0"])
@@ -80,16 +63,6 @@ def test_tokens_take_effect_and_end_with_no_restart_and_are_stored_hashed(store)
         assert status(f"{url}/mcp", Authorization=f"Bearer {secret}") == status(f"{url}/mcp") == 401
     with http_server("--no-auth", store=store, embedder="none") as url:
         assert status(f"{url}/mcp") == 200
-
-
-SAMPLES = {"string": "all", "array": [], "object": {}}
-
-
-def least_arguments(tool):
-    schema = tool.input_schema
-    given = {"messages": [{"role": "user", "content": "x"}], "tags": ["x"], "user_message": "I live in Ghent"}
-    required = {name: SAMPLES[schema["properties"][name]["type"]] for name in schema.get("required", ())}
-    return required | {name: value for name, value in given.items() if name in schema["properties"]}
 
 
 @pytest.mark.parametrize("route", ["mcp", "sse"])

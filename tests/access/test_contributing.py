@@ -163,3 +163,17 @@ async def test_no_run_of_calls_changes_a_colleagues_memories(steps):
             with suppress(KeepwellError):
                 await (furnish(ana) if step == "furnish" else CHANGES[step](ana, made))
         assert (await bens(), await writer_of(memory, own)) == (before, "ana")
+
+
+async def test_it_compresses_and_resumes_only_its_own_items():
+    async with opened(short_term_limit=10, auto_compress=True) as memory:
+        ana = await holder(memory, "ana", contributes=True)
+        await memory.store_memory("The owner's", "short_term")
+        await memory.save_session("talk", SAID)
+        for number in range(8):
+            await ana.store_memory(f"Thought {number}", "short_term")
+        await ana.compress_memory(0)
+        assert await contents(memory, memory_type="short_term") == ["The owner's"]
+        await memory.clear_memory("short_term")
+        resumed = await ana.resume_session("talk")
+        assert (resumed["restored"], len(resumed["messages"]), "left out" in resumed["notice"]) == (0, 1, True)

@@ -1,5 +1,7 @@
 """`written_by` names whoever wrote the words, whatever is done to them later."""
 
+import re
+
 import pytest
 from access_support import holder, writer_of
 from support import call, in_process_client
@@ -106,3 +108,29 @@ async def test_an_entity_is_signed_by_the_last_to_add_to_it(memory, ana, ben):
     assert await writer_of(memory, id) == "ana"
     await ben.store_entity("Ledger", observations=["Mended"])
     assert await writer_of(memory, id) == "ben"
+
+
+async def test_a_model_is_shown_it_wherever_it_meets_a_colleagues_words(ana, ben):
+    id = (await ana.store_memory("I prefer tabs"))["id"]
+    await ana.add_messages("s", [{"role": "user", "content": "Hello"}])
+    await ana.store_entity("Ledger")
+    asked = {
+        "search_memory": {"query": "tabs"},
+        "get_context": {"query": "tabs"},
+        "get_memory": {"id": id},
+        "resume_session": {"session": "s"},
+        "get_entities": {},
+    }
+    async with in_process_client(ben) as client:
+        for tool, arguments in asked.items():
+            result = await client.call_tool(tool, arguments)
+            for half in (result.content[0].text, str(result.structured_content)):
+                assert re.search(r"\bana\b", half), (tool, half)
+    await ben.update_memory(id, "I prefer spaces")
+    assert [entry["written_by"] for entry in (await ben.get_memory(id))["history"]] == ["ana", "ben"]
+
+
+async def test_what_one_says_of_oneself_does_not_replace_what_a_colleague_said(memory, ana, ben):
+    await ana.extract_memories("I live in Tartu")
+    await ben.extract_memories("I live in Ghent")
+    assert sorted(hit["written_by"] for hit in (await memory.search_memory())["results"]) == ["ana", "ben"]

@@ -19,4 +19,4 @@ def for_token_holder(error: KeepwellError) -> KeepwellError:
         return StoreUnavailable(
             "The server's store was busy or out of reach; try again, but first check whether a write was kept."
         )
-    return StoreError("The server cannot use its store; tell whoever runs it, whose log says why.")
+    return StoreError("The server cannot use its store, so this failed; tell whoever runs it, whose log says why.")

@@ -56,7 +56,7 @@ class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken,
             raise AuthorizeError(
                 "invalid_request", "code_challenge is not an S256 one, or scope is too long."
             ) from None
-        return f"{consent.PATH}?{urlencode(asked.model_dump(exclude_defaults=True))}"
+        return f"{self.address.url}{consent.PATH}?{urlencode(asked.model_dump(exclude_defaults=True))}"
 
     async def load_authorization_code(
         self, client: OAuthClientInformationFull, authorization_code: str
