@@ -97,6 +97,7 @@ async def test_a_refusal_leads_to_the_metadata_even_before_there_is_a_token(conn
     server = (await connector.http.get("/.well-known/oauth-authorization-server")).json()
     assert (server["issuer"], server["registration_endpoint"]) == (URL, f"{URL}/register")
     assert server["code_challenge_methods_supported"] == ["S256"]
+    assert (await connector.http.get("/.well-known/openid-configuration")).status_code == 404
 
 
 @pytest.mark.parametrize("access", ["read", "contribute", "write"])

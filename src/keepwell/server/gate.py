@@ -53,7 +53,8 @@ class Gate:
         hosts = {*self._hosts, scope["server"][0]}
         if not _are_ours(_hosts_named(headers), hosts):
             return _refuse(421, "This Host is not allowed; add its name to KEEPWELL_ALLOWED_HOSTS.")
-        if sign_in and path in sign_in.cross_origin_paths:
+        # Clients try several places for metadata, and must hear 404 rather than 401 where there is none.
+        if sign_in and (path in sign_in.cross_origin_paths or path.startswith("/.well-known/")):
             return sign_in
         if not _are_ours(headers.getlist("origin"), hosts):
             return _refuse(403, "This Origin is not allowed; add its host name to KEEPWELL_ALLOWED_HOSTS.")
