@@ -90,7 +90,8 @@ class Reminders:
             explains = sentence.kind == "finding" or speech.takes_back(sentence.text)
             return 2 * explains - (sentence.kind == "report") + min(len(asked & speech.stems(sentence.text)), 3) / 2
 
-        kept, room = set(), _CONTENT_CHARS
+        kept: set[Sentence] = set()
+        room = _CONTENT_CHARS
         for sentence in sorted(point.said.sentences, key=weight, reverse=True):
             if len(sentence.text) < room or not kept:
                 kept.add(sentence)
