@@ -44,6 +44,9 @@ EDGES = [
     ("search_memory", "query", "1 may " * (limits.QUERY_CHARS // 6), "x" * (limits.QUERY_CHARS + 1)),
     ("add_messages", "messages", [MESSAGE] * limits.BATCH_ITEMS, [MESSAGE] * 200_000),
     ("add_messages", "messages", [MESSAGE], [MESSAGE | {"content": "x" * limits.CONTENT_CHARS}] * 31),
+    ("add_messages", "messages", [MESSAGE], [{}] * 500_000),
+    ("store_memory", "tags", ["x"], [[0]] * 400_000),
+    ("create_entities", "entities", [{"name": "x", "entityType": "", "observations": []}], [{}] * 900_000),
     ("extract_memories", "user_message", "I am a " * (limits.CONTENT_CHARS // 7), "x" * (limits.CONTENT_CHARS + 1)),
 ]
 
@@ -53,12 +56,12 @@ def test_each_limit_is_reached_and_refused_under_a_cap_on_memory_and_processor_t
     with RawServer(store=store, embedder="none", toolsets="all") as server:
         server.call("store_memory", content="warm")
         process = psutil.Process(server.process.pid)
-        process.rlimit(psutil.RLIMIT_DATA, (process.memory_info().data + 600_000_000,) * 2)
+        process.rlimit(psutil.RLIMIT_DATA, (process.memory_info().data + 400_000_000,) * 2)
         process.rlimit(psutil.RLIMIT_CPU, (60, 60))
         for tool, name, largest, too_large in EDGES:
             usual = {"store_memory": {"content": "x"}, "add_messages": {"session": "s"}}.get(tool, {})
             assert not server.call(tool, **usual | {name: largest})["isError"], name
             refusal = server.call(tool, **usual | {name: too_large})
             assert refusal["isError"]
-            assert refusal["content"][0]["text"].startswith(f"{name} is not valid")
+            assert refusal["content"][0]["text"].startswith((f"{name} is not valid", f"{name}[0]"))
             assert len(refusal["content"][0]["text"]) < 200

@@ -15,8 +15,12 @@ from scripted_openai import Status, scripted_openai
 from support import cli_json, contents, store_all
 
 import keepwell
+from keepwell.agent.model import Model
+from keepwell.errors import ModelError
 from keepwell.providers import loader
 from keepwell.providers.embedding import calibrate
+from keepwell.providers.openai_models import OpenAIChat, OpenAIEmbedder
+from keepwell.providers.ports import RefusedInput
 
 THREE = ["The kiln fires on Fridays", "The van needs new tyres", "Ines drinks rooibos"]
 MULTILINGUAL = "sentence-transformers:ibm-granite/granite-embedding-97m-multilingual-r2"
@@ -126,8 +130,8 @@ async def test_an_openai_endpoint_is_batched_retried_and_survived(store, embedde
         async with keepwell.open(store, embedder="openai:small") as memory:
             endpoint.fail_embeddings(Status(429, is_passing=True))
             assert (await memory.reindex())["embedded"] == 300
-            assert len(endpoint.embeddings) < 12
-            assert max(len(request["input"]) for request in endpoint.embeddings) < 300
+            assert len(endpoint.embeddings) < 20
+            assert max(len(request["input"]) for request in endpoint.embeddings) == 32
             await memory.store_memory("My cat is called Miso")
             assert (await contents(memory, "what pet do I have?"))[0] == "My cat is called Miso"
             endpoint.fail_embeddings(Status(500))
@@ -209,3 +213,32 @@ async def test_a_revision_embeds_only_the_passages_that_changed(store):
         await memory.store_entity("Atlas", observations="One more")
         await memory.reindex()
     assert len(model.seen) == 1
+
+
+@pytest.mark.parametrize(("status", "is_refusal"), [(400, True), (413, True), (422, True), (401, False), (503, False)])
+def test_a_refused_input_is_told_from_an_outage(monkeypatch, status, is_refusal):
+    with scripted_openai(monkeypatch) as endpoint:
+        endpoint.fail_embeddings(Status(status))
+        with pytest.raises(ModelError, match=f"HTTP {status}") as raised:
+            OpenAIEmbedder("small").embed(["text"], query=False)
+    assert isinstance(raised.value, RefusedInput) == is_refusal
+
+
+def test_a_long_retry_after_is_not_waited_for(monkeypatch):
+    with scripted_openai(monkeypatch) as endpoint:
+        endpoint.fail_embeddings(Status(429, retry_after_ms=35_000))
+        with pytest.raises(ModelError, match="rate limit"):
+            OpenAIEmbedder("small").embed(["text"], query=True)
+    assert len(endpoint.embeddings) == 1
+
+
+@pytest.mark.parametrize("status", [400, 422])
+async def test_an_endpoint_without_structured_output_is_told_the_schema(monkeypatch, status):
+    with scripted_openai(monkeypatch) as endpoint:
+        agents = Model("chat", endpoint.url, None, 30, lambda *_: None)
+        for model in (OpenAIChat("chat"), agents):
+            endpoint.structured(Status(status))
+            endpoint.say("{}")
+            assert await model.complete("Be brief.", "Hello", {"title": "Shape"}) == "{}"
+            assert '"Shape"' in endpoint.chats.pop()["messages"][0]["content"]
+        await agents.close()
