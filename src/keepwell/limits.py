@@ -14,3 +14,5 @@ SNAPSHOT_BYTES = 8_000_000
 SNAPSHOT_FILES = 200
 REPLY_CHARS = 20_000
 MESSAGE_BYTES = 32_000_000
+# How long an HTTP client may keep the server waiting.
+IDLE_SECONDS = 20.0

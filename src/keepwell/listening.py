@@ -1,12 +1,59 @@
 """Serving a web application on a port, for the MCP server and the page alike."""
 
+import asyncio
 import socket
 from typing import Any
 
 import uvicorn
 from starlette.types import ASGIApp
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
+from keepwell import limits
 from keepwell.errors import ConfigError
+
+# Less than this does not count as progress, or a byte now and then would hold a connection for good.
+_PROGRESS_BYTES = 1_000
+
+
+class _Impatient(H11Protocol):
+    """Ends a connection on which the client does nothing. Uvicorn does so only after a reply, until the next byte."""
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._wait()
+
+    def data_received(self, data: bytes) -> None:
+        self._received += len(data)
+        if self._received >= _PROGRESS_BYTES:
+            self._wait_again()
+        super().data_received(data)
+
+    def on_response_complete(self) -> None:
+        if self in self.connections:
+            self._wait_again()
+        super().on_response_complete()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._timer.cancel()
+        super().connection_lost(exc)
+
+    def _wait(self) -> None:
+        self._received, self._unsent = 0, self.transport.get_write_buffer_size()
+        self._timer = self.loop.call_later(limits.IDLE_SECONDS, self._end_if_idle)
+
+    def _wait_again(self) -> None:
+        self._timer.cancel()
+        self._wait()
+
+    def _end_if_idle(self) -> None:
+        unsent = self.transport.get_write_buffer_size()
+        is_answering = self.cycle is not None and not self.cycle.response_complete
+        # A call in progress and an event stream wait for the server, and so does a body that it has not asked for.
+        is_our_turn = is_answering and not unsent and (not self.cycle.more_body or self.flow.read_paused)
+        if is_our_turn or unsent != self._unsent:
+            self._wait()
+        else:
+            self.transport.abort()
 
 
 def resolve(host: str, port: int) -> tuple[socket.AddressFamily, Any]:
@@ -32,5 +79,7 @@ def listen(family: socket.AddressFamily, address: Any) -> socket.socket:
 
 
 async def serve(app: ASGIApp, listener: socket.socket) -> None:
-    config = uvicorn.Config(app, log_config=None, access_log=False, ws="none", timeout_graceful_shutdown=3)
+    config = uvicorn.Config(
+        app, http=_Impatient, log_config=None, access_log=False, ws="none", timeout_graceful_shutdown=3
+    )
     await uvicorn.Server(config).serve([listener])

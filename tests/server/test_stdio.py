@@ -1,8 +1,11 @@
 """The stdio server as a process: its output, its start, its end, and several at once."""
 
+import os
 import sqlite3
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from pathlib import Path
 
 import psutil
 import pytest
@@ -130,3 +133,14 @@ def test_a_cancelled_call_is_done_whole_or_not_at_all(store):
         assert not server.call("store_memory", content="Still working")["isError"]
         server.finish()
     assert len(stored(store)) % 300 == 1
+
+
+def test_a_line_that_is_no_message_is_answered_and_the_input_is_not_left_on_descriptor_0(store):
+    with RawServer(store=store, embedder="none") as server:
+        for line, code in ((b'{"jsonrpc":"2.0","id":7,"method":"ping"', -32700), (b"[]", -32600), (b"{}", -32600)):
+            server.write(line)
+            reply = server.read()
+            assert (reply["id"], reply["error"]["code"]) == (None, code)
+        assert server.found() == []
+        if sys.platform == "linux":
+            assert Path(f"/proc/{server.process.pid}/fd/0").samefile(os.devnull)

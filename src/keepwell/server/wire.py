@@ -4,6 +4,7 @@ The SDK can do this too, but only once it is imported, and a model is loading (a
 """
 
 import asyncio
+import json
 import os
 import re
 import sys
@@ -15,6 +16,7 @@ from keepwell import limits
 from keepwell.keys import compact_json
 
 _REQUEST_ID = re.compile(rb'"id"\s*:\s*(\d{1,18}|"[\w.:-]{1,80}")')
+_PARSE_ERROR = -32700
 _INVALID_REQUEST = -32600
 
 
@@ -23,16 +25,14 @@ class Wire:
 
     def __init__(self) -> None:
         self._input, self._output = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-        os.dup2(2, 1)
-        sys.stdout = sys.stderr
-        self._lines: asyncio.Queue[bytes] = asyncio.Queue()
+        _divert_standard_streams()
+        self._lines: asyncio.Queue[str] = asyncio.Queue()
 
     async def lines(self, before_end: Callable[[], Awaitable[None]]) -> AsyncIterator[str]:
         # A daemon, because a read that is waiting for input cannot be cancelled.
         threading.Thread(target=self._read, args=[asyncio.get_running_loop()], name="stdin", daemon=True).start()
         while line := await self._lines.get():
-            if line.strip():
-                yield line.decode("utf-8-sig", errors="replace")
+            yield line
         await before_end()
 
     async def write(self, line: str) -> None:
@@ -52,11 +52,24 @@ class Wire:
             try:
                 while line := self._input.readline(limits.MESSAGE_BYTES):
                     if len(line) < limits.MESSAGE_BYTES or line.endswith(b"\n"):
-                        loop.call_soon_threadsafe(self._lines.put_nowait, line)
+                        self._pass_on(loop, line.decode("utf-8-sig", errors="replace"))
                     else:
                         self._refuse(line[:200])
             finally:
-                loop.call_soon_threadsafe(self._lines.put_nowait, b"")
+                loop.call_soon_threadsafe(self._lines.put_nowait, "")
+
+    def _pass_on(self, loop: asyncio.AbstractEventLoop, line: str) -> None:
+        if not line.strip():
+            return
+        problem = _problem_with(line)
+        if problem:
+            self._answer("null", *problem)
+        else:
+            loop.call_soon_threadsafe(self._lines.put_nowait, line)
+
+    def _answer(self, id: str, code: int, message: str) -> None:
+        error = compact_json({"code": code, "message": message})
+        self._write(f'{{"jsonrpc":"2.0","id":{id},"error":{error}}}\n')
 
     def _refuse(self, start: bytes) -> None:
         """Skip the rest of an oversized message. Clients put the id at one end or the other."""
@@ -64,5 +77,32 @@ class Wire:
         while not end.endswith(b"\n") and (more := self._input.readline(1_000_000)):
             end = (end + more)[-200:]
         found = _REQUEST_ID.findall(start.partition(b'"params"')[0]) or _REQUEST_ID.findall(end) or [b"null"]
-        error = {"code": _INVALID_REQUEST, "message": f"The message is over {limits.MESSAGE_BYTES:,} bytes; split it."}
-        self._write(f'{{"jsonrpc":"2.0","id":{found[-1].decode()},"error":{compact_json(error)}}}\n')
+        message = f"The message is over {limits.MESSAGE_BYTES:,} bytes; split it."
+        self._answer(found[-1].decode(), _INVALID_REQUEST, message)
+
+
+def _problem_with(line: str) -> tuple[int, str] | None:
+    """The error for a line that the SDK would drop in silence, because it is not even a bad request."""
+    try:
+        # Only the keys of the outermost object matter, so the others are let go at once.
+        keys = json.loads(line, object_hook=frozenset)
+    except json.JSONDecodeError:
+        return _PARSE_ERROR, "Parse error: send each message as one line of JSON."
+    except (ValueError, RecursionError):
+        return None
+    if isinstance(keys, frozenset) and keys & {"method", "result", "error"}:
+        return None
+    return _INVALID_REQUEST, "Invalid request: send one JSON-RPC object on each line."
+
+
+def _divert_standard_streams() -> None:
+    # On Windows, a read that waits on the standard input stalls the loading of some libraries.
+    with open(os.devnull, "rb") as nothing:  # noqa: PTH123
+        os.dup2(nothing.fileno(), 0)
+    os.dup2(2, 1)
+    sys.stdout = sys.stderr
+    if sys.platform == "win32":
+        from mcp.os.win32.utilities import rebind_std_handle_to_fd
+
+        rebind_std_handle_to_fd(0)
+        rebind_std_handle_to_fd(1)
