@@ -18,6 +18,15 @@ from keepwell.config import Settings
 ROOT = Path(__file__).resolve().parent.parent
 # uv would otherwise choose the newest Python, for which onnxruntime may have no wheel yet.
 PYTHONS = (">=3.11", "<3.14")
+_MAC = "sys_platform == 'darwin'", "sys_platform != 'darwin'"
+_INTEL_MAC = f"{_MAC[0]} and platform_machine == 'x86_64'", f"{_MAC[1]} or platform_machine != 'x86_64'"
+# uv locks one version for every system, unless the ranges differ. Intel Macs and macOS 13 have no wheels of later ones.
+OLDER_ON_MACS = [
+    f"onnxruntime<1.24; {_MAC[0]}",
+    f"onnxruntime>=1.24; {_MAC[1]}",
+    f"cryptography<49; {_INTEL_MAC[0]}",
+    f"cryptography>=49; {_INTEL_MAC[1]}",
+]
 ENTRY_POINT = 'import sys\n\nfrom keepwell.cli import run\n\nsys.argv[1:] = ["serve"]\nrun()\n'
 # A field that is left blank arrives as an empty string, which Keepwell takes as not set.
 FIELDS = {
@@ -62,7 +71,8 @@ def manifest(project: dict) -> dict:
 def requirements(project: dict) -> dict:
     """Without the extras, all of which uv would resolve before the first start, and with nothing to build."""
     fields = {"name": "keepwell-bundle", "version": __version__, "requires-python": ",".join(PYTHONS)}
-    return {"project": fields | {"dependencies": project["dependencies"]}, "tool": {"uv": {"package": False}}}
+    dependencies = [*project["dependencies"], *OLDER_ON_MACS]
+    return {"project": fields | {"dependencies": dependencies}, "tool": {"uv": {"package": False}}}
 
 
 def contents() -> dict[str, bytes]:
@@ -93,5 +103,6 @@ def build(target: Path) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description="Build the Claude Desktop bundle.")
     parser.add_argument("file", nargs="?", type=Path, default=ROOT / "dist" / "keepwell.mcpb")
-    build(file := parser.parse_args().file)
+    file = parser.parse_args().file
+    build(file)
     print(file)

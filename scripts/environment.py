@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import platform
 import subprocess
 import sys
 from pathlib import Path
@@ -12,8 +13,7 @@ PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 
 
 def run_in_environment(extras: str, *arguments: str) -> int:
-    if sys.version_info < (3, 11):  # noqa: UP036
-        sys.exit("Keepwell needs Python 3.11 or later.")
+    _require_supported_python()
     installed = (
         VENV / f"installed-{hashlib.sha256((ROOT / 'pyproject.toml').read_bytes() + extras.encode()).hexdigest()[:12]}"
     )
@@ -24,6 +24,13 @@ def run_in_environment(extras: str, *arguments: str) -> int:
         _require(PYTHON, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--editable", f".{extras}")
         installed.touch()
     return subprocess.call([PYTHON, *arguments], cwd=ROOT)
+
+
+def _require_supported_python() -> None:
+    # Past these, onnxruntime has no wheel, and pip's message does not say so.
+    newest = 13 if (sys.platform, platform.machine()) == ("darwin", "x86_64") else 14
+    if not (3, 11) <= sys.version_info[:2] <= (3, newest):
+        sys.exit(f"Keepwell needs Python 3.11 to 3.{newest} here, and this is {platform.python_version()}.")
 
 
 def _succeeds(*command: object) -> bool:
