@@ -11,6 +11,7 @@ from keepwell.errors import InvalidInput
 from keepwell.model import MEMORY_TYPES, Filters, Record
 from keepwell.storage.draft import Draft
 from keepwell.storage.index import spans
+from keepwell.storage.index.snapshot import Order
 
 _NAMED = 3
 
@@ -31,10 +32,11 @@ def enforce(draft: Draft, settings: Settings, capacity: int | None) -> list[str]
 
 
 def leave_buffer(draft: Draft, record: Record, settings: Settings, change: str) -> bool:
-    """Take an item out of the short-term buffer. True if it was important enough to become long-term."""
+    """Take an item out of the short-term buffer. True if it was pinned, or important enough, to become long-term."""
     promoted = replace(record, kind="long_term", updated_at=draft.now)
+    twins = [known for known in draft.with_key(promoted.key) if not known.is_expired(draft.now)]
     is_important = settings.auto_promote and record.importance >= settings.promotion_importance
-    if is_important and not any(not known.is_expired(draft.now) for known in draft.with_key(promoted.key)):
+    if (is_important and not twins) or (record.pinned and not any(twin.pinned for twin in twins)):
         draft.put(promoted, "promoted")
         return True
     draft.hide(record.id, change)
@@ -42,14 +44,22 @@ def leave_buffer(draft: Draft, record: Record, settings: Settings, change: str) 
 
 
 def expire_episodes(draft: Draft, settings: Settings) -> int:
+    """Drop the episodes that are past their retention and not pinned. Returns how many."""
     if not settings.episodic_retention_days:
         return 0
-    cutoff = draft.now - timedelta(days=settings.episodic_retention_days)
-    ids = [id for id in draft.snapshot.ids(Filters(kinds=("episodic",), until=cutoff)) if not draft.touches(id)]
-    ids += [record.id for record in draft.written() if record.kind == "episodic" and record.occurred_at <= cutoff]
+    cutoff = draft.trusted_now - timedelta(days=settings.episodic_retention_days)
+    old = Filters(kinds=("episodic",), until=cutoff)
+    pinned = set(draft.snapshot.ids(replace(old, pinned_only=True)))
+    ids = [id for id in draft.snapshot.ids(old) if id not in pinned and not draft.touches(id)]
+    ids += [r.id for r in draft.written() if r.kind == "episodic" and r.occurred_at <= cutoff and not r.pinned]
     for id in ids:
         draft.hide(id, "expired")
     return len(ids)
+
+
+def _first_unpinned(draft: Draft, kinds: tuple[str, ...], order: Order, count: int) -> list[Record]:
+    pinned = draft.snapshot.count(Filters(kinds=kinds, pinned_only=True))
+    return [record for record in draft.first(kinds, order, count + pinned) if not record.pinned]
 
 
 def _writes(draft: Draft, kind: str) -> bool:
@@ -73,11 +83,11 @@ def _evict_least_important(draft: Draft, limit: int) -> list[str]:
     excess = draft.count(("long_term",)) - limit
     if excess <= 0:
         return []
-    expired = [r for id in draft.snapshot.expired_ids(("long_term",), draft.now) if (r := draft.get(id))]
+    expired = filter(None, map(draft.get, draft.snapshot.expired_ids(("long_term",), draft.now)))
     # A summary stays even if it is the least important, because its sources go in the same commit.
     least = [
         r
-        for r in draft.first(("long_term",), "least_important", excess)
+        for r in _first_unpinned(draft, ("long_term",), "least_important", excess)
         if not (r.derived_from and draft.touches(r.id))
     ]
     evicted = list({r.id: r for r in [*expired, *sorted(least, key=lambda r: r.importance)]}.values())[:excess]
@@ -90,7 +100,7 @@ def _evict_oldest(draft: Draft, capacity: int) -> list[str]:
     excess = draft.count(MEMORY_TYPES) - capacity
     if excess <= 0:
         return []
-    evicted = draft.first(MEMORY_TYPES, "stored", excess)[:excess]
+    evicted = _first_unpinned(draft, MEMORY_TYPES, "stored", excess)[:excess]
     checkpoints = [
         record.details_as(Checkpoint).seq for record in draft.snapshot.select(Filters(kinds=("checkpoint",)))
     ]
