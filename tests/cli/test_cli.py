@@ -98,3 +98,49 @@ def test_a_flag_beats_the_environment_which_beats_the_file(monkeypatch):
     config_file().write_text("stroe = 1", "utf-8")
     with pytest.raises(ConfigError, match="no setting called stroe"):
         load_settings()
+
+
+@pytest.mark.parametrize(
+    "args",
+    [
+        ["delete", "--matching", "", "--type", "long_term", "--erase"],
+        ["delete", "--matching=", "--type", "long_term"],
+        ["delete", "", "--type", "long_term"],
+        ["delete", "--author", "", "--type", "long_term", "--erase"],
+        ["delete", "--tag", "", "--type", "long_term"],
+        ["delete", "--tags", "kept,"],
+        ["delete", "--matching", "Keep", "--type", ""],
+        ["clear", "all", "--namespace", ""],
+        ["--namespace", "", "memory", "clear all"],
+        ["prune", "--older-than", ""],
+        ["checkpoint", "restore", "empty", "--namespace", " "],
+        ["session", "delete", ""],
+        ["entity", "delete", "Ines", "--namespace", ""],
+    ],
+    ids=" ".join,
+)
+def test_an_empty_option_stops_a_destructive_command(run, store, capsys, args):
+    run("checkpoint", "create", "empty")
+    run("add", "Keep me", "--tag", "kept")
+    assert main([*args, "--store", store]) == 1
+    assert "is empty" in capsys.readouterr().err
+    assert run("stats")["total"] == 1
+
+
+def test_the_fields_that_say_what_a_fact_is_about(run):
+    old = [run("add", text)["id"] for text in ("Lives in Ghent", "Lives in Tartu")]
+    flags = ["--topic", "home", "--cue", "post", "--cues", "moving, rent", "--pinned"]
+    id = run("add", "Lives in Oslo", *flags, "--supersedes", old[0], "--supersedes", old[1])["id"]
+    (hit,) = run("list")["results"]
+    assert (hit["topic"], hit["cues"], hit["pinned"]) == ("home", ["post", "moving", "rent"], True)
+    assert run("update", id, "--no-pinned", "--if-revision", "3")["memory"]["pinned"] is False
+    assert run("delete", "--matching", "moving", "--erase", "--everywhere")["ids"] == [id]
+
+
+def test_invisible_characters_are_shown_in_a_terminal_and_left_out_of_markdown(run, store, capsys, tmp_path):
+    run("add", "a\u200bb \x1b[31mc \u202ed", "--tag", "t\U000e0041")
+    assert main(["list", "--store", store]) == 0
+    assert capsys.readouterr().out.isascii()
+    run("export", str(tmp_path / "all.md"))
+    page = (tmp_path / "all.md").read_text("utf-8")
+    assert ("ab [31mc d" in page, "#t " in page) == (True, True)

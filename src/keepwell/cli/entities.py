@@ -1,6 +1,6 @@
 """`keepwell entity`."""
 
-from keepwell.cli import common
+from keepwell.cli import common, selectors
 from keepwell.cli.common import Args, Parser
 
 
@@ -18,9 +18,14 @@ def configure_entity(parser: Parser) -> None:
     listing.add_argument("--type", dest="entity_type")
     listing.add_argument("--depth", help="also those this many relations away")
     listing.add_argument("--cursor")
+    listing.set_defaults(whole=True)
     add("delete", "delete_entity", "delete an entity and the relations to it").add_argument("name", metavar="NAME")
 
 
 async def run_entity(args: Args) -> None:
+    if args.action == "delete":
+        selectors.refuse_empty(args)
+    elif args.action == "store" and args.forget:
+        selectors.refuse_empty(args, "store", "namespace", "forget")
     args.relations = [{"type": kind, "target": target} for kind, target in getattr(args, "pairs", None) or ()]
     await common.call(args)

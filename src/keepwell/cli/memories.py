@@ -2,8 +2,9 @@
 
 import argparse
 
-from keepwell.cli import common
+from keepwell.cli import common, selectors
 from keepwell.cli.common import Args, Parser
+from keepwell.errors import InvalidInput
 
 _ALL_TYPES = "long_term, short_term, episodic or entity"
 
@@ -52,6 +53,8 @@ def configure_delete(parser: Parser) -> None:
     common.add_type(parser, _ALL_TYPES)
     parser.add_argument("--dry-run", action="store_true", help="only show what would go")
     parser.add_argument("--erase", action="store_true", help="destroy them and their history, with no undo")
+    everywhere = "with --erase: look for the text in every field and revision, of deleted memories too"
+    parser.add_argument("--everywhere", action="store_true", help=everywhere)
     common.calls(parser, "delete_memory")
 
 
@@ -71,6 +74,7 @@ async def run_list(args: Args) -> None:
 
 
 async def run_update(args: Args) -> None:
+    selectors.refuse_empty(args, "store", "namespace", "revision", "if_revision")
     args.content = args.content or args.text
     await common.call(args)
 
@@ -78,7 +82,9 @@ async def run_update(args: Args) -> None:
 async def run_delete(args: Args) -> None:
     if args.erase and args.id is None:
         args.method = "erase_memories"
-    await common.call(args)
+    elif args.everywhere:
+        raise InvalidInput("--everywhere goes with --erase and --matching, and no ID.")
+    await selectors.call(args)
 
 
 def _add_fields(parser: Parser) -> None:

@@ -1,7 +1,7 @@
 """The commands of the `sessions` toolset."""
 
-from keepwell.cli import common
-from keepwell.cli.common import Parser
+from keepwell.cli import common, selectors
+from keepwell.cli.common import Args, Parser
 
 _MESSAGES = 'a JSON list of {"role": ..., "content": ...}, or - to read it from stdin'
 
@@ -18,8 +18,11 @@ def configure_session(parser: Parser) -> None:
     append.add_argument("messages", metavar="MESSAGES", type=common.text_or_stdin, help=_MESSAGES)
     save = add_named("save", "save_session", "keep the short-term buffer with the session")
     save.add_argument("--messages", type=common.text_or_stdin, help=_MESSAGES)
-    add_named("resume", "resume_session", "show the messages and bring back the buffer").add_argument("--max-messages")
-    add("list", "list_sessions", "list the sessions, newest first")
+    resume = add_named("resume", "resume_session", "show the messages and bring back the buffer")
+    resume.add_argument("--max-messages")
+    resume.add_argument("--max-chars", default=10**9, help="cut the reply to about this size")
+    resume.add_argument("--cursor", help="from the last reply, for earlier messages")
+    add("list", "list_sessions", "list the sessions, newest first").set_defaults(whole=True)
     summarize = add_named("summarize", "summarize_session", "write or replace the summary")
     summarize.add_argument("--summary")
     summarize.add_argument("--topic", dest="topics", action="append")
@@ -40,4 +43,15 @@ def configure_extract(parser: Parser) -> None:
     common.calls(parser, "extract_memories")
 
 
-run_session = run_compress = run_extract = common.call
+run_extract = common.call
+
+
+async def run_session(args: Args) -> None:
+    if args.action == "delete":
+        selectors.refuse_empty(args)
+    await common.call(args)
+
+
+async def run_compress(args: Args) -> None:
+    selectors.refuse_empty(args, "store", "namespace", "keep")
+    await common.call(args)

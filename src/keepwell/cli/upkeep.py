@@ -2,7 +2,7 @@
 
 from tqdm import tqdm
 
-from keepwell.cli import common, output
+from keepwell.cli import common, output, selectors
 from keepwell.cli.common import Args, Parser
 from keepwell.prompts import replies
 
@@ -33,10 +33,12 @@ def configure_reindex(parser: Parser) -> None:
     common.add_store_options(parser)
 
 
-run_stats = run_clear = run_prune = common.call
+run_stats = common.call
+run_clear = run_prune = selectors.call
 
 
 async def run_memory(args: Args) -> None:
+    selectors.refuse_empty(args, "store", "namespace")
     args.command = args.line
     await common.call(args)
 

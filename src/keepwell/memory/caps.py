@@ -14,19 +14,22 @@ _RESERVED = 1_500
 ITEM_CHARS = 8_000
 
 
+def fits(tool: str, result: Mapping[str, Any], most: int = limits.REPLY_CHARS) -> bool:
+    """Whether a tool's result leaves room for a cursor and a notice."""
+    return len(compact_json(result)) + len(replies.render(tool, result)) <= most - _RESERVED
+
+
 def fill(tool: str, result: Mapping[str, Any], field: str, items: Iterable[Any], most: int = limits.REPLY_CHARS) -> int:
     """Set a list in a tool's result to the first of `items` that fit, and at least one. Returns their number."""
-    room = most - _RESERVED
     candidates, size = [], 0
     for item in items:
         candidates.append(item)
         size += len(compact_json(item))
-        if size > room:
+        if size > most:
             break
 
     def is_too_many(count: int) -> bool:
-        trial = {**result, field: candidates[:count]}
-        return len(compact_json(trial)) + len(replies.render(tool, trial)) > room
+        return not fits(tool, {**result, field: candidates[:count]}, most)
 
     if is_too_many(len(candidates)):
         first_too_many = bisect_left(range(len(candidates)), True, key=is_too_many)

@@ -1,37 +1,42 @@
 """Drafting an erase: everything that goes with a memory, and what stays that may repeat it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from itertools import chain
 
-from keepwell.keys import folded
+from keepwell import text
+from keepwell.memory import caps
 from keepwell.memory.entities import entity_records
-from keepwell.model import MEMORY_TYPES, Record
+from keepwell.memory.matching import Literal, listed
+from keepwell.memory.selection import original_of
+from keepwell.model import MEMORY_TYPES, Filters, Record
 from keepwell.results import Deleted, add_notice
 from keepwell.storage.draft import Draft
 from keepwell.storage.index import searchable
 from keepwell.storage.index.snapshot import Snapshot
 
 _NAMED = 50
+_LIST_CHARS = 2_000
+_WITH_TEXT = Filters(kinds=(*MEMORY_TYPES, "buffered", "session", "checkpoint", "file"))
 
 
-def erase_all(draft: Draft, ids: Sequence[str], result: Deleted, matching: str | None) -> Deleted:
+def erase_all(draft: Draft, ids: Sequence[str], result: Deleted, literal: Literal | None) -> None:
+    """Draft the erase, and add to `result` what else goes and what stays. `literal` is the text to be rid of."""
     snapshot = draft.snapshot
     doomed = _with_superseded(snapshot, ids)
-    derived: dict[str, None] = {}
-    for id in [*doomed, *(copy for original in doomed for copy in snapshot.attached_ids(original))]:
-        derived |= dict.fromkeys(record.id for record in _made_from(snapshot, id) if record.kind in MEMORY_TYPES)
+    gone = dict.fromkeys(chain(doomed, *map(snapshot.attached_ids, doomed)))
+    derived = [id for id in _made_from(snapshot, gone) if id not in gone]
+    for id in gone:
         draft.blanks.update(revision.ref for revision in snapshot.revisions(id))
         draft.hide(id, "erased")
     entity_records.unlink(draft, entity_records.keys_among(snapshot, ids))
+    superseded = list(doomed)[len(ids) :]
     result["erased"] = True
-    result["also_erased"] = list(doomed)[len(ids) :]
-    result["derived"] = [id for id in derived if id not in doomed]
-    _name(result, "The versions that it superseded go too", result["also_erased"])
-    _name(result, "These were made from it, or name it, and they or their history may repeat it", result["derived"])
-    if matching:
-        past = (r for r in snapshot.past() if r.kind in MEMORY_TYPES and folded(matching) in folded(r.content))
-        left = dict.fromkeys(record.id for record in past if record.id not in doomed)
-        _name(result, "The text is still in these deleted memories or earlier revisions; erase them by id", list(left))
-    return result
+    result["also_erased"] = caps.first_within(superseded, _LIST_CHARS)
+    result["derived"] = caps.first_within(derived, _LIST_CHARS)
+    _name(result, "The versions that it superseded go too", superseded)
+    _name(result, "These were made from it, or name it, and they or their history may repeat it", derived)
+    if literal:
+        _name_holders(snapshot, literal, gone, result)
 
 
 def _with_superseded(snapshot: Snapshot, ids: Sequence[str]) -> dict[str, None]:
@@ -45,19 +50,46 @@ def _with_superseded(snapshot: Snapshot, ids: Sequence[str]) -> dict[str, None]:
     return doomed
 
 
-def _made_from(snapshot: Snapshot, id: str) -> Iterator[Record]:
-    revisions = [revision.record for revision in snapshot.revisions(id) if revision.record]
-    yield from snapshot.labelled("derived_from", id, past_too=True)
-    # Facts from one message each hold all of it, so they repeat one another too.
-    for quote in {
-        quote for r in revisions for said in (r.content, r.source or "") for quote in searchable.quotes(said)
-    }:
-        yield from snapshot.labelled("quote", quote, past_too=True)
-    for key in {record.key for record in revisions if record.kind == "entity"}:
-        yield from snapshot.labelled("target", key, past_too=True)
+def _made_from(snapshot: Snapshot, ids: Collection[str]) -> list[str]:
+    quotes: set[str] = set()
+    keys = set()
+    for record in _revisions(snapshot, ids):
+        # Facts from one message each hold all of it, so they repeat one another too.
+        quotes.update(searchable.quotes(record.content), searchable.quotes(record.source or ""))
+        if record.kind == "entity":
+            keys.add(record.key)
+    made = snapshot.labelled("derived_from", *ids, past_too=True)
+    made += snapshot.labelled("quote", *quotes, past_too=True)
+    made += snapshot.labelled("target", *keys, past_too=True)
+    return list(dict.fromkeys(record.id for record in made if record.kind in MEMORY_TYPES))
 
 
-def _name(result: Deleted, what: str, ids: Sequence[str]) -> None:
-    if ids:
-        more = f" and {len(ids) - _NAMED:,} more" if len(ids) > _NAMED else ""
-        add_notice(result, f"{what}: {', '.join(ids[:_NAMED])}{more}.")
+def _revisions(snapshot: Snapshot, ids: Collection[str]) -> Iterator[Record]:
+    for id in ids:
+        yield from (revision.record for revision in snapshot.revisions(id) if revision.record)
+
+
+def _name_holders(snapshot: Snapshot, literal: Literal, gone: Collection[str], result: Deleted) -> None:
+    memories: dict[str, str] = {}
+    others: dict[str, str] = {}
+    for when, held in (("", snapshot.stream(_WITH_TEXT)), ("deleted or earlier ", snapshot.past())):
+        for record in held:
+            field = record.id not in gone and literal.field_in(record)
+            id = original_of(record.id)
+            if field and record.kind == "session":
+                others.setdefault(id, f"the name of the {when}session {text.shorten(record.content, 40)}")
+            elif field and record.kind in ("checkpoint", "file"):
+                others.setdefault(id, f"the {when}checkpoint {id}")
+            elif field:
+                memories.setdefault(id, f"{id} ({when}{field})")
+    if memories or others:
+        result["still_held"] = caps.first_within([*memories, *others], _LIST_CHARS)
+    advice = "erase each by its id, or all with --everywhere"
+    _name(result, f"The text is still in these memories; {advice}", list(memories.values()))
+    advice = "delete them, then run `keepwell prune --older-than 0`"
+    _name(result, f"The text is still in these; {advice}", list(others.values()), _NAMED // 5)
+
+
+def _name(result: Deleted, what: str, names: list[str], most: int = _NAMED) -> None:
+    if names:
+        add_notice(result, f"{what}: {listed(names, most)}.")

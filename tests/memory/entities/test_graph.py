@@ -98,8 +98,13 @@ async def compare(ours, theirs, tool, arguments):
     got, expected = await ours.call_tool(tool, arguments), await theirs.call_tool(tool, arguments)
     assert got.is_error == expected.is_error, (tool, arguments)
     may_find_more = tool == "search_nodes" and expected.structured_content == {"entities": [], "relations": []}
-    if not expected.is_error and not (may_find_more and "notice" in got.structured_content):
-        assert got.structured_content == {"status": "ok", **expected.structured_content}, (tool, arguments)
+    if expected.is_error or (may_find_more and "notice" in got.structured_content):
+        return
+    added = {name: value for name, value in got.structured_content.items() if name in ("undo", "notice")}
+    assert got.structured_content == {"status": "ok", **expected.structured_content, **added}, (tool, arguments)
+    if "notice" in added:
+        assert json.loads(got.content[0].text) == json.loads(expected.content[0].text) | added
+    else:
         assert got.content[0].text == expected.content[0].text
 
 
@@ -187,3 +192,26 @@ async def test_loose_forms_are_accepted_and_bad_ones_named(store):
         assert (await call(client, "open_nodes", names="Harbour"))["entities"] == [node("Harbour")]
         assert "entities[0].name" in await refusal(client, "create_entities", entities=[node(" ")])
         assert "entityNames is required" in await refusal(client, "delete_entities", entityNames=None)
+
+
+async def test_every_way_to_delete_from_the_graph_can_be_undone(memory):
+    await memory.create_entities([node("Harbour", "place", "Deep"), node("Ferry")])
+    await memory.create_relations([edge("Ferry", "serves", "Harbour")])
+    before = await memory.read_graph()
+    for deleting in (
+        memory.delete_entities(["Harbour"]),
+        memory.delete_observations([{"entityName": "Harbour", "observations": ["Deep"]}]),
+        memory.delete_relations([edge("Ferry", "serves", "Harbour")]),
+        memory.store_entity("Harbour", forget="Deep"),
+    ):
+        undo = (await deleting)["undo"]
+        assert await memory.read_graph() != before
+        await memory.restore_checkpoint(undo)
+        assert await memory.read_graph() == before
+
+
+async def test_a_search_says_which_entities_matched_only_inside_words(memory):
+    await memory.create_entities([node("Tom"), node("Drawer", "thing", "At the bottom")])
+    found = await memory.search_nodes("Tom")
+    assert (len(found["entities"]), found["notice"]) == (2, "The text matched only inside longer words in Drawer.")
+    assert "notice" not in await memory.search_nodes("bottom")

@@ -7,6 +7,7 @@ from support import contents
 
 from keepwell import InvalidInput, NotFound
 from keepwell.memory import slash
+from keepwell.memory.sessions import resending
 
 CHAT = [
     {"role": "system", "content": "Be brief."},
@@ -142,3 +143,20 @@ async def test_a_deleted_item_leaves_the_saved_buffer_and_a_pruned_one_can_still
     await memory.prune(0)
     await memory.delete_memory(cleared, erase=True)
     assert (await memory.resume_session("s"))["restored"] == 0
+
+
+async def test_short_repeated_messages_are_not_taken_for_ones_that_were_deleted(memory):
+    await memory.save_session("s", [{"role": "user", "content": "ok"}] * 50)
+    assert (await memory.save_session("s", [{"role": "user", "content": t} for t in ("ok", "go") * 25]))["count"] == 49
+
+
+@given(st.lists(st.sampled_from("ab")), st.lists(st.sampled_from("ab")))
+def test_a_history_that_starts_with_the_stored_end_overlaps_by_as_much_as_it_can(old, new):
+    overlaps = [size for size in range(min(len(old), len(new)) + 1) if old[len(old) - size :] == new[:size]]
+    assert resending.stored_already(old, new) == max(overlaps)
+
+
+@given(st.sets(st.integers(3, 18), max_size=3), st.integers(0, 5))
+def test_a_resent_history_is_known_whichever_messages_were_deleted(deleted, added):
+    kept = [number for number in range(20) if number not in deleted]
+    assert resending.stored_already([*kept, "an aside"], list(range(20 + added))) == 20

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
-from keepwell import limits, results
+from keepwell import limits
 from keepwell.details import Entity, Relation
 from keepwell.errors import InvalidInput
 from keepwell.keys import entity_key
@@ -61,8 +61,8 @@ def keys_among(snapshot: Snapshot, ids: Sequence[str]) -> set[str]:
 
 def unlink(draft: Draft, keys: Collection[str]) -> None:
     """Remove every relation to the names with these keys, as deleting them requires."""
-    for id in dict.fromkeys(source.id for key in keys for source in draft.snapshot.labelled("target", key)):
-        source = draft.get(id)
+    for linked in draft.snapshot.labelled("target", *keys):
+        source = draft.get(linked.id)
         if source:
             drop_relations(draft, source, lambda relation: relation.target_key in keys)
 
@@ -74,15 +74,3 @@ def drop_relations(draft: Draft, source: Record, is_unwanted: Callable[[Relation
         save(draft, source, replace(source.entity, relations=kept))
     else:
         draft.hide(source.id)
-
-
-def shown(record: Record) -> results.Entity:
-    entity = record.entity
-    return {
-        "id": record.id,
-        "name": entity.name,
-        "entity_type": entity.entity_type,
-        "attributes": dict(entity.attributes),
-        "observations": list(entity.observations),
-        "relations": [{"type": relation.type, "target": relation.target} for relation in entity.relations],
-    }

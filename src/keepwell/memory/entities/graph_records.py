@@ -67,6 +67,6 @@ def graph(chosen: Iterable[Record], sources: Iterable[Record], keys: Collection[
 
 def around(snapshot: Snapshot, keys: Iterable[str]) -> Graph:
     """The entities with these keys, and every relation from or to them."""
-    chosen = {key: record for key in keys for record in snapshot.with_key(key) if is_node(record)}
-    sources = {source.key: source for key in chosen for source in snapshot.labelled("target", key)}
+    chosen = {key: record for key in dict.fromkeys(keys) for record in snapshot.with_key(key) if is_node(record)}
+    sources = {source.key: source for source in snapshot.labelled("target", *chosen)}
     return graph(chosen.values(), (chosen | sources).values(), chosen)

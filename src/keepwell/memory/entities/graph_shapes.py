@@ -58,3 +58,4 @@ class Additions(Result):
 
 class Done(Result):
     success: bool
+    undo: str

@@ -1,22 +1,26 @@
 """People, places and things, and the relations between them."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
+from typing import cast
 
-from keepwell import limits
 from keepwell.details import Entity, Relation
 from keepwell.errors import InvalidInput
-from keepwell.keys import compact_json, entity_key
+from keepwell.keys import entity_key
 from keepwell.memory import cursors
 from keepwell.memory.arguments import Count, Json, Name, Relations, Texts
 from keepwell.memory.base import Base
 from keepwell.memory.deleting import delete_all
-from keepwell.memory.entities import entity_records
+from keepwell.memory.entities import entity_pages, entity_records
 from keepwell.memory.operation import operation
+from keepwell.memory.past import undo
 from keepwell.model import Filters, Record
 from keepwell.results import Deleted, Entities, EntityStored, add_notice
 from keepwell.storage.draft import Draft
 from keepwell.storage.index.snapshot import Snapshot
+
+_ENTITIES = Filters(kinds=("entity",))
 
 
 class EntityKeeping(Base):
@@ -41,7 +45,10 @@ class EntityKeeping(Base):
             if forget:
                 _forget(draft, known, forget)
             record = entity_records.merge(draft, addition)
-            return {"status": "ok", "id": record.id, "created": known is None}
+            result = {"status": "ok", "id": record.id, "created": known is None}
+            if forget:
+                result["undo"] = undo.token(draft)
+            return cast(EntityStored, result)
 
         return await self._add(namespace, decide)
 
@@ -54,20 +61,18 @@ class EntityKeeping(Base):
         depth: Count = 0,
         cursor: Name | None = None,
         namespace: Name | None = None,
+        whole: bool = False,
     ) -> Entities:
-        """The entities that fit, then those up to `depth` relations away in either direction."""
-        found = await self._read(namespace, lambda snapshot: _reach(snapshot, name, entity_type, depth))
+        """The entities that fit, then those up to `depth` relations away in either direction.
+
+        `whole` lifts the cap on the size of the reply.
+        """
         start = cursors.offset(cursor)
-        result: Entities = {"status": "ok", "entities": []}
-        room = 5 * limits.REPLY_CHARS
-        for position, record in enumerate(found[start:], start):
-            if room < 0:
-                result["next_cursor"] = cursors.encode(position)
-                add_notice(result, f"{len(found) - position} more entities follow; pass cursor to get them.")
-                break
-            result["entities"].append(entity_records.shown(record))
-            room -= len(compact_json(result["entities"][-1]))
-        return result
+
+        def read(snapshot: Snapshot) -> Entities:
+            return entity_pages.page(snapshot, _reach(snapshot, name, entity_type, depth), start, whole=whole)
+
+        return await self._read(namespace, read)
 
     @operation
     async def delete_entity(self, name: Name, *, namespace: Name | None = None) -> Deleted:
@@ -100,22 +105,24 @@ def _forget(draft: Draft, known: Record | None, unwanted: Sequence[str]) -> None
     entity_records.save(draft, known, kept)
 
 
-def _reach(snapshot: Snapshot, name: str | None, entity_type: str | None, depth: int) -> list[Record]:
-    fitting = snapshot.with_key(entity_key(name)) if name else snapshot.select(Filters(kinds=("entity",)))
-    reached = {
-        record.id: record
-        for record in fitting
-        if not entity_type or (record.entity.entity_type or "").casefold() == entity_type.casefold()
-    }
-    frontier = list(reached.values())
+def _reach(snapshot: Snapshot, name: str | None, entity_type: str | None, depth: int) -> list[str]:
+    if not name and not entity_type:
+        return snapshot.ids(_ENTITIES)
+    frontier = list(snapshot.with_key(entity_key(name)) if name else snapshot.stream(_ENTITIES))
+    if entity_type:
+        frontier = [r for r in frontier if (r.entity.entity_type or "").casefold() == entity_type.casefold()]
+    reached = {record.key: record.id for record in frontier}
     while frontier and depth:
-        neighbours = {other.id: other for record in frontier for other in _neighbours(snapshot, record)}
-        frontier = [record for id, record in neighbours.items() if id not in reached]
-        reached |= neighbours
+        neighbours = {record.key: record for record in _neighbours(snapshot, frontier, reached)}
+        frontier = [record for key, record in neighbours.items() if key not in reached]
+        reached |= {record.key: record.id for record in frontier}
         depth -= 1
     return list(reached.values())
 
 
-def _neighbours(snapshot: Snapshot, record: Record) -> list[Record]:
-    keys = (relation.target_key for relation in record.entity.relations)
-    return [target for key in keys for target in snapshot.with_key(key)] + snapshot.labelled("target", record.key)
+def _neighbours(snapshot: Snapshot, records: Sequence[Record], reached: Collection[str]) -> Iterator[Record]:
+    relations = chain.from_iterable(record.entity.relations for record in records)
+    for key in dict.fromkeys(relation.target_key for relation in relations):
+        if key not in reached:
+            yield from snapshot.with_key(key)
+    yield from snapshot.labelled("target", *(record.key for record in records))

@@ -6,11 +6,13 @@ from datetime import timedelta
 from pathlib import Path
 from typing import cast
 
-from keepwell import details, times
+from keepwell import details, text, times
 from keepwell.errors import AccessDenied, InvalidInput, NotFound
 from keepwell.keys import digest
+from keepwell.memory import caps, cursors
 from keepwell.memory.arguments import Name, Texts
 from keepwell.memory.base import Base
+from keepwell.memory.matching import listed
 from keepwell.memory.operation import operation
 from keepwell.memory.past import files as file_copies
 from keepwell.memory.past import restoring, undo
@@ -19,6 +21,10 @@ from keepwell.model import Filters, Record
 from keepwell.results import Checkpoint, CheckpointCreated, Checkpoints, Deleted, Restored, add_notice
 from keepwell.storage.draft import Draft
 from keepwell.storage.index.snapshot import Snapshot
+
+_FILES_CUT = "Only the first files are listed; `keepwell checkpoint list` shows all."
+_FILES_NAMED = 20
+_NOTICE_CHARS = 2_000
 
 
 class Checkpointing(Base):
@@ -31,12 +37,27 @@ class Checkpointing(Base):
             raise InvalidInput("That name looks like an undo token; choose another.")
         copies = await asyncio.to_thread(file_copies.read_all, files, self._file_roots()) if files else []
         record = await self._write(namespace, lambda draft: add_checkpoint(draft, name, copies))
-        return cast(CheckpointCreated, {"status": "ok", **_shown(record)})
+        result = cast(CheckpointCreated, {"status": "ok", **_shown(record)})
+        if result.get("truncated"):
+            add_notice(result, _FILES_CUT)
+        return result
 
     @operation
-    async def list_checkpoints(self, *, namespace: Name | None = None) -> Checkpoints:
-        """Newest first."""
-        return {"status": "ok", "checkpoints": [_shown(record) for record in await self._read(namespace, _all)]}
+    async def list_checkpoints(
+        self, *, cursor: Name | None = None, namespace: Name | None = None, whole: bool = False
+    ) -> Checkpoints:
+        """Newest first. `whole` lifts the cap on the size of the reply."""
+        start = cursors.offset(cursor)
+        found = (await self._read(namespace, _all))[start:]
+        if whole:
+            return {"status": "ok", "checkpoints": [_shown(record, whole=True) for record in found]}
+        result: Checkpoints = {"status": "ok", "checkpoints": []}
+        count = caps.fill("list_checkpoints", result, "checkpoints", map(_shown, found))
+        if count < len(found):
+            result["next_cursor"] = cursors.encode(start + count)
+        if any(checkpoint.get("truncated") for checkpoint in result["checkpoints"]):
+            add_notice(result, _FILES_CUT)
+        return result
 
     @operation
     async def restore_checkpoint(
@@ -68,10 +89,12 @@ class Checkpointing(Base):
             with file_copies.staged(plan.wanted) as put_in_place:
                 result = await self._write(namespace, decide)
                 put_in_place(result["undo"])
-        if wanted:
-            result["files"] = [copy.path for copy in plan.wanted]
         if plan.changed_since:
-            add_notice(result, f"These files have changed since, and were left alone: {', '.join(plan.changed_since)}.")
+            names = text.shorten(listed(plan.changed_since, _FILES_NAMED), _NOTICE_CHARS)
+            add_notice(result, f"These files have changed since, and were left alone: {names}.")
+        paths = [copy.path for copy in plan.wanted]
+        if wanted and caps.fill("restore_checkpoint", result, "files", paths) < len(paths):
+            add_notice(result, _FILES_CUT)
         if copies and not wanted:
             add_notice(result, "The checkpoint also holds files; restore_files puts them back.")
         return result
@@ -134,11 +157,13 @@ def _find(snapshot: Snapshot, checkpoint: str) -> Record:
     raise NotFound(f"There is no checkpoint with the id or name {checkpoint}; list_checkpoints shows them.")
 
 
-def _shown(record: Record) -> Checkpoint:
+def _shown(record: Record, *, whole: bool = False) -> Checkpoint:
     shown: Checkpoint = {"id": record.id, "name": record.content, "created_at": times.show(record.created_at)}
     files = record.details_as(details.Checkpoint).files
     if files:
-        shown["files"] = files
+        shown["files"] = files if whole else caps.first_within(files, caps.ITEM_CHARS)
+        if shown["files"] != files:
+            shown["truncated"] = True
     if record.expires_at:
         shown["expires_at"] = times.show(record.expires_at)
     return shown

@@ -112,7 +112,7 @@ def _inside(name: str, roots: Sequence[Path]) -> Path:
     except (OSError, ValueError, RuntimeError):
         raise InvalidInput(f"{name[:200]!r} is not a usable path.") from None
     if not any(path.is_relative_to(root) for root in real_roots):
-        raise AccessDenied(f"{name} is outside KEEPWELL_FILE_ROOTS, once links are followed.")
+        raise AccessDenied(f"{name[:500]} is outside KEEPWELL_FILE_ROOTS, once links are followed.")
     return path
 
 
@@ -140,4 +140,4 @@ def _read(path: Path, most: int) -> FileCopy:
     except FileNotFoundError:
         return FileCopy(str(path), None)
     except OSError as error:
-        raise InvalidInput(f"Cannot read {path}: {error.strerror}.") from None
+        raise InvalidInput(f"Cannot read {str(path)[:500]}: {error.strerror}.") from None

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from functools import partial
 
 from keepwell.config import Settings
-from keepwell.errors import ModelError, StoreUnavailable
-from keepwell.memory import policies
+from keepwell.errors import AccessDenied, ModelError, StoreUnavailable
+from keepwell.memory import caps, policies
 from keepwell.memory.arguments import Content, Count, Name
 from keepwell.memory.base import Base
+from keepwell.memory.matching import listed
 from keepwell.memory.operation import operation
 from keepwell.memory.sessions import summaries
 from keepwell.model import Filters, Record
@@ -18,6 +19,7 @@ from keepwell.storage.draft import Draft
 _SUMMARY_IMPORTANCE = 0.9
 _KEPT_SHARE = 0.3
 _ATTEMPTS = 5
+_NAMED = 50
 
 
 class SourcesChanged(Exception):
@@ -43,8 +45,8 @@ class Compression(Base):
         keep = min(int(self.settings.short_term_limit * _KEPT_SHARE), due_at // 2)
         try:
             result = await self._compress(namespace, keep, None, least=due_at - keep)
-        except ModelError as error:
-            return f"It is stored, but the buffer was not compressed. {error}"
+        except (ModelError, AccessDenied) as error:
+            return f"It is stored, but the buffer was not compressed. {self._explain(error)}"
         if not result["compressed"]:
             return ""
         done = f"Compressed {result['compressed']} short-term items into {result['id']}."
@@ -56,8 +58,10 @@ class Compression(Base):
         self.resolve_namespace(namespace, writing=True)
         for _ in range(_ATTEMPTS):
             buffer = await self._read(namespace, lambda snapshot: list(snapshot.select(Filters(kinds=("short_term",)))))
-            # An item with an expiry stays out, or its text would outlive it in the summary.
-            sources = [record for record in buffer[: max(len(buffer) - keep, 0)] if record.expires_at is None]
+            buffer = list(filter(self._may_change, buffer))
+            # An item with an expiry stays out, or its text would outlive it in the summary. A pinned one stays whole.
+            older = buffer[: max(len(buffer) - keep, 0)]
+            sources = [record for record in older if record.expires_at is None and not record.pinned]
             if len(sources) < least:
                 return {"status": "ok", "compressed": 0, "id": None}
             written = given or (await summaries.summarise(sources, self.model, self.settings)).summary
@@ -75,8 +79,10 @@ def _fold(draft: Draft, sources: Sequence[Record], summary: str, settings: Setti
     fields = {"importance": _SUMMARY_IMPORTANCE, "category": "summary", "derived_from": tuple(r.id for r in sources)}
     record = draft.put(Record.new("long_term", summary, draft.now, **fields), "created")
     promoted = [source.id for source in sources if policies.leave_buffer(draft, source, settings, "compressed")]
-    result: Compressed = {"status": "ok", "compressed": len(sources), "id": record.id, "summary": summary}
-    result["undo"] = draft.undo
+    result: Compressed = {"status": "ok", "compressed": len(sources), "id": record.id, "undo": draft.undo}
+    result["summary"] = caps.shortened(summary)
+    if result["summary"] != summary:
+        add_notice(result, "The summary is cut here; get_memory gives all of it.")
     if promoted:
-        add_notice(result, f"Important enough to stay whole, as long-term: {', '.join(promoted)}.")
+        add_notice(result, f"Important enough to stay whole, as long-term: {listed(promoted, _NAMED)}.")
     return result

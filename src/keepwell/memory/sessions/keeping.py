@@ -1,12 +1,13 @@
 """Conversations: their messages, their summaries, and the short-term buffer that is saved with them."""
 
+from keepwell import limits
 from keepwell.errors import NotFound, StoreUnavailable
-from keepwell.memory import records
+from keepwell.memory import cursors, records
 from keepwell.memory.arguments import Content, Messages, Name, Names, Positive
 from keepwell.memory.base import Base
 from keepwell.memory.deleting import delete_all
 from keepwell.memory.operation import operation
-from keepwell.memory.sessions import session_records, summaries
+from keepwell.memory.sessions import resending, session_pages, session_records, summaries
 from keepwell.memory.sessions.compression import SourcesChanged
 from keepwell.model import Filters, Record
 from keepwell.results import Deleted, MessagesAdded, SessionResumed, Sessions, SessionSaved, Summarized, add_notice
@@ -32,7 +33,7 @@ class SessionKeeping(Base):
 
         def decide(draft: Draft) -> SessionSaved:
             stored = session_records.messages_of(draft.snapshot, session) if messages else []
-            count = session_records.append(draft, session, session_records.unsaved(stored, messages or ()))
+            count = session_records.append(draft, session, resending.unsaved(stored, messages or ()))
             buffered = session_records.save_buffer(draft, session)
             return {"status": "ok", "session": session, "count": count, "buffered": buffered}
 
@@ -40,15 +41,29 @@ class SessionKeeping(Base):
 
     @operation
     async def resume_session(
-        self, session: Name, max_messages: Positive = 100, *, namespace: Name | None = None
+        self,
+        session: Name,
+        max_messages: Positive = 100,
+        *,
+        max_chars: Positive = limits.REPLY_CHARS,
+        cursor: Name | None = None,
+        namespace: Name | None = None,
     ) -> SessionResumed:
-        """The session's latest messages and its summary. Its saved buffer joins the present one."""
+        """The session's latest messages and its summary. Its saved buffer joins the present one.
+
+        The reply stays within `max_chars`, and its `next_cursor` leads to earlier messages.
+        """
+        start = cursors.offset(cursor)
 
         def decide(draft: Draft) -> SessionResumed:
-            result = _resumed(draft.snapshot, session, max_messages)
-            for item in session_records.missing_from_buffer(draft.snapshot, session):
+            result = session_pages.resumed(draft.snapshot, session, max_messages, max_chars, start)
+            items = session_records.missing_from_buffer(draft.snapshot, session)
+            if self.grant and self.grant.only_own and not all(map(self._may_change, items)):
+                items = list(filter(self._may_change, items))
+                add_notice(result, "Others' saved items were left out: this token may change only what it wrote.")
+            for item in items:
                 draft.put(item, "restored")
-                result["restored"] += 1
+            result["restored"] = len(items)
             return result
 
         result = await self._write(namespace, decide, dry_run=True)
@@ -61,9 +76,12 @@ class SessionKeeping(Base):
         return result
 
     @operation
-    async def list_sessions(self, *, namespace: Name | None = None) -> Sessions:
-        """Newest first."""
-        return {"status": "ok", "sessions": await self._read(namespace, session_records.listed)}
+    async def list_sessions(
+        self, *, cursor: Name | None = None, namespace: Name | None = None, whole: bool = False
+    ) -> Sessions:
+        """Newest first. `whole` lifts the cap on the size of the reply."""
+        start = cursors.offset(cursor)
+        return await self._read(namespace, lambda snapshot: session_pages.listed(snapshot, start, whole=whole))
 
     @operation
     async def delete_session(
@@ -117,7 +135,9 @@ class SessionKeeping(Base):
             else:
                 fields |= {"session": session, "category": session_records.SUMMARY_CATEGORY, "importance": 0.6}
                 record = draft.put(Record.new("long_term", written.summary, draft.now, **fields), "created")
-            return {"status": "ok", "id": record.id, "summary": record.content, "topics": list(tags)}
+            result: Summarized = {"status": "ok", "id": record.id, "summary": "", "topics": []}
+            session_pages.show_summary(result, record)
+            return result
 
         try:
             return await self._add(namespace, decide)
@@ -128,15 +148,3 @@ class SessionKeeping(Base):
 def _sources(snapshot: Snapshot, session: str) -> list[Record]:
     said = [record for record in session_records.messages_of(snapshot, session) if record.role != "system"]
     return said or session_records.saved_with(snapshot, session, "buffered")
-
-
-def _resumed(snapshot: Snapshot, session: str, most: int) -> SessionResumed:
-    session_records.require(snapshot, session)
-    messages = session_records.messages_of(snapshot, session)
-    kept = [session_records.shown(record) for record in session_records.trimmed(messages, most)]
-    result: SessionResumed = {"status": "ok", "session": session, "messages": kept, "restored": 0}
-    for summary in session_records.summaries_of(snapshot, session)[-1:]:
-        result["summary"], result["topics"] = summary.content, list(summary.tags)
-    if len(kept) < len(messages):
-        add_notice(result, f"{len(messages) - len(kept)} earlier messages are left out; search_memory finds them.")
-    return result
