@@ -1,16 +1,24 @@
 """How processor time and memory grow when a job is ten times its usual size.
 
-    python benchmarks/growth.py
+    python benchmarks/growth.py [JOB ...]
+
+Each job runs in a process of its own, under caps on memory and processor time. The exit code is 1 if one passes a cap,
+or grows much faster than its input.
 
 There is no embedder here: the model's time is in proportion to the passages, and would hide everything else.
 """
 
 import asyncio
 import random
+import resource
+import sys
 import tempfile
 import time
 import tracemalloc
 from collections.abc import Awaitable, Callable
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -18,6 +26,12 @@ from statistics import median
 import keepwell
 
 Job = Callable[[], Awaitable[object]]
+Prepare = Callable[[keepwell.Memory, int], Awaitable[Job]]
+
+MEMORY_BYTES = 1_000_000_000
+PROCESSOR_SECONDS = 120
+# Ten times the input costs a linear job ten times as much, and a quadratic one a hundred.
+STEEPEST = 25
 _chance = random.Random(0)
 
 
@@ -69,7 +83,68 @@ async def erase_one_among(memory: keepwell.Memory, size: int) -> Job:
     return lambda: memory.delete_memory(id, erase=True)
 
 
-JOBS = {
+async def store_combining_marks(memory: keepwell.Memory, size: int) -> Job:
+    async def job() -> None:
+        await memory.store_memory("note " + "\u0301\u0316" * (size // 2))
+        await memory.store_memory("A note.")
+        await memory.delete_memory(matching="note")
+
+    return job
+
+
+async def save_repeated_messages(memory: keepwell.Memory, size: int) -> Job:
+    await memory.save_session("s", [{"role": "user", "content": "ok"}] * size)
+    return partial(memory.save_session, "s", [{"role": "user", "content": text} for text in ("ok", "go") * (size // 2)])
+
+
+async def add_repeated_dated_messages(memory: keepwell.Memory, size: int) -> Job:
+    said = [{"role": "user", "content": "ok", "occurred_at": f"{1025 + number}-01-01"} for number in range(size)]
+    return partial(memory.add_messages, "s", said)
+
+
+async def refuse_bad_items(memory: keepwell.Memory, size: int) -> Job:
+    items = [{}] * size
+
+    async def job() -> None:
+        for call in (memory.add_messages("s", items), memory.create_entities(items)):
+            with suppress(keepwell.InvalidInput):
+                await call
+
+    return job
+
+
+async def observe_in_one_call(memory: keepwell.Memory, size: int) -> Job:
+    await memory.store_entity("Atlas", "project")
+    return partial(memory.add_observations, [{"entityName": "Atlas", "contents": [prose(60)]} for _ in range(size)])
+
+
+async def hub(memory: keepwell.Memory, size: int) -> list[str]:
+    """An entity that is related to many, both ways. Returns their names."""
+    names = [f"Spoke {number}" for number in range(size)]
+    await memory.create_entities([{"name": name, "entityType": "part", "observations": []} for name in ["Hub", *names]])
+    await memory.create_relations([{"from": "Hub", "to": name, "relationType": "has"} for name in names])
+    await memory.create_relations([{"from": name, "to": "Hub", "relationType": "joins"} for name in names])
+    return names
+
+
+async def walk_and_delete_spokes(memory: keepwell.Memory, size: int) -> Job:
+    names = await hub(memory, size)
+
+    async def job() -> None:
+        await memory.get_entities("Hub", depth=2)
+        await memory.open_nodes(names)
+        await memory.delete_entities(names)
+
+    return job
+
+
+async def erase_summarised_messages(memory: keepwell.Memory, size: int) -> Job:
+    await fill(memory, size)
+    await memory.summarize_session("s")
+    return partial(memory.erase_memories, matching="word", memory_type="episodic")
+
+
+JOBS: dict[Prepare, int] = {
     store_characters: 10_000,
     search_characters: 1_000,
     add_messages: 100,
@@ -77,10 +152,17 @@ JOBS = {
     checkpoint_memories: 500,
     restore_memories: 500,
     erase_one_among: 500,
+    erase_summarised_messages: 500,
+    store_combining_marks: 9_000,
+    save_repeated_messages: 100,
+    add_repeated_dated_messages: 100,
+    refuse_bad_items: 50_000,
+    observe_in_one_call: 100,
+    walk_and_delete_spokes: 100,
 }
 
 
-async def measure(prepare: Callable[[keepwell.Memory, int], Awaitable[Job]], size: int) -> tuple[float, int]:
+async def measure(prepare: Prepare, size: int) -> tuple[float, int]:
     """The median processor time of three runs, and the peak of Python's memory in a fourth."""
     runs = []
     for is_traced in (False, False, False, True):
@@ -97,12 +179,36 @@ async def measure(prepare: Callable[[keepwell.Memory, int], Awaitable[Job]], siz
     return median(runs[:3]), peak
 
 
-async def main() -> None:
-    print("| Job | Size | Time | Memory |\n|---|---|---|---|")
-    for prepare, size in JOBS.items():
-        (time_before, peak_before), (time_after, peak_after) = [await measure(prepare, n) for n in (size, 10 * size)]
-        ratios = f"{time_after / time_before:.1f}× | {peak_after / peak_before:.1f}×"
-        print(f"| {prepare.__name__.replace('_', ' ')} | {size:,} → {10 * size:,} | {ratios} |", flush=True)
+def growth(prepare: Prepare, size: int) -> tuple[float, float]:
+    """By how much time and memory grow. It caps the process that it runs in."""
+    resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_BYTES, MEMORY_BYTES))
+    resource.setrlimit(resource.RLIMIT_CPU, (PROCESSOR_SECONDS, PROCESSOR_SECONDS))
+    time_before, peak_before = asyncio.run(measure(prepare, size))
+    time_after, peak_after = asyncio.run(measure(prepare, 10 * size))
+    return time_after / time_before, peak_after / peak_before
 
 
-asyncio.run(main())
+def report(prepare: Prepare, size: int) -> bool:
+    """Print a job's row. False if it failed."""
+    start = f"| {prepare.__name__.replace('_', ' ')} | {size:,} → {10 * size:,} |"
+    try:
+        with ProcessPoolExecutor(1) as process:
+            ratios = process.submit(growth, prepare, size).result()
+    except (BrokenProcessPool, MemoryError):
+        print(f"{start} passed a cap | |", flush=True)
+        return False
+    print(f"{start} {ratios[0]:.1f}× | {ratios[1]:.1f}× |", flush=True)
+    return max(ratios) <= STEEPEST
+
+
+def main(names: list[str]) -> int:
+    by_name = {prepare.__name__: prepare for prepare in JOBS}
+    if not by_name.keys() >= set(names):
+        sys.exit(f"The jobs are {', '.join(by_name)}.")
+    print("| Job | Size | Time | Memory |\n|---|---|---|---|", flush=True)
+    passed = [report(by_name[name], JOBS[by_name[name]]) for name in names or by_name]
+    return int(not all(passed))
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
