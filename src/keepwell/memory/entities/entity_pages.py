@@ -44,7 +44,7 @@ def page(snapshot: Snapshot, ids: Sequence[str], start: int, *, whole: bool) -> 
 
 def _shown(record: Record) -> Entity:
     entity = record.entity
-    return {
+    shown: Entity = {
         "id": record.id,
         "name": entity.name,
         "entity_type": entity.entity_type,
@@ -52,6 +52,9 @@ def _shown(record: Record) -> Entity:
         "observations": list(entity.observations),
         "relations": [{"type": relation.type, "target": relation.target} for relation in entity.relations],
     }
+    if record.written_by:
+        shown["written_by"] = record.written_by
+    return shown
 
 
 def _parts(entity: Entity) -> list[Entity]:

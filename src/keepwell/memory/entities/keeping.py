@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
-from typing import cast
 
 from keepwell.details import Entity, Relation
 from keepwell.errors import InvalidInput
@@ -45,10 +44,10 @@ class EntityKeeping(Base):
             if forget:
                 _forget(draft, known, forget)
             record = entity_records.merge(draft, addition)
-            result = {"status": "ok", "id": record.id, "created": known is None}
+            result: EntityStored = {"status": "ok", "id": record.id, "created": known is None}
             if forget:
                 result["undo"] = undo.token(draft)
-            return cast(EntityStored, result)
+            return result
 
         return await self._add(namespace, decide)
 
