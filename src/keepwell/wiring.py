@@ -12,7 +12,7 @@ from keepwell.errors import ConfigError, KeepwellError
 from keepwell.memory.api import Memory
 from keepwell.providers import choice
 from keepwell.providers.chat import FunctionModel, NamedModel
-from keepwell.providers.ports import AskModel, Embedder
+from keepwell.providers.ports import AskModel, ChatModel, Embedder
 from keepwell.search.engine import SearchEngine
 from keepwell.storage import backends
 from keepwell.storage.store import Store
@@ -46,8 +46,11 @@ async def open(
 
     `embedder` may also be an object of your own, and `llm` is any async function from a prompt to the reply.
     """
-    named, own = (embedder, None) if embedder is None or isinstance(embedder, str) else (embedder.name, embedder)
-    memory = build(load_settings(store=store, namespace=namespace, embedder=named, **settings), embedder=own, llm=llm)
+    own = None
+    if embedder is not None and not isinstance(embedder, str):
+        own, embedder = embedder, embedder.name
+    chosen = load_settings(store=store, namespace=namespace, embedder=embedder, **settings)
+    memory = build(chosen, embedder=own, llm=llm)
     try:
         await memory.store.database()
         yield memory
@@ -64,22 +67,35 @@ def build(
     defer_store_errors: bool = False,
 ) -> Memory:
     """Nothing is opened or loaded until it is first used. Pass the result to `close` at the end."""
-    is_on = settings.is_configured
     try:
-        vectors = backends.vector_store_for(settings.vectors) if settings.vectors and is_on else None
-        store = Store(backends.log_for(settings.store if is_on else "memory://"), vectors, settings.cached_namespaces)
+        store = _store(settings)
     except KeepwellError as error:
         if not defer_store_errors:
             raise
         store = _UnusableStore(error)
-    engine = SearchEngine(
-        store,
-        choice.embedding_loader(embedder or settings.embedder, download_patience) if is_on else None,
-        choice.reranker_loader(settings.reranker, download_patience) if is_on else None,
-        settings.cached_namespaces,
-    )
-    model = FunctionModel(llm) if llm else NamedModel(settings.llm_model) if settings.llm_model else None
-    return Memory(settings, store, engine, model)
+    embedding = reranking = None
+    if settings.is_configured:
+        embedding = choice.embedding_loader(embedder or settings.embedder, download_patience)
+        reranking = choice.reranker_loader(settings.reranker, download_patience)
+    engine = SearchEngine(store, embedding, reranking, settings.cached_namespaces)
+    return Memory(settings, store, engine, _chat_model(settings, llm))
+
+
+def _store(settings: Settings) -> Store:
+    if not settings.is_configured:
+        return Store(backends.log_for("memory://"))
+    vectors = None
+    if settings.vectors:
+        vectors = backends.vector_store_for(settings.vectors)
+    return Store(backends.log_for(settings.store), vectors, settings.cached_namespaces)
+
+
+def _chat_model(settings: Settings, llm: AskModel | None) -> ChatModel | None:
+    if llm:
+        return FunctionModel(llm)
+    if settings.llm_model:
+        return NamedModel(settings.llm_model)
+    return None
 
 
 async def close(memory: Memory, patience: float = 60) -> None:

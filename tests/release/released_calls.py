@@ -39,9 +39,9 @@ MESSAGES = [{"role": "user", "content": f"I mixed glaze number {number} today."}
 
 
 def shape(value):
-    """The names and JSON types in a value. That of a list is its first item's."""
+    """The names and JSON types in a value. That of a list is its first item's. A notice may come or go."""
     if isinstance(value, dict):
-        return {name: shape(part) for name, part in value.items()}
+        return {name: shape(part) for name, part in value.items() if name != "notice"}
     if isinstance(value, list):
         return {"first": shape(value[0])} if value else {}
     return {bool: "boolean", int: "number", float: "number", str: "text"}.get(type(value), {})

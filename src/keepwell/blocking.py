@@ -1,0 +1,125 @@
+"""`keepwell.open_sync`: every method of `Memory`, for code that is not async."""
+
+import asyncio
+import functools
+import inspect
+from collections.abc import Awaitable, Callable, Coroutine
+from os import PathLike
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
+
+from keepwell import wiring
+from keepwell.blocking_loop import MemoryLoop
+from keepwell.config import Settings
+from keepwell.memory.api import Memory
+from keepwell.providers.ports import AskModel, Embedder
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def open_sync(
+    store: str | PathLike[str] | None = None,
+    namespace: str | None = None,
+    *,
+    embedder: str | Embedder | None = None,
+    llm: Callable[[str], str] | AskModel | None = None,
+    **settings: Any,
+) -> "SyncMemory":
+    """Open a memory for code that is not async. It takes what `open` takes, and `llm` may be a plain function.
+
+    Use it in a `with` block, or call `close` at the end.
+    """
+    ask = None
+    if llm:
+        ask = functools.partial(_ask_on_a_thread, llm)
+    return SyncMemory(MemoryLoop(wiring.open(store, namespace, embedder=embedder, llm=ask, **settings)))
+
+
+async def _ask_on_a_thread(llm: Callable[[str], str | Awaitable[str]], prompt: str) -> str:
+    reply = await asyncio.to_thread(llm, prompt)
+    if isinstance(reply, Awaitable):
+        return await reply
+    return reply
+
+
+def _blocking(
+    method: Callable[Concatenate[Memory, P], Coroutine[Any, Any, T]],
+) -> Callable[Concatenate["SyncMemory", P], T]:
+    @functools.wraps(method)
+    def call(self: "SyncMemory", /, *values: P.args, **named: P.kwargs) -> T:
+        return self._loop.call(method, *values, **named)
+
+    return call
+
+
+def async_methods() -> dict[str, Any]:
+    """The public async methods of `Memory`, by name."""
+    methods = inspect.getmembers(Memory, inspect.iscoroutinefunction)
+    return {name: method for name, method in methods if not name.startswith("_")}
+
+
+class SyncMemory:
+    """The methods of `Memory`, each waiting for its result. Threads may share one. Get it from `open_sync`."""
+
+    def __init__(self, loop: MemoryLoop) -> None:
+        self._loop = loop
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        self._loop.close(cancel_calls=isinstance(error, KeyboardInterrupt))
+
+    def close(self) -> None:
+        """Wait for the calls that other threads have begun, then release the store. Later calls raise `StoreError`."""
+        self._loop.close()
+
+    @property
+    def settings(self) -> Settings:
+        return self._loop.memory.settings
+
+    # For type checkers, which cannot follow the loop below. Written by scripts/write_python_reference.py.
+    if TYPE_CHECKING:
+        add_messages = _blocking(Memory.add_messages)
+        add_observations = _blocking(Memory.add_observations)
+        capture_conversation = _blocking(Memory.capture_conversation)
+        clear_memory = _blocking(Memory.clear_memory)
+        compress_memory = _blocking(Memory.compress_memory)
+        create_checkpoint = _blocking(Memory.create_checkpoint)
+        create_entities = _blocking(Memory.create_entities)
+        create_relations = _blocking(Memory.create_relations)
+        delete_checkpoint = _blocking(Memory.delete_checkpoint)
+        delete_entities = _blocking(Memory.delete_entities)
+        delete_entity = _blocking(Memory.delete_entity)
+        delete_memory = _blocking(Memory.delete_memory)
+        delete_observations = _blocking(Memory.delete_observations)
+        delete_relations = _blocking(Memory.delete_relations)
+        delete_session = _blocking(Memory.delete_session)
+        erase_memories = _blocking(Memory.erase_memories)
+        export_to = _blocking(Memory.export_to)
+        extract_memories = _blocking(Memory.extract_memories)
+        get_context = _blocking(Memory.get_context)
+        get_entities = _blocking(Memory.get_entities)
+        get_memory = _blocking(Memory.get_memory)
+        import_from = _blocking(Memory.import_from)
+        list_checkpoints = _blocking(Memory.list_checkpoints)
+        list_sessions = _blocking(Memory.list_sessions)
+        memory_command = _blocking(Memory.memory_command)
+        memory_stats = _blocking(Memory.memory_stats)
+        open_nodes = _blocking(Memory.open_nodes)
+        prune = _blocking(Memory.prune)
+        read_graph = _blocking(Memory.read_graph)
+        reindex = _blocking(Memory.reindex)
+        restore_checkpoint = _blocking(Memory.restore_checkpoint)
+        resume_session = _blocking(Memory.resume_session)
+        save_session = _blocking(Memory.save_session)
+        search_memory = _blocking(Memory.search_memory)
+        search_nodes = _blocking(Memory.search_nodes)
+        store_entity = _blocking(Memory.store_entity)
+        store_memory = _blocking(Memory.store_memory)
+        summarize_session = _blocking(Memory.summarize_session)
+        update_memory = _blocking(Memory.update_memory)
+
+
+for _name, _method in async_methods().items():
+    setattr(SyncMemory, _name, _blocking(_method))
