@@ -15,4 +15,4 @@ SNAPSHOT_FILES = 200
 REPLY_CHARS = 20_000
 MESSAGE_BYTES = 32_000_000
 # How long an HTTP client may keep the server waiting.
-IDLE_SECONDS = 20.0
+IDLE_SECONDS = 20
