@@ -1,7 +1,9 @@
-"""Set Keepwell up in .venv, then run its tests. Arguments go to pytest."""
+"""Set Keepwell up in .venv, then run its tests on every core, without the long sweeps. Arguments go to pytest."""
 
 import sys
 
 from environment import run_in_environment
 
-sys.exit(run_in_environment("[test]", "-m", "pytest", *sys.argv[1:]))
+OPTIONS = ["--numprocesses=auto", "--maxprocesses=8", "--dist=worksteal", "-m", "not sweep"]
+
+sys.exit(run_in_environment("[test]", "-m", "pytest", *OPTIONS, *sys.argv[1:]))

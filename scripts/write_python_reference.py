@@ -133,8 +133,7 @@ def _type(name: str, value: Any) -> str:
     # A dataclass without a docstring is given its signature as one.
     if value.__doc__ and not value.__doc__.startswith(f"{name}("):
         parts.append(f"{inspect.getdoc(value)}\n")
-    if value is not types.Settings:
-        parts.append(_code("\n".join(_members(value))))
+    parts.append(_code("\n".join(_members(value))))
     return "\n".join(parts)
 
 
@@ -149,7 +148,7 @@ def _members(cls: type) -> list[str]:
             shown = f"NotRequired[{shown}]"
         lines += [*_comments(cls, name), f"    {name}: {shown}"]
     if cls is types.Embedder:
-        lines.append(f"    # {cls.embed.__doc__}")
+        lines += ["", *(f"    # {line}" for line in inspect.getdoc(cls.embed).splitlines() if line)]
         lines.append("    def embed(self, texts: Sequence[str], *, query: bool) -> NDArray[float32]: ...")
     return lines
 

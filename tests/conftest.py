@@ -9,10 +9,12 @@ from hypothesis import HealthCheck, settings
 
 import keepwell
 from keepwell import times
-from keepwell.providers.local import LocalEmbedder
+from keepwell.providers import local
 
 os.environ.setdefault("HF_HOME", str(Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "huggingface"))
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+# Each of the many processes that the tests start would otherwise compile what it imports.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -30,8 +32,19 @@ def pytest_runtest_makereport(item):
 
 @pytest.fixture(scope="session", autouse=True)
 def embedder():
-    """The real model, downloaded if need be and loaded once."""
-    return LocalEmbedder(lambda: None)
+    """The real model, downloaded if need be. Every memory that this process opens shares the one loaded copy."""
+    loaded = local.LocalEmbedder()
+    files, load = local.cached_files(), local.LocalEmbedder.__init__
+
+    def load_unless_loaded(self, *arguments):
+        if local.cached_files() == files:
+            vars(self).update(vars(loaded))
+        else:
+            load(self, *arguments)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(local.LocalEmbedder, "__init__", load_unless_loaded)
+        yield loaded
 
 
 @pytest.fixture(autouse=True)

@@ -92,6 +92,11 @@ def test_the_tool_reference_is_current():
     assert text_of("tools.md") == page, "Run scripts/write_tool_reference.py."
 
 
+def test_the_python_reference_is_current():
+    for path, text in runpy.run_path(str(ROOT / "scripts" / "write_python_reference.py"))["files"]().items():
+        assert path.read_text("utf-8") == text, "Run scripts/write_python_reference.py."
+
+
 @pytest.mark.parametrize(
     ("page", "names"), [("python.md", COMMANDS), ("configuration.md", Settings.model_fields), ("search.md", WEIGHTS)]
 )

@@ -6,7 +6,7 @@ import functools
 import os
 import threading
 from collections.abc import Callable, Coroutine
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, Future
 from contextlib import AbstractAsyncContextManager, ExitStack
 from typing import Any, TypeVar
 
@@ -40,11 +40,11 @@ class MemoryLoop:
         for name, value in named.items():
             if callable(value):
                 named[name] = functools.partial(self._call_back, value)
-        work: Callable[[], Coroutine[Any, Any, T]] = functools.partial(method, self.memory, *values, **named)
+        work = functools.partial(method, self.memory, *values, **named)
         with self._lock:
             if self not in _open_loops:
                 raise StoreError("The memory is closed; open it again.")
-            outcome = self._portal.start_task_soon(self._run, work)
+            outcome: Future[T] = self._portal.start_task_soon(self._run, work)
         try:
             return outcome.result()
         except CancelledError:

@@ -1,7 +1,6 @@
 """The types of arguments and results. Results are plain dictionaries, so these serve annotations."""
 
 from keepwell.agent.turn import Event, Turn
-from keepwell.config import Settings
 from keepwell.importers.items import Skipped
 from keepwell.memory.arguments import MemoryType, Message, Quality, StoredType, Time
 from keepwell.memory.entities.graph_shapes import (
@@ -105,7 +104,6 @@ __all__ = [
     "SessionResumed",
     "SessionSaved",
     "Sessions",
-    "Settings",
     "Skip",
     "Skipped",
     "Stats",
