@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from datetime import datetime
 from typing import Annotated, Any, Literal, NotRequired
 
 from pydantic import AfterValidator, Field, TypeAdapter, with_config
@@ -10,16 +11,18 @@ from pydantic import AfterValidator, Field, TypeAdapter, with_config
 # Pydantic needs this one before Python 3.12.
 from typing_extensions import TypedDict
 
-from keepwell import times
+from keepwell import controls, times
 from keepwell.details import Entity, SavedItem
 from keepwell.errors import InvalidInput
+from keepwell.keys import compact_json
 from keepwell.memory.arguments import Choice, Content, Json, Name, Names, Relation, Share, is_given, validated
 from keepwell.memory.entities import entity_records
+from keepwell.memory.transfer.sync import versions
 from keepwell.model import MEMORY_TYPES, Record
-from keepwell.storage.index.snapshot import Snapshot
+from keepwell.storage.index.snapshot import Revision, Snapshot
 
 KINDS = (*MEMORY_TYPES, "session", "buffered")
-_ID = re.compile(r"[\w.:-]{1,100}(~\w{1,40})?", re.ASCII)
+ID_PATTERN = r"[A-Za-z0-9_.:-]{1,100}(~[A-Za-z0-9_]{1,40})?"
 
 
 def _as_time(text: str) -> Any:
@@ -38,6 +41,7 @@ class _Line(TypedDict):
     updated_at: _Time
     occurred_at: NotRequired[_Time]
     expires_at: NotRequired[_Time]
+    confirmed_at: NotRequired[_Time]
     importance: NotRequired[Share]
     quality: NotRequired[Share]
     tags: NotRequired[Names]
@@ -76,6 +80,7 @@ class _Entity(TypedDict):
     entity_type: NotRequired[Name | None]
     order: NotRequired[_Order]
     implied: NotRequired[bool]
+    flips: NotRequired[dict[Name, Annotated[int, Field(ge=0)]]]
 
 
 _LINE = TypeAdapter(_Line)
@@ -87,15 +92,26 @@ _JSON: TypeAdapter[Mapping[str, Any]] = TypeAdapter(Json)
 def line_of(snapshot: Snapshot, record: Record) -> dict[str, Any]:
     """The record's fields, with all that it has superseded here or elsewhere."""
     superseded = _superseded_here(snapshot, record) | dict(record.supersedes)
-    fields = replace(record, supersedes=dict(sorted(superseded.items()))).as_dict()
+    standing = {id: at for id, at in sorted(superseded.items()) if snapshot.get(id) is None}
+    return fields_of(replace(record, supersedes=standing))
+
+
+def fields_of(record: Record) -> dict[str, Any]:
+    """The line from which `record_of` makes this very record."""
+    fields = record.as_dict()
     return {"id": record.id, "content": record.content, "memory_type": fields.pop("kind")} | fields
+
+
+def encoded(line: Mapping[str, Any]) -> str:
+    """One line of JSON, in which no character is invisible, acts on a terminal or passes for a line end."""
+    return controls.escaped(compact_json(line)) + "\n"
 
 
 def record_of(line: Mapping[str, Any]) -> Record:
     """Raises `InvalidInput` for anything that Keepwell could not have stored itself."""
     fields: dict[str, Any] = dict(validated("line", _LINE, {k: v for k, v in line.items() if is_given(v)}))
     kind, content, details = fields.pop("memory_type"), fields.pop("content"), fields.pop("details", {})
-    if not _ID.fullmatch(fields["id"]) or ("~" in fields["id"]) != (kind == "buffered"):
+    if not re.fullmatch(ID_PATTERN, fields["id"]) or ("~" in fields["id"]) != (kind == "buffered"):
         raise InvalidInput("id is not one that Keepwell gives; leave it out to get a new one.")
     if kind not in MEMORY_TYPES and "session" not in fields:
         raise InvalidInput("session is missing or empty.")
@@ -126,10 +142,19 @@ def _superseded_here(snapshot: Snapshot, record: Record) -> dict[str, str]:
     while pending:
         for id, seq in snapshot.predecessors(pending.pop()):
             last = snapshot.revisions(id)[-1]
-            if id not in visited and last.seq == seq:
+            if id not in visited and last.seq == seq and not versions.is_loser(id):
                 visited.add(id)
                 pending.append(id)
                 # Another store finds a second id of the same fact by its text.
                 if not last.record or last.record.key != record.key:
-                    found = (dict(last.record.supersedes) if last.record else {}) | {id: times.show(last.at)} | found
+                    earlier = dict(last.record.supersedes) if last.record else {}
+                    found = earlier | {id: times.show(superseded_at(snapshot, id, last))} | found
     return found
+
+
+def superseded_at(snapshot: Snapshot, id: str, last: Revision) -> datetime:
+    """When a memory was superseded, which for one that was synced may have been on another machine."""
+    held, noted_at = versions.saved(snapshot, id)
+    if held and noted_at >= last.seq:
+        return held.version.at
+    return last.at

@@ -10,7 +10,6 @@ from typing import IO, Annotated, Any, Literal
 
 from keepwell import atomic
 from keepwell.errors import AccessDenied, InvalidInput
-from keepwell.keys import compact_json
 from keepwell.memory.arguments import Choice, Name
 from keepwell.memory.base import Base
 from keepwell.memory.operation import operation
@@ -19,8 +18,6 @@ from keepwell.model import MEMORY_TYPES, Filters
 from keepwell.results import Exported
 from keepwell.storage.index.snapshot import Snapshot
 
-# JSON leaves these as they are, but some programs take them for line ends, and terminals for commands.
-_UNSAFE_IN_A_LINE = re.compile("[\x7f-\x9f\u2028\u2029]")
 # Told how many records of a namespace have been written, and how many it has.
 Progress = Callable[[int, int], None]
 
@@ -66,7 +63,7 @@ class Exporting(Base):
 def _lines(snapshot: Snapshot, *, is_named: bool) -> Iterator[str]:
     for record in snapshot.stream(Filters(kinds=export_lines.KINDS)):
         line = export_lines.line_of(snapshot, record) | ({"namespace": snapshot.namespace} if is_named else {})
-        yield _UNSAFE_IN_A_LINE.sub(lambda found: f"\\u{ord(found[0]):04x}", compact_json(line)) + "\n"
+        yield export_lines.encoded(line)
 
 
 @contextmanager

@@ -1,0 +1,1 @@
+"""Keeping stores equal through a folder that something else carries between machines."""

@@ -1,0 +1,136 @@
+"""Two versions that were made apart, combined in the same way whichever machine does it.
+
+The result is the higher of the two, or a new version above both. So once every version has been everywhere, every
+machine holds the highest.
+"""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from keepwell.errors import InvalidInput
+from keepwell.memory import entity_parts
+from keepwell.memory.entities import entity_records
+from keepwell.memory.transfer import twins
+from keepwell.memory.transfer.sync.versions import Version
+from keepwell.model import Record
+
+
+class Side(NamedTuple):
+    version: Version
+    # None for a memory that is deleted, or whose body has been pruned.
+    record: Record | None
+
+
+class Combined(NamedTuple):
+    side: Side
+    # The edit that gave way, if one did.
+    loser: Side | None = None
+
+
+def combine(one: Side, other: Side) -> Combined:
+    """A deletion beats an edit, and the later of two edits wins. An entity keeps what both sides added."""
+    low, high = sorted((one, other), key=lambda side: side.version.rank)
+    seen = low.version.seen | high.version.seen
+    standing = Side(replace(high.version, seen=seen), high.record or low.record)
+    if low.version.hidden or low.record is None or low.version.edit in high.version.seen:
+        return Combined(standing)
+    if high.version.turns % 2:
+        return Combined(standing, low)
+    merged, loser = _shown(low, high)
+    version = replace(standing.version, edit=merged.version.edit, parts=merged.version.parts)
+    if merged.record == high.record and not high.version.hidden:
+        return Combined(Side(version, high.record), loser)
+    side = Side(replace(version, hidden=None, successor=None), merged.record)
+    if merged.record == low.record:
+        return Combined(revised(side), loser)
+    return Combined(_edited(side), loser)
+
+
+def unite(one: Side, other: Side) -> tuple[Side, Side]:
+    """One fact under two ids becomes the elder id with what both say, and the younger hidden in its favour."""
+    elder, younger = sorted((one, other), key=lambda side: twins.age(_record(side)))
+    united, version = twins.united(_record(elder), _record(younger)), elder.version
+    if united.kind == "entity":
+        merged, _ = _entities(younger, elder, united)
+        united = _record(merged)
+        version = replace(version, seen=version.seen | younger.version.seen, parts=merged.version.parts)
+    if Side(version, united) != elder:
+        elder = _edited(Side(version, united))
+    return elder, revised(younger, hidden="superseded", successor=united.id)
+
+
+def revised(side: Side, **changed: Any) -> Side:
+    """A version that the sync itself makes. Machines that make the same one give it the same name."""
+    body = side.record.as_dict() if side.record else None
+    return Side(side.version.followed(sorted(side.version.seen), body, changed, **changed), side.record)
+
+
+def says_the_same(one: Record, other: Record) -> bool:
+    """True if they differ only in when and by whom they were written."""
+
+    def bare(record: Record) -> dict[str, Any]:
+        fields = record.as_dict()
+        if record.occurred_at == record.created_at:
+            del fields["occurred_at"]
+        return fields | dict.fromkeys(("id", "created_at", "updated_at", "confirmed_at", "written_by", "supersedes"))
+
+    return bare(one) == bare(other)
+
+
+def _shown(low: Side, high: Side) -> Combined:
+    if high.record is None:
+        return Combined(low)
+    # The higher one may only have brought back a body that the lower one has edited.
+    is_overtaken = high.version.edit in low.version.seen
+    loser, winner = low, high
+    if is_overtaken or low.version.edit > high.version.edit:
+        loser, winner = high, low
+    if high.record.kind != "entity" or _record(low).kind != "entity":
+        return Combined(winner, None if is_overtaken else loser)
+    return _entities(loser, winner, _record(winner))
+
+
+def _entities(second: Side, first: Side, record: Record) -> Combined:
+    """`record` with the parts of both sides, but for those that one side has seen and dropped."""
+    added_by = _surviving(first, second)
+    for key, name in _surviving(second, first).items():
+        added_by[key] = max(name, added_by.get(key, name))
+    own, others = entity_parts.parts_of(_record(first).entity), entity_parts.parts_of(_record(second).entity)
+    entity = record.entity
+    if added_by.keys() == own.keys():
+        entity = entity_parts.with_parts(entity, own.values())
+    else:
+        parts = others | own
+        entity = entity_parts.with_parts(entity, (parts[key] for key in sorted(added_by, key=added_by.__getitem__)))
+    entity = entity_parts.with_flips(record.entity, entity)
+    try:
+        content = entity_records.content_of(entity)
+    except InvalidInput:
+        # Together they are too large for one entity.
+        return Combined(first, second)
+    kept = {key: added_by[key] for key in entity_parts.parts_of(entity)}
+    loser = None
+    for key in added_by.keys() - kept.keys():
+        loser = first if key in own else second
+    return Combined(Side(replace(first.version, parts=kept), replace(record, details=entity, content=content)), loser)
+
+
+def _surviving(side: Side, other: Side) -> dict[str, str]:
+    """The parts of one side that the other shares or has yet to see, each with the version that added it."""
+    shared = entity_parts.parts_of(_record(other).entity)
+    surviving = {}
+    for key in entity_parts.parts_of(_record(side).entity):
+        name = side.version.parts.get(key, side.version.name)
+        if key in shared or name not in other.version.seen:
+            surviving[key] = name
+    return surviving
+
+
+def _edited(side: Side) -> Side:
+    version = revised(side).version
+    return Side(replace(version, edit=version.name), side.record)
+
+
+def _record(side: Side) -> Record:
+    assert side.record
+    return side.record

@@ -1,0 +1,133 @@
+"""What a store remembers of each folder that it syncs through. It is in the log, and holds no memory's text."""
+
+import platform
+import re
+import secrets
+from collections.abc import Collection, Iterable
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from keepwell.keys import digest
+from keepwell.model import Filters, Record
+from keepwell.storage.draft import Draft
+from keepwell.storage.index.snapshot import Snapshot
+from keepwell.storage.store import Store
+
+NAMESPACE = "/sync"
+
+
+@dataclass
+class Link:
+    """One store on one machine, and one folder. Its id is the machine's id there."""
+
+    id: str
+    host: str
+    store: str
+    folder: str
+    # Raised when the folder has lost files, so that everything is sent again.
+    round: int = 0
+    # A memory has been erased, and this machine's files may still hold it.
+    must_scrub: bool = False
+    # The size of this machine's files when old versions were last taken out of them.
+    compacted_bytes: int = 0
+
+
+@dataclass
+class State:
+    """A link, with how far each namespace has been sent and which files have been read."""
+
+    store: Store
+    link: Link
+    known: set[str] = field(default_factory=set)
+    sent: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+    def sent_up_to(self, snapshot: Snapshot) -> tuple[int, bool]:
+        """The last commit that has been sent, and whether even what came from this folder must be sent too."""
+        sent = self.sent.get(snapshot.namespace)
+        if sent is None or sent["round"] != self.link.round:
+            return 0, self.link.round > 0
+        commit = snapshot.commit(sent["seq"])
+        # One namespace of a JSON Lines store can be put back to an earlier state by itself.
+        if commit is None or commit[0] != sent["nonce"]:
+            return 0, False
+        return sent["seq"], False
+
+    async def note_sent(self, namespace: str, seq: int, nonce: str) -> None:
+        self.sent[namespace] = {"seq": seq, "nonce": nonce, "round": self.link.round}
+        id = digest(self.link.id, namespace)
+
+        def decide(draft: Draft) -> None:
+            self._put_link(draft)
+            fields: dict[str, Any] = {"id": id, "session": self.link.id, "metadata": self.sent[namespace]}
+            draft.put(Record.new("sent", namespace, draft.now, **fields))
+
+        await self.store.write(NAMESPACE, decide)
+
+    async def save(self, read: Iterable[str] = (), gone: Iterable[str] = ()) -> None:
+        """Keep the link as it is now, and note files as read or gone, all in one commit."""
+        read = set(read)
+        added, removed = read - self.known, self.known.intersection(gone) - read
+
+        def decide(draft: Draft) -> None:
+            self._put_link(draft)
+            for key in added:
+                draft.put(Record.new("read", "", draft.now, id=f"{self.link.id}:{key}", session=self.link.id))
+            for key in removed:
+                draft.hide(f"{self.link.id}:{key}")
+
+        await self.store.write(NAMESPACE, decide)
+        self.known = (self.known | added) - removed
+
+    def _put_link(self, draft: Draft) -> None:
+        kept = draft.get(self.link.id)
+        if kept is None or kept.metadata != asdict(self.link):
+            draft.put(Record.new("link", "", draft.now, id=self.link.id, metadata=asdict(self.link)))
+
+
+def host_name() -> str:
+    # Without the domain, which changes with the network.
+    return re.sub(r"[^A-Za-z0-9-]+", "-", platform.node().partition(".")[0])[:40] or "machine"
+
+
+async def read_all(store: Store) -> list[Link]:
+    """Those of other machines too, if the store is shared with them or was copied from one."""
+    records = await store.read(NAMESPACE, lambda snapshot: list(snapshot.select(Filters(kinds=("link",)))))
+    return [Link(**record.metadata) for record in records]
+
+
+def is_own(link: Link, store: Store) -> bool:
+    """A store that has been moved keeps its links. A copy makes new ones."""
+    is_moved = Path(link.store).is_absolute() and not Path(link.store).exists()
+    return link.host == host_name() and (link.store == store.log.location or is_moved)
+
+
+def choose(links: Iterable[Link], store: Store, folder: Path, machines: Collection[str]) -> Link:
+    """This machine's link to the folder, even if that has been moved or emptied; or else a new one."""
+    own = [link for link in links if is_own(link, store)]
+    fitting = [link for link in own if link.id in machines] + [link for link in own if link.folder == str(folder)]
+    link = fitting[0] if fitting else Link(secrets.token_hex(6), host_name(), "", "")
+    link.store, link.folder = store.log.location, str(folder)
+    return link
+
+
+async def state_of(store: Store, link: Link) -> State:
+    def read(snapshot: Snapshot) -> State:
+        known = {id.partition(":")[2] for id in snapshot.ids(Filters(kinds=("read",), session=link.id))}
+        sent = {r.content: dict(r.metadata) for r in snapshot.select(Filters(kinds=("sent",), session=link.id))}
+        return State(store, link, known, sent)
+
+    return await store.read(NAMESPACE, read)
+
+
+async def note_undo(store: Store, tokens: list[tuple[str, str]]) -> None:
+    """Keep the namespace and undo token of each commit of the last sync that changed a memory."""
+    fields: dict[str, Any] = {"id": "undo", "metadata": {"tokens": tokens}}
+    await store.write(NAMESPACE, lambda draft: draft.put(Record.new("undo", "", draft.now, **fields)))
+
+
+async def last_undo(store: Store) -> list[tuple[str, str]]:
+    record = await store.read(NAMESPACE, lambda snapshot: snapshot.get("undo"))
+    if record is None:
+        return []
+    return [(namespace, token) for namespace, token in record.metadata["tokens"]]

@@ -1,0 +1,47 @@
+"""What a sync returns."""
+
+from typing import Literal, TypedDict
+
+from keepwell.results import Result
+
+
+class SyncConflict(TypedDict):
+    """A memory that was changed on two machines."""
+
+    namespace: str
+    id: str
+    # What stands now, on every machine.
+    outcome: Literal["kept", "deleted"]
+    content: str | None
+    # The version that gave way, and is in the memory's history.
+    other: str
+
+
+class SyncUndo(TypedDict):
+    namespace: str
+    undo: str
+
+
+class SyncedMachine(TypedDict):
+    name: str
+    id: str
+    # By that machine's clock.
+    last_heard: str | None
+
+
+class Synced(Result):
+    folder: str
+    sent: int
+    # What the other machines' changes did to the memories here.
+    added: int
+    changed: int
+    removed: int
+    erased: int
+    conflicts: list[SyncConflict]
+    # The namespaces in which memories changed, and the tokens that take that back, to be used last first.
+    namespaces: list[str]
+    undo: list[SyncUndo]
+    # The other machines.
+    machines: list[SyncedMachine]
+    # Files that have not arrived whole, or cannot be used. Each sync tries them again.
+    waiting: list[str]

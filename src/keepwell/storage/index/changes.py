@@ -1,0 +1,46 @@
+"""What happened to records, without their bodies, for following a namespace from one commit to another."""
+
+from typing import NamedTuple
+
+from keepwell.storage.index.snapshot import Snapshot
+
+
+class Step(NamedTuple):
+    """One change to a record."""
+
+    seq: int
+    nonce: str
+    # The commit's time, in seconds.
+    at: float
+    ref: int
+    shown: bool
+    change: str
+    successor: str | None
+
+
+def steps(snapshot: Snapshot, id: str) -> list[Step]:
+    """Every change to one record, oldest first."""
+    rows = snapshot.db.execute(
+        "SELECT born, nonce, at, ref, shown, change, successor FROM spans s "
+        "JOIN commits c ON c.ns = s.ns AND c.seq = s.born WHERE s.ns = ? AND s.id = ? ORDER BY born",
+        (snapshot.ns, id),
+    )
+    return [Step(*row) for row in rows]
+
+
+def ids_changed_after(snapshot: Snapshot, seq: int) -> list[str]:
+    """The records that later commits changed, in the order in which they first did."""
+    query = "SELECT id FROM spans INDEXED BY spans_by_birth WHERE ns = ? AND born > ? ORDER BY born, ref"
+    return list(dict.fromkeys(id for (id,) in snapshot.db.execute(query, (snapshot.ns, seq))))
+
+
+def erased_ids(snapshot: Snapshot) -> set[str]:
+    """Every record that has been erased. It reads all of the namespace's spans."""
+    query = "SELECT id FROM spans WHERE ns = ? AND change = 'erased'"
+    return {id for (id,) in snapshot.db.execute(query, (snapshot.ns,))}
+
+
+def ids_with_key(snapshot: Snapshot, key: str) -> set[str]:
+    """The records that have this key in any revision, deleted ones included."""
+    query = "SELECT id FROM records INDEXED BY records_by_key WHERE ns = ? AND key = ?"
+    return {id for (id,) in snapshot.db.execute(query, (snapshot.ns, key))}
