@@ -3,6 +3,7 @@
 from keepwell import wiring
 from keepwell.config import Settings
 from keepwell.memory.api import Memory
+from keepwell.server import syncing
 from keepwell.server.wire import Wire
 
 
@@ -12,7 +13,8 @@ async def over_stdio(settings: Settings) -> None:
     async def serve(memory: Memory) -> None:
         from keepwell.server import stdio
 
-        await stdio.serve(memory, wire)
+        async with syncing.in_background(memory):
+            await stdio.serve(memory, wire)
 
     await wiring.run_until_stopped(settings, serve)
 
@@ -21,6 +23,7 @@ async def over_http(settings: Settings, host: str, port: int, *, no_auth: bool) 
     async def serve(memory: Memory) -> None:
         from keepwell.server import http
 
-        await http.serve(memory, host, port, no_auth=no_auth)
+        async with syncing.in_background(memory):
+            await http.serve(memory, host, port, no_auth=no_auth)
 
     await wiring.run_until_stopped(settings, serve)
