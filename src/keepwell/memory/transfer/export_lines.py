@@ -146,10 +146,17 @@ def _superseded_here(snapshot: Snapshot, record: Record) -> dict[str, str]:
                 visited.add(id)
                 pending.append(id)
                 # Another store finds a second id of the same fact by its text.
-                if not last.record or last.record.key != record.key:
+                if not _is_twin(snapshot, id, last, record):
                     earlier = dict(last.record.supersedes) if last.record else {}
                     found = earlier | {id: times.show(superseded_at(snapshot, id, last))} | found
     return found
+
+
+def _is_twin(snapshot: Snapshot, id: str, last: Revision, heir: Record) -> bool:
+    held, noted_at = versions.saved(snapshot, id)
+    if held and noted_at >= last.seq and held.version.is_united:
+        return True
+    return last.record is not None and last.record.key == heir.key
 
 
 def superseded_at(snapshot: Snapshot, id: str, last: Revision) -> datetime:

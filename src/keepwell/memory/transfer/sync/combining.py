@@ -32,18 +32,20 @@ def combine(one: Side, other: Side) -> Combined:
     low, high = sorted((one, other), key=lambda side: side.version.rank)
     seen = low.version.seen | high.version.seen
     standing = Side(replace(high.version, seen=seen), high.record or low.record)
-    if low.version.hidden or low.record is None or low.version.edit in high.version.seen:
+    if low.version.is_deleted or low.record is None or low.version.edit in high.version.seen:
         return Combined(standing)
-    if high.version.turns % 2:
-        return Combined(standing, low)
-    merged, loser = _shown(low, high)
+    if high.version.is_deleted:
+        return Combined(standing, None if low.version.hidden else low)
+    merged, loser = _bodies(low, high)
     version = replace(standing.version, edit=merged.version.edit, parts=merged.version.parts)
-    if merged.record == high.record and not high.version.hidden:
-        return Combined(Side(version, high.record), loser)
-    side = Side(replace(version, hidden=None, successor=None), merged.record)
-    if merged.record == low.record:
-        return Combined(revised(side), loser)
-    return Combined(_edited(side), loser)
+    if not low.version.hidden:
+        version = replace(version, hidden=None, successor=None)
+    side = Side(version, merged.record)
+    if (side.record, version.hidden) == (high.record, high.version.hidden):
+        return Combined(side, loser)
+    if low.record.kind == "entity":
+        return Combined(_edited(side), loser)
+    return Combined(revised(side), loser)
 
 
 def unite(one: Side, other: Side) -> tuple[Side, Side]:
@@ -77,7 +79,7 @@ def says_the_same(one: Record, other: Record) -> bool:
     return bare(one) == bare(other)
 
 
-def _shown(low: Side, high: Side) -> Combined:
+def _bodies(low: Side, high: Side) -> Combined:
     if high.record is None:
         return Combined(low)
     # The higher one may only have brought back a body that the lower one has edited.

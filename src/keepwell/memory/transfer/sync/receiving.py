@@ -117,7 +117,7 @@ class Receiver:
         history = [revision.record for revision in self.draft.snapshot.revisions(id) if revision.record]
         is_kept = any(combining.says_the_same(record, earlier) for earlier in history)
         if not is_kept and record != winner.record:
-            kept = self.draft.put(replace(record, id=versions.loser_id(id, loser.version)), "created")
+            kept = self.draft.put(replace(record, id=versions.loser_id(id)), "created")
             self.draft.hide(kept.id, "superseded", successor=id)
         # Two stores that began with the same import each have a first version, which is no edit.
         if len(loser.version.seen) > 1:
@@ -157,7 +157,7 @@ class Receiver:
             passed[id], id = side, side.version.successor
         if id == start:
             id, side = min(passed.items(), key=lambda item: item[1].version.name)
-            turns = side.version.turns + side.version.turns % 2
+            turns = side.version.turns + side.version.is_deleted
             self._write(id, combining.revised(side, hidden=None, successor=None, turns=turns))
 
     def _unite(self, id: str) -> None:

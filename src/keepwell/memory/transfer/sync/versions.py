@@ -5,6 +5,7 @@ two came first is told by `seen`. A clock only helps to choose between two that 
 """
 
 import re
+import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
@@ -49,9 +50,14 @@ class Version:
         return self.turns, self.name
 
     @property
+    def is_deleted(self) -> bool:
+        """Somebody has deleted, superseded or compressed it."""
+        return self.turns % 2 == 1
+
+    @property
     def is_united(self) -> bool:
         """A sync hid it as a second id of one fact. That is nobody's decision, so any edit overrules it."""
-        return self.hidden == "superseded" and self.turns % 2 == 0
+        return self.hidden == "superseded" and not self.is_deleted
 
     @property
     def at(self) -> datetime:
@@ -118,9 +124,9 @@ def current(snapshot: Snapshot, id: str, steps: list[Step]) -> Held | None:
     return held
 
 
-def loser_id(id: str, version: Version) -> str:
-    """The id under which the losing side of a conflict is kept, as something that the memory superseded."""
-    return f"{id[:70]}.v{version.name}"
+def loser_id(id: str) -> str:
+    """A new id under which the losing side of a conflict is kept, as something that the memory superseded."""
+    return f"{id[:70]}.v{secrets.token_hex(10)}"
 
 
 def is_loser(id: str) -> bool:
@@ -135,7 +141,7 @@ def _after(before: Version | None, snapshot: Snapshot, id: str, step: Step, *, i
         # An import of an old export is not a later edit.
         version = _first(id, step, record.updated_at.timestamp() if record else step.at)
     hidden = None if step.shown else step.change
-    turns = version.turns + (bool(hidden) != bool(version.turns % 2))
+    turns = version.turns + (bool(hidden) != version.is_deleted)
     version = replace(version, turns=turns, hidden=hidden, successor=step.successor)
     if is_edit:
         version = replace(version, edit=version.name)
