@@ -1,0 +1,176 @@
+"""Three machines, each with its own clock and its own copy of the folder, do anything in any order."""
+
+import random
+import shutil
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from sync_support import carry, everything, holders, stores
+
+from keepwell import InvalidInput, NotFound, times
+
+NAMES = ("Ann", "Bo")
+FACTS = ("tea", "jam", "figs")
+ADDING = ("episode", "observe", "observe", "relate", "session")
+CHANGING = ("update", "update", "supersede", "replace", "delete", "undo", "forget", "attribute", "drop", "secret")
+CHANGING += ("erase", "checkpoint", "restore", "prune", "undo_sync", "buffer", "store", "store", "store")
+
+
+class World:
+    def __init__(self, machines, root, seed, monkeypatch):
+        self.machines, self.chance = machines, random.Random(seed)
+        self.folders = [root / name for name in "abc"]
+        self.own, self.undo = [], [[], [], []]
+        self.added, self.erased = set(), set()
+        self.offsets = [timedelta(days=self.chance.choice([0, 0, 400, -4000])) for _ in machines]
+        self.acting, self.now = 0, datetime(2026, 1, 1, tzinfo=UTC)
+        monkeypatch.setattr(times, "now", lambda: self.now + self.offsets[self.acting])
+        # Ids decide ties, so they follow the seed too.
+        ids = random.Random(seed)
+        monkeypatch.setattr("secrets.choice", ids.choice)
+        monkeypatch.setattr("secrets.token_hex", lambda size: ids.randbytes(size).hex())
+
+    async def sync(self, place):
+        self.acting = place
+        return await self.machines[place].sync(self.folders[place])
+
+    async def start(self):
+        for place, folder in enumerate(self.folders):
+            await self.sync(place)
+            self.own += folder.iterdir()
+
+    def carry_badly(self, source, target):
+        """Some files arrive, some only by half or under a second name, and old ones may stay."""
+        destination = self.folders[target] / self.own[source].name
+        destination.mkdir(exist_ok=True)
+        for path in sorted(self.own[source].iterdir()):
+            fate = self.chance.choice(["whole", "whole", "late", "half", "copy"])
+            if fate == "half":
+                (destination / path.name).write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+            elif fate == "copy":
+                shutil.copy(path, destination / f"{path.stem} (conflicted copy){path.suffix}")
+            elif fate == "whole":
+                shutil.copy(path, destination)
+
+    async def step(self, number, actions):
+        place, other = self.chance.sample(range(3), 2)
+        self.now += timedelta(seconds=self.chance.choice([0, 1, 1, 1]))
+        roll = self.chance.random()
+        if roll < 0.35:
+            await self.sync(other)
+            if roll < 0.2:
+                carry(self.own[other], self.folders[place])
+            else:
+                self.carry_badly(other, place)
+            await self.sync(place)
+            return
+        self.acting = place
+        # Such as an undo that has been overtaken, or a memory that is not there yet.
+        with suppress(NotFound, InvalidInput):
+            result = await self.act(self.machines[place], self.chance.choice(actions), f"n{number}.")
+            if result and isinstance(result.get("undo"), str):
+                self.undo[place].append(result["undo"])
+
+    async def act(self, memory, action, new):
+        choose = self.chance.choice
+        lines = list((await everything(memory)).values())
+        notes = [line for line in lines if line["memory_type"] in ("long_term", "short_term")]
+        ids = [line["id"] for line in notes if "secret" not in line["content"]] or ["none"]
+        secrets = [line for line in notes if "secret" in line["content"]]
+        name, fact = choose(NAMES), choose(FACTS)
+        if action in ADDING:
+            self.added.add(new)
+        match action:
+            case "store":
+                return await memory.store_memory(fact, tags=[new])
+            case "episode":
+                return await memory.store_memory(new, "episodic", namespace=choose(["default", "work"]))
+            case "observe":
+                return await memory.store_entity(name, observations=[new, fact])
+            case "relate":
+                return await memory.store_entity(name, relations=[{"type": new, "target": choose(NAMES)}])
+            case "session":
+                return await memory.save_session(fact, [{"role": "user", "content": new}])
+            case "buffer":
+                return await memory.store_memory(fact, "short_term")
+            case "update":
+                return await memory.update_memory(choose(ids), choose([new, fact]))
+            case "supersede":
+                return await memory.store_memory(choose([new, fact]), supersedes=choose(ids))
+            case "replace":
+                return await memory.update_memory(choose(ids), supersedes=choose(ids))
+            case "delete":
+                return await memory.delete_memory(choose(ids))
+            case "undo":
+                return await memory.restore_checkpoint(choose(self.undo[self.acting][-2:] or ["none"]))
+            case "forget":
+                return await memory.store_entity(name, forget=[fact])
+            case "attribute":
+                return await memory.store_entity(name, choose(FACTS), attributes={fact: new})
+            case "drop":
+                return await memory.delete_entity(name)
+            case "secret":
+                return await memory.store_memory(f"secret {new}", choose(["long_term", "short_term"]))
+            case "erase" if secrets:
+                secret = choose(secrets)
+                self.erased.add(secret["content"])
+                return await memory.delete_memory(secret["id"], erase=True)
+            case "checkpoint":
+                return await memory.create_checkpoint("mark")
+            case "restore":
+                return await memory.restore_checkpoint("mark")
+            case "prune":
+                return await memory.prune(0)
+            case "undo_sync":
+                return await memory.undo_sync()
+        return None
+
+    async def settle(self):
+        """Carry everything everywhere, until nobody has anything to send."""
+        for _ in range(6):
+            for source, own in enumerate(self.own):
+                for folder in self.folders:
+                    if folder != self.folders[source]:
+                        carry(own, folder)
+            before = [sorted(own.glob("*.jsonl")) for own in self.own]
+            for place in range(3):
+                assert (await self.sync(place))["waiting"] == []
+            if before == [sorted(own.glob("*.jsonl")) for own in self.own]:
+                return
+        raise AssertionError("The machines keep answering one another.")
+
+
+async def converged(root, seed, monkeypatch, actions):
+    async with stores(*["memory://"] * 3) as machines:
+        world = World(machines, root, seed, monkeypatch)
+        await world.start()
+        for number in range(50):
+            await world.step(number, actions)
+        await world.settle()
+        first, second, third = [await everything(machine) for machine in machines]
+        assert first == second == third
+        names = [line["details"]["name"] for line in first.values() if line["memory_type"] == "entity"]
+        assert len(names) == len(set(names))
+        async with stores("memory://") as (newcomer,):
+            await newcomer.sync(world.folders[0])
+            assert (await everything(newcomer)).keys() == first.keys()
+        return world, str(first)
+
+
+def seeds(quick, all):
+    return [*range(quick), *(pytest.param(seed, marks=pytest.mark.sweep) for seed in range(quick, all))]
+
+
+@pytest.mark.parametrize("seed", seeds(4, 40))
+async def test_three_machines_converge_and_erased_text_is_gone(tmp_path, monkeypatch, seed):
+    world, held = await converged(tmp_path, seed, monkeypatch, ADDING + CHANGING)
+    for secret in world.erased:
+        assert secret not in held
+        assert holders(tmp_path, secret) == []
+
+
+@pytest.mark.parametrize("seed", seeds(2, 15))
+async def test_three_machines_keep_every_addition(tmp_path, monkeypatch, seed):
+    world, held = await converged(tmp_path, seed, monkeypatch, ADDING)
+    assert [new for new in world.added if new not in held] == []
