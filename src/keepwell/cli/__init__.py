@@ -40,6 +40,7 @@ COMMANDS = {
     "reindex": ("upkeep", "embed what has no vector yet, or rebuild the index"),
     "export": ("transfer", "write memories as JSON Lines or Markdown"),
     "import": ("transfer", "bring in memories from a file, folder or zip"),
+    "sync": ("sync", "exchange changes with your other machines through a folder"),
     "backup": ("moving", "write a consistent copy of the store"),
     "copy": ("moving", "copy a store to another backend, with its history"),
     "install": ("setup", "add Keepwell to a client, such as Claude Desktop or Cursor"),

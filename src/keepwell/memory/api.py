@@ -3,6 +3,7 @@
 from keepwell.memory import slash
 from keepwell.memory.arguments import Content, Name
 from keepwell.memory.current.briefing import ContextBuilding
+from keepwell.memory.current.recall import Recalling
 from keepwell.memory.deleting import Deleting
 from keepwell.memory.entities.graph import GraphKeeping
 from keepwell.memory.entities.keeping import EntityKeeping
@@ -17,6 +18,7 @@ from keepwell.memory.storing import Storing
 from keepwell.memory.transfer.capturing import Capturing
 from keepwell.memory.transfer.exporting import Exporting
 from keepwell.memory.transfer.importing import Importing
+from keepwell.memory.transfer.sync.syncing import Syncing
 from keepwell.prompts import replies
 from keepwell.results import Commanded, Fields
 
@@ -27,6 +29,7 @@ class Memory(
     History,
     Deleting,
     ContextBuilding,
+    Recalling,
     Checkpointing,
     EntityKeeping,
     GraphKeeping,
@@ -36,6 +39,7 @@ class Memory(
     Importing,
     Capturing,
     Exporting,
+    Syncing,
 ):
     """A method for each tool, with the same name, arguments and result. Get one from `keepwell.open`."""
 
