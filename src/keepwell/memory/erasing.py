@@ -74,7 +74,7 @@ def _name_holders(snapshot: Snapshot, literal: Literal, gone: Collection[str], r
     others: dict[str, str] = {}
     for when, held in (("", snapshot.stream(_WITH_TEXT)), ("deleted or earlier ", snapshot.past())):
         for record in held:
-            field = record.id not in gone and literal.field_in(record)
+            field = record.kind in _WITH_TEXT.kinds and record.id not in gone and literal.field_in(record)
             id = original_of(record.id)
             if field and record.kind == "session":
                 others.setdefault(id, f"the name of the {when}session {text.shorten(record.content, 40)}")

@@ -40,7 +40,7 @@ class Selector:
         """The current memories that fit. An id or a text also finds what only a saved session still has."""
         if self._id is None:
             return self._fitting(snapshot)
-        is_saved = any(copy.kind == "buffered" for copy in snapshot.attached_to(self._id))
+        is_saved = any(_saved_copies(snapshot, self._id))
         if not is_saved and not records.revisions(snapshot, self._id)[-1].shown:
             return []
         if self._is_filtered and self._id not in self._fitting(snapshot):
@@ -110,11 +110,15 @@ def original_of(id: str) -> str:
 
 def last_seen(snapshot: Snapshot, id: str) -> Record | None:
     """The newest revision of a selected memory, or if that has been pruned, a saved copy."""
-    return snapshot.body(snapshot.ref_of(id)) or next(iter(snapshot.attached_to(id)), None)
+    return snapshot.body(snapshot.ref_of(id)) or next(_saved_copies(snapshot, id), None)
 
 
 def _holding(snapshot: Snapshot, filters: Filters, literal: Literal) -> Iterator[str]:
     return (record.id for record in snapshot.stream(filters) if literal.is_in(record.content))
+
+
+def _saved_copies(snapshot: Snapshot, id: str) -> Iterator[Record]:
+    return (copy for copy in snapshot.attached_to(id) if copy.kind == "buffered")
 
 
 def _had_saved_copy(snapshot: Snapshot, id: str) -> bool:

@@ -8,7 +8,7 @@ from keepwell import limits
 from keepwell.details import Entity, Relation
 from keepwell.errors import InvalidInput
 from keepwell.keys import entity_key
-from keepwell.memory import records
+from keepwell.memory import entity_parts, records
 from keepwell.model import Filters, Record
 from keepwell.storage.draft import Draft
 from keepwell.storage.index.snapshot import Snapshot
@@ -29,6 +29,7 @@ def save(draft: Draft, known: Record | None, entity: Entity, **fields: Any) -> R
     """Write the entity as a new revision of `known`, or as a new record."""
     content = content_of(entity)
     if known:
+        entity = entity_parts.with_flips(known.entity, entity)
         return records.revise(draft, known, {**fields, "content": content, "details": entity})
     # A name keeps its id for good, so that no undo or restore can leave two entities with one name.
     fields["id"] = draft.snapshot.earlier_id(entity_key(entity.name)) or fields.get("id")
