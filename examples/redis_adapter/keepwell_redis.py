@@ -22,6 +22,9 @@ redis.call('SADD', KEYS[3], ARGV[1])
 redis.call('RPUSH', KEYS[1], ARGV[3])
 return 1
 """
+_RAISE_FORMAT = (
+    "if tonumber(redis.call('GET', KEYS[1])) < tonumber(ARGV[1]) then redis.call('SET', KEYS[1], ARGV[1]) end"
+)
 
 
 class RedisLog(Log):
@@ -33,6 +36,11 @@ class RedisLog(Log):
         with self._reporting_errors():
             await self._redis.set("keepwell:format", LOG_FORMAT, nx=True)
             check_format(int(await self._redis.get("keepwell:format")), self.location)
+
+    async def mark_format(self) -> bool:
+        with self._reporting_errors():
+            await self._redis.eval(_RAISE_FORMAT, 1, "keepwell:format", LOG_FORMAT)
+        return True
 
     async def close(self) -> None:
         await self._redis.aclose()

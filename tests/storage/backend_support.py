@@ -67,8 +67,9 @@ def redis_store():
         yield f"{base}/15"
 
 
-def open_store(url, **options):
-    return Store(log_for(url), **options)
+def open_store(url, keep_index=False, **options):
+    """Each has an index of its own unless asked, as the servers of a cluster do."""
+    return Store(log_for(url), keep_index=keep_index, **options)
 
 
 async def add(store, content, namespace="a"):

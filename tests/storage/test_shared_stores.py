@@ -75,7 +75,7 @@ async def test_old_erasures_do_not_make_a_new_server_rewrite_its_cache(url):
         await erase(first, (await add(first, "secret")).id)
     async with open_store(url) as store:
         statements = []
-        await (await store.database()).read(lambda db: db.set_trace_callback(statements.append))
+        await (await store.database()).alone(lambda db: db.set_trace_callback(statements.append))
         await contents(store)
         assert await store.finish_erasures()
         assert "VACUUM" not in statements

@@ -1,17 +1,23 @@
-"""`keepwell backup` and `keepwell copy`."""
+"""`keepwell backup`, `keepwell restore` and `keepwell copy`."""
 
 import argparse
 
-from keepwell.cli import common, output
+from keepwell.cli import common, output, selectors
 from keepwell.cli.common import Args, Parser
 from keepwell.config import load_settings
 from keepwell.errors import InvalidInput
 from keepwell.storage.backup import backup
 from keepwell.storage.copying import copy
+from keepwell.storage.restore import restore
 
 
 def configure_backup(parser: Parser) -> None:
     parser.add_argument("file", metavar="FILE", help="a new file; it is a SQLite store, with every namespace")
+    common.add_store_options(parser)
+
+
+def configure_restore(parser: Parser) -> None:
+    parser.add_argument("file", metavar="FILE", help="a backup, or a copy of a store; servers may go on running")
     common.add_store_options(parser)
 
 
@@ -26,6 +32,19 @@ async def run_backup(args: Args) -> None:
     result = await backup(load_settings(store=args.store).store, args.file)
     summary = f"Backed up {result['source']} to {result['path']} ({result['bytes']:,} bytes)."
     output.show(result, f"{summary} {result.get('notice', '')}".rstrip(), as_json=args.json)
+
+
+async def run_restore(args: Args) -> None:
+    selectors.refuse_empty(args)
+    _refuse_namespace(args)
+    result = await restore(load_settings(store=args.store).store, args.file)
+    lines = [f"Restored {result['store']} from {result['source']} (namespaces: {result['namespaces']:,})."]
+    if "previous" in result:
+        lines.append("Memories erased and tokens revoked since the backup are back too.")
+        lines.append(f"What the store held is in {result['previous']}; restore that to go back.")
+    for namespace, token in result.get("undo", {}).items():
+        lines.append(f"To take back the change to {namespace}, use the undo token {token}.")
+    output.show(result, "\n".join(lines), as_json=args.json)
 
 
 async def run_copy(args: Args) -> None:

@@ -54,7 +54,7 @@ class Housekeeping(Base):
             for id in [*lapsed, *(file.id for owner in lapsed for file in snapshot.attached_to(owner))]:
                 draft.blanks.add(snapshot.ref_of(id))
                 draft.hide(id, "expired")
-            unneeded = spans.unneeded_refs(snapshot, spans.last_commit_before(snapshot, cutoff), lapsed)
+            unneeded = spans.unneeded_refs(snapshot, spans.last_commit_before(snapshot, cutoff, draft.now), lapsed)
             draft.blanks.update(unneeded)
             expired = policies.expire_episodes(draft, self.settings)
             for id in snapshot.expired_ids(MEMORY_TYPES, cutoff):

@@ -6,11 +6,12 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+from keepwell import folders
 from keepwell.setup.findings import Finding, ok, problem, warning
-from keepwell.storage import sqlite_file
+from keepwell.storage import sqlite_file, swaps
 from keepwell.storage.index import schema
 
-_RESTORE = "Keep a copy of the file, then put a file made by `keepwell backup` in its place."
+_RESTORE = "Run `keepwell restore FILE` with a file made by `keepwell backup`. It keeps the damaged one."
 _GAPS = "SELECT 1 FROM log_commits GROUP BY namespace HAVING count(*) != max(seq)"
 _UNREADABLE = """
 SELECT 1 FROM log_commits WHERE NOT json_valid(header) UNION ALL SELECT 1 FROM log_bodies WHERE NOT json_valid(body)
@@ -28,6 +29,23 @@ def check_new(path: Path) -> Finding:
     return problem("store", f"{path} cannot be made in {folder}.", "Set KEEPWELL_STORE to a path that you may write.")
 
 
+def check_windows_folders(path: Path) -> list[Finding]:
+    """Warn of a default store that Claude Desktop would take with it, and of others that this one hides."""
+    places = [(folder / folders.STORE_NAME).resolve() for folder in folders.windows_folders()]
+    preferred, _, *redirected = places
+    if path not in places:
+        return []
+    findings = []
+    if path in redirected:
+        remedy = f"Close every client, and move the folder {path.parent} to {preferred.parent}."
+        findings.append(warning("store", "Uninstalling Claude Desktop would delete it.", remedy))
+    for other in places:
+        if other != path and other.exists():
+            remedy = f'Run `keepwell export old.jsonl --store "{other}"`, then `keepwell import old.jsonl`.'
+            findings.append(warning("store", f"Another store, which is not in use, is at {other}.", remedy))
+    return findings
+
+
 def check(path: Path) -> list[Finding]:
     """Raises `StoreError` for a file that Keepwell would refuse."""
     with sqlite_file.reporting_errors(path):
@@ -35,10 +53,16 @@ def check(path: Path) -> list[Finding]:
         findings = [ok("store", f"{path} ({path.stat().st_size / 1e6:,.1f} MB)")]
         if os.name == "posix" and path.stat().st_mode & 0o077:
             findings.append(warning("store", "Other users may read it.", f"Run `chmod 600 {shlex.quote(str(path))}`."))
+        if swaps.has_foreign_wal(path):
+            remedy = "Opening it mends that. Next time, use `keepwell restore FILE`."
+            return [
+                *findings,
+                warning("store", "It was put in another's place, whose -wal file is still there.", remedy),
+            ]
         # Closing a writable connection would move a leftover write-ahead log into the file. A read-only one would
         # leave an empty log behind where there was none.
         mode = "ro" if Path(f"{path}-wal").exists() else "rw"
-        with closing(sqlite3.connect(f"{path.as_uri()}?mode={mode}", uri=True)) as db:
+        with closing(sqlite3.connect(sqlite_file.uri(path, f"mode={mode}"), uri=True)) as db:
             db.execute("PRAGMA query_only = ON")
             if _is_blank(db, path):
                 return findings

@@ -1,9 +1,11 @@
 """Checking the store, its index and the model."""
 
+import sys
 from collections.abc import AsyncIterator
+from datetime import timedelta
 from functools import partial
 
-from keepwell import wiring
+from keepwell import times, wiring
 from keepwell.config import Settings
 from keepwell.errors import InvalidInput, KeepwellError, StoreError
 from keepwell.memory.api import Memory
@@ -13,9 +15,11 @@ from keepwell.setup.findings import Finding, of_error, ok, problem, warning
 from keepwell.storage import backends
 from keepwell.storage.adapters.sqlite import SqliteLog
 from keepwell.storage.copying import existing_log
-from keepwell.storage.index import health
+from keepwell.storage.index import clock, health
+from keepwell.storage.index.snapshot import Snapshot
 
 _LOAD_SECONDS = 120
+_JUMP_TOLD_FOR = timedelta(days=30)
 _FETCH = "Run `keepwell install CLIENT` again, with a connection, to fetch it."
 _REBUILD = "Run `keepwell reindex --rebuild`."
 _CHOOSE = "Set KEEPWELL_STORE to a file path, or unset it."
@@ -62,6 +66,9 @@ async def _store_findings(settings: Settings, fingerprint: str | None) -> AsyncI
         return
     log = backends.log_for(settings.store)
     if isinstance(log, SqliteLog):
+        if sys.platform == "win32":
+            for finding in file_checks.check_windows_folders(log.path):
+                yield finding
         if file_checks.is_new(log.path):
             yield file_checks.check_new(log.path)
             return
@@ -73,7 +80,7 @@ async def _store_findings(settings: Settings, fingerprint: str | None) -> AsyncI
         except InvalidInput:
             yield ok("store", f"{log.location} is not made yet; the first memory creates it.")
             return
-    memory = wiring.build(settings)
+    memory = wiring.build(settings.model_copy(update={"keep_index": False}))
     try:
         if not isinstance(log, SqliteLog):
             # Its index is private, and building that reads and checks every commit.
@@ -82,6 +89,10 @@ async def _store_findings(settings: Settings, fingerprint: str | None) -> AsyncI
             yield ok("store", log.location)
             yield ok("integrity", "Every commit of the log can be read.")
         yield await _check_index(memory, fingerprint if isinstance(log, SqliteLog) else None)
+        for finding in await _check_clock(memory):
+            yield finding
+        if not await memory.store.finish_erasures():
+            yield warning("erase", "Erased text is still in the store's -wal file.", "Close what is reading the store.")
     finally:
         await wiring.close(memory)
 
@@ -103,3 +114,25 @@ async def _check_index(memory: Memory, fingerprint: str | None) -> Finding:
         waiting = f"{summary} Passages with no vector yet: {passages - embedded:,}."
         return warning("index", waiting, "Run `keepwell reindex`, or let searches fill them in.")
     return ok("index", summary)
+
+
+async def _check_clock(memory: Memory) -> list[Finding]:
+    for namespace in await memory.store.namespaces():
+        sign = await memory.store.read(namespace, _sign_of_a_jump)
+        if sign:
+            remedy = "Check the clock of each machine that uses the store, and the dates of what was stored then."
+            return [warning("clock", f"In the namespace {namespace}, {sign}.", remedy)]
+    return []
+
+
+def _sign_of_a_jump(snapshot: Snapshot) -> str | None:
+    now, last = times.now(), clock.last_written(snapshot)
+    if last and last > now + clock.TOLERANCE:
+        return f"the last write is dated {last:%Y-%m-%d}, which by this clock is in the future"
+    jump = clock.last_step_back(snapshot)
+    if jump and now - jump.after < _JUMP_TOLD_FOR:
+        return f"the clock jumped: a write dated {jump.before:%Y-%m-%d} is followed by one dated {jump.after:%Y-%m-%d}"
+    trusted = clock.trusted_time(snapshot, now)
+    if last and trusted < now and trusted < last:
+        return f"the dates of the writes jump from {trusted:%Y-%m-%d} to {last:%Y-%m-%d}"
+    return None

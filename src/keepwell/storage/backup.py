@@ -27,7 +27,7 @@ async def backup(store: str, file: str | Path) -> BackedUp:
     if "://" in str(file):
         raise InvalidInput("A backup is a file; to write to a database, use `keepwell copy`.")
     path = Path(file).expanduser().resolve()
-    async with Store(existing_log(store)) as source:
+    async with Store(existing_log(store), keep_index=False) as source:
         try:
             # A write-ahead log that an earlier file left under this name would be applied to the new one.
             if path.exists() or Path(f"{path}-wal").exists():
@@ -38,7 +38,7 @@ async def backup(store: str, file: str | Path) -> BackedUp:
                 await source.database()
                 # First, so that a store restored from the file knows of it too.
                 notice = await _list(source, path)
-                await _write(source, partial)
+                await write_copy(source, partial)
                 atomic.put_in_place(partial, path)
             size = path.stat().st_size
         except OSError as error:
@@ -58,7 +58,8 @@ async def _list(source: Store, path: Path) -> str | None:
     return None
 
 
-async def _write(source: Store, path: Path) -> None:
+async def write_copy(source: Store, path: Path) -> None:
+    """Write the store to a new SQLite file."""
     database = await source.database()
     if source.log.is_kept_in(database):
         # Text that was erased before the backup must not come along in free pages.

@@ -1,5 +1,6 @@
 """The list of a store's backups, so that an erase can name the copies that it does not reach."""
 
+import glob
 import platform
 from pathlib import Path
 
@@ -12,22 +13,40 @@ NAMESPACE = "/backups"
 
 
 async def add(store: Store, path: Path) -> None:
-    given = {"id": digest(platform.node(), str(path)), "source": platform.node()}
-    await store.write(NAMESPACE, lambda draft: draft.put(Record.new("backup", str(path), draft.now, **given)))
+    await _add(store, str(path), platform.node())
+
+
+async def pass_on(store: Store, successor: Store) -> None:
+    """Tell a store that is to take another's place of the other's copies."""
+    for path, machine in await _places(store):
+        await _add(successor, path, machine)
+
+
+async def _add(store: Store, path: str, machine: str | None) -> None:
+    given = {"id": digest(machine, path), "source": machine}
+    await store.write(NAMESPACE, lambda draft: draft.put(Record.new("backup", path, draft.now, **given)))
 
 
 async def read(store: Store) -> list[str]:
-    """Where `keepwell backup` and migrations left copies, except those known to be gone."""
+    """Where backups, migrations, restores and rescues left copies, except those known to be gone."""
     here = platform.node()
-    migrated = await (await store.database()).read(schema.noted_backups)
-    places: list[tuple[str, str | None]] = [(path, here) for path in migrated]
-    records = await store.read(NAMESPACE, lambda snapshot: list(snapshot.select(Filters(kinds=("backup",)))))
-    places += [(record.content, record.source) for record in records]
     return [
         path if machine == here else f"{path} on {machine}"
-        for path, machine in places
+        for path, machine in await _places(store)
         if machine != here or not (path == store.log.location or _is_gone(path))
     ]
+
+
+async def _places(store: Store) -> list[tuple[str, str | None]]:
+    """Each copy's path, and the machine that it is on."""
+    database = await store.database()
+    local = await database.read(schema.noted_backups)
+    if database.path:
+        local += sorted(map(str, database.path.parent.glob(f"{glob.escape(database.path.name)}.*.backup")))
+    places: list[tuple[str, str | None]] = [(path, platform.node()) for path in local]
+    records = await store.read(NAMESPACE, lambda snapshot: list(snapshot.select(Filters(kinds=("backup",)))))
+    places += [(record.content, record.source) for record in records]
+    return list(dict.fromkeys(places))
 
 
 def _is_gone(path: str) -> bool:

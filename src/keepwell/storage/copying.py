@@ -26,10 +26,10 @@ class Copied(TypedDict):
 
 async def copy(source: str, target: str) -> Copied:
     """The target must be empty or an earlier copy, so a copy that was cut short or overtaken can be run again."""
-    origin, destination = existing_log(source), _lasting_log(target)
+    origin, destination = existing_log(source), lasting_log(target)
     if origin.location == destination.location:
         raise InvalidInput(f"Both stores are {origin.location}; name another to copy to.")
-    async with Store(origin) as from_store, Store(destination) as to_store:
+    async with Store(origin, keep_index=False) as from_store, Store(destination, keep_index=False) as to_store:
         await from_store.database()
         if not await origin.namespaces():
             raise InvalidInput(f"The store {origin.location} is empty; check its name.")
@@ -49,9 +49,9 @@ async def copy(source: str, target: str) -> Copied:
 
 def existing_log(store: str) -> Log:
     """A log to read from. Opening a mistyped path would create an empty store there."""
-    log = _lasting_log(store)
-    path = log.path if isinstance(log, SqliteLog) else log.marker if isinstance(log, JsonlLog) else None
-    if path and not path.exists():
+    log = lasting_log(store)
+    is_missing_file = isinstance(log, SqliteLog) and not log.path.exists()
+    if is_missing_file or (isinstance(log, JsonlLog) and not log.marker.exists()):
         raise InvalidInput(f"There is no store at {log.location}; check its name.")
     return log
 
@@ -59,24 +59,34 @@ def existing_log(store: str) -> Log:
 async def copy_log(source: Log, target: Store) -> dict[str, int]:
     """Copy and verify every namespace, and return the last commit of each."""
     names = await source.namespaces()
-    heads = {name: await head_of(target.log, name) for name in names}
-    for name, head in heads.items():
-        if head and await source.nonces(name, head - 1, 1) != await target.log.nonces(name, head - 1, 1):
+    for name in names:
+        if not await is_start_of(target.log, source, name):
             raise InvalidInput(
                 f"The store {target.log.location} already has other writes in the namespace {name}; copy to an empty "
                 "store, or merge the two with `keepwell export` and `keepwell import`."
             )
     if isinstance(target.log, SqliteLog):
         target.log.syncs_each_commit = False
-    for name in names:
-        heads[name] = await _copy_namespace(source, target.log, name, heads[name])
-        await _verify(source, target.log, name, heads[name])
-        # Proves that the copy can be used, and finds the erasures that must be carried out in it.
-        await target.catch_up(name)
+    heads = {name: await copy_namespace(source, target, name) for name in names}
     await target.finish_erasures()
     # A checkpoint syncs the write-ahead log, whether or not it can empty it.
     await (await target.database()).empty_wal(patience=2)
     return heads
+
+
+async def is_start_of(shorter: Log, longer: Log, namespace: str) -> bool:
+    """Whether one log holds nothing of this namespace but the first commits of the other."""
+    head = await head_of(shorter, namespace)
+    return not head or await shorter.nonces(namespace, head - 1, 1) == await longer.nonces(namespace, head - 1, 1)
+
+
+async def copy_namespace(source: Log, target: Store, namespace: str) -> int:
+    """Add the commits that the target lacks, verify all, and return the number of the last."""
+    head = await _append_rest(source, target.log, namespace, await head_of(target.log, namespace))
+    await _verify(source, target.log, namespace, head)
+    # Proves that the copy can be used, and finds the erasures that must be carried out in it.
+    await target.catch_up(namespace)
+    return head
 
 
 async def head_of(log: Log, namespace: str) -> int:
@@ -90,7 +100,7 @@ async def head_of(log: Log, namespace: str) -> int:
     return found
 
 
-async def _copy_namespace(source: Log, target: Log, namespace: str, head: int) -> int:
+async def _append_rest(source: Log, target: Log, namespace: str, head: int) -> int:
     # Fixed first, or writers that are faster than the copy would keep it going for ever.
     end = await head_of(source, namespace)
     awaiting_erase: set[int] = set()
@@ -140,7 +150,8 @@ def _missing_bodies(commit: Commit) -> set[int]:
     return {change.ref for change in commit.changes if commit_of(change.ref) == commit.seq} - commit.bodies.keys()
 
 
-def _lasting_log(store: str) -> Log:
+def lasting_log(store: str) -> Log:
+    """The log of a store that outlasts the command."""
     if not store.strip() or store.lower() == "none" or store.lower().startswith("memory://"):
         raise InvalidInput("That store keeps nothing between commands; name a file or a database.")
     return log_for(store)

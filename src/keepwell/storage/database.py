@@ -1,83 +1,89 @@
-"""SQLite connections: one writer behind a file lock, one reader, and whole transactions as single calls."""
+"""A SQLite database: one writer behind a file lock, a few readers, and whole transactions as single calls."""
 
+import asyncio
+import logging
 import sqlite3
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import AbstractContextManager, asynccontextmanager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, asynccontextmanager, contextmanager, nullcontext, suppress
+from functools import partial
 from pathlib import Path
 from typing import Self, TypeVar
 
-import aiosqlite
-import filelock
-
 from keepwell.errors import StoreError
-from keepwell.storage import sqlite_file
+from keepwell.storage import sqlite_file, stamps, swaps
+from keepwell.storage.connections import Connection, Readers
 from keepwell.storage.index import schema
 
 T = TypeVar("T")
 Work = Callable[[sqlite3.Connection], T]
-
-# Below the 60 seconds after which most clients give up on a call.
-_WAIT_SECONDS = 45
+logger = logging.getLogger(__name__)
 
 
-class _Connection(aiosqlite.Connection):
-    """Runs a whole function on the connection's thread, where no other task and no cancellation can cut into it."""
-
-    def __init__(self, target: str) -> None:
-        super().__init__(lambda: sqlite3.connect(target, timeout=_WAIT_SECONDS, isolation_level=None), 64)
-        # A forgotten store must not keep the interpreter from exiting.
-        self._thread.daemon = True
-
-    async def run(self, work: Work[T]) -> T:
-        result: T = await self._execute(work, self._conn)  # type: ignore[no-untyped-call]
-        return result
+class _Swapped(Exception):
+    """The files may not be those that were opened, so nothing was done."""
 
 
 class Database:
-    def __init__(self, target: str, path: Path | None = None) -> None:
+    """If its file is deleted or replaced, one call fails and says so, and the next uses what is there now."""
+
+    def __init__(self, path: Path | None, *, in_memory: bool = False, is_cache: bool = False) -> None:
         self.path = path
-        self.in_memory = target == ":memory:"
-        self._writer = _Connection(target)
-        self._reader = _Connection(target) if path else self._writer
-        # SQLite's own lock is unfair, and before 3.51.3 a WAL checkpoint could race with another process's write.
-        self._lock = filelock.FileLock(f"{path}.lock", _WAIT_SECONDS, mode=0o600, poll_interval=0.001) if path else None
+        self.in_memory = in_memory
+        # It holds only an index, so losing it loses nothing.
+        self._is_cache = is_cache
+        self._watch: swaps.Watch | None = None
+        self._untold: str | None = None
+        self._reopening = asyncio.Lock()
+        self._lock: AbstractContextManager[object] = nullcontext()
+        self._readers: Readers | None = None
+        if path:
+            self._lock = sqlite_file.write_lock(path)
+            self._writer = Connection(sqlite_file.uri(path, "mode=rw"))
+            self._readers = Readers(sqlite_file.uri(path, "mode=ro"))
+        else:
+            self._writer = Connection(":memory:" if in_memory else "")
 
     @classmethod
-    async def open_file(cls, path: Path) -> Self:
-        with sqlite_file.reporting_errors(path):
-            sqlite_file.prepare(path)
-        return await cls(str(path), path)._connect()
+    async def open_file(cls, path: Path, *, is_cache: bool = False) -> Self:
+        return await cls(path, is_cache=is_cache)._open()
 
     @classmethod
     async def open_private(cls, *, in_memory: bool) -> Self:
         """A database that ends with the process. On disk it has no name, so even a crash leaves nothing behind."""
-        return await cls(":memory:" if in_memory else "")._connect()
-
-    async def _connect(self) -> Self:
-        try:
-            with sqlite_file.reporting_errors(self.path):
-                await self._writer
-                await self._locked(lambda db: schema.set_up(db, self.path))
-                if self._reader is not self._writer:
-                    await self._reader
-        except BaseException:
-            await self.close()
-            raise
-        return self
+        return await cls(None, in_memory=in_memory)._open()
 
     async def close(self) -> None:
-        await self._reader.close()
-        await self._writer.close()
+        """The last process to close a file moves the write-ahead log into it."""
 
-    async def read(self, work: Work[T]) -> T:
-        """Run `work` on one consistent state. Reads run one at a time, on one thread."""
+        def disconnect(_: sqlite3.Connection) -> None:
+            self._writer.disconnect()
 
-        def transaction(db: sqlite3.Connection) -> T:
-            with _transaction(db, "BEGIN"):
-                return work(db)
+        if self._writer.is_closed:
+            return
+        try:
+            with suppress(StoreError):
+                if await self.is_in_place():
+                    await self._disconnect_readers()
+                    with suppress(_Swapped), sqlite_file.reporting_errors(self.path):
+                        await self._writer.run(lambda: self._under_lock(disconnect))
+            await self._disconnect()
+        finally:
+            for connection in [self._writer, *self._all_readers()]:
+                connection.end()
 
-        with sqlite_file.reporting_errors(self.path):
-            return await self._reader.run(transaction)
+    async def read(self, work: Work[T], key: str = "") -> T:
+        """Run `work` on one consistent state. Reads with the same key run one at a time."""
+
+        def transaction(reader: Connection) -> T:
+            self._check_files()
+            with _transaction(reader.db, "BEGIN"):
+                return work(reader.db)
+
+        while True:
+            reader = self._readers.for_key(key) if self._readers else self._writer
+            with suppress(_Swapped), sqlite_file.reporting_errors(self.path):
+                return await reader.run(partial(transaction, reader), key)
+            await self._reopen()
 
     async def write(self, work: Work[T], *, durable: bool = False) -> T:
         """Run `work` atomically. Only the log needs `durable`; all else can be made again from it."""
@@ -85,46 +91,135 @@ class Database:
         def transaction(db: sqlite3.Connection) -> T:
             db.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
             with _transaction(db, "BEGIN IMMEDIATE"):
-                return work(db)
+                result = work(db)
+                stamps.renew(db, stamps.current(db))
+            if durable and self._watch and not self._watch.is_sound():
+                raise StoreError(
+                    f"The store {self.path} was deleted or replaced during a write, which may or may not have been "
+                    "kept; check first."
+                )
+            return result
 
-        return await self._locked(transaction)
+        return await self.alone(transaction)
 
-    async def vacuum(self) -> None:
-        await self._locked(lambda db: db.execute("VACUUM").close())
+    async def alone(self, work: Work[T]) -> T:
+        """Run `work` outside any transaction, while no other process of ours writes."""
+        while True:
+            with suppress(_Swapped), sqlite_file.reporting_errors(self.path):
+                return await self._writer.run(lambda: self._under_lock(work))
+            await self._reopen()
 
     async def empty_wal(self, patience: float) -> bool:
         """False if another process is still reading pages from the write-ahead log."""
+        return self.path is None or await self.alone(lambda db: schema.empty_wal(db, patience))
 
-        def truncate(db: sqlite3.Connection) -> bool:
-            db.execute(f"PRAGMA busy_timeout = {int(patience * 1000)}")
-            try:
-                return not db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
-            finally:
-                db.execute(f"PRAGMA busy_timeout = {_WAIT_SECONDS * 1000}")
-
-        return self.path is None or await self._locked(truncate)
+    async def is_in_place(self) -> bool:
+        """False once the file has been deleted or replaced, until the next call opens it again."""
+        with sqlite_file.reporting_errors(self.path):
+            if self.path is None or (self._watch and await self._writer.run(self._watch.is_sound)):
+                return True
+            async with self._reopening:
+                return not await self._let_go()
 
     @asynccontextmanager
     async def turn(self) -> AsyncIterator[None]:
         """Keep other processes from writing across several transactions."""
-        lock = self._lock
-        assert lock is not None
-        with sqlite_file.reporting_errors(self.path):
-            await self._writer.run(lambda _: lock.acquire())
         try:
+            with sqlite_file.reporting_errors(self.path):
+                await self._writer.run(self._lock.__enter__)
             yield
         finally:
-            await self._writer.run(lambda _: lock.release())
+            await self._writer.run(lambda: self._lock.__exit__(None, None, None))
 
-    async def _locked(self, work: Work[T]) -> T:
-        lock: AbstractContextManager[object] = self._lock or nullcontext()
+    async def _open(self) -> Self:
+        try:
+            await self._connect()
+        except BaseException:
+            await self.close()
+            raise
+        return self
 
-        def locked(db: sqlite3.Connection) -> T:
-            with lock:
-                return work(db)
+    async def _connect(self, *, again: bool = False) -> None:
+        def set_up() -> None:
+            if self.path is None:
+                schema.set_up(self._writer.db, None)
+                return
+            sqlite_file.prepare(self.path)
+            with self._lock:
+                swaps.clear_foreign_wal(self.path)
+                schema.set_up(self._writer.db, self.path, keeps_backup=not self._is_cache)
+                if again:
+                    schema.start_new_epoch(self._writer.db)
+                _attach(self._writer)
+                self._watch = swaps.Watch(self.path)
 
         with sqlite_file.reporting_errors(self.path):
-            return await self._writer.run(locked)
+            await self._writer.run(set_up)
+            for reader in self._all_readers()[:1]:
+                await reader.run(partial(_attach, reader))
+
+    async def _reopen(self) -> None:
+        with sqlite_file.reporting_errors(self.path):
+            async with self._reopening:
+                if not await self._let_go():
+                    return
+                happened, self._untold = self._untold, None
+                if happened and not self._is_cache:
+                    raise StoreError(
+                        f"The store {self.path} was {happened} while Keepwell had it open, so nothing was done; the "
+                        "next call uses what is in its place now. To put a backup there, use `keepwell restore`."
+                    )
+                await self._connect(again=True)
+
+    async def _let_go(self) -> bool:
+        """False if the files are sound after all."""
+
+        def let_go() -> bool:
+            assert self.path is not None
+            watch = self._watch
+            if watch is None:
+                return True
+            # Taking the lock would make a folder that was removed again.
+            with self._lock if self.path.parent.exists() else nullcontext():
+                if watch.is_sound():
+                    return False
+                self._untold = watch.let_go(self._writer.db, rescue=not self._is_cache)
+                self._watch = None
+            if self._untold:
+                logger.warning("The file %s was %s while it was open.", self.path, self._untold)
+            return True
+
+        if not await self._writer.run(let_go):
+            return False
+        await self._disconnect()
+        return True
+
+    async def _disconnect(self) -> None:
+        # The writer first. While a reader is connected, it does not move its write-ahead log into the file.
+        await self._writer.run(self._writer.disconnect)
+        await self._disconnect_readers()
+
+    async def _disconnect_readers(self) -> None:
+        for reader in self._all_readers():
+            await reader.run(reader.disconnect)
+
+    def _all_readers(self) -> list[Connection]:
+        return list(self._readers.all) if self._readers else []
+
+    def _under_lock(self, work: Work[T]) -> T:
+        with self._lock:
+            self._check_files()
+            return work(self._writer.db)
+
+    def _check_files(self) -> None:
+        watch = self._watch
+        if self.path and not (watch and watch.is_sound()):
+            raise _Swapped
+
+
+def _attach(connection: Connection) -> None:
+    """A connection opens the write-ahead log when it first reads."""
+    connection.db.execute("PRAGMA user_version").close()
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from keepwell.model import HIDING_CHANGES, Change, Commit, Filters, Record, body_ref
-from keepwell.storage.index import clock
+from keepwell.storage.index import clock, growth
 from keepwell.storage.index.snapshot import Order, Snapshot
 
 
@@ -96,9 +96,29 @@ class Draft:
         """Show an earlier body again. It keeps its passages and vectors."""
         self._changes[id] = Change(id, ref, "restored")
 
-    def to_commit(self) -> Commit | None:
+    def to_commit(self, *, with_additions: bool = False) -> Commit | None:
+        """`with_additions` lets an entity that has only grown be written as what was added to it."""
         if self.is_empty:
             return None
-        bodies = {self._refs[id]: record.encode() for id, record in self._written.items()}
-        changes, blanks = tuple(self._changes.values()), tuple(sorted(self.blanks))
-        return Commit(self.seq, self.nonce, self.now, changes, blanks, bodies, self.by)
+        bodies = {}
+        for id, record in self._written.items():
+            addition = self._addition(record) if with_additions else None
+            bodies[self._refs[id]] = addition or record.encode()
+        blanks, retired = self.blanks, set[int]()
+        if blanks:
+            blanks, retired = growth.split_blanks(self.snapshot.db, self.snapshot.ns, blanks)
+        changes = tuple(self._changes.values())
+        return Commit(
+            self.seq, self.nonce, self.now, changes, tuple(sorted(blanks)), bodies, self.by, tuple(sorted(retired))
+        )
+
+    def _addition(self, record: Record) -> str | None:
+        if record.kind != "entity" or len(record.content) < growth.SHORTEST or self.blanks:
+            return None
+        base = self.snapshot.get(record.id)
+        if base is None or base.kind != "entity":
+            return None
+        ref = self.snapshot.ref_of(record.id)
+        if not growth.can_grow(self.snapshot.db, self.snapshot.ns, ref):
+            return None
+        return growth.addition_body(ref, base, record)

@@ -36,9 +36,18 @@ class Log(ABC):
     location: str
     # The most memories that a namespace may hold before the oldest are dropped.
     capacity: int | None = None
+    # What tells this store from all others, without a password. With it, a machine keeps its index between runs.
+    identity: str | None = None
 
     async def open(self) -> None:  # noqa: B027
         """Connect, and create what is missing. After a failure it may be called again."""
+
+    async def mark_format(self) -> bool:
+        """Called after `open`. Raise the store's format to `LOG_FORMAT`, so that an older Keepwell refuses it.
+
+        True once that is done. A log that says False is given only bodies that format 1 reads, which take more room.
+        """
+        return False
 
     async def close(self) -> None:  # noqa: B027
         """Release every connection."""
@@ -65,11 +74,11 @@ class Log(ABC):
 
     @asynccontextmanager
     async def turn(self, namespace: str) -> AsyncIterator[None]:
-        """Held around each write. A lock here makes writers take turns; correctness never depends on it."""
+        """Held around a write that has lost a race. With a lock here it wins the next; correctness never needs it."""
         yield
 
     async def open_index(self) -> "Database | None":
-        """The database to keep the index in. With None, each process builds a private one."""
+        """The database to keep the index in. With None, Keepwell chooses one."""
         return None
 
     def is_kept_in(self, database: "Database") -> bool:

@@ -5,9 +5,16 @@ import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
+from pathlib import Path, PurePath
+
+import filelock
 
 from keepwell.errors import StoreError
+
+# Below the 60 seconds after which most clients give up on a call.
+WAIT_SECONDS = 45
+# A write-ahead log of this size has room for one page, and `schema.empty_wal` leaves only the stamp in it.
+SETTLED_WAL_BYTES = 32 + 24 + 4096
 
 _MAGIC = b"SQLite format 3\x00"
 _ELSEWHERE = "or set KEEPWELL_STORE to another path"
@@ -25,8 +32,36 @@ _CAUSES = {
 }
 _DAMAGED = (
     "it is damaged ({}); run `keepwell reindex --rebuild`, and if that fails, `keepwell copy` it to a new path "
-    "or restore a backup"
+    "or `keepwell restore` a backup"
 )
+
+
+def uri(path: PurePath, options: str) -> str:
+    """How SQLite is given a file with options. It takes a Windows share as a path, and refuses it as a host."""
+    address = path.as_uri().removeprefix("file:")
+    if not address.startswith("///"):
+        address = f"//{address}"
+    return f"file:{address}?{options}"
+
+
+def write_lock(path: Path) -> filelock.BaseFileLock:
+    """SQLite's own lock is unfair, and before 3.51.3 a checkpoint could race with another process's write."""
+    return filelock.FileLock(f"{path}.lock", WAIT_SECONDS, mode=0o600, poll_interval=0.001)
+
+
+def wal_of(path: Path) -> Path:
+    return Path(f"{path}-wal")
+
+
+def wal_bytes(path: Path) -> int:
+    try:
+        return wal_of(path).stat().st_size
+    except FileNotFoundError:
+        return 0
+
+
+def closed() -> StoreError:
+    return StoreError("The store is closed; open it again.")
 
 
 def prepare(path: Path) -> None:
@@ -43,7 +78,19 @@ def prepare(path: Path) -> None:
         os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
     # SQLite would take a very short file for an empty database, and overwrite it.
     if 0 < path.stat().st_size < len(_MAGIC):
-        raise StoreError(f"Cannot use the store {path}: {_NOT_A_DATABASE}.")
+        raise StoreError(f"Cannot use the store {path}: {_NOT_A_DATABASE}.") from _too_short()
+
+
+def _too_short() -> sqlite3.DatabaseError:
+    error = sqlite3.DatabaseError("file is not a database")
+    error.sqlite_errorcode = sqlite3.SQLITE_NOTADB
+    return error
+
+
+def is_damage(error: StoreError) -> bool:
+    """Whether SQLite found the file to be damaged, or no database."""
+    code = getattr(error.__cause__, "sqlite_errorcode", 0) & 0xFF
+    return code in (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT)
 
 
 @contextmanager

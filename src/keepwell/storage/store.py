@@ -1,11 +1,10 @@
 """A log and its index, kept in step."""
 
 import asyncio
-import logging
 import random
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AsyncExitStack, contextmanager, suppress
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, contextmanager, nullcontext, suppress
 from datetime import datetime
 from typing import Any, Self, TypeVar
 from weakref import WeakValueDictionary
@@ -13,7 +12,7 @@ from weakref import WeakValueDictionary
 from keepwell import times
 from keepwell.errors import KeepwellError, StoreError, StoreUnavailable
 from keepwell.model import Commit
-from keepwell.storage import tasks
+from keepwell.storage import kept_index, redating, sqlite_file, tasks, upkeep
 from keepwell.storage.database import Database
 from keepwell.storage.draft import Draft
 from keepwell.storage.index import erasure
@@ -24,17 +23,22 @@ from keepwell.storage.shared_vectors import SharedVectors
 
 T = TypeVar("T")
 NewDraft = Callable[[Snapshot, datetime], Draft]
-logger = logging.getLogger(__name__)
 
 APPEND_PATIENCE_SECONDS = 20.0
 UPKEEP_SECONDS = 2.0
+_LAST_UPKEEP_SECONDS = 2.0
 
 
 class Store:
     """Opens on first use, and again after a failure, so that a mended store works without a restart."""
 
-    def __init__(self, log: Log, vectors: VectorStore | None = None, cached_namespaces: int = 64) -> None:
+    def __init__(
+        self, log: Log, vectors: VectorStore | None = None, cached_namespaces: int = 64, *, keep_index: bool = True
+    ) -> None:
         self.log = log
+        self._keep_index = keep_index
+        self._has_kept_index = False
+        self._takes_additions = False
         vectors = vectors or log.vector_store()
         self.vectors: VectorStore | None = SharedVectors(vectors, self._find_nonces) if vectors else None
         self._cached_namespaces = cached_namespaces
@@ -45,7 +49,7 @@ class Store:
         self._writing: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._writes: set[asyncio.Task[Any]] = set()
         self._outages = 0
-        self._upkeep: asyncio.Task[None] | None = None
+        self._upkeep: list[asyncio.Task[None]] = []
         self._closed = False
 
     async def __aenter__(self) -> Self:
@@ -59,7 +63,7 @@ class Store:
             outages = self._outages
             async with self._opening:
                 if self._closed:
-                    raise StoreError("The store is closed; open it again.")
+                    raise sqlite_file.closed()
                 if self._database is None:
                     with self._unless_outage_since(outages):
                         self._database = await self._open()
@@ -72,12 +76,11 @@ class Store:
             await asyncio.sleep(0)
         async with self._opening:
             self._closed = True
-        upkeep = self._upkeep
-        if upkeep:
-            self._upkeep = None
-            await tasks.stop(upkeep)
-            with suppress(KeepwellError):
-                await self.finish_erasures(patience=0)
+        while self._upkeep:
+            await tasks.stop(self._upkeep.pop())
+        with suppress(KeepwellError):
+            if self._database and await self._database.is_in_place():
+                await self._leave_nothing_undone()
         self._database = None
         await self._resources.aclose()
 
@@ -131,14 +134,24 @@ class Store:
         async with AsyncExitStack() as resources:
             await self.log.open()
             resources.push_async_callback(self.log.close)
+            self._takes_additions = await self.log.mark_format()
             if self.vectors:
                 resources.push_async_callback(self.vectors.close)
-            database = await self.log.open_index() or await Database.open_private(in_memory=False)
+            own = await self.log.open_index()
+            database = own or await self._open_cache()
             resources.push_async_callback(database.close)
             self._resources = resources.pop_all()
-        self._follower = Follower(self.log, database, self._cached_namespaces)
-        self._upkeep = asyncio.create_task(self._keep_up())
+        self._follower = Follower(self.log, database, self._cached_namespaces, is_bounded=own is None)
+        for work in (self._keep_up, upkeep.Settler(database).settle):
+            self._upkeep.append(asyncio.create_task(upkeep.repeat(database, UPKEEP_SECONDS, work)))
         return database
+
+    async def _open_cache(self) -> Database:
+        kept = None
+        if self._keep_index and self.log.identity:
+            kept = await kept_index.open_for(self.log.identity)
+        self._has_kept_index = kept is not None
+        return kept or await Database.open_private(in_memory=False)
 
     @contextmanager
     def _unless_outage_since(self, outages: int) -> Iterator[None]:
@@ -152,22 +165,31 @@ class Store:
             raise
 
     async def _write(self, namespace: str, decide: Callable[[Draft], T], new_draft: NewDraft) -> T:
-        def draft_commit(snapshot: Snapshot) -> tuple[T, Commit | None]:
-            draft = new_draft(snapshot, times.now())
-            return decide(draft), draft.to_commit()
+        def draft_commit(snapshot: Snapshot) -> tuple[list[T], Commit | None]:
+            now = times.now()
+            correction = redating.correction(snapshot, now)
+            if correction:
+                return [], correction
+            draft = new_draft(snapshot, now)
+            return [decide(draft)], draft.to_commit(with_additions=self._takes_additions)
 
-        async with self.log.turn(namespace):
-            while True:
-                result, commit = await self.read(namespace, draft_commit)
-                if commit is None or await self._append(namespace, commit):
-                    break
-                # Without jitter, writers that clashed once clash again.
-                await asyncio.sleep(random.random() * 0.005)
-            if commit:
+        # The first try takes no turn, since a turn holds up every namespace for as long as the draft takes.
+        turn: AbstractAsyncContextManager[None] = nullcontext()
+        while True:
+            async with turn:
+                results, commit = await self.read(namespace, draft_commit)
+                is_kept = commit is None or await self._append(namespace, commit)
+            if is_kept and commit:
                 # The write is safe in the log. If the index cannot take it, the next read says why.
                 with suppress(StoreError):
                     await self._follower.apply(namespace, commit)
-        return result
+            if is_kept and results:
+                return results[0]
+            # Without jitter, writers that clashed once clash again.
+            await asyncio.sleep(random.random() * 0.005)
+            # Now, so that the turn is not spent on indexing a large commit.
+            await self.catch_up(namespace)
+            turn = self.log.turn(namespace)
 
     async def _append(self, namespace: str, commit: Commit) -> bool:
         deadline = time.monotonic() + APPEND_PATIENCE_SECONDS
@@ -195,10 +217,13 @@ class Store:
 
     async def _keep_up(self) -> None:
         """Follow the log while idle, so that an erase made elsewhere or cut short reaches this index too."""
-        while True:
-            await asyncio.sleep(UPKEEP_SECONDS)
-            try:
-                await self._follower.keep_up()
-                await self.finish_erasures(patience=0.02)
-            except KeepwellError as error:
-                logger.debug("Upkeep will be tried again: %s", error)
+        await self._follower.keep_up()
+        await self.finish_erasures(patience=0.02)
+
+    async def _leave_nothing_undone(self) -> None:
+        # A command can end before its first upkeep, and the index that it leaves behind must not miss an erase.
+        if self._has_kept_index:
+            with suppress(TimeoutError, KeepwellError):
+                async with asyncio.timeout(_LAST_UPKEEP_SECONDS):
+                    await self._follower.keep_up(is_last=True)
+        await self.finish_erasures(patience=0)

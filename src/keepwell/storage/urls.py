@@ -16,6 +16,14 @@ def without_secrets(url: str) -> str:
     return f"{scheme}://{place.partition('?')[0]}"
 
 
+def identity_of(url: str) -> str:
+    """The URL without its password. A user or an option can lead to other tables at the same address."""
+    credentials, _, place = url.partition("://")[2].rpartition("@")
+    address, _, query = place.partition("?")
+    options = sorted(pair for pair in parse_qsl(query) if not re.search(r"password|secret|token", "=".join(pair), re.I))
+    return f"{credentials.partition(':')[0]}@{address}?{options}"
+
+
 def folder_of(url: str) -> Path:
     """The FOLDER of `scheme://FOLDER`. It is a path as typed, without escapes."""
     scheme, _, folder = url.partition("://")

@@ -23,6 +23,9 @@ class InMemoryLog(Log):
         self.capacity = int(size)
         self._commits: dict[str, list[Commit]] = {}
 
+    async def mark_format(self) -> bool:
+        return True
+
     async def open_index(self) -> Database:
         return await Database.open_private(in_memory=True)
 

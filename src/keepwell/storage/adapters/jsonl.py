@@ -2,9 +2,8 @@
 
 import asyncio
 import json
-import logging
 import re
-import sqlite3
+import shutil
 from collections.abc import AsyncIterator, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
@@ -14,19 +13,18 @@ from typing import TypeVar
 
 import filelock
 
+from keepwell import atomic
 from keepwell.errors import StoreError
 from keepwell.keys import digest
 from keepwell.model import Commit
-from keepwell.storage import sqlite_file
+from keepwell.storage import kept_index, sqlite_file
 from keepwell.storage.adapters.jsonl_file import JsonlFile, namespace_in, write_whole
 from keepwell.storage.database import Database
 from keepwell.storage.ports import LOG_FORMAT, Log, check_format
 from keepwell.storage.urls import folder_of
 
 T = TypeVar("T")
-logger = logging.getLogger(__name__)
 
-_WAIT_SECONDS = 45
 _REMEMBERED_FILES = 1024
 _PLAIN_NAME = re.compile(r"(?!(con|prn|aux|nul|com\d|lpt\d)\Z)[a-z0-9][a-z0-9_-]{0,79}")
 
@@ -39,13 +37,19 @@ def file_name(namespace: str) -> str:
     return f"{hint}+{digest(namespace)}.jsonl"
 
 
+def _log_files(folder: Path) -> list[Path]:
+    # Other programs leave their own files in folders, such as macOS's "._default.jsonl".
+    return [path for path in folder.glob("*.jsonl") if re.fullmatch(r"[a-z0-9_+-]+", path.stem)]
+
+
 class JsonlLog(Log):
     def __init__(self, url: str) -> None:
         self.folder = folder_of(url)
         self.marker = self.folder / "keepwell.json"
         self.location = f"jsonl://{self.folder}"
-        self._lock = filelock.FileLock(self.folder / ".lock", _WAIT_SECONDS, mode=0o600, poll_interval=0.001)
+        self._lock = filelock.FileLock(self.folder / ".lock", sqlite_file.WAIT_SECONDS, mode=0o600, poll_interval=0.001)
         self._turn = asyncio.Lock()
+        self._checked_marker: tuple[int, int] | None = None
         self._file = lru_cache(_REMEMBERED_FILES)(lambda name: JsonlFile(self.folder / file_name(name), name))
 
     async def open(self) -> None:
@@ -55,28 +59,21 @@ class JsonlLog(Log):
         self._thread = ThreadPoolExecutor(1, "keepwell-jsonl")
         try:
             await self._on_thread(lambda: self.folder.mkdir(mode=0o700, parents=True, exist_ok=True))
-            await self._locked(self._check_folder)
+            await self._locked(lambda: None)
         except BaseException:
             await self.close()
             raise
+
+    async def mark_format(self) -> bool:
+        # Every use of the folder sees to it.
+        return True
 
     async def close(self) -> None:
         await asyncio.to_thread(self._thread.shutdown)
 
     async def open_index(self) -> Database:
-        path = self.folder / ".index.db"
         async with self.turn(""):
-            try:
-                return await Database.open_file(path)
-            except StoreError as error:
-                code = getattr(error.__cause__, "sqlite_errorcode", 0) & 0xFF
-                if code not in (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT):
-                    raise
-            logger.warning("The index %s is damaged; building it again.", path)
-            with sqlite_file.reporting_errors(path):
-                for suffix in ("-wal", "-shm", ""):
-                    Path(f"{path}{suffix}").unlink(missing_ok=True)
-            return await Database.open_file(path)
+            return await kept_index.open_cache(self.folder / ".index.db")
 
     @asynccontextmanager
     async def turn(self, namespace: str) -> AsyncIterator[None]:
@@ -102,32 +99,73 @@ class JsonlLog(Log):
 
     async def namespaces(self) -> list[str]:
         def find() -> list[str]:
-            # Other programs leave their own files in folders, such as macOS's "._default.jsonl".
-            paths = [path for path in self.folder.glob("*.jsonl") if re.fullmatch(r"[a-z0-9_+-]+", path.stem)]
-            return sorted(name for path in paths if (name := namespace_in(path)) and file_name(name) == path.name)
+            names = {path: namespace_in(path) for path in _log_files(self.folder)}
+            return sorted(name for path, name in names.items() if name and file_name(name) == path.name)
 
         return await self._locked(find)
 
+    async def replace_files(self, other: Path, previous: Path) -> None:
+        """Take the files of another folder on this disk. Those that are here become a store in `previous`."""
+
+        def replace() -> None:
+            old = _log_files(self.folder)
+            if old:
+                previous.mkdir(mode=0o700)
+                for path in [*old, self.marker]:
+                    with atomic.replacing(previous / path.name) as partial:
+                        shutil.copyfile(path, partial)
+            for path in old:
+                if not (other / path.name).exists():
+                    path.unlink()
+            for path in _log_files(other):
+                atomic.put_in_place(path, self.folder / path.name)
+
+        await self._locked(replace)
+
     def _check_folder(self) -> None:
-        marker = self.marker
-        if marker.exists():
-            try:
-                check_format(int(json.loads(marker.read_bytes())["format"]), self.location)
-            except (ValueError, KeyError, TypeError):
-                raise StoreError(
-                    f"Cannot use the store {self.location}: {marker.name} is damaged; restore it."
-                ) from None
-        elif any(self.folder.glob("*.jsonl")):
+        """Before every use, since the folder can be removed or replaced under a running server."""
+        if self._checked_marker is not None and self._checked_marker == self._marker_version():
+            return
+        found = self._read_format()
+        check_format(found, self.location)
+        if found < LOG_FORMAT:
+            write_whole(self.marker, [b'{"format": %d}\n' % LOG_FORMAT])
+        was_removed = self._checked_marker is not None and not found
+        self._checked_marker = self._marker_version()
+        self._file.cache_clear()
+        if was_removed:
+            self.folder.chmod(0o700)
             raise StoreError(
-                f"Cannot use the store {self.location}: it has .jsonl files but no {marker.name}; name an empty "
+                f"The store {self.location} was deleted or moved while Keepwell had it open, so nothing was done; the "
+                "next call uses a new, empty one. To put a backup there, use `keepwell restore`."
+            )
+
+    def _marker_version(self) -> tuple[int, int] | None:
+        try:
+            found = self.marker.stat()
+        except FileNotFoundError:
+            return None
+        return found.st_ino, found.st_mtime_ns
+
+    def _read_format(self) -> int:
+        """0 for a folder that holds no store yet."""
+        name = self.marker.name
+        if self.marker.exists():
+            try:
+                return int(json.loads(self.marker.read_bytes())["format"])
+            except (ValueError, KeyError, TypeError):
+                raise StoreError(f"Cannot use the store {self.location}: {name} is damaged; restore it.") from None
+        if any(self.folder.glob("*.jsonl")):
+            raise StoreError(
+                f"Cannot use the store {self.location}: it has .jsonl files but no {name}; name an empty "
                 "folder, and try `keepwell import` on those files."
             )
-        else:
-            write_whole(marker, [b'{"format": %d}\n' % LOG_FORMAT])
+        return 0
 
     async def _locked(self, work: Callable[[], T]) -> T:
         def locked() -> T:
             with self._lock:
+                self._check_folder()
                 return work()
 
         return await self._on_thread(locked)

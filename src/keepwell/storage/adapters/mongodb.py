@@ -1,5 +1,6 @@
 """`mongodb://`: a document for each commit. Every key starts with the namespace, so it can be the shard key."""
 
+import logging
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -9,11 +10,17 @@ from keepwell.storage.adapters.mongodb_client import Client, Document, batches
 from keepwell.storage.adapters.mongodb_parts import join, split
 from keepwell.storage.adapters.mongodb_vectors import MongoVectors
 from keepwell.storage.ports import LOG_FORMAT, Log, VectorStore, check_format
+from keepwell.storage.urls import identity_of
 
 with needs_extra("mongodb"):
     from pymongo import errors
     from pymongo.asynchronous.client_session import AsyncClientSession
     from pymongo.read_concern import ReadConcern
+
+logger = logging.getLogger(__name__)
+
+# The server's code for a missing right, and Atlas's.
+_NOT_ALLOWED_CODES = (13, 8000)
 
 
 class MongoLog(Log):
@@ -21,6 +28,7 @@ class MongoLog(Log):
         self._client = Client(url)
         self._vectors = MongoVectors(self._client)
         self.location = self._client.location
+        self.identity = f"mongodb://{identity_of(url)}"
 
     async def open(self) -> None:
         self._client.open()
@@ -38,6 +46,14 @@ class MongoLog(Log):
             await self.close()
             raise
 
+    async def mark_format(self) -> bool:
+        older = {"_id": "log", "format": {"$lt": LOG_FORMAT}}
+        with self._client.reporting_errors():
+            if await self._format.find_one(older):
+                await self._refuse_older_writers()
+                await self._format.update_one(older, {"$set": {"format": LOG_FORMAT}})
+        return True
+
     async def close(self) -> None:
         await self._client.close()
 
@@ -52,7 +68,7 @@ class MongoLog(Log):
                 with suppress(errors.DuplicateKeyError):
                     await self._parts.insert_one({**key, "part": number, "pieces": pieces})
             try:
-                await self._commits.insert_one({**key, "parts": len(rest), "pieces": first})
+                await self._commits.insert_one({**key, "format": LOG_FORMAT, "parts": len(rest), "pieces": first})
             except errors.DuplicateKeyError:
                 if rest:
                     await self._drop_parts_of_losers(namespace, commit.seq)
@@ -102,6 +118,16 @@ class MongoLog(Log):
         if not found:
             with suppress(errors.DuplicateKeyError):
                 await self._format.insert_one({"_id": "log", "format": LOG_FORMAT})
+
+    async def _refuse_older_writers(self) -> None:
+        """A server of format 1 looks at the format only when it starts, and its commits do not name theirs."""
+        rule = {"validator": {"format": {"$gte": LOG_FORMAT}}, "validationLevel": "moderate"}
+        try:
+            await self._client.database.command({"collMod": self._commits.name, **rule})
+        except errors.OperationFailure as error:
+            if error.code not in _NOT_ALLOWED_CODES:
+                raise
+            logger.warning("This user cannot keep older servers from writing to %s; stop them.", self.location)
 
     async def _whole(self, document: Document, session: AsyncClientSession) -> Commit:
         parts = [document]

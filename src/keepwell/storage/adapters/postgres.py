@@ -7,6 +7,7 @@ from keepwell.model import Commit, body_ref
 from keepwell.storage.adapters.pgvector import PgVectors
 from keepwell.storage.adapters.postgres_pool import Connection, Pool
 from keepwell.storage.ports import LOG_FORMAT, Log, VectorStore, check_format
+from keepwell.storage.urls import identity_of
 
 # The writer chooses `seq`, because numbers from a sequence can become visible out of order.
 _TABLES = f"""
@@ -17,10 +18,21 @@ CREATE TABLE keepwell_commits (
 CREATE TABLE keepwell_bodies (namespace text COLLATE "C", ref bigint, body bytea NOT NULL, PRIMARY KEY (namespace, ref))
 """
 
+# A server of format 1 looks at the format only when it starts, and reads `keepwell_commits` in every call. So in a
+# store that has had format 1, the commits move to another table, and a view under the old name says why.
+_UPGRADED_COMMITS = "keepwell_commits_2"
+_UPGRADE = f"""
+ALTER TABLE keepwell_commits RENAME TO {_UPGRADED_COMMITS};
+CREATE OR REPLACE FUNCTION keepwell_refuse() RETURNS boolean STABLE LANGUAGE plpgsql AS $$
+BEGIN RAISE 'a newer Keepwell has upgraded this store; upgrade Keepwell and restart it'; END $$;
+CREATE VIEW keepwell_commits AS SELECT * FROM {_UPGRADED_COMMITS} WHERE keepwell_refuse();
+UPDATE keepwell_format SET format = {LOG_FORMAT}
+"""
+
 _APPEND = """
 WITH added AS (
-    INSERT INTO keepwell_commits SELECT %(namespace)s, %(seq)s, %(nonce)s, %(header)s
-    WHERE %(seq)s = 1 OR EXISTS (SELECT FROM keepwell_commits WHERE namespace = %(namespace)s AND seq = %(seq)s - 1)
+    INSERT INTO {commits} SELECT %(namespace)s, %(seq)s, %(nonce)s, %(header)s
+    WHERE %(seq)s = 1 OR EXISTS (SELECT FROM {commits} WHERE namespace = %(namespace)s AND seq = %(seq)s - 1)
     ON CONFLICT DO NOTHING RETURNING namespace),
 bodies AS (
     INSERT INTO keepwell_bodies
@@ -30,10 +42,18 @@ SELECT 1 FROM added
 
 _FOLLOWING = "WHERE c.namespace = %(namespace)s AND seq > %(after)s ORDER BY seq LIMIT %(limit)s"
 _READ = f"""
-SELECT seq, header, refs, bodies FROM keepwell_commits c, LATERAL (
+SELECT seq, header, refs, bodies FROM {{commits}} c, LATERAL (
     SELECT array_agg(ref) AS refs, array_agg(body) AS bodies FROM keepwell_bodies b
     WHERE b.namespace = c.namespace AND ref >= seq * {body_ref(1, 0)} AND ref < (seq + 1) * {body_ref(1, 0)}) own
 {_FOLLOWING}
+"""
+
+# Steps from name to name, rather than reading every commit.
+_NAMESPACES = """
+WITH RECURSIVE found (name) AS (
+    SELECT min(namespace) FROM {commits}
+    UNION ALL SELECT (SELECT min(namespace) FROM {commits} WHERE namespace > name) FROM found WHERE name IS NOT NULL)
+SELECT name FROM found WHERE name IS NOT NULL
 """
 
 
@@ -42,9 +62,15 @@ class PostgresLog(Log):
         self._pool = Pool(url)
         self._vectors = PgVectors(self._pool)
         self.location = self._pool.location
+        self.identity = f"postgresql://{identity_of(url)}"
+        self._commits = "keepwell_commits"
 
     async def open(self) -> None:
         await self._pool.open(self._set_up)
+
+    async def mark_format(self) -> bool:
+        # Opening has done it, under the lock that keeps starting servers apart.
+        return True
 
     async def close(self) -> None:
         await self._pool.close()
@@ -54,7 +80,7 @@ class PostgresLog(Log):
 
     async def append(self, namespace: str, commit: Commit) -> bool:
         added = await self._pool.query(
-            _APPEND,
+            _APPEND.format(commits=self._commits),
             namespace=namespace,
             seq=commit.seq,
             nonce=commit.nonce,
@@ -65,14 +91,15 @@ class PostgresLog(Log):
         return bool(added)
 
     async def read(self, namespace: str, after: int, limit: int) -> list[Commit]:
-        rows = await self._pool.query(_READ, namespace=namespace, after=after, limit=limit)
+        query = _READ.format(commits=self._commits)
+        rows = await self._pool.query(query, namespace=namespace, after=after, limit=limit)
         return [
             Commit.from_header(seq, header, dict(zip(refs or (), map(bytes.decode, bodies or ()), strict=True)))
             for seq, header, refs, bodies in rows
         ]
 
     async def nonces(self, namespace: str, after: int, limit: int) -> list[str]:
-        query = f"SELECT nonce FROM keepwell_commits c {_FOLLOWING}"
+        query = f"SELECT nonce FROM {self._commits} c {_FOLLOWING}"
         return [nonce for (nonce,) in await self._pool.query(query, namespace=namespace, after=after, limit=limit)]
 
     async def blank(self, namespace: str, refs: Sequence[int]) -> None:
@@ -82,7 +109,7 @@ class PostgresLog(Log):
         await self._vectors.drop(namespace, refs)
 
     async def namespaces(self) -> list[str]:
-        rows = await self._pool.query("SELECT namespace FROM keepwell_commits WHERE seq = 1 ORDER BY namespace")
+        rows = await self._pool.query(_NAMESPACES.format(commits=self._commits))
         return [name for (name,) in rows]
 
     def _set_up(self, connection: Connection) -> None:
@@ -96,4 +123,8 @@ class PostgresLog(Log):
                 connection.execute(_TABLES)
             for (found,) in connection.execute("SELECT format FROM keepwell_format"):
                 check_format(found, self.location)
+                if found < LOG_FORMAT:
+                    connection.execute(_UPGRADE)
+            if connection.execute("SELECT to_regclass(%s)", [_UPGRADED_COMMITS]).fetchone() != (None,):
+                self._commits = _UPGRADED_COMMITS
             self._vectors.set_up(connection)

@@ -35,6 +35,10 @@ class SqliteLog(Log):
     async def open(self) -> None:
         self._database = await Database.open_file(self.path)
 
+    async def mark_format(self) -> bool:
+        # Opening the file has migrated it.
+        return True
+
     async def close(self) -> None:
         await self._database.close()
 
@@ -48,6 +52,10 @@ class SqliteLog(Log):
 
     async def append(self, namespace: str, commit: Commit) -> bool:
         def insert(db: sqlite3.Connection) -> bool:
+            follows = "SELECT 1 FROM log_commits WHERE namespace = ? AND seq = ?"
+            # The file may have been restored since the commit was drafted.
+            if commit.seq > 1 and db.execute(follows, (namespace, commit.seq - 1)).fetchone() is None:
+                return False
             row = (namespace, commit.seq, commit.header())
             if not db.execute("INSERT OR IGNORE INTO log_commits VALUES (?, ?, ?)", row).rowcount:
                 return False
@@ -73,7 +81,7 @@ class SqliteLog(Log):
                 bodies.setdefault(commit_of(ref), {})[ref] = body
             return [Commit.from_header(seq, header, bodies[seq]) for seq, header in headers]
 
-        return await self._database.read(select)
+        return await self._database.read(select, namespace)
 
     async def blank(self, namespace: str, refs: Sequence[int]) -> None:
         rows = [(namespace, ref) for ref in refs]

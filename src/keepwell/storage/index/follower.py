@@ -1,16 +1,17 @@
-"""Bringing the index up to the log, and keeping a private index small."""
+"""Bringing the index up to the log, and keeping a cached index small."""
 
+import asyncio
 import logging
 import sqlite3
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from keepwell.errors import StoreError, StoreUnavailable
 from keepwell.model import Commit
 from keepwell.storage.database import Database
-from keepwell.storage.index import erasure, writer
+from keepwell.storage.index import erasure, holdings, writer
 from keepwell.storage.index.snapshot import Snapshot
 from keepwell.storage.ports import Log
 
@@ -18,34 +19,42 @@ T = TypeVar("T")
 logger = logging.getLogger(__name__)
 
 _COMMITS_PER_READ = 32
+# Long enough for another process, which asks for the write lock every millisecond, to get it.
+_PAUSE_SECONDS = 0.01
 # Scrubbing rewrites the whole index, which is too much to do each time a namespace leaves it.
 SCRUB_SECONDS = 60.0
 
 
 class Follower:
-    def __init__(self, log: Log, database: Database, cached_namespaces: int) -> None:
+    """A bounded index holds only the namespaces used most recently. Any other holds all that were ever used."""
+
+    def __init__(self, log: Log, database: Database, cached_namespaces: int, *, is_bounded: bool) -> None:
         self._log, self._database, self._cached_namespaces = log, database, cached_namespaces
-        self._is_private = database.path is None and not database.in_memory
+        self._is_bounded = is_bounded
+        self._shares_file = log.is_kept_in(database)
         # A log that is not in the index's own file can be put back to an earlier state, or swapped for another.
-        self._can_diverge = not database.in_memory and not log.is_kept_in(database)
-        # The namespaces in use, least recent first.
-        self._recent: dict[str, None] = {}
+        self._can_diverge = not database.in_memory and not self._shares_file
+        # The namespaces in use and when each was used, least recent first.
+        self._recent: dict[str, float] = {}
         self._readers: Counter[str] = Counter()
+        self._slicing = asyncio.Lock()
         self._scrub_at: float | None = None
 
     async def read(self, namespace: str, work: Callable[[Snapshot], T], caught_up_to: int | None = None) -> T:
         def run(db: sqlite3.Connection) -> list[T]:
             snapshot = Snapshot(db, namespace)
-            return [work(snapshot)] if snapshot.head >= head else []
+            if snapshot.head < head or snapshot.is_half_applied:
+                return []
+            return [work(snapshot)]
 
         self._recent.pop(namespace, None)
-        self._recent[namespace] = None
+        self._recent[namespace] = time.time()
         self._readers[namespace] += 1
         try:
             await self._shrink()
             head = await self._catch_up(namespace) if caught_up_to is None else caught_up_to
-            # Empty if the namespace has left the index meanwhile.
-            while not (result := await self._database.read(run)):
+            # Empty if the namespace has left the index meanwhile, or a large commit is on its way in.
+            while not (result := await self._database.read(run, namespace)):
                 head = await self._catch_up(namespace)
             return result[0]
         finally:
@@ -53,17 +62,18 @@ class Follower:
 
     async def apply(self, namespace: str, commit: Commit) -> None:
         """Index a commit that this process has just appended, to save reading it back."""
-        if namespace in self._recent or not self._is_private:
-            await self._database.write(lambda db: writer.apply(db, namespace, [commit]))
+        if namespace in self._recent or not self._is_bounded:
+            await self._apply(namespace, [commit])
 
-    async def keep_up(self) -> None:
-        """Follow every namespace in use, without counting that as a use."""
+    async def keep_up(self, *, is_last: bool = False) -> None:
+        """Follow every namespace in use, and all that a bounded index holds, without counting that as a use."""
         await self._shrink()
-        if self._scrub_at is not None and self._scrub_at <= time.monotonic():
-            self._scrub_at = None
-            await erasure.scrub(self._database)
-        for namespace in list(self._recent):
-            if namespace not in self._recent:
+        if self._is_bounded:
+            held = await self._trim()
+        else:
+            held = await self._database.read(holdings.unfinished)
+        for namespace in dict.fromkeys([*self._recent, *held]):
+            if namespace not in self._recent and namespace not in held:
                 continue
             self._readers[namespace] += 1
             try:
@@ -74,27 +84,45 @@ class Follower:
                 logger.debug("One namespace cannot be followed: %s", error)
             finally:
                 self._leave(namespace)
+        if self._scrub_at is not None and (is_last or self._scrub_at <= time.monotonic()):
+            await erasure.scrub(self._database)
+            self._scrub_at = None
+            await self._database.empty_wal(patience=0.02)
 
     async def _catch_up(self, namespace: str) -> int:
         while True:
-            head, nonce = await self._database.read(lambda db: _last_commit(Snapshot(db, namespace)))
-            if head and self._can_diverge:
-                nonces = await self._log.nonces(namespace, head - 1, 2)
-                if nonces == [nonce]:
-                    return head
-                if nonce not in nonces[:1]:
+            head, nonces = await self._database.read(lambda db: holdings.last_nonces(db, namespace), namespace)
+            if nonces and self._can_diverge:
+                in_log = await self._log.nonces(namespace, max(head - 1, 0), 2)
+                if in_log[: len(nonces)] != nonces:
                     logger.warning("The log in %s has been replaced; reading it again.", self._log.location)
                     await self._database.write(lambda db: erasure.abandon(db, namespace))
                     await self._forget(namespace, scrub_after=0)
                     continue
+                if head and len(in_log) == 1:
+                    return head
             commits = await self._log.read(namespace, head, _COMMITS_PER_READ)
             if not commits:
                 return head
             if [commit.seq for commit in commits] != list(range(head + 1, head + 1 + len(commits))):
                 raise StoreError(f"The log in {self._log.location} has a gap after commit {head}; restore a backup.")
-            await self._database.write(lambda db: writer.apply(db, namespace, commits))  # noqa: B023
+            await self._apply(namespace, commits)
             if len(commits) < _COMMITS_PER_READ:
                 return commits[-1].seq
+
+    async def _apply(self, namespace: str, commits: Sequence[Commit]) -> None:
+        def apply_slice(db: sqlite3.Connection) -> bool:
+            # The file may have been restored since these were read from it.
+            if self._shares_file and not holdings.is_in_log(db, namespace, commits[-1]):
+                return True
+            return writer.apply(db, namespace, commits)
+
+        is_done = await self._database.write(apply_slice)
+        while not is_done:
+            # One at a time, so that no write finds several slices ahead of it.
+            async with self._slicing:
+                await asyncio.sleep(_PAUSE_SECONDS)
+                is_done = await self._database.write(apply_slice)
 
     def _leave(self, namespace: str) -> None:
         self._readers[namespace] -= 1
@@ -108,16 +136,24 @@ class Follower:
             if oldest is None:
                 return
             del self._recent[oldest]
-            if self._is_private:
-                # No erase will reach it from now on, so its words must not linger in the file either.
+            if self._is_bounded:
                 await self._forget(oldest, scrub_after=SCRUB_SECONDS)
 
+    async def _trim(self) -> list[str]:
+        """Bound what all processes together have left in the index. Returns the namespaces that stay."""
+        used = await self._database.read(holdings.last_uses)
+        later = {name: at for name, at in self._recent.items() if name in used and at > used[name] + holdings.USE_STEP}
+        if later:
+            await self._database.write(lambda db: holdings.note_uses(db, later))
+        used |= later
+        for name in sorted(used, key=used.__getitem__)[: -self._cached_namespaces]:
+            if name not in self._recent:
+                await self._forget(name, scrub_after=SCRUB_SECONDS)
+                del used[name]
+        return [name for name in used if name not in self._recent]
+
     async def _forget(self, namespace: str, scrub_after: float) -> None:
+        # No erase will reach it from now on, so its words must not linger in the file either.
         due = time.monotonic() + scrub_after
         await self._database.write(lambda db: writer.forget(db, namespace))
         self._scrub_at = min(due, self._scrub_at or due)
-
-
-def _last_commit(snapshot: Snapshot) -> tuple[int, str | None]:
-    found = snapshot.commit(snapshot.head)
-    return snapshot.head, found[0] if found else None

@@ -7,6 +7,8 @@ from pathlib import Path
 
 from keepwell import atomic
 from keepwell.errors import StoreError
+from keepwell.storage import sqlite_file, stamps
+from keepwell.storage.index import upgrade
 
 APPLICATION_ID = 0x4B57454C  # "KWEL"
 
@@ -20,8 +22,9 @@ CREATE TABLE backups (path TEXT PRIMARY KEY, at TEXT NOT NULL)
 # a counter in the low ones, so that each namespace is one range of `passages` and `words`.
 _INDEX = """
 CREATE TABLE namespaces (
-    ns INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT NOT NULL UNIQUE, head INTEGER NOT NULL, passages INTEGER NOT NULL,
-    epoch INTEGER NOT NULL DEFAULT (random()));
+    ns INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT NOT NULL UNIQUE, head INTEGER NOT NULL DEFAULT 0,
+    steps INTEGER NOT NULL DEFAULT 0, passages INTEGER NOT NULL DEFAULT 0, epoch INTEGER NOT NULL DEFAULT (random()),
+    used_at REAL NOT NULL DEFAULT 0);
 CREATE TABLE commits (ns INTEGER, seq INTEGER, nonce TEXT NOT NULL, at REAL NOT NULL, writer TEXT,
     PRIMARY KEY (ns, seq)) WITHOUT ROWID;
 CREATE TABLE spans (
@@ -40,6 +43,9 @@ CREATE INDEX records_by_key ON records (ns, key);
 CREATE INDEX records_by_time ON records (ns, occurred_at, ordinal, id) WHERE live;
 CREATE INDEX records_by_kind ON records (ns, kind, importance, ordinal) WHERE live;
 CREATE INDEX records_by_session ON records (ns, session, ordinal) WHERE live AND session IS NOT NULL;
+CREATE TABLE growth (ns INTEGER, ref INTEGER, root INTEGER NOT NULL, room INTEGER NOT NULL, PRIMARY KEY (ns, ref))
+    WITHOUT ROWID;
+CREATE INDEX growth_by_root ON growth (ns, root, ref);
 CREATE TABLE labels (ns INTEGER, label TEXT, value TEXT, row INTEGER, PRIMARY KEY (ns, label, value, row))
     WITHOUT ROWID;
 CREATE INDEX labels_by_row ON labels (row);
@@ -48,7 +54,7 @@ CREATE VIRTUAL TABLE words USING fts5(text, tokenize = 'porter ascii', columnsiz
 CREATE TABLE vectors (
     arrival INTEGER PRIMARY KEY AUTOINCREMENT, passage INTEGER NOT NULL, model TEXT NOT NULL, vector BLOB NOT NULL,
     UNIQUE (passage, model));
-CREATE TABLE erasures (
+CREATE TABLE IF NOT EXISTS erasures (
     erasure INTEGER PRIMARY KEY AUTOINCREMENT, namespace TEXT NOT NULL, refs TEXT NOT NULL, step TEXT NOT NULL);
 CREATE VIEW memories AS
     SELECT name AS namespace, id, kind AS memory_type, json_extract(body, '$.content') AS content,
@@ -56,7 +62,11 @@ CREATE VIEW memories AS
         importance, category, author, session
     FROM records JOIN namespaces USING (ns) WHERE live AND kind IN ('long_term', 'short_term', 'episodic', 'entity')
 """
-_INDEX_TABLES = ("words", "namespaces", "commits", "spans", "records", "labels", "passages", "vectors", "erasures")
+_CARRIED_VECTORS = """
+CREATE TABLE IF NOT EXISTS carried_vectors (
+    ns INTEGER, ref INTEGER, part INTEGER, model TEXT, nonce TEXT, vector BLOB, UNIQUE (ns, ref, part, model))
+"""
+_INDEX_TABLES = ("words", "namespaces", "commits", "spans", "records", "growth", "labels", "passages", "vectors")
 
 
 def _run(db: sqlite3.Connection, script: str) -> None:
@@ -77,6 +87,18 @@ def version() -> int:
 
 def reset_index(db: sqlite3.Connection) -> None:
     """Replace the index with an empty one, which the next read fills from the log."""
+    for table in ("erasures", "carried_vectors"):
+        db.execute(f"DROP TABLE IF EXISTS {table}")
+    db.execute(_CARRIED_VECTORS)
+    _replace_tables(db)
+
+
+def start_new_epoch(db: sqlite3.Connection) -> None:
+    """Make every process drop what it has in memory of this index."""
+    db.execute("UPDATE namespaces SET epoch = random()")
+
+
+def _replace_tables(db: sqlite3.Connection) -> None:
     counters = db.execute("SELECT name, seq FROM sqlite_sequence").fetchall()
     db.execute("DROP VIEW IF EXISTS memories")
     # FTS5 cannot drop a table whose own tables are damaged, so give it sound ones first.
@@ -89,14 +111,31 @@ def reset_index(db: sqlite3.Connection) -> None:
         db.execute(f"DROP TABLE IF EXISTS {table}")
     _run(db, _INDEX)
     # Running processes key their caches by these numbers, so none may be used again.
+    db.execute("DELETE FROM sqlite_sequence")
     db.executemany("INSERT INTO sqlite_sequence VALUES (?, ?)", counters)
 
 
+def _to_format_2(db: sqlite3.Connection) -> None:
+    """The index is made again from the log. Its vectors, and the erasures still to finish, are kept."""
+    stamps.create(db)
+    db.execute(_CARRIED_VECTORS)
+    names = []
+    try:
+        names = db.execute("SELECT ns, name FROM namespaces").fetchall()
+        upgrade.carry_vectors_of_format_1(db)
+    except sqlite3.DatabaseError as error:
+        # A damaged index must not keep a sound log from opening.
+        if error.sqlite_errorcode not in (sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CORRUPT):
+            raise
+    _replace_tables(db)
+    db.executemany("INSERT INTO namespaces (ns, name) VALUES (?, ?)", names)
+
+
 # Step N takes a file from version N to N + 1. A step that changes only the index can be `reset_index`.
-MIGRATIONS: list[Callable[[sqlite3.Connection], None]] = [_create, reset_index]
+MIGRATIONS: list[Callable[[sqlite3.Connection], None]] = [_create, _to_format_2]
 
 
-def set_up(db: sqlite3.Connection, path: Path | None) -> None:
+def set_up(db: sqlite3.Connection, path: Path | None, *, keeps_backup: bool = False) -> None:
     """Configure the writing connection and bring the file to the current version. Call it under the write lock."""
     found = checked_version(db, path)
     db.execute(f"PRAGMA journal_mode = {'WAL' if path else 'MEMORY'}")
@@ -106,16 +145,32 @@ def set_up(db: sqlite3.Connection, path: Path | None) -> None:
     db.execute("PRAGMA journal_size_limit = 16000000")
     if found == version():
         return
-    backup = path and path.with_name(f"{path.name}.v{found}.backup")
-    if found and backup:
+    backup = None
+    if path and found and keeps_backup:
+        backup = path.with_name(f"{path.name}.v{found}.backup")
         copy_database(db, backup)
     with db:
         db.execute("BEGIN IMMEDIATE")
         for step in MIGRATIONS[checked_version(db, path) :]:
             step(db)
-        if found and backup:
+        if backup:
             note_backup(db, backup)
         db.execute(f"PRAGMA user_version = {version()}")
+    if path:
+        empty_wal(db, patience=0.1)
+
+
+def empty_wal(db: sqlite3.Connection, patience: float) -> bool:
+    """Move the write-ahead log into the file. False if a reader still needs it. Call it under the write lock."""
+    db.execute(f"PRAGMA busy_timeout = {int(patience * 1000)}")
+    try:
+        is_busy = db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+    finally:
+        db.execute(f"PRAGMA busy_timeout = {sqlite_file.WAIT_SECONDS * 1000}")
+    if not is_busy:
+        # So that the log still says which file it is for.
+        stamps.renew(db, stamps.current(db))
+    return not is_busy
 
 
 def copy_database(db: sqlite3.Connection, target: Path) -> None:
@@ -123,6 +178,9 @@ def copy_database(db: sqlite3.Connection, target: Path) -> None:
     with atomic.replacing(target, f"{target.name}.partial") as partial, closing(sqlite3.connect(partial)) as copy:
         db.backup(copy)
         copy.execute("PRAGMA journal_mode = DELETE")
+        if stamps.current(copy) != stamps.NONE:
+            with copy:
+                stamps.renew(copy, stamps.NONE)
 
 
 def noted_backups(db: sqlite3.Connection) -> list[str]:

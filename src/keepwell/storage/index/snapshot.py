@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from keepwell.keys import compact_json, folded
 from keepwell.model import Filters, Record
+from keepwell.storage.index import growth
 
 # An id that a record was made from or superseded, the digest of a text that it quotes, or a related entity's key.
 Label = Literal["derived_from", "supersedes", "quote", "target"]
@@ -47,11 +48,13 @@ class Snapshot:
     def __init__(self, db: sqlite3.Connection, namespace: str) -> None:
         self.db = db
         self.namespace = namespace
-        found = db.execute("SELECT ns, head, epoch FROM namespaces WHERE name = ?", (namespace,)).fetchone()
+        found = db.execute("SELECT ns, head, epoch, steps FROM namespaces WHERE name = ?", (namespace,)).fetchone()
         self.ns: int = found[0] if found else 0
         self.head: int = found[1] if found else 0
         # Another number once the namespace is indexed anew or the store is replaced. Caches must then start again.
         self.epoch: int = found[2] if found else 0
+        self.is_half_applied = bool(found and found[3])
+        self._last_of_chain: tuple[int, Record] | None = None
 
     def get(self, id: str) -> Record | None:
         return next(self._records("records_by_id", "id = ? AND live", id), None)
@@ -62,14 +65,14 @@ class Snapshot:
 
     def passages_of(self, id: str) -> list[int]:
         query = (
-            "SELECT first_passage, last_passage FROM records INDEXED BY records_by_id WHERE ns = ? AND id = ? AND live"
+            "SELECT passage FROM records r INDEXED BY records_by_id CROSS JOIN passages "
+            "ON passage BETWEEN first_passage AND last_passage WHERE ns = ? AND id = ? AND r.live"
         )
-        found = self.db.execute(query, (self.ns, id)).fetchone()
-        return list(range(found[0], found[1] + 1)) if found else []
+        return [passage for (passage,) in self.db.execute(query, (self.ns, id))]
 
     def body(self, ref: int) -> Record | None:
         found = self.db.execute("SELECT body FROM records WHERE ns = ? AND ref = ?", (self.ns, ref)).fetchone()
-        return Record.decode(found[0]) if found else None
+        return self._decode(found[0]) if found else None
 
     def with_key(self, key: str, occurred_at: datetime | None = None) -> Iterator[Record]:
         if occurred_at:
@@ -98,12 +101,12 @@ class Snapshot:
             "AND value IN (SELECT value FROM json_each(?))) AND (live OR ?) ORDER BY ordinal",
             (self.ns, label, compact_json(values), past_too),
         )
-        return [Record.decode(body) for (body,) in rows]
+        return [self._decode(body) for (body,) in rows]
 
     def past(self) -> Iterator[Record]:
         """The revisions that have been replaced or deleted, and not yet freed."""
         rows = self.db.execute("SELECT body FROM records WHERE ns = ? AND NOT live", (self.ns,))
-        return (Record.decode(body) for (body,) in rows)
+        return (self._decode(body) for (body,) in rows)
 
     def select(self, filters: Filters, order: Order = "stored", limit: int = -1) -> Iterator[Record]:
         return (Record.decode(body) for (body,) in self.query("body", filters, order, limit))
@@ -179,7 +182,7 @@ class Snapshot:
         )
         return [
             Revision(
-                seq, datetime.fromtimestamp(at, UTC), ref, bool(shown), change, heir, body and Record.decode(body), by
+                seq, datetime.fromtimestamp(at, UTC), ref, bool(shown), change, heir, body and self._decode(body), by
             )
             for seq, at, ref, shown, change, heir, body, by in rows
         ]
@@ -195,6 +198,15 @@ class Snapshot:
         if found:
             return (found[0], datetime.fromtimestamp(found[1], UTC))
         return None
+
+    def _decode(self, body: str) -> Record:
+        """For a row that may not be live, and so may be a stub."""
+        if not growth.is_stub(body):
+            return Record.decode(body)
+        root = growth.root_in(body)
+        if self._last_of_chain is None or self._last_of_chain[0] != root:
+            self._last_of_chain = root, Record.decode(growth.last_held(self.db, self.ns, root)[1])
+        return growth.cut(self._last_of_chain[1], body)
 
     def _records(self, index: str, condition: str, *values: object) -> Iterator[Record]:
         query = f"SELECT body FROM records INDEXED BY {index} WHERE ns = ? AND {condition}"

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
+from keepwell.storage.index import clock
 from keepwell.storage.index.snapshot import Snapshot
 
 
@@ -47,32 +48,38 @@ def differences(snapshot: Snapshot, seq: int, *, only_next_commit: bool = False)
     return [Difference(*row) for row in rows if row[2] != row[3]]
 
 
-def last_commit_before(snapshot: Snapshot, moment: datetime) -> int:
+def last_commit_before(snapshot: Snapshot, moment: datetime, now: datetime) -> int:
     """The end of the run of commits that are all at least this old. Writers' clocks may disagree."""
-    query = "SELECT min(seq) FROM commits WHERE ns = ? AND at > ?"
-    (first_newer,) = snapshot.db.execute(query, (snapshot.ns, moment.timestamp())).fetchone()
-    if first_newer is None:
-        return snapshot.head
-    return int(first_newer) - 1
+    # A commit that is dated ahead of now is as old as the next one that is not.
+    query = (
+        "SELECT coalesce(max(seq), 0) FROM commits WHERE ns = :ns AND at <= :moment AND seq < coalesce("
+        "(SELECT min(seq) FROM commits WHERE ns = :ns AND at > :moment AND at <= :latest), :head + 1)"
+    )
+    times = {"moment": moment.timestamp(), "latest": (now + clock.TOLERANCE).timestamp()}
+    return int(snapshot.db.execute(query, {"ns": snapshot.ns, "head": snapshot.head, **times}).fetchone()[0])
 
 
 def unneeded_refs(snapshot: Snapshot, horizon: int, lapsed: Sequence[str] = ()) -> list[int]:
     """Bodies that are not visible at any commit from `horizon` on, nor at any checkpoint that is, bar the `lapsed`."""
     # Decided per body and not per span, because a restore makes several spans share one body.
+    recent = "WITH recent AS (SELECT ref FROM spans WHERE ns = :ns AND iif(shown, died, born) > :horizon)"
+    values = {"ns": snapshot.ns, "horizon": horizon, "lapsed": json.dumps(lapsed)}
+    (checkpoints,) = snapshot.db.execute(
+        f"""
+        {recent} SELECT json_group_array(json_extract(body, '$.details.seq')) FROM records
+        WHERE ns = :ns AND kind = 'checkpoint' AND ref IN recent AND id NOT IN (SELECT value FROM json_each(:lapsed))
+        """,
+        values,
+    ).fetchone()
     rows = snapshot.db.execute(
         f"""
-        WITH recent AS (SELECT ref FROM spans WHERE ns = :ns AND iif(shown, died, born) > :horizon),
-        kept AS MATERIALIZED (
-            SELECT json_extract(body, '$.details.seq') AS seq FROM records
-            WHERE ns = :ns AND kind = 'checkpoint' AND ref IN recent
-                AND id NOT IN (SELECT value FROM json_each(:lapsed))),
-        held AS (
-            SELECT ref FROM spans WHERE ns = :ns AND died <= :horizon
-            AND EXISTS (SELECT 1 FROM kept WHERE {visible("spans", "kept.seq")}))
+        {recent}, held AS (
+            SELECT ref FROM spans CROSS JOIN json_each(:checkpoints) kept
+            WHERE ns = :ns AND died <= :horizon AND {visible("spans", "kept.value")})
         SELECT ref FROM records WHERE ns = :ns AND ref NOT IN recent
             AND (ref NOT IN held OR kind IN ('checkpoint', 'file'))
         """,
-        {"ns": snapshot.ns, "horizon": horizon, "lapsed": json.dumps(lapsed)},
+        values | {"checkpoints": checkpoints},
     )
     return [ref for (ref,) in rows]
 

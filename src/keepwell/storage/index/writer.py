@@ -1,42 +1,53 @@
 """Writing the index. Each function runs inside one transaction."""
 
 import sqlite3
+import time
 from collections.abc import Iterable, Sequence
 
 from keepwell.errors import StoreError
-from keepwell.keys import compact_json, folded
+from keepwell.keys import compact_json
 from keepwell.model import HIDING_CHANGES, Change, Commit, Record
-from keepwell.storage.index import searchable
+from keepwell.storage.index import growth, rows, upgrade
+from keepwell.storage.index.rows import PASSAGE_BITS as PASSAGE_BITS
 
 # The `died` of a span that nothing has ended yet.
 NEVER = 2**62
-PASSAGE_BITS = 32
+# Writes to other namespaces wait for a transaction, so a large commit is applied in several of about this length.
+SLICE_SECONDS = 0.2
 
 
-def apply(db: sqlite3.Connection, namespace: str, commits: Sequence[Commit]) -> None:
-    """Add the commits that come next. Processes share the index, so some may be in it already."""
-    query = "SELECT ns, head, passages FROM namespaces WHERE name = ?"
+def apply(db: sqlite3.Connection, namespace: str, commits: Sequence[Commit]) -> bool:
+    """Add the commits that come next; processes share the index, so some may be in it. False if some are still to do.
+
+    While a commit is half applied, its namespace's `steps` is not 0, and the namespace must not be read.
+    """
+    query = "SELECT ns, head, steps, passages FROM namespaces WHERE name = ?"
     found = db.execute(query, (namespace,)).fetchone()
     if found is None:
-        db.execute("INSERT INTO namespaces (name, head, passages) VALUES (?, 0, 0)", (namespace,))
+        db.execute("INSERT INTO namespaces (name) VALUES (?)", (namespace,))
         found = db.execute(query, (namespace,)).fetchone()
-    ns, head, passages = found
-    writer = _Writer(db, ns, passages)
+    ns, head, steps, passages = found
+    writer = _Writer(db, namespace, rows.Rows(db, ns, passages))
+    is_done = True
     for commit in commits:
-        if commit.seq == head + 1:
-            was_held = writer.add(commit)
-            if commit.blanks:
-                erasure = (namespace, compact_json(commit.blanks), "blank" if was_held else "replayed")
-                db.execute("INSERT INTO erasures (namespace, refs, step) VALUES (?, ?, ?)", erasure)
+        if commit.seq != head + 1:
+            continue
+        steps = writer.add(commit, steps)
+        if not steps:
             head = commit.seq
-    db.execute("UPDATE namespaces SET head = ?, passages = ? WHERE ns = ?", (head, writer.passages, ns))
+        if steps or writer.is_late():
+            is_done = head == commits[-1].seq
+            break
+    values = (head, steps, writer.rows.passages, ns)
+    db.execute("UPDATE namespaces SET head = ?, steps = ?, passages = ? WHERE ns = ?", values)
+    return is_done
 
 
 def forget(db: sqlite3.Connection, namespace: str) -> None:
     """Drop a namespace from the index. Its next use reads it from the log again."""
     for (ns,) in db.execute("SELECT ns FROM namespaces WHERE name = ?", (namespace,)).fetchall():
-        _drop_passages(db, ns << PASSAGE_BITS, ((ns + 1) << PASSAGE_BITS) - 1)
-        for table in ("labels", "records", "spans", "commits", "namespaces"):
+        rows.drop_passages(db, ns << PASSAGE_BITS, ((ns + 1) << PASSAGE_BITS) - 1)
+        for table in ("labels", "records", "growth", "spans", "commits", "carried_vectors", "namespaces"):
             db.execute(f"DELETE FROM {table} WHERE ns = ?", (ns,))
 
 
@@ -48,87 +59,75 @@ def put_vectors(db: sqlite3.Connection, model: str, vectors: Iterable[tuple[int,
     )
 
 
-def _drop_passages(db: sqlite3.Connection, first: int, last: int) -> None:
-    for table, column in (("words", "rowid"), ("passages", "passage"), ("vectors", "passage")):
-        db.execute(f"DELETE FROM {table} WHERE {column} BETWEEN ? AND ?", (first, last))
-
-
-def _folded(name: str | None) -> str | None:
-    return name and folded(name)
-
-
 class _Writer:
-    def __init__(self, db: sqlite3.Connection, ns: int, passages: int) -> None:
-        self.db, self.ns, self.passages = db, ns, passages
+    def __init__(self, db: sqlite3.Connection, namespace: str, rows: rows.Rows) -> None:
+        self.db, self.namespace, self.rows, self.ns = db, namespace, rows, rows.ns
+        self._deadline = time.monotonic() + SLICE_SECONDS
+        self._has_carried_vectors = upgrade.has_carried_vectors(db, self.ns)
 
-    def add(self, commit: Commit) -> bool:
-        """True if the index held any of the bodies that the commit blanks."""
-        row = (self.ns, commit.seq, commit.nonce, commit.at.timestamp(), commit.by)
-        self.db.execute("INSERT INTO commits VALUES (?, ?, ?, ?, ?)", row)
-        for change in commit.changes:
-            self._change(commit, change)
-        held = [ref for ref in commit.blanks if self._find(ref)]
-        for ref in held:
-            self._blank(ref)
-        return bool(held)
+    def is_late(self) -> bool:
+        return time.monotonic() > self._deadline
+
+    def add(self, commit: Commit, done: int) -> int:
+        """Go on after `done` steps of a commit. Returns how many are done if time runs out first, else 0."""
+        if not done:
+            row = (self.ns, commit.seq, commit.nonce, commit.at.timestamp(), commit.by)
+            self.db.execute("INSERT INTO commits VALUES (?, ?, ?, ?, ?)", row)
+        # Earlier bodies first, so that none of an entity's stubs is made whole only to be dropped.
+        steps: list[Change | int] = [*commit.changes, *sorted([*commit.blanks, *commit.retired])]
+        was_held = done > len(commit.changes)
+        for step in steps[done:]:
+            if isinstance(step, Change):
+                self._change(commit, step)
+            else:
+                was_held |= self.rows.drop(step)
+            done += 1
+            if done < len(steps) and self.is_late():
+                return done
+        if commit.blanks:
+            self._note_erasure(commit, was_held)
+        return 0
 
     def _change(self, commit: Commit, change: Change) -> None:
         db, key = self.db, (self.ns, change.id)
         shown = change.change not in HIDING_CHANGES
-        latest = "SELECT born, ref FROM spans WHERE ns = ? AND id = ? ORDER BY born DESC LIMIT 1"
-        ordinal = change.ref
+        body = commit.bodies.get(change.ref)
+        latest = "SELECT born, ref, shown FROM spans WHERE ns = ? AND id = ? ORDER BY born DESC LIMIT 1"
         before = db.execute(latest, key).fetchone()
         if before:
-            db.execute("UPDATE spans SET died = ? WHERE ns = ? AND id = ? AND born = ?", (commit.seq, *key, before[0]))
-            self._set_live(before[1], False)
-            (ordinal,) = db.execute(
-                "SELECT ref FROM spans WHERE ns = ? AND id = ? ORDER BY born LIMIT 1", key
-            ).fetchone()
+            born, ref, was_shown = before
+            db.execute("UPDATE spans SET died = ? WHERE ns = ? AND id = ? AND born = ?", (commit.seq, *key, born))
+            if was_shown and not (body and growth.base_of(body) == ref):
+                self.rows.set_live(ref, False)
         db.execute(
             "INSERT INTO spans VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
             (*key, commit.seq, NEVER, change.ref, shown, change.change, change.successor),
         )
-        body = commit.bodies.get(change.ref)
         if body:
-            self._add_record(change.ref, body, ordinal, shown)
-        elif shown:
-            self._set_live(change.ref, True)
+            self._add_body(commit, change, body, shown)
+            return
+        if shown:
+            self.rows.set_live(change.ref, True)
+        if self._has_carried_vectors:
+            upgrade.drop_carried_vectors(db, self.ns, change.ref)
 
-    def _add_record(self, ref: int, body: str, ordinal: int, live: bool) -> None:
+    def _add_body(self, commit: Commit, change: Change, body: str, live: bool) -> None:
         try:
+            base = growth.base_of(body)
+            if base is not None:
+                self.rows.grow(base, change.ref, body, live)
+                return
             record = Record.decode(body)
         except (ValueError, TypeError, KeyError) as error:
-            raise StoreError(f"The log is damaged at body {ref}; restore a backup.") from error
-        first = self.ns << PASSAGE_BITS | self.passages
-        passages = searchable.passages(record, ref, ordinal)
-        for number, passage in enumerate(passages, first):
-            self.db.execute("INSERT INTO words (rowid, text) VALUES (?, ?)", (number, passage.words))
-            self.db.execute("INSERT INTO passages VALUES (?, ?, ?)", (number, live, passage.traits))
-        self.passages += len(passages)
-        row = self.db.execute(
-            "INSERT INTO records VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            (
-                *(self.ns, ref, record.id, live, record.kind, record.key, ordinal),
-                *(record.occurred_at.timestamp(), record.expires_at and record.expires_at.timestamp()),
-                *(record.importance, record.quality, _folded(record.category), _folded(record.author)),
-                *(record.session, record.role, record.known_at.timestamp(), first, first + len(passages) - 1, body),
-            ),
-        ).lastrowid
-        self.db.executemany(
-            "INSERT INTO labels VALUES (?, ?, ?, ?)", [(self.ns, *pair, row) for pair in searchable.labels(record)]
-        )
+            raise StoreError(f"The log is damaged at body {change.ref}; restore a backup.") from error
+        query = "SELECT ref FROM spans WHERE ns = ? AND id = ? ORDER BY born LIMIT 1"
+        (ordinal,) = self.db.execute(query, (self.ns, change.id)).fetchone()
+        first_passage = self.rows.add(change.ref, record, body, ordinal, live)
+        if self._has_carried_vectors:
+            upgrade.take_carried_vectors(self.db, self.ns, change.ref, commit.nonce, first_passage)
 
-    def _find(self, ref: int) -> list[tuple[int, int, int]]:
-        query = "SELECT row, first_passage, last_passage FROM records WHERE ns = ? AND ref = ?"
-        return self.db.execute(query, (self.ns, ref)).fetchall()
-
-    def _set_live(self, ref: int, live: bool) -> None:
-        for row, first, last in self._find(ref):
-            self.db.execute("UPDATE records SET live = ? WHERE row = ?", (live, row))
-            self.db.execute("UPDATE passages SET live = ? WHERE passage BETWEEN ? AND ?", (live, first, last))
-
-    def _blank(self, ref: int) -> None:
-        for row, first, last in self._find(ref):
-            _drop_passages(self.db, first, last)
-            self.db.execute("DELETE FROM labels WHERE row = ?", (row,))
-            self.db.execute("DELETE FROM records WHERE row = ?", (row,))
+    def _note_erasure(self, commit: Commit, was_held: bool) -> None:
+        refs = compact_json(commit.blanks)
+        self.db.execute("DELETE FROM growth WHERE ns = ? AND ref IN (SELECT value FROM json_each(?))", (self.ns, refs))
+        erasure = (self.namespace, refs, "blank" if was_held else "replayed")
+        self.db.execute("INSERT INTO erasures (namespace, refs, step) VALUES (?, ?, ?)", erasure)

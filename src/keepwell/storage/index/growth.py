@@ -1,0 +1,138 @@
+"""Entities that grow, kept in space that grows only as much as they do.
+
+A revision that only adds to the one before is logged as that addition. Such revisions form a chain from a whole body,
+its root. In the index the last of a chain is whole, and each earlier one is a stub that says where to cut the last.
+So no body of a chain holds any text that the later ones lack.
+"""
+
+import json
+import sqlite3
+from collections.abc import Collection
+from dataclasses import replace
+from datetime import datetime
+from itertools import islice
+from typing import Any
+
+from keepwell import times
+from keepwell.details import Entity
+from keepwell.keys import compact_json
+from keepwell.model import Record
+
+# A shorter entity takes little more room whole.
+SHORTEST = 1_000
+_ADDITION_START = '{"details":{"extends":'
+_FOR_OLDER_READERS = "Upgrade Keepwell to read this entity."
+
+
+def addition_body(base_ref: int, base: Record, record: Record) -> str | None:
+    """The body that adds to `base` what `record` has more. None if they differ in another way too."""
+    old, new = base.entity, record.entity
+    attributes = dict(islice(new.attributes.items(), len(old.attributes), None))
+    observations, relations = new.observations[len(old.observations) :], new.relations[len(old.relations) :]
+    added = Entity(old.name, None, attributes, observations, relations).as_dict()
+    details = {"extends": base_ref, "added": added, "writer": _writer(record)}
+    # It is also a record of format 1, for a server of that format that is still running where it cannot be stopped.
+    details |= Entity(old.name, observations=(_FOR_OLDER_READERS,)).as_dict()
+    at = times.show(record.updated_at)
+    values = {"id": record.id, "kind": "entity", "content": _FOR_OLDER_READERS}
+    body = compact_json({"details": details, **values, "created_at": at, "updated_at": at, "occurred_at": at})
+    if extended(base, body) != record or cut(record, stub(base_ref, base)) != base:
+        return None
+    return body
+
+
+def base_of(body: str) -> int | None:
+    """The ref that a body of the log adds to. None if the body is whole."""
+    if not body.startswith(_ADDITION_START):
+        return None
+    return int(json.loads(body)["details"]["extends"])
+
+
+def extended(base: Record, body: str) -> Record:
+    """The revision that an addition makes of its base."""
+    values = json.loads(body)
+    old, added = base.entity, Entity.from_dict(values["details"]["added"])
+    entity = replace(
+        old,
+        attributes={**old.attributes, **added.attributes},
+        observations=old.observations + added.observations,
+        relations=old.relations + added.relations,
+    )
+    return _revised(base, entity, values["updated_at"], values["details"]["writer"])
+
+
+def stub(root: int, record: Record) -> str:
+    """What the index keeps of a revision once a later one has added to it."""
+    entity = record.entity
+    sizes = [len(entity.attributes), len(entity.observations), len(entity.relations)]
+    return compact_json([root, *sizes, times.show(record.updated_at), _writer(record)])
+
+
+def is_stub(body: str) -> bool:
+    return body.startswith("[")
+
+
+def root_in(stub: str) -> int:
+    return int(json.loads(stub)[0])
+
+
+def cut(later: Record, stub: str) -> Record:
+    """The revision that a stub stands for, from any later one of its chain."""
+    _, attributes, observations, relations, updated_at, writer = json.loads(stub)
+    whole = later.entity
+    entity = replace(
+        whole,
+        attributes=dict(islice(whole.attributes.items(), attributes)),
+        observations=whole.observations[:observations],
+        relations=whole.relations[:relations],
+    )
+    return _revised(later, entity, updated_at, writer)
+
+
+def last_held(db: sqlite3.Connection, ns: int, root: int) -> Any:
+    """The ref and body of the last revision of a chain that the index holds, or None."""
+    return db.execute(
+        "SELECT g.ref, body FROM growth g INDEXED BY growth_by_root CROSS JOIN records r "
+        "ON r.ns = g.ns AND r.ref = g.ref WHERE g.ns = ? AND root = ? ORDER BY g.ref DESC LIMIT 1",
+        (ns, root),
+    ).fetchone()
+
+
+def root_of(db: sqlite3.Connection, ns: int, ref: int) -> int | None:
+    """None if the body is in no chain."""
+    found = db.execute("SELECT root FROM growth WHERE ns = ? AND ref = ?", (ns, ref)).fetchone()
+    return found[0] if found else None
+
+
+def can_grow(db: sqlite3.Connection, ns: int, ref: int) -> bool:
+    """False if another revision has added to this one already, as before an undo."""
+    query = "SELECT 1 FROM growth INDEXED BY growth_by_root WHERE ns = ? AND root = ? AND ref > ?"
+    return db.execute(query, (ns, root_of(db, ns, ref), ref)).fetchone() is None
+
+
+def split_blanks(db: sqlite3.Connection, ns: int, refs: Collection[int]) -> tuple[set[int], set[int]]:
+    """Of bodies that are to go: those that the log can lose now, and those that a later body still builds on.
+
+    The first also names bodies that were retired earlier, once nothing builds on them any more.
+    """
+    blanks, retired = set(refs), set[int]()
+    query = "SELECT DISTINCT root FROM growth WHERE ns = ? AND ref IN (SELECT value FROM json_each(?))"
+    for (root,) in db.execute(query, (ns, compact_json(list(refs)))).fetchall():
+        chain = db.execute(
+            "SELECT ref, EXISTS (SELECT 1 FROM records r WHERE r.ns = g.ns AND r.ref = g.ref) "
+            "FROM growth g INDEXED BY growth_by_root WHERE ns = ? AND root = ?",
+            (ns, root),
+        ).fetchall()
+        last_kept = max((ref for ref, is_held in chain if is_held and ref not in refs), default=0)
+        blanks.update(ref for ref, _ in chain if ref > last_kept)
+        retired.update(ref for ref, _ in chain if ref < last_kept and ref in refs)
+    return blanks - retired, retired
+
+
+def _writer(record: Record) -> list[str | None]:
+    return [record.written_by, record.token_id]
+
+
+def _revised(record: Record, entity: Entity, updated_at: str, writer: list[str | None]) -> Record:
+    at, content = datetime.fromisoformat(updated_at), entity.describe()
+    return replace(record, content=content, details=entity, updated_at=at, written_by=writer[0], token_id=writer[1])

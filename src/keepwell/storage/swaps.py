@@ -1,0 +1,161 @@
+"""Noticing that a SQLite file was deleted or replaced while it was open, and making its place safe to open again."""
+
+import logging
+import os
+import shutil
+import sqlite3
+import time
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from keepwell import atomic
+from keepwell.storage import sqlite_file, stamps
+from keepwell.storage.index import schema
+
+logger = logging.getLogger(__name__)
+
+# A file that has not changed for this long is taken to be fully copied.
+STILL_SECONDS = 0.25
+
+
+class _Look(NamedTuple):
+    # Of the file, its write-ahead log and its shared memory. None for one that is missing.
+    inodes: tuple[int | None, ...]
+    size: int
+    modified: int
+
+
+class Watch:
+    """Follows the files that a connection has open. Make it under the write lock."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._look = _look(path)
+        self._stamp = stamps.of_file_alone(path) or stamps.NONE
+
+    def is_sound(self) -> bool:
+        """Whether the files are still those that were opened. Only under the write lock is False certain."""
+        look = _look(self._path)
+        if look == self._look:
+            return True
+        if look.inodes != self._look.inodes:
+            return False
+        # Every checkpoint changes the file too.
+        stamp = stamps.of_file_alone(self._path)
+        if stamp is None or not self._continues(stamp):
+            return False
+        self._look, self._stamp = look, stamp
+        return True
+
+    def let_go(self, db: sqlite3.Connection, *, rescue: bool) -> str | None:
+        """Save what only `db` still reaches, under the write lock. Says what befell the store, unless it is whole."""
+        path, look = self._path, _when_still(self._path)
+        if look.inodes[0] is None:
+            # It may have been moved, and is then whole in its new place.
+            _checkpoint(db)
+            clear_foreign_wal(path)
+            return "deleted or moved"
+        is_same_file = look.inodes[0] == self._look.inodes[0]
+        stamp = stamps.of_file_alone(path)
+        has_empty_wal = not sqlite_file.wal_bytes(path)
+        if stamp is None or self._continues(stamp):
+            if look.inodes[1] == self._look.inodes[1]:
+                return None
+            if is_same_file and has_empty_wal:
+                # Only the log was deleted, and this connection still has it open.
+                _checkpoint(db)
+                _detach(path)
+            if self._lacks_nothing(db):
+                return None
+        happened = "replaced"
+        if rescue and not is_same_file:
+            copy = _rescue(db, path)
+            if copy:
+                happened += f" (what it held is in {copy})"
+        if has_empty_wal:
+            _detach(path)
+        else:
+            clear_foreign_wal(path)
+        return happened
+
+    def _continues(self, stamp: stamps.Stamp) -> bool:
+        return stamp.follows(self._stamp) and stamps.wal_fits(self._path, stamp)
+
+    def _lacks_nothing(self, db: sqlite3.Connection) -> bool:
+        try:
+            return stamps.current(db) == stamps.of_file_alone(self._path)
+        except sqlite3.DatabaseError:
+            return False
+
+
+def has_foreign_wal(path: Path) -> bool:
+    return bool(sqlite_file.wal_bytes(path)) and not stamps.wal_fits(path, stamps.of_file_alone(path))
+
+
+def clear_foreign_wal(path: Path) -> None:
+    """Remove what an earlier file of this name left beside it. Call it under the write lock."""
+    if not _look(path).size:
+        remove_side_files(path)
+    elif has_foreign_wal(path):
+        logger.warning("The file %s was put in another's place; removing the other's write-ahead log.", path)
+        _when_still(path)
+        _detach(path)
+
+
+def remove_side_files(path: Path) -> None:
+    for suffix in ("-wal", "-shm"):
+        Path(f"{path}{suffix}").unlink(missing_ok=True)
+
+
+def _detach(path: Path) -> None:
+    """Make it a new file with the same bytes, which no connection that is still open can reach."""
+    with atomic.replacing(path, f"{path.name}.partial") as partial:
+        shutil.copyfile(path, partial)
+        remove_side_files(path)
+
+
+def _checkpoint(db: sqlite3.Connection) -> None:
+    with suppress(sqlite3.DatabaseError):
+        db.execute("PRAGMA wal_checkpoint(PASSIVE)").close()
+
+
+def _rescue(db: sqlite3.Connection, path: Path) -> Path | None:
+    try:
+        # Named by its state, so that several servers leave one copy.
+        copy = path.with_name(f"{path.name}.replaced-{stamps.current(db).random.hex()[:8]}.backup")
+        if not copy.exists():
+            with closing(db.execute("PRAGMA quick_check(1)")) as verdict:
+                if verdict.fetchone() != ("ok",):
+                    return None
+            schema.copy_database(db, copy)
+    except (sqlite3.DatabaseError, OSError) as error:
+        logger.warning("What %s held before it was replaced cannot be saved: %s", path, error)
+        return None
+    return copy
+
+
+def _when_still(path: Path) -> _Look:
+    deadline = time.monotonic() + sqlite_file.WAIT_SECONDS
+    while time.monotonic() < deadline:
+        look = _look(path)
+        time.sleep(STILL_SECONDS)
+        if _look(path) == look:
+            return look
+    raise TimeoutError
+
+
+def _look(path: Path) -> _Look:
+    file, wal, shared = _stat(f"{path}"), _stat(f"{path}-wal"), _stat(f"{path}-shm")
+    inodes = (file and file.st_ino, wal and wal.st_ino, shared and shared.st_ino)
+    if file is None:
+        return _Look(inodes, 0, 0)
+    return _Look(inodes, file.st_size, file.st_mtime_ns)
+
+
+def _stat(name: str) -> os.stat_result | None:
+    try:
+        # Every transaction passes here, and making a Path takes longer than the call.
+        return os.stat(name)  # noqa: PTH116
+    except (FileNotFoundError, NotADirectoryError):
+        return None
