@@ -14,6 +14,14 @@ from keepwell.storage.index import schema
 FORMATS = Path(__file__).parents[1] / "formats"
 
 
+async def check_format_2(memory):
+    allergy = (await memory.search_memory("antibiotic"))["results"][0]
+    assert (allergy["topic"], allergy["pinned"]) == ("drug allergy", True)
+    assert (await memory.search_memory("tabs"))["results"][0]["written_by"] == "ines"
+    (ledger,) = (await memory.get_entities("ledger"))["entities"]
+    assert (len(ledger["observations"]), len((await memory.get_memory(ledger["id"]))["history"])) == (8, 3)
+
+
 @pytest.mark.parametrize("backend", ["{}/memory.db", "jsonl://{}/jsonl"])
 @pytest.mark.parametrize("version", range(1, schema.version() + 1))
 async def test_everything_in_a_released_store_is_there_and_works(version, backend, tmp_path):
@@ -35,6 +43,8 @@ async def test_everything_in_a_released_store_is_there_and_works(version, backen
         resumed = await memory.resume_session("trip")
         assert (len(resumed["messages"]), resumed["summary"], resumed["restored"]) == (2, "A greeting", 1)
         assert (await tokens.grant_for(memory.store, expected["sample_token"])).namespaces == ("other",)
+        if version >= 2:
+            await check_format_2(memory)
         assert (await memory.restore_checkpoint(expected["undo"]))["added"] == 1
 
         assert (await memory.store_memory("The kiln fires on Mondays", supersedes=expected["kiln"]))["created"]
