@@ -1,4 +1,7 @@
-"""Write a small store of the current format that holds every feature, for every later version to open."""
+"""Write a small store of the current format that holds every feature, for every later version to open.
+
+It never overwrites one. While a format is not released, remove its folder and run this again.
+"""
 
 import asyncio
 import json
@@ -16,6 +19,11 @@ from keepwell.memory.past.checkpoints import add_checkpoint
 from keepwell.storage.index import schema
 
 TARGET = Path(__file__).resolve().parents[1] / "tests" / "formats" / str(schema.version())
+
+
+async def grow(memory: keepwell.Memory, numbers: range) -> None:
+    for number in numbers:
+        await memory.store_entity("Ledger", observations=[f"Entry {number}: " + "glaze was weighed and sieved, " * 9])
 
 
 async def fill(memory: keepwell.Memory) -> dict[str, str]:
@@ -36,7 +44,15 @@ async def fill(memory: keepwell.Memory) -> dict[str, str]:
     await memory.store_memory("仓库的钥匙放在前台抽屉里 " + "A long memory. " * 80, "episodic")
     pruned = await memory.store_memory("A revision that is pruned")
     await memory.update_memory(pruned["id"], "A revision that is kept")
+    # Of its additions, some are pruned while later ones build on them.
+    await grow(memory, range(6))
     await memory.prune(0)
+    await grow(memory, range(6, 8))
+    await memory.store_memory(
+        "Penicillin gives the user a rash", topic="drug allergy", cues=["antibiotic"], pinned=True
+    )
+    _, writer = await tokens.create(memory.store, "ines", ["default"], can_write=True)
+    await memory.restricted_to(await tokens.grant_for(memory.store, writer)).store_memory("Ines prefers tabs")
     await memory.store_entity(
         "Atlas", "project", attributes={"stage": "beta"}, relations={"type": "uses", "target": "Clay"}
     )
