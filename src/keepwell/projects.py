@@ -116,7 +116,7 @@ def _remote(root: Path, git: Path) -> str | None:
     if parts and not url.startswith("file:"):
         address = f"{parts[1]}/{parts[2].strip('/')}".lower()
     else:
-        address = Path(os.path.realpath(root / url.removeprefix("file://"))).as_posix()
+        address = "file:" + Path(os.path.realpath(root / url.removeprefix("file://"))).as_posix()
     return address.removesuffix(".git").rstrip("/")
 
 

@@ -1,6 +1,7 @@
 """Repositories, transcripts and hook events, as Claude Code makes them."""
 
 import json
+import os
 import subprocess
 
 from support import KEEPWELL, contents, environment
@@ -8,7 +9,7 @@ from support import KEEPWELL, contents, environment
 import keepwell
 from keepwell import projects
 from keepwell.hook import events
-from keepwell.hook.handling import handle
+from keepwell.hook.handling import Call, handle_alone
 
 
 def git(folder, *args):
@@ -47,7 +48,16 @@ def event(name, folder, transcript=None, session="s1", **fields):
 
 async def fire(*args, **fields):
     """Handle an event in this process, and return the context."""
-    return await handle(events.parse(event(*args, **fields)), None, None)
+    stdout = await send(event(*args, **fields))
+    return stdout and context_in(stdout)
+
+
+async def send(data, **options):
+    """Handle any client's event in this process, and return what the hook prints."""
+    parsed = events.parse(data if isinstance(data, bytes) else json.dumps(data).encode(), os.environ, ".")
+    if parsed is None:
+        return ""
+    return (await handle_alone(parsed, Call(os.environ, ".", **options))).stdout
 
 
 async def ask(folder, prompt, transcript=None, session="s2"):

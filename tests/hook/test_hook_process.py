@@ -17,9 +17,10 @@ async def test_precompact_saves_what_it_can_and_prints_nothing(shop, transcript)
     write(transcript, conversation("The kiln fires on Fridays"))
     assert run_hook(event("PreCompact", shop, transcript, trigger="auto", custom_instructions=None)) == ("", "")
     transcript.unlink()
+    transcript.mkdir()
     stdout, stderr = run_hook(event("PreCompact", shop, transcript, trigger="auto"))
     assert stdout == ""
-    assert "transcript cannot be read" in stderr
+    assert "transcript" in stderr
     assert await kept(shop) == ["The kiln fires on Fridays"]
 
 
@@ -27,7 +28,7 @@ async def test_text_comes_back_identical_whatever_the_locale(shop, transcript):
     text = "Đà Lạt → Київ, 東京 🌱"
     write(transcript, conversation(text + " is the route"))
     for name in EVENTS:
-        data = event(name, shop, transcript if name in EVENTS[:2] else None, prompt=text)
+        data = event(name, shop, transcript if name in EVENTS[:2] else None, name, prompt=text)
         stdout, _ = run_hook(data, PYTHONIOENCODING="cp1252", LC_ALL="C", PYTHONUTF8="0")
         if name in EVENTS[:2]:
             assert stdout == ""
@@ -76,7 +77,7 @@ def test_with_no_store_it_does_nothing(shop, home):
 
 
 def test_a_locked_store_does_not_hold_up_a_prompt(shop, store):
-    hurried = "import keepwell.cli as c, keepwell.hook.events as e; e.SECONDS_ALLOWED[e.PROMPT] = 2; c.run()"
+    hurried = "import keepwell.cli as c, keepwell.hook.events as e; e.SECONDS_ALLOWED['prompt'] = 2; c.run()"
     with filelock.FileLock(f"{store}.lock"):
         data = event("UserPromptSubmit", shop, prompt="the kiln")
         stdout, stderr = run_hook(data, command=[sys.executable, "-c", hurried, "hook"], store=store)

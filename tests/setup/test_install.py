@@ -29,7 +29,7 @@ PLACES = {
     "gemini": (".gemini/settings.json", "mcpServers"),
     "windsurf": (".codeium/windsurf/mcp_config.json", "mcpServers"),
 }
-EVENTS = ["SessionStart", "UserPromptSubmit", "Stop", "PreCompact"]
+EVENTS = ["SessionStart", "UserPromptSubmit", "Stop", "PreCompact", "SessionEnd"]
 
 
 def read(path):
@@ -150,7 +150,7 @@ def test_paths_in_settings_are_made_absolute(tmp_path, monkeypatch):
 )
 def test_wrong_settings_write_nothing(home, given, cause):
     with pytest.raises((ConfigError, InvalidInput), match=cause) as refusal:
-        written("cursor", **given)
+        written("windsurf", **given)
     assert "kilnfire" not in str(refusal.value)
     assert files_in(home) == {}
 
@@ -179,7 +179,7 @@ def test_hooks_join_the_users_own_and_leave_without_them(home):
     for _ in range(2):
         written("claude-code", hooks=True)
     hooks = read(path)["hooks"]
-    assert [len(hooks[event]) for event in EVENTS] == [1, 1, 2, 1]
+    assert [len(hooks[event]) for event in EVENTS] == [1, 1, 2, 1, 1]
     assert hooks["Stop"][0] == mine
     uninstall(CLAUDE_CODE, None)
     assert path.read_text() == original
@@ -220,14 +220,15 @@ def test_hooks_with_a_named_file(tmp_path, home, name, expected):
 @pytest.mark.parametrize("system", sorted({sys.platform, "win32"}))
 async def test_the_installed_hook_and_server_share_a_project(tmp_path, monkeypatch, system):
     monkeypatch.setattr(clients, "SYSTEM", system)
-    servers, settings = written("claude-code", hooks=True, store=str(tmp_path / "it's $HOME" / "mem.db"))
+    folder = "it's (mine)" if system == "win32" else "it's $HOME"
+    servers, settings = written("claude-code", hooks=True, store=str(tmp_path / folder / "mem.db"))
     (project := tmp_path / "shop").mkdir()
     entry, variables = read(servers)["mcpServers"]["keepwell"], {"CLAUDE_PROJECT_DIR": str(project)}
     server = StdioServerParameters(command=entry["command"], args=entry["args"], env=entry["env"] | variables)
     async with Client(server) as client:
         await call(client, "store_memory", content="Prices are integer cents")
     (handler,) = read(settings)["hooks"]["SessionStart"][0]["hooks"]
-    command = [handler["command"], *handler["args"]] if system == "win32" else ["sh", "-c", handler["command"]]
+    command = ["sh", "-c", handler["command"]]
 
     def recalled(folder):
         data = json.dumps({"hook_event_name": "SessionStart", "cwd": str(folder)}).encode()

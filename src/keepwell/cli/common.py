@@ -100,6 +100,8 @@ def add_type(parser: Parser, choices: str) -> None:
 
 
 def _project(folder: str) -> str:
+    if not folder.strip():
+        raise argparse.ArgumentTypeError("it is empty")
     if not Path(folder).expanduser().is_dir():
         raise argparse.ArgumentTypeError(f"{folder} is not a folder")
     return projects.namespace_of(folder)

@@ -1,11 +1,13 @@
-"""`keepwell hook`. Whatever happens it ends soon and with 0, because Claude Code reads other codes as a verdict."""
+"""`keepwell hook`. Whatever happens it ends soon and with 0, because clients read other codes as a verdict."""
 
+import json
 import logging
 import os
 import sys
 import threading
+from pathlib import Path
 
-from keepwell.cli import common, output
+from keepwell.cli import common
 from keepwell.cli.common import Args, Parser
 from keepwell.errors import KeepwellError
 from keepwell.hook import events
@@ -14,38 +16,44 @@ logger = logging.getLogger(__name__)
 
 
 def configure_hook(parser: Parser) -> None:
+    parser.add_argument("--no-capture", action="store_true", help="recall, and store nothing")
     common.add_store_options(parser, json=False)
 
 
 def run_hook(args: Args) -> None:
     event = None
     try:
-        event = events.parse(b"" if sys.stdin.isatty() else sys.stdin.buffer.read())
-        if event.name in events.SECONDS_ALLOWED and (context := _handle_in_time(event, args)):
-            print(output.printable(events.context_reply(event, context)))
+        data = b"" if sys.stdin.isatty() else sys.stdin.buffer.read()
+        event = events.parse(data, os.environ, str(Path.cwd()))
+        if event:
+            _handle_in_time(event, args)
     except KeepwellError as error:
         logger.warning("%s", error)
-        # Claude Code hides a hook's stderr, so once a session the user is told.
-        if event and event.name == events.SESSION_START:
-            print(events.warning_reply(str(error)))
+        # Clients hide a hook's stderr, so once a session the user is told. The model does not see this.
+        if event and event.moment == "start":
+            print(json.dumps({"systemMessage": f"Keepwell cannot recall or capture: {error}"}))
     except (Exception, KeyboardInterrupt):
         logger.exception("The hook failed.")
 
 
-def _handle_in_time(event: events.Event, args: Args) -> str:
+def _handle_in_time(event: events.Event, args: Args) -> None:
     # On a thread, because a wait for another process's lock cannot be cancelled. A write is whole or absent.
-    deadline = threading.Timer(events.SECONDS_ALLOWED[event.name], _give_up)
+    deadline = threading.Timer(events.SECONDS_ALLOWED[event.moment], _give_up)
     deadline.start()
     try:
         import asyncio
 
-        from keepwell.hook.handling import handle
+        from keepwell.hook import handling
 
-        return asyncio.run(handle(event, args.store, args.namespace))
+        call = handling.Call(os.environ, str(Path.cwd()), args.store, args.namespace, args.no_capture)
+        reply = asyncio.run(handling.handle_alone(event, call))
     finally:
         deadline.cancel()
+    print(reply.stdout, end="")
+    if reply.notice:
+        logger.warning("%s", reply.notice)
 
 
 def _give_up() -> None:
-    logger.warning("The hook ran out of time; `keepwell doctor` may say why.")
+    logger.warning("%s", events.OUT_OF_TIME)
     os._exit(0)

@@ -1,1 +1,1 @@
-"""Recall and capture for Claude Code. It runs on every prompt, so nothing here imports the MCP server."""
+"""Recall and capture for coding agents. It runs on every prompt, so nothing here imports the MCP server."""

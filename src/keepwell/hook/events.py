@@ -1,48 +1,85 @@
-"""What Claude Code sends a hook, and what it takes back."""
+"""What a client sends a hook, in one shape for them all."""
 
 import json
+import re
+from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from keepwell.errors import InvalidInput
+from keepwell.hook.adapters import Adapter, Moment, sender_of
 
-SESSION_START, PROMPT = "SessionStart", "UserPromptSubmit"
 # Someone is waiting. What a capture leaves undone, the next one does.
-SECONDS_ALLOWED = {SESSION_START: 8, PROMPT: 8, "Stop": 20, "PreCompact": 20}
+SECONDS_ALLOWED: dict[Moment, int] = {"start": 8, "prompt": 8, "reply": 20, "compaction": 20, "end": 20}
+OUT_OF_TIME = "The hook ran out of time; `keepwell doctor` may say why."
+# Cursor on Windows writes /c:/Users.
+_SLASH_BEFORE_DRIVE = re.compile(r"^/(?=[A-Za-z]:)")
 
 
 class Event(NamedTuple):
+    sender: Adapter
     name: str
+    moment: Moment
+    # Empty if the client does not say.
     session: str
-    folder: str
+    folder: Path
     transcript: Path | None
     prompt: str
-    last_reply: str
+    reply: str
+    # The model has just lost what it was told.
+    is_after_compaction: bool
+    # The same in each copy of an event that a client sends twice.
+    sent_at: str
 
 
-def parse(data: bytes) -> Event:
+def parse(data: bytes, environ: Mapping[str, str], working_folder: str) -> Event | None:
+    """None for an event that Keepwell has no use for."""
+    fields = _fields_in(data)
+    sender = sender_of(fields, environ)
+    moment = sender.moment_of(fields)
+    if moment is None:
+        return None
+
+    def field(*names: str) -> str:
+        return _first_text(*map(fields.get, names))
+
+    roots = fields.get("workspace_roots")
+    if not isinstance(roots, list):
+        roots = []
+    # The project's folder comes first, because the model may have moved to another.
+    given = environ.get("CLAUDE_PROJECT_DIR"), environ.get("DEVIN_PROJECT_DIR"), *roots, field("cwd")
+    folder = Path(working_folder, _SLASH_BEFORE_DRIVE.sub("", _first_text(*given)))
+    session = field("conversation_id", "session_id", "sessionId")
+    transcript = None
+    if field("transcript_path"):
+        transcript = working_folder / Path(field("transcript_path")).expanduser()
+        session = session or transcript.stem
+    return Event(
+        sender=sender,
+        name=fields["hook_event_name"],
+        moment=moment,
+        session=session,
+        folder=folder,
+        transcript=transcript,
+        prompt=field("prompt"),
+        reply=field("last_assistant_message", "prompt_response", "text"),
+        is_after_compaction=field("source") in ("compact", "clear"),
+        sent_at=field("timestamp"),
+    )
+
+
+def _fields_in(data: bytes) -> dict[str, Any]:
     try:
         fields = json.loads(data.decode("utf-8-sig", "replace"))
     except (ValueError, RecursionError):
         fields = None
     if not isinstance(fields, dict) or not isinstance(fields.get("hook_event_name"), str):
-        raise InvalidInput("The input is not a hook event; `keepwell install claude-code --hooks` sets the hook up.")
-
-    def field(name: str) -> str:
-        value = fields.get(name)
-        return value if isinstance(value, str) else ""
-
-    transcript = Path(path).expanduser() if (path := field("transcript_path")) else None
-    session = field("session_id") or (transcript.stem if transcript else "claude-code")
-    said = field("prompt"), field("last_assistant_message")
-    return Event(fields["hook_event_name"], session, field("cwd") or ".", transcript, *said)
+        raise InvalidInput("The input is not a hook event; `keepwell install CLIENT --hooks` sets the hook up.")
+    return fields
 
 
-def context_reply(event: Event, context: str) -> str:
-    output = {"hookEventName": event.name, "additionalContext": context}
-    return json.dumps({"hookSpecificOutput": output}, ensure_ascii=False)
-
-
-def warning_reply(problem: str) -> str:
-    """Shown to the user, and not to the model."""
-    return json.dumps({"systemMessage": f"Keepwell cannot recall or capture: {problem}"})
+def _first_text(*values: object) -> str:
+    for value in values:
+        if isinstance(value, str) and value:
+            return value
+    return ""

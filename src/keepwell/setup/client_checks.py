@@ -9,10 +9,11 @@ from pathlib import Path
 from keepwell import __version__
 from keepwell.config import Settings
 from keepwell.errors import ConfigError
-from keepwell.setup import clients, hook_entries, launch
-from keepwell.setup.clients import CLIENTS, Client
+from keepwell.setup import hook_entries, launch, remote
+from keepwell.setup.clients import CLAUDE_CODE, CLIENTS, Client
 from keepwell.setup.config_file import ConfigFile
 from keepwell.setup.findings import Finding, of_error, ok, problem, warning
+from keepwell.setup.hook_files import HOOK_FILES
 
 
 def check_clients(settings: Settings | None) -> list[Finding]:
@@ -23,10 +24,14 @@ def check_clients(settings: Settings | None) -> list[Finding]:
                 findings += _check_server(client, client.open(path), settings)
             except ConfigError as error:
                 findings.append(of_error(client.name, error, "Mend the file."))
-    try:
-        findings += _check_hooks(ConfigFile(clients.claude_code_settings()))
-    except ConfigError as error:
-        findings.append(of_error("hooks", error, "Mend the file."))
+    for name in HOOK_FILES:
+        try:
+            findings += _check_hooks(CLIENTS[name])
+        except ConfigError as error:
+            finding = of_error(_hooks_check(CLIENTS[name]), error, "Mend the file.")
+            # Gemini keeps its servers and its hooks in one file.
+            if all(finding["detail"] != earlier["detail"] for earlier in findings):
+                findings.append(finding)
     remedy = f"Run `keepwell install CLIENT`, with one of {', '.join(CLIENTS)}."
     return findings or [warning("clients", "No client's own settings have Keepwell.", remedy)]
 
@@ -35,7 +40,7 @@ def _check_server(client: Client, file: ConfigFile, settings: Settings | None) -
     entry = file.get(client.entry_keys, dict)
     if not entry:
         return
-    if entry.keys() & {"url", "serverUrl", "httpUrl"}:
+    if remote.is_remote(entry):
         yield ok(client.name, f"{file.path} names a remote server, which is not checked.")
         return
     words = [str(entry.get("command", "")), *map(str, file.get((*client.entry_keys, "args"), list))]
@@ -48,18 +53,37 @@ def _check_server(client: Client, file: ConfigFile, settings: Settings | None) -
         yield warning(client.name, "It uses another store than this command does.", remedy)
 
 
-def _check_hooks(file: ConfigFile) -> Iterator[Finding]:
-    commands = hook_entries.commands(file)
+def _check_hooks(client: Client) -> Iterator[Finding]:
+    form = HOOK_FILES[client.name]
+    file = ConfigFile(form.usual())
+    commands = hook_entries.commands(form, file)
     if not commands:
         return
-    remedy = "Run `keepwell install claude-code --hooks`."
+    check, remedy = _hooks_check(client), f"Run `keepwell install {client.name} --hooks`."
     for words in dict.fromkeys(map(tuple, commands.values())):
-        yield _check_command("hooks", file.path, words, remedy)
-    missing = [event for event in hook_entries.EVENTS if event not in commands]
+        yield _check_command(check, file.path, words, remedy)
+    missing = [event for event in form.timeouts if event not in commands]
     if missing:
-        yield warning("hooks", f"There is none for {', '.join(missing)}.", remedy)
+        yield warning(check, f"There is none for {', '.join(missing)}.", remedy)
     if file.get((), dict).get("disableAllHooks"):
-        yield warning("hooks", "All hooks are turned off.", f"Remove disableAllHooks from {file.path}.")
+        yield warning(check, "All hooks are turned off.", f"Remove disableAllHooks from {file.path}.")
+    if file.get(("hooksConfig",), dict).get("enabled") is False:
+        yield warning(check, "All hooks are turned off.", f"Remove hooksConfig.enabled from {file.path}.")
+    if client.name == "codex":
+        yield from _check_codex_hooks(client.open(client.candidates()[0]), file.path)
+
+
+def _check_codex_hooks(config: ConfigFile, path: Path) -> Iterator[Finding]:
+    if config.get(("features",), dict).get("hooks") is False:
+        yield warning("codex hooks", "All hooks are turned off.", f"Remove features.hooks from {config.path}.")
+    if not any(str(path) in key for key in config.get(("hooks", "state"), dict)):
+        yield warning("codex hooks", "Codex has not been told to trust them.", "Open /hooks in Codex.")
+
+
+def _hooks_check(client: Client) -> str:
+    if client is CLAUDE_CODE:
+        return "hooks"
+    return f"{client.name} hooks"
 
 
 def _check_command(check: str, path: Path, words: Sequence[str], remedy: str) -> Finding:

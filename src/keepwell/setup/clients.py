@@ -36,18 +36,15 @@ class Client:
         return ConfigFile(path, is_toml=self.is_toml)
 
 
-def claude_code_settings() -> Path:
-    return _folder("CLAUDE_CONFIG_DIR", ".claude") / "settings.json"
-
-
-def _folder(variable: str, in_home: str) -> Path:
+def folder_from(variable: str, in_home: str) -> Path:
+    """The folder that a variable names, or else its usual place under the home folder."""
     return Path(os.environ.get(variable) or Path.home() / in_home).expanduser().absolute()
 
 
 def _config_home() -> Path:
     if SYSTEM == "win32":
-        return _folder("APPDATA", "AppData/Roaming")
-    return _folder("XDG_CONFIG_HOME", ".config")
+        return folder_from("APPDATA", "AppData/Roaming")
+    return folder_from("XDG_CONFIG_HOME", ".config")
 
 
 def _application_data() -> Path:
@@ -60,7 +57,7 @@ def _claude_desktop() -> list[Path]:
     folders = [_application_data() / "Claude"]
     if SYSTEM == "win32":
         # Packaged builds keep a private copy of that folder.
-        local = _folder("LOCALAPPDATA", "AppData/Local")
+        local = folder_from("LOCALAPPDATA", "AppData/Local")
         folders += [*local.glob("Packages/Claude_*/LocalCache/Roaming/Claude"), *local.glob("Claude-Data/claude_*/")]
     return [folder / "claude_desktop_config.json" for folder in folders]
 
@@ -76,7 +73,7 @@ def _windsurf() -> list[Path]:
 
 _TYPED = {"type": "stdio"}
 CLAUDE_CODE = Client(
-    "claude-code", "Claude Code", lambda: [_folder("CLAUDE_CONFIG_DIR", "") / ".claude.json"], extras=_TYPED
+    "claude-code", "Claude Code", lambda: [folder_from("CLAUDE_CONFIG_DIR", "") / ".claude.json"], extras=_TYPED
 )
 CLIENTS = {
     client.name: client
@@ -85,8 +82,8 @@ CLIENTS = {
         CLAUDE_CODE,
         Client("cursor", "Cursor", lambda: [Path.home() / ".cursor/mcp.json"]),
         Client("vscode", "VS Code", _vscode, "servers", extras=_TYPED),
-        Client("codex", "Codex", lambda: [_folder("CODEX_HOME", ".codex") / "config.toml"], "mcp_servers", True),
-        Client("gemini", "Gemini CLI", lambda: [_folder("GEMINI_CLI_HOME", "") / ".gemini/settings.json"]),
+        Client("codex", "Codex", lambda: [folder_from("CODEX_HOME", ".codex") / "config.toml"], "mcp_servers", True),
+        Client("gemini", "Gemini CLI", lambda: [folder_from("GEMINI_CLI_HOME", "") / ".gemini/settings.json"]),
         Client("windsurf", "Windsurf", _windsurf),
     )
 }

@@ -21,6 +21,8 @@ T = TypeVar("T", dict[str, Any], list[Any])
 class ConfigFile:
     def __init__(self, path: Path, *, is_toml: bool = False) -> None:
         self.path = path
+        # Whether it gains a secret, and so must become its owner's alone.
+        self.is_secret = False
         self._syntax = toml if is_toml else jsonc
         with self._refusing():
             self._original = self._read()
@@ -83,7 +85,8 @@ class ConfigFile:
                     raise ConfigError(f"Another program has just changed {self.path}; close it and try again.")
                 backup = None
                 if self._original is not None:
-                    partial.chmod(target.stat().st_mode)
+                    if not self.is_secret:
+                        partial.chmod(target.stat().st_mode)
                     backup = self._back_up(self._original)
         except OSError as error:
             raise ConfigError(f"Cannot write {self.path}: {error.strerror}; mend that and try again.") from error
@@ -92,8 +95,9 @@ class ConfigFile:
     def _back_up(self, data: bytes) -> Path:
         numbers = itertools.count(1)
         while True:
+            backup = self.path.with_name(f"{self.path.name}.keepwell-{next(numbers)}.bak")
             with suppress(FileExistsError):
-                _create(backup := self.path.with_name(f"{self.path.name}.keepwell-{next(numbers)}.bak"), data)
+                _create(backup, data)
                 return backup
 
     def _holder_of(self, keys: Keys) -> Any:

@@ -1,66 +1,102 @@
-"""Keepwell's entries among the hooks in Claude Code's settings."""
+"""Keepwell's entries among a client's hooks."""
 
 import re
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from pydantic import TypeAdapter
+
+from keepwell.errors import ConfigError
 from keepwell.setup import clients, launch
 from keepwell.setup.config_file import ConfigFile
+from keepwell.setup.hook_files import HookFile
 from keepwell.setup.jsonc import Keys
 
-# Each one's timeout, which lies beyond the hook's own deadline. None is async, because `claude -p` kills those at exit.
-EVENTS = {"SessionStart": 15, "UserPromptSubmit": 15, "Stop": 30, "PreCompact": 30}
 _OURS = re.compile(r"""(?:^|[\s/\\"'])keepwell(?:\.exe)?["']? hook(?:\s|$)""")
 _FLAGS = {"KEEPWELL_STORE": "--store", "KEEPWELL_NAMESPACE": "--namespace"}
+# What Git Bash, PowerShell or cmd would act on: outside double quotes, and even inside them.
+_NEEDS_QUOTES = re.compile(r"[^/=]*[^\w/=:.-][^/]*")
+_UNQUOTABLE = re.compile(r'["$`%]')
 
 
-def add(file: ConfigFile, server_variables: Mapping[str, Any]) -> None:
-    """A hook has no environment of its own, so the server's store and namespace become its flags."""
-    flags = [f"{flag}={value}" for name, flag in _FLAGS.items() if (value := server_variables.get(name))]
-    arguments = [*launch.ARGUMENTS, "hook", *flags]
-    # No quoting suits both Git Bash and PowerShell, so on Windows it starts without a shell.
-    start: dict[str, object] = {"command": launch.python(), "args": arguments}
-    if clients.SYSTEM != "win32":
-        start = {"command": shlex.join([launch.python(), *arguments])}
-    for event, timeout in EVENTS.items():
-        handler = {"type": "command", **start, "timeout": timeout}
+def add(form: HookFile, file: ConfigFile, server_variables: Mapping[str, Any]) -> None:
+    """A hook has no environment of its own, so the server's settings become its flags."""
+    flags = [f"{flag}={server_variables[name]}" for name, flag in _FLAGS.items() if server_variables.get(name)]
+    if not TypeAdapter(bool).validate_python(server_variables.get("KEEPWELL_HOOK_CAPTURE") or True):
+        flags.append("--no-capture")
+    command = _command_line([launch.python(), *launch.ARGUMENTS, "hook", *flags])
+    for name, value in form.extras.items():
+        if name not in file.get((), dict):
+            file.put((name,), value)
+    for event, timeout in form.timeouts.items():
+        # None is async, because `claude -p` kills those at exit.
+        handler = {"type": "command", "command": command, "timeout": timeout}
         places = [keys for keys, _ in _ours(file, event)]
         for keys in places:
             file.put(keys, handler)
         if not places:
-            file.put(("hooks", event, len(file.get(("hooks", event), list))), {"hooks": [handler]})
+            end = "hooks", event, len(file.get(("hooks", event), list))
+            file.put(end, {"hooks": [handler]} if form.is_grouped else handler)
 
 
-def remove(file: ConfigFile) -> None:
-    for event in EVENTS:
+def remove(form: HookFile, file: ConfigFile) -> None:
+    for event in form.timeouts:
         for keys, _ in reversed(list(_ours(file, event))):
-            groups = file.get(("hooks", event), list)
-            # Whatever held nothing else goes too.
-            counts = len(groups[int(keys[2])]["hooks"]), len(groups), len(file.get(("hooks",), dict))
-            file.remove(
-                keys if counts[0] > 1 else keys[:3] if counts[1] > 1 else keys[:2] if counts[2] > 1 else keys[:1]
-            )
+            file.remove(_with_what_it_empties(form, file, keys))
 
 
-def commands(file: ConfigFile) -> dict[str, list[str]]:
+def commands(form: HookFile, file: ConfigFile) -> dict[str, list[str]]:
     """The words of the command for each event that has one."""
-    return {event: _words(handler) for event in EVENTS for _, handler in _ours(file, event)}
+    found = {}
+    for event in form.timeouts:
+        for _, handler in _ours(file, event):
+            found[event] = _words(handler)
+    return found
+
+
+def _with_what_it_empties(form: HookFile, file: ConfigFile, keys: Keys) -> Keys:
+    listed = file.get(keys[:2], list)
+    is_in_group = len(keys) > 3
+    if is_in_group and len(listed[int(keys[2])]["hooks"]) > 1:
+        return keys
+    if len(listed) > 1:
+        return keys[:3]
+    # A file that is only for hooks must keep the object.
+    if len(file.get(keys[:1], dict)) > 1 or not form.is_grouped:
+        return keys[:2]
+    return keys[:1]
 
 
 def _ours(file: ConfigFile, event: str) -> Iterator[tuple[Keys, dict[str, Any]]]:
-    for place, group in enumerate(file.get(("hooks", event), list)):
-        handlers = group.get("hooks") if isinstance(group, dict) else None
-        for inner, handler in enumerate(handlers if isinstance(handlers, list) else ()):
-            if isinstance(handler, dict) and _OURS.search(" ".join(_words(handler))):
-                yield ("hooks", event, place, "hooks", inner), handler
+    for place, entry in enumerate(file.get(("hooks", event), list)):
+        if _is_ours(entry):
+            yield ("hooks", event, place), entry
+        elif isinstance(entry, dict) and isinstance(entry.get("hooks"), list):
+            for inner, handler in enumerate(entry["hooks"]):
+                if _is_ours(handler):
+                    yield ("hooks", event, place, "hooks", inner), handler
+
+
+def _is_ours(handler: object) -> bool:
+    return isinstance(handler, dict) and bool(_OURS.search(" ".join(_words(handler))))
 
 
 def _words(handler: Mapping[str, Any]) -> list[str]:
-    command = str(handler.get("command", ""))
-    if isinstance(arguments := handler.get("args"), list):
+    command, arguments = str(handler.get("command", "")), handler.get("args")
+    if isinstance(arguments, list):
         return [command, *map(str, arguments)]
     try:
         return shlex.split(command)
     except ValueError:
         return [command]
+
+
+def _command_line(words: Sequence[str]) -> str:
+    if clients.SYSTEM != "win32":
+        return shlex.join(words)
+    for word in words:
+        if _UNQUOTABLE.search(word):
+            raise ConfigError(f'A hook on Windows cannot be given {word}; use a path and names without ", $, ` or %.')
+    # The client chooses the shell. PowerShell takes a line that starts with a quote for text, so only parts are quoted.
+    return " ".join(_NEEDS_QUOTES.sub(r'"\g<0>"', word.replace("\\", "/")) for word in words)

@@ -6,17 +6,17 @@ from typing import Any, Literal, NotRequired, TypedDict
 
 from keepwell.config import load_settings
 from keepwell.errors import InvalidInput
-from keepwell.setup import clients, hook_entries, launch, models
-from keepwell.setup.clients import CLAUDE_CODE, Client
+from keepwell.hook.adapters import ADAPTERS
+from keepwell.setup import hook_entries, launch, models, remote
+from keepwell.setup.clients import CLAUDE_CODE, SERVER, Client
 from keepwell.setup.config_file import ConfigFile
+from keepwell.setup.hook_files import HOOK_FILES
 from keepwell.storage import backends
-
-_SETTINGS_FILES = ("settings.json", "settings.local.json")
 
 
 class Edited(TypedDict):
     path: str
-    holds: Literal["server", "hooks"]
+    holds: Literal["server", "hooks", "server and hooks"]
     changed: bool
     backup: NotRequired[str]
 
@@ -28,83 +28,128 @@ class Installed(TypedDict):
     notice: NotRequired[str]
 
 
-def install(client: Client, config: Path | None, given: Mapping[str, str | None], *, hooks: bool) -> Installed:
-    if hooks and client is not CLAUDE_CODE:
-        raise InvalidInput(f"Only claude-code has hooks; leave out --hooks for {client.name}.")
-    variables = launch.variables(given)
+def install(
+    client: Client, config: Path | None, given: Mapping[str, str | None], *, hooks: bool, name: str = SERVER
+) -> Installed:
+    """Add or mend the entry that starts a server, and the hooks if they are asked for or are there already."""
+    if hooks and client.name not in HOOK_FILES:
+        raise InvalidInput(f"Only {', '.join(HOOK_FILES)} have hooks; leave out --hooks for {client.name}.")
+    variables: Mapping[str, Any] = launch.variables(given)
     # Settings that would stop the server are refused now, while someone is looking.
-    if (settings := load_settings(**given)).is_configured:
+    settings = load_settings(**given)
+    if settings.is_configured:
         backends.log_for(settings.store)
     models.loaders(settings)
-    is_hooks_only = hooks and config is not None and config.name in _SETTINGS_FILES
-    servers = [] if is_hooks_only else [client.open(path) for path in ([config] if config else client.files())]
-    for file in servers:
-        variables_there = _add_server(client, file, variables)
-    hook_files = []
-    if client is CLAUDE_CODE and (hooks or config is None):
-        file = ConfigFile(_hooks_path(config))
-        # Hooks from an earlier run follow the server.
-        if hooks or hook_entries.commands(file):
-            hook_entries.add(file, variables_there if servers else variables)
-            hook_files.append(file)
-    result = _save(client, servers, hook_files)
+
+    is_hooks_only = hooks and config is not None and config.name in HOOK_FILES[client.name].own_names
+    servers = [] if is_hooks_only else _server_files(client, config)
+    hook_file = None
+    if hooks or (config is None and name == SERVER):
+        hook_file = _hook_file(client, config, servers)
+    # Hooks from an earlier run follow the server.
+    if hook_file and not hooks and not hook_entries.commands(HOOK_FILES[client.name], hook_file):
+        hook_file = None
+    # As for the hook, so that the two cannot disagree. Naming a namespace turns it off for both.
+    if client is CLAUDE_CODE or (hook_file and ADAPTERS[client.name].server_knows_project):
+        variables = {**variables, "KEEPWELL_PER_PROJECT": "true"}
+    environments = [_add_server(client, file, name, variables) for file in servers]
+    notices = []
+    if hook_file:
+        hook_entries.add(HOOK_FILES[client.name], hook_file, environments[-1] if servers else variables)
+        notices.append(HOOK_FILES[client.name].notice)
     if is_hooks_only:
-        result["notice"] = "That file takes only hooks; `keepwell install claude-code` adds the server."
-    return result
+        notices.append(f"That file takes only hooks; `keepwell install {client.name}` adds the server.")
+    return _save(client, servers, hook_file, notices)
 
 
-def uninstall(client: Client, config: Path | None) -> Installed:
-    servers = [client.open(path) for path in ([config] if config else client.files())]
+def connect(client: Client, config: Path | None, server: remote.Remote, name: str = SERVER) -> Installed:
+    """Add or mend the entry for a server that runs elsewhere."""
+    servers = _server_files(client, config)
     for file in servers:
-        if clients.SERVER in file.get([client.servers_key], dict):
-            file.remove(client.entry_keys)
-    hook_files = []
-    if client is CLAUDE_CODE:
-        path = _hooks_path(config)
-        hook_files = [servers[0] if path == config else ConfigFile(path)]
-        hook_entries.remove(hook_files[0])
-    return _save(client, [file for file in servers if file not in hook_files], hook_files)
+        _replace_connection(file, (client.servers_key, name), server.entry(client, is_devin="devin" in file.path.parts))
+        file.is_secret = server.writes_token(client)
+    notices = server.notices(client)
+    hook_file = _hook_file(client, config, servers)
+    if name == SERVER and hook_file and hook_entries.commands(HOOK_FILES[client.name], hook_file):
+        notices.append("The hooks still use the store on this machine; --name keeps its server beside the remote one.")
+    return _save(client, servers, None, notices)
 
 
-def _add_server(client: Client, file: ConfigFile, variables: Mapping[str, str]) -> dict[str, Any]:
+def uninstall(client: Client, config: Path | None, name: str = SERVER) -> Installed:
+    """Take out the entry of that name. The hooks go with the usual one."""
+    servers = _server_files(client, config)
+    for file in servers:
+        if name in file.get([client.servers_key], dict):
+            file.remove((client.servers_key, name))
+    hook_file = _hook_file(client, config, servers) if name == SERVER else None
+    if hook_file:
+        hook_entries.remove(HOOK_FILES[client.name], hook_file)
+        if hook_file.path.name in HOOK_FILES[client.name].own_names:
+            servers = [file for file in servers if file is not hook_file]
+    return _save(client, servers, hook_file, [])
+
+
+def _server_files(client: Client, config: Path | None) -> list[ConfigFile]:
+    if config is None:
+        return [client.open(path) for path in client.files()]
+    if config.suffix == ".json":
+        return [ConfigFile(config)]
+    return [client.open(config)]
+
+
+def _hook_file(client: Client, config: Path | None, servers: Sequence[ConfigFile]) -> ConfigFile | None:
+    if client.name not in HOOK_FILES:
+        return None
+    path = HOOK_FILES[client.name].path(config)
+    for file in servers:
+        if file.path == path:
+            return file
+    return ConfigFile(path)
+
+
+def _add_server(client: Client, file: ConfigFile, name: str, variables: Mapping[str, str]) -> dict[str, Any]:
     """What the user has added to an earlier entry stays. Returns the entry's variables."""
-    keys = client.entry_keys
+    keys = client.servers_key, name
+    entry: dict[str, Any] = {**client.extras, "command": launch.python(), "args": [*launch.ARGUMENTS, "serve"]}
     earlier = file.get(keys, dict)
-    earlier_arguments = file.get((*keys, "args"), list)
-    options = earlier_arguments[earlier_arguments.index("serve") + 1 :] if "serve" in earlier_arguments else []
-    entry = {**client.extras, "command": launch.python(), "args": [*launch.ARGUMENTS, "serve", *options]}
+    if "command" not in earlier or remote.is_remote(earlier):
+        if variables:
+            entry["env"] = dict(variables)
+        _replace_connection(file, keys, entry)
+        return dict(variables)
+    arguments = file.get((*keys, "args"), list)
+    if "serve" in arguments:
+        entry["args"] += arguments[arguments.index("serve") + 1 :]
     environment = file.get((*keys, "env"), dict) | dict(variables)
-    if client is CLAUDE_CODE:
-        # Always, as for the hook, so that the two cannot disagree. Naming a namespace turns it off for both.
-        environment["KEEPWELL_PER_PROJECT"] = "true"
-    if "command" not in earlier:
-        file.put(keys, entry | ({"env": environment} if environment else {}))
-        return environment
-    for name, value in entry.items():
-        file.put((*keys, name), value)
-    for name, value in environment.items():
-        file.put((*keys, "env", name), value)
+    for key, value in entry.items():
+        file.put((*keys, key), value)
+    for key, value in environment.items():
+        file.put((*keys, "env", key), value)
     return environment
 
 
-def _hooks_path(config: Path | None) -> Path:
-    """Claude Code keeps hooks apart from servers: `.claude/settings.json` beside `.claude.json` or `.mcp.json`."""
-    if config is None:
-        return clients.claude_code_settings()
-    if config.name in _SETTINGS_FILES:
-        return config
-    return config.parent / ".claude" / "settings.json"
+def _replace_connection(file: ConfigFile, keys: tuple[str, str], entry: Mapping[str, Any]) -> None:
+    """The user's other settings for the entry, such as a timeout, stay."""
+    others = {key: value for key, value in file.get(keys, dict).items() if key not in remote.CONNECTION_KEYS}
+    file.put(keys, {**entry, **others})
 
 
-def _save(client: Client, servers: Sequence[ConfigFile], hook_files: Sequence[ConfigFile]) -> Installed:
-    files = [*servers, *hook_files]
+def _save(client: Client, servers: Sequence[ConfigFile], hooks: ConfigFile | None, notices: Sequence[str]) -> Installed:
+    files = list(servers)
+    if hooks and hooks not in files:
+        files.append(hooks)
     for file in files:
         if file.is_changed:
             file.check_writable()
     result: Installed = {"status": "ok", "client": client.name, "files": []}
     for file in files:
-        edited = Edited(path=str(file.path), holds="server" if file in servers else "hooks", changed=file.is_changed)
-        if file.is_changed and (backup := file.save()):
+        edited = Edited(path=str(file.path), holds="server", changed=file.is_changed)
+        if file is hooks:
+            edited["holds"] = "server and hooks" if file in servers else "hooks"
+        backup = file.is_changed and file.save()
+        if backup:
             edited["backup"] = str(backup)
         result["files"].append(edited)
+    if any(notices):
+        result["notice"] = " ".join(filter(None, notices))
     return result
