@@ -10,6 +10,7 @@ from keepwell.errors import KeepwellError
 from keepwell.setup.client_checks import check_clients
 from keepwell.setup.findings import Finding, ok, problem
 from keepwell.setup.store_checks import check_models, check_store
+from keepwell.setup.sync_checks import check_sync
 
 
 class Diagnosis(TypedDict):
@@ -28,7 +29,9 @@ async def diagnose(store: str | None, namespace: str | None) -> Diagnosis:
     else:
         source = f"{config_file()}{'' if config_file().exists() else ' (absent)'}"
         findings.append(ok("settings", f"Namespace {settings.namespace}; file {source}"))
-        findings += await check_store(settings, fingerprint) + models
+        of_store = await check_store(settings, fingerprint)
+        is_sound = all(finding["state"] != "problem" for finding in of_store)
+        findings += of_store + await check_sync(settings, is_store_sound=is_sound) + models
     findings += check_clients(settings)
     has_problems = any(finding["state"] == "problem" for finding in findings)
     return {"status": "problems" if has_problems else "ok", "checks": findings}

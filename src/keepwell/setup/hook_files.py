@@ -7,8 +7,8 @@ from pathlib import Path
 from keepwell.hook.adapters import ADAPTERS, Moment
 from keepwell.setup.clients import CLIENTS, folder_from
 
-# Each lies beyond the hook's own deadline, but for the end of a session, where Codex allows no more.
-_SECONDS: dict[Moment, int] = {"start": 15, "prompt": 15, "reply": 30, "compaction": 30, "end": 3}
+# Each lies beyond the hook's own deadline.
+_SECONDS: dict[Moment, int] = {"start": 15, "prompt": 15, "reply": 30, "compaction": 30, "end": 30}
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,7 @@ class HookFile:
     # Whether an event lists groups of handlers, or the handlers themselves.
     is_grouped: bool = True
     ticks_per_second: int = 1
+    seconds: Mapping[Moment, int] = field(default_factory=_SECONDS.copy)
     # What the file must hold besides.
     extras: Mapping[str, object] = field(default_factory=dict)
     notice: str = ""
@@ -30,7 +31,7 @@ class HookFile:
     def timeouts(self) -> dict[str, int]:
         """By event, in the client's unit."""
         events = ADAPTERS[self.client].events
-        return {event: _SECONDS[moment] * self.ticks_per_second for event, moment in events.items()}
+        return {event: self.seconds[moment] * self.ticks_per_second for event, moment in events.items()}
 
     def path(self, config: Path | None) -> Path:
         if config is None:
@@ -63,6 +64,8 @@ HOOK_FILES = {
             "codex",
             lambda: _beside_servers("codex"),
             lambda config: config.with_name("hooks.json"),
+            # It allows no more at the end of a session.
+            seconds={**_SECONDS, "end": 3},
             notice="Codex runs a hook only once you trust it: open /hooks there.",
         ),
         HookFile(
