@@ -70,7 +70,9 @@ class Judge:
             else:
                 self.told |= held
             self.counts[verdict] += 1
-            self.counts["characters"] += len(line)
+            # The same few preferences open every session, and would flatter the rest.
+            if "style" not in held:
+                self.counts[f"{verdict} {'at start' if occasion == 'start' else 'at a prompt'}"] += 1
             if self._show:
                 print(f"  {verdict:8} {line}")
         wanted = known & set(subjects)
@@ -137,11 +139,17 @@ async def quality(names: list[str], home: Path, show: bool) -> None:
     embedder = LocalEmbedder(lambda: None)
     counts = {name: await replay(name, home, embedder, show) for name in names}
     counts["all"] = sum(counts.values(), Counter())
-    print("| Project | Lines | Useful | Outdated | Subjects given, of those a prompt needed |\n|---|---|---|---|---|")
+    print("| Project | Useful lines | At start, preferences apart | At a prompt | Outdated | Needs met |")
+    print("|---" * 6 + "|")
     for name, count in counts.items():
-        lines = count["useful"] + count["idle"] + count["outdated"]
-        useful = f"{count['useful']} ({count['useful'] / max(lines, 1):.0%})"
-        print(f"| {name} | {lines} | {useful} | {count['outdated']} | {count['given']} of {count['wanted']} |")
+        shares = " | ".join(useful_share(count, when) for when in ("", " at start", " at a prompt"))
+        print(f"| {name} | {shares} | {count['outdated']} | {count['given']} of {count['wanted']} |")
+
+
+def useful_share(count: Counter[str], when: str) -> str:
+    useful = count[f"useful{when}"]
+    lines = useful + count[f"idle{when}"] + count[f"outdated{when}"]
+    return f"{useful} of {lines} ({useful / max(lines, 1):.0%})"
 
 
 @contextmanager

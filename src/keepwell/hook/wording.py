@@ -31,8 +31,10 @@ def line_for(reminder: Reminder) -> Line:
         words.append(f'On "{reminder["request"]}",')
     if "speaker" in reminder:
         words.append(f"{reminder['speaker']}:")
+    if "is_open" in reminder and reminder["section"] != "undone":
+        words.append("(left undone then)")
     words += [reminder["content"], f"[{reminder['id']}]"]
-    key = f"{reminder['id']} {reminder['updated_at']} {reminder['section'] == 'undone'}"
+    key = f"{reminder['id']} {reminder['updated_at']} {'is_open' in reminder}"
     return Line(key, reminder["section"], f"- {context.as_data(controls.removed(' '.join(words)))}")
 
 

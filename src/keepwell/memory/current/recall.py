@@ -94,7 +94,7 @@ class Recalling(Base):
                 reminders.add_facts("relevant", [fact], 1)
         points: list[Point] = []
         for hit in close:
-            points += history.points_for(hit.record)
+            points += history.points_for(hit.record, speech.stems(prompt))
         reminders.add_points("relevant", points, max(_FOR_A_PROMPT - len(facts), 1))
         return reminders.as_result(own[0])
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
 from functools import partial
 from typing import NamedTuple
 
@@ -55,16 +56,18 @@ class History:
         if message.id not in self._threads:
             self._add(await self.store.read(namespace, partial(self._around, message)))
 
-    def points_for(self, message: Record) -> list[Point]:
-        """What still stands of a message that was read, or else what came of it."""
+    def points_for(self, message: Record, asked: frozenset[str]) -> list[Point]:
+        """What still stands of a message that was read, or else what came of it. `asked` are the prompt's words."""
         thread = self._threads.get(message.id)
         if thread is None:
             return []
         outcome = thread.outcome
-        own = [Point(said) for said in outcome.rules if said.record.id == message.id]
-        if own and message is not thread.messages[0]:
-            return self._current(thread, own)
-        return self._current(thread, _conclusions(thread))
+        points = [Point(said) for said in outcome.rules if said.record.id == message.id]
+        if not points or message.id == thread.messages[0].id:
+            points = _conclusions(thread)
+        if outcome.undone and len(asked & speech.stems(outcome.undone.text)) >= _SAME_WORDS:
+            points.append(Point(outcome.undone))
+        return self._current(thread, points)
 
     def rules(self) -> Iterator[Point]:
         """What the user has laid down, newest first."""
@@ -81,27 +84,21 @@ class History:
                 return stopped, undone
         return [], []
 
-    def correction_of(self, record: Record, words: frozenset[str], thread: Thread | None = None) -> Thread | None:
+    def _correction_of(self, since: datetime, words: frozenset[str], thread: Thread | None = None) -> Thread | None:
         """The last thread that has since taken back or changed something with these words."""
         needed = max(_SAME_WORDS, _SAME_SHARE * len(words))
-        later = [
-            other
-            for other in dict.fromkeys(self._threads.values())
-            if other is not thread and other.messages[0].occurred_at >= record.occurred_at
-        ]
-        for other in sorted(later, key=lambda other: other.messages[0].occurred_at, reverse=True):
-            if (
-                other.may_revise
-                and len(words & other.words) >= needed
-                and other.outcome.revises
-                and _conclusions(other)
-            ):
-                return other
-        return None
+        latest = None
+        for other in dict.fromkeys(self._threads.values()):
+            if other is thread or other.messages[-1].occurred_at < since or not other.may_revise:
+                continue
+            for revision in other.outcome.revisions:
+                if revision.at >= since and len(words & revision.words) >= needed and _conclusions(other):
+                    since, latest = revision.at, other
+        return latest
 
     def after_fact(self, fact: Record) -> list[Point]:
         """What a conversation has since said against a fact."""
-        correction = self.correction_of(replace(fact, occurred_at=fact.updated_at), speech.stems(fact.content))
+        correction = self._correction_of(fact.updated_at, speech.stems(fact.content))
         if correction is None:
             return []
         return self._current(correction, _conclusions(correction))
@@ -109,9 +106,11 @@ class History:
     def _current(self, thread: Thread, points: Sequence[Point], passed: Sequence[Thread] = ()) -> list[Point]:
         current = []
         for point in points:
-            correction = self.correction_of(point.said.record, point.words, thread)
+            correction = self._correction_of(point.said.record.occurred_at, point.words, thread)
             if correction is None and point.request:
-                correction = self.correction_of(point.said.record, speech.stems(point.request.text), thread)
+                correction = self._correction_of(
+                    point.said.record.occurred_at, speech.stems(point.request.text), thread
+                )
             if correction and correction not in passed:
                 current += self._current(correction, _conclusions(correction), [*passed, thread])
             elif not self.is_in_view(point.said.record):
@@ -121,9 +120,10 @@ class History:
     def _stopped_at(self, threads: Sequence[Thread]) -> list[Point]:
         for thread in reversed(threads):
             outcome = thread.outcome
-            points = _conclusions(thread)
-            if outcome.report and not outcome.claims:
-                points = [*map(Point, outcome.rules), Point(outcome.report, outcome.request)]
+            # Its rules are told among the project's.
+            points = _conclusions(thread)[len(outcome.rules) :]
+            if outcome.report and not outcome.claims and not outcome.rules:
+                points = [Point(outcome.report, outcome.request)]
             if points:
                 return self._current(thread, points)
         return []
@@ -159,7 +159,7 @@ def _conclusions(thread: Thread) -> list[Point]:
 def _undone(threads: Sequence[Thread]) -> list[Point]:
     points = [Point(thread.outcome.undone) for thread in threads if thread.outcome.undone]
     last = threads[-1].outcome
-    if last.request and not last.is_answered:
+    if last.request and last.is_cut_short:
         task = last.request.only("task")
         if len(speech.stems(task.text)) > _SAME_WORDS:
             points.append(Point(task))

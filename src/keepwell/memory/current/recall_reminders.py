@@ -26,6 +26,8 @@ class Reminder(TypedDict):
     content: str
     occurred_at: str
     updated_at: str
+    # It is something that was left to do.
+    is_open: NotRequired[bool]
     # Who said it, or wrote it with a token.
     speaker: NotRequired[str]
     # The request that it answers.
@@ -98,6 +100,8 @@ class Reminders:
                 room -= len(sentence.text) + 1
         parts = [sentence.text for sentence in point.said.sentences if sentence in kept]
         reminder = _reminder(section, point.said.record, _joined(parts))
+        if point.said.only("open").sentences or section == "undone":
+            reminder["is_open"] = True
         if point.request:
             reminder["request"] = text.shorten(point.request.text, _REQUEST_CHARS)
         return reminder
@@ -125,7 +129,7 @@ def _reminder(section: Section, record: Record, content: str) -> Reminder:
 
 def _key(reminder: Reminder) -> tuple[str, bool]:
     # One message may say both what was found and what is left.
-    return reminder["id"], reminder["section"] == "undone"
+    return reminder["id"], "is_open" in reminder
 
 
 def _cost(reminders: Iterable[Reminder]) -> int:

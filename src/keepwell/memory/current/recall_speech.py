@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from keepwell import text
 
 # The user gives rules, sets tasks and asks. The model gives findings, reports what it did, and says what is open.
-Kind = Literal["chatter", "question", "task", "rule", "statement", "finding", "report", "open"]
+Kind = Literal["chatter", "progress", "question", "task", "rule", "statement", "finding", "report", "open"]
 
 
 def _cues(pattern: str) -> re.Pattern[str]:
@@ -30,16 +30,18 @@ _PLEASANTRIES = frozenset(
     work works yeah yep yes""".split()  # noqa: SIM905
 )
 _PROGRESS = _cues(
-    r"^(?:let me|let's|i(?:'ll| will|'m going to|'m now| need to| want to|'d| would| can)|feel free|here(?:'s| is| are)"
+    r"^(?:let me|let's|i(?:'ll| will|'m going to|'m now| need to| want to|'d| would| can)"
     r"|(?:i'm |i am )?(?!(?:no|some|every|any)thing|during|string)[a-z]+ing (?:the|a|it|them|that|this|to|for|on|at|in"
     r"|into|now|through|your|here|tests)(?!.* (?:is|are|was|were|fixe[sd]|ma[kd]es?|causes?|breaks?) )"
     r"|(?:i )?(?:found|see|think i see|got) (?:it|the (?:problem|issue|bug|cause))\W*$|that (?:\w+ )?helps)"
-    r"|\blet me know"
 )
-_ROUTINE = _cues(r"^(?:all |the )?(?:\d+ |\w+ )?(?:tests?|checks?|build|lint) (?:now |all |still )?(?:pass|succeed)\w*")
+_ROUTINE = _cues(
+    r"^(?:all |the )?(?:\w+ )?(?:tests?|checks?|build|lint) (?:now |all |still )?(?:pass|succeed)\w*"
+    r"|^(?:feel free|here(?:'s| is| are) (?!why|what)|(?:reproduced|confirmed|fixed)\W*$)|\blet me know"
+)
 _REPORT = _cues(
     r"^(?:(?:i|we)(?:'ve| have)? (?:also |now |just )?)?(?:[a-z]{2,}[^e\W]ed|wrote|written|made|ran|built|put|set|split"
-    r"|read|took|kept|froze|sent)"
+    r"|read|took|kept|froze|sent)|^\w+ (?:added|removed|updated|created|fixed|deployed|renamed)(?: with| in| to|\W*$)"
 )
 _TASK = _cues(
     r"^(?:(?:can|could|would|will) you |i (?:want|need|would like|'d like) (?:you )?to |let's )?(?:add|fix|run|make"
@@ -77,6 +79,7 @@ _OBJECTION = _cues(
     r"|scratch that|hold on|i (?:\w+ )?(?:object|disagree|doubt)|i don't think|that(?:'s| is) (?:not|wrong))"
     r"|\b(?:(?:didn't|did not|doesn't|does not) (?:help|fix)|changed my mind|on second thought|after all)"
 )
+_CHOICE = _cues(r"\bwhich\b[^.?!]* you [^.?!]*\?\W*$")
 _RECURRENCE = _cues(r"\b(?:still|again|as well|too\W*$|same)")
 _CHANGE = _cues(r"\b(?:no longer|any ?more|instead|from now on|(?:is|are|we) now|switch(?:ed|ing)?|changed|replaced)")
 
@@ -97,6 +100,11 @@ def of_model(message: str) -> list[Sentence]:
 def takes_back(sentence: str) -> bool:
     """Whether the model says that something it said before was wrong."""
     return bool(_RETRACTION.search(_plain(sentence)))
+
+
+def offers_choice(message: str) -> bool:
+    """Whether the model ends by asking which way to go, so that what it said are options and no conclusion."""
+    return bool(_CHOICE.search(message[-200:]))
 
 
 def objects(message: str) -> bool:
@@ -154,7 +162,7 @@ def _kind_for_model(sentence: str, heading: str) -> Kind:
     if _OPEN.search(body) or _OPEN.search(_plain(heading)):
         return "open"
     if _PROGRESS.search(body) and "because" not in body:
-        return "chatter"
+        return "progress"
     if _CAUSE.search(body) or _CAUSE.search(heading):
         return "finding"
     if _REPORT.search(body):

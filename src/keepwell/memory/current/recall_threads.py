@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import cached_property
 from typing import NamedTuple
 
@@ -32,6 +33,14 @@ class Said(NamedTuple):
         return Said(self.record, [sentence for sentence in self.sentences if sentence.kind in kinds])
 
 
+class Revision(NamedTuple):
+    """Something was taken back or changed, perhaps in an earlier thread or a fact."""
+
+    at: datetime
+    # The words by which to know what that was.
+    words: frozenset[str]
+
+
 @dataclass(eq=False)
 class Thread:
     messages: list[Record]
@@ -51,13 +60,9 @@ class Thread:
     @cached_property
     def may_revise(self) -> bool:
         """Much quicker to tell than the outcome."""
-        openings = [message.content[:300] for message in self.messages]
-        cues = speech.objects, speech.takes_back, speech.tells_of_change
+        openings = [message.content[:1_000] for message in self.messages]
+        cues = speech.objects, speech.recurs, speech.takes_back, speech.tells_of_change
         return any(any(map(cue, openings)) for cue in cues)
-
-    @cached_property
-    def words(self) -> frozenset[str]:
-        return speech.stems(" ".join(map(_readable, self.messages)))
 
 
 @dataclass
@@ -72,8 +77,9 @@ class Outcome:
     report: Said | None = None
     undone: Said | None = None
     is_answered: bool = False
-    # It takes back or changes something, which may have been said in an earlier thread.
-    revises: bool = False
+    # The model's last word was that it was still at work.
+    is_cut_short: bool = True
+    revisions: list[Revision] = field(default_factory=list)
     _doubted: list[Said] = field(default_factory=list)
 
     def hear_user(self, said: Said, *, is_first: bool) -> None:
@@ -83,13 +89,14 @@ class Outcome:
             asked = said.only("question", "task", "statement").sentences
             if asked:
                 self.request = Said(said.record, asked[:2])
-            self.revises = speech.objects(content) or speech.tells_of_change(f"{rules.text} {statements.text}")
+            if speech.objects(content) or speech.tells_of_change(f"{rules.text} {statements.text}"):
+                self._revise(said, [said])
         elif _disputes(said):
-            self._doubted, self.claims, self.report = self.claims, [], None
+            self._doubted, self.claims, self.report = self.claims or self._doubted, [], None
             if speech.objects(content) and _overrules(said):
                 rules = said.only("rule", "task", "statement")
+                self._revise(said, [*self._doubted, *self.rules, *self.statements, said])
                 self.rules, self.statements, self.request = [], [], self._question()
-                self.revises = True
             statements = said.only()
         if rules.sentences:
             self.rules.append(rules)
@@ -101,20 +108,30 @@ class Outcome:
             self.claims, self._doubted = self._doubted, []
         is_retraction = any(speech.takes_back(sentence.text) for sentence in said.sentences)
         if is_retraction:
-            self.claims, self.report, self._doubted, self.revises = [], None, [], True
+            # With no claim of its own to take back, it means an earlier one on the same subject.
+            self._revise(said, [*self._doubted, *self.claims] or [self.request or said, said])
+            self.claims, self.report, self._doubted = [], None, []
         told = said.only("finding", "statement", "report")
+        if speech.offers_choice(said.record.content):
+            told = said.only()
         is_explained = bool(_telling(said.only("finding"), _FEWEST_WORDS).sentences)
         if told.sentences and (is_explained or is_retraction):
-            self.claims = [told]
+            if self._doubted:
+                self._revise(said, self._doubted)
+            self.claims, self._doubted = [told], []
         elif _telling(said.only("statement"), _ENOUGH_WORDS).sentences:
             self.claims = [*(claim for claim in self.claims[:1] if claim.only("finding").sentences), told]
-        elif _telling(told, _ENOUGH_WORDS).sentences:
+        elif len(speech.stems(told.text) - speech.stems(self.request.text if self.request else "")) >= _ENOUGH_WORDS:
             self.report = told
         if said.only("open").sentences:
             self.undone = said.only("open")
         elif said.only("report").sentences:
             self.undone = None
         self.is_answered = self.is_answered or bool(told.sentences or self.undone)
+        self.is_cut_short = bool(said.only("progress").sentences) and not told.sentences
+
+    def _revise(self, by: Said, about: Sequence[Said]) -> None:
+        self.revisions.append(Revision(by.record.occurred_at, speech.stems(" ".join(said.text for said in about))))
 
     def _question(self) -> Said | None:
         """A request that was overruled is told no more, but a question still gives the answer its sense."""
