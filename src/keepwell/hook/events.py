@@ -25,7 +25,7 @@ class Event(NamedTuple):
     folder: Path
     transcript: Path | None
     prompt: str
-    reply: str
+    last_reply: str
     # The model has just lost what it was told.
     is_after_compaction: bool
     # The same in each copy of an event that a client sends twice.
@@ -62,7 +62,7 @@ def parse(data: bytes, environ: Mapping[str, str], working_folder: str) -> Event
         folder=folder,
         transcript=transcript,
         prompt=field("prompt"),
-        reply=field("last_assistant_message", "prompt_response", "text"),
+        last_reply=field("last_assistant_message", "prompt_response", "text"),
         is_after_compaction=field("source") in ("compact", "clear"),
         sent_at=field("timestamp"),
     )

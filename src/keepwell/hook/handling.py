@@ -99,7 +99,7 @@ async def _capture(memory: Memory, event: Event, session: str) -> str:
     if event.moment == "prompt" and (event.transcript or not session):
         return ""
     kept = await memory.capture_conversation(
-        session or "unnamed", transcript=event.transcript, prompt=event.prompt, reply=event.reply
+        session or "unnamed", transcript=event.transcript, prompt=event.prompt, reply=event.last_reply
     )
     return kept.get("notice", "")
 
