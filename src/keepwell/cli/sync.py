@@ -1,11 +1,14 @@
 """`keepwell sync`."""
 
+import shlex
+
 from keepwell.cli import common, output
 from keepwell.cli.common import Args, Parser
 from keepwell.memory.transfer.sync.results import SyncConflict, Synced
 from keepwell.results import Restored
 
 _LISTED = 10
+_UNDO = "To take it back, here and then on the other machines"
 
 
 def configure_sync(parser: Parser) -> None:
@@ -22,10 +25,10 @@ async def run_sync(args: Args) -> None:
     async with common.open_memory(args) as memory:
         common.require_configured(memory)
         if args.undo:
-            undone = await memory.undo_sync()  # type: ignore[attr-defined,unused-ignore]
+            undone = await memory.undo_sync()
             output.show(undone, _undo_summary(undone), as_json=args.json)
         else:
-            result = await memory.sync(args.folder)  # type: ignore[attr-defined,unused-ignore]
+            result = await memory.sync(args.folder)
             output.show(result, _summary(result), as_json=args.json)
 
 
@@ -38,7 +41,10 @@ def _summary(result: Synced) -> str:
     if len(result["conflicts"]) > _LISTED:
         lines.append(f"There are {len(result['conflicts']) - _LISTED:,} more conflicts like these.")
     if result["undo"]:
-        lines.append("To take it back, on every machine: keepwell sync --undo")
+        namespace = shlex.quote(result["namespaces"][0])
+        lines.append(f"{_UNDO}: keepwell checkpoint restore {result['undo']} --namespace {namespace}")
+    elif result["undo_steps"]:
+        lines.append(f"{_UNDO}: keepwell sync --undo")
     return "\n".join(filter(None, [*lines, result.get("notice")]))
 
 

@@ -2,28 +2,32 @@
 
 from keepwell import wiring
 from keepwell.config import Settings
+from keepwell.hook import answering
 from keepwell.memory.api import Memory
 from keepwell.server import syncing
 from keepwell.server.wire import Wire
 
 
 async def over_stdio(settings: Settings) -> None:
+    """Serve one client on standard input and output, until it leaves."""
     wire = Wire()
 
     async def serve(memory: Memory) -> None:
-        from keepwell.server import stdio
+        async with answering.hooks(memory), syncing.in_background(memory):
+            from keepwell.server import stdio
 
-        async with syncing.in_background(memory):
             await stdio.serve(memory, wire)
 
     await wiring.run_until_stopped(settings, serve)
 
 
 async def over_http(settings: Settings, host: str, port: int, *, no_auth: bool) -> None:
-    async def serve(memory: Memory) -> None:
-        from keepwell.server import http
+    """Serve any number of clients, until the process is told to end."""
 
-        async with syncing.in_background(memory):
+    async def serve(memory: Memory) -> None:
+        async with answering.hooks(memory), syncing.in_background(memory):
+            from keepwell.server import http
+
             await http.serve(memory, host, port, no_auth=no_auth)
 
     await wiring.run_until_stopped(settings, serve)

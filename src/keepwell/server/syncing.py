@@ -51,7 +51,7 @@ class _Syncer:
 
     async def once(self) -> None:
         try:
-            result = await self._memory.sync()  # type: ignore[attr-defined,unused-ignore]
+            result = await self._memory.sync()
         except KeepwellError as error:
             self._warn(f"The sync will be tried again. {error}")
             return

@@ -1,6 +1,7 @@
 """Exports, and stores that exchange them."""
 
 import asyncio
+import itertools
 import os
 import stat
 
@@ -27,6 +28,7 @@ async def by_id(memory):
 
 async def test_everything_current_round_trips(memory, tmp_path):
     fields = {"importance": 0, "quality": 0, "tags": ["a", "B"], "category": "c", "metadata": {"n": [1, None]}}
+    fields |= {"topic": "t", "cues": ["q"], "pinned": True}
     fields |= {"author": "Zoë", "occurred_at": "1999-12-31T23:59:59.000001+02:00", "expires_at": "2001", "source": "s"}
     await memory.store_memory(" Odd\r\n\0text\u2028e\u0301 😀 ", **fields)
     old = await memory.store_memory("Lives in Leeds")
@@ -137,6 +139,63 @@ def test_any_two_histories_converge(tmp_path_factory, steps):
                 assert set(await held(first)) == texts
 
     asyncio.run(run())
+
+
+async def in_every_order(paths):
+    """What an empty store holds after these imports, which must be the same whichever comes first."""
+    outcomes = []
+    for order in itertools.permutations(paths):
+        async with open_store() as memory:
+            for path in order:
+                await memory.import_from(path)
+            outcomes.append(await by_id(memory))
+    assert outcomes == outcomes[:1] * len(outcomes)
+    return sorted(line["content"] for line in outcomes[0].values())
+
+
+@pytest.mark.parametrize("is_edited_later", [False, True])
+async def test_a_superseded_memory_stays_out_in_any_order(tmp_path, clock, is_edited_later):
+    async with open_store() as first, open_store() as second:
+        leeds = await first.store_memory("In Leeds")
+        await first.export_to(tmp_path / "0")
+        await second.import_from(tmp_path / "0")
+        clock(days=1)
+        york = await first.store_memory("In York", supersedes=leeds["id"])
+        await first.export_to(tmp_path / "1")
+        clock(days=1)
+        if is_edited_later:
+            await second.update_memory(leeds["id"], "In Leeds again")
+        await second.export_to(tmp_path / "2")
+        await first.store_memory("In Hull", supersedes=york["id"])
+        await first.export_to(tmp_path / "3")
+    clock(days=1)
+    assert await in_every_order(sorted(tmp_path.iterdir())) == ["In Hull", *["In Leeds again"] * is_edited_later]
+
+
+async def test_an_entity_keeps_every_addition_and_forgets_in_any_order(tmp_path, clock):
+    changes = [
+        {"observations": ["Tall"], "attributes": {"frames": 11}},
+        {"observations": ["Loud"], "forget": ["Leaks"]},
+        {"relations": [{"type": "in", "target": "Orchard"}]},
+    ]
+    async with open_store() as memory:
+        await memory.store_entity("Hive", attributes={"frames": 10}, observations=["Blue", "Leaks"])
+        await memory.export_to(tmp_path / "start")
+    for number, change in enumerate(changes):
+        clock(days=1)
+        async with open_store() as memory:
+            await memory.import_from(tmp_path / "start")
+            await memory.store_entity("Hive", **change)
+            await memory.export_to(tmp_path / str(number))
+    assert await in_every_order(sorted(tmp_path.iterdir())) == ["Hive: frames=11; Blue; Loud; Tall; in Orchard"]
+
+
+async def test_an_export_spells_out_what_is_invisible(memory, tmp_path):
+    text = "a\u200bb \x1b[31mc \u202ed \U000e0041 é"
+    await memory.store_memory(text)
+    await memory.export_to(tmp_path / "a.jsonl")
+    assert r"a\u200bb \u001b[31mc \u202ed \udb40\udc41 é" in (tmp_path / "a.jsonl").read_text("utf-8")
+    assert list(await held(memory)) == [text]
 
 
 async def test_a_line_edited_by_hand_is_an_update(memory, bring):

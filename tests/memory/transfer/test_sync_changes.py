@@ -39,7 +39,7 @@ async def test_every_field_and_namespace_travels(pair, folder):
     await a.create_checkpoint("mine")
     sent, received, *later = await sync_all(folder, a, b)
     assert (sent["sent"], received["added"], received["sent"]) == (7, 5, 0)
-    assert [(result["sent"], result["undo"]) for result in later] == [(0, [])] * 2
+    assert [(result["sent"], result["undo_steps"]) for result in later] == [(0, [])] * 2
     await equal(pair)
     assert await b.resume_session("s1") == await a.resume_session("s1")
     assert (await b.list_checkpoints())["checkpoints"] == []

@@ -1,7 +1,9 @@
 """What happened to records, without their bodies, for following a namespace from one commit to another."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
+from keepwell.keys import compact_json
 from keepwell.storage.index.snapshot import Snapshot
 
 
@@ -28,10 +30,14 @@ def steps(snapshot: Snapshot, id: str) -> list[Step]:
     return [Step(*row) for row in rows]
 
 
-def ids_changed_after(snapshot: Snapshot, seq: int) -> list[str]:
-    """The records that later commits changed, in the order in which they first did."""
-    query = "SELECT id FROM spans INDEXED BY spans_by_birth WHERE ns = ? AND born > ? ORDER BY born, ref"
-    return list(dict.fromkeys(id for (id,) in snapshot.db.execute(query, (snapshot.ns, seq))))
+def ids_changed_after(snapshot: Snapshot, seq: int, but_in: Sequence[int]) -> list[str]:
+    """The records that later commits changed, other than those `but_in`, in the order in which they first did."""
+    rows = snapshot.db.execute(
+        "SELECT id FROM spans INDEXED BY spans_by_birth "
+        "WHERE ns = ? AND born > ? AND born NOT IN (SELECT value FROM json_each(?)) ORDER BY born, ref",
+        (snapshot.ns, seq, compact_json(but_in)),
+    )
+    return list(dict.fromkeys(id for (id,) in rows))
 
 
 def erased_ids(snapshot: Snapshot) -> set[str]:

@@ -1,6 +1,7 @@
 """One exchange with a folder. Every step can be repeated, so a sync that is cut short goes on the next time."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -37,6 +38,8 @@ class Exchange:
 
     def __post_init__(self) -> None:
         self._state, self._store, self._link = self.own.state, self.own.state.store, self.own.state.link
+        # By namespace, this sync's own commits that hold nothing to send, and so need not be looked through.
+        self._settled: defaultdict[str, list[int]] = defaultdict(list)
 
     async def run(self) -> None:
         # Sent first, so that an edit which is about to lose a conflict still reaches the others' histories.
@@ -51,6 +54,9 @@ class Exchange:
             for files in (self.own, *self.inherited):
                 await files.scrub(list(files.machine.files), await self._erased())
             self._link.must_scrub = False
+            if self.others and not self.report.has_received_erasures:
+                names = ", ".join(machine.name for machine in self.others)
+                self.report.notices.append(f"What was erased leaves the other machines' files as each syncs: {names}.")
             await self._state.save()
         await self.own.compact()
         now, heard = times.now(), self.own.machine.heard
@@ -71,15 +77,19 @@ class Exchange:
         def look(snapshot: Snapshot) -> tuple[list[str], int, bool, int, str]:
             after, is_everything = self._state.sent_up_to(snapshot)
             last = snapshot.commit(snapshot.head)
-            return sending.changed_ids(snapshot, after), after, is_everything, snapshot.head, last[0] if last else ""
+            ids = sending.changed_ids(snapshot, after, [] if is_everything else self._settled[namespace])
+            return ids, after, is_everything, snapshot.head, last[0] if last else ""
+
+        def take(batch: Sequence[str], draft: Draft) -> tuple[list[Line], list[int]]:
+            found = sending.outgoing(batch, after, None if is_everything else self._link.id, draft)
+            return found, _number_of(draft)
 
         ids, after, is_everything, head, nonce = await self._store.read(namespace, look)
         if head == after:
             return
-        but_via = None if is_everything else self._link.id
         for start in range(0, len(ids), _LINES_PER_COMMIT):
-            batch = ids[start : start + _LINES_PER_COMMIT]
-            found = await self._store.write(namespace, partial(sending.outgoing, batch, after, but_via))
+            found, commit = await self._store.write(namespace, partial(take, ids[start : start + _LINES_PER_COMMIT]))
+            self._settled[namespace] += commit
             if found:
                 await self.own.add(await asyncio.to_thread(list, map(lines.encode, found)))
             if any(line.side.version.hidden == "erased" for line in found):
@@ -145,12 +155,13 @@ class Exchange:
         for line in batch:
             by_namespace.setdefault(line.namespace, []).append(line)
         for namespace, found in by_namespace.items():
-            done = await self._store.write(namespace, partial(self._decide, found))
+            done, settled = await self._store.write(namespace, partial(self._decide, found))
+            self._settled[namespace] += settled
             self.report.extend(done)
             if done.undo:
                 await links.note_undo(self._store, self.report.undo)
 
-    def _decide(self, found: Sequence[Line], draft: Draft) -> Report:
+    def _decide(self, found: Sequence[Line], draft: Draft) -> tuple[Report, list[int]]:
         receiver, report = Receiver(draft, self._link.id), Report()
         receiver.receive(found)
         if draft.snapshot.namespace == lines.PROJECTS:
@@ -158,7 +169,14 @@ class Exchange:
         else:
             report.notices += self.apply_limits(draft)
             report.add(receiver, receiver.finish())
-        return report
+        if receiver.has_news or report.notices:
+            return report, []
+        return report, _number_of(draft)
+
+
+def _number_of(draft: Draft) -> list[int]:
+    """The number of the commit that a draft makes, if it makes one."""
+    return [] if draft.is_empty else [draft.seq]
 
 
 def _read(file: File) -> tuple[list[Line], str | None]:

@@ -17,12 +17,11 @@ from keepwell import atomic
 from keepwell.errors import InvalidInput
 
 _HEADER = b'{"keepwell_sync":1}\n'
-# Carriers add words to the end of a name, such as " (conflicted copy)".
+# Carriers add words to a name, such as " (conflicted copy)". A name that starts with a dot is a file in transit.
 _MACHINE = re.compile(r"keepwell-([0-9a-f]{12})-([\w-]+)", re.ASCII)
-_FILE = re.compile(r"(\d{6,})-([0-9a-f]{24})", re.ASCII)
+_FILE = re.compile(r"(?![.~]).*?(\d{6,})-([0-9a-f]{24})", re.ASCII)
 _HEARD = re.compile(r"heard-(\d{8}T\d{6})Z", re.ASCII)
 _MOMENT = "%Y%m%dT%H%M%S"
-_PARTIAL = ".keepwell.partial"
 
 
 class File(NamedTuple):
@@ -79,7 +78,8 @@ def make_own(folder: Path, id: str, name: str) -> Path:
     """This machine's folder, without what a crash has left in it."""
     path = folder / f"keepwell-{id}-{name}"
     path.mkdir(mode=0o700, exist_ok=True)
-    (path / _PARTIAL).unlink(missing_ok=True)
+    for partial in path.glob(".keepwell-*.partial"):
+        partial.unlink(missing_ok=True)
     return path
 
 
@@ -88,7 +88,7 @@ def write(machine: Machine, number: int, lines: Sequence[bytes]) -> File:
     data = b"".join([_HEADER, *lines])
     digest = _digest(data)
     path = machine.path / f"{number:06}-{digest}.jsonl"
-    with atomic.replacing(path, _PARTIAL) as partial:
+    with atomic.replacing(path) as partial:
         partial.write_bytes(data)
     return File(machine.id, number, digest, path)
 

@@ -38,7 +38,7 @@ async def sync(store: Store, settings: Settings, given: str | Path) -> Synced:
     # Not in the folder, which would carry it to the other machines.
     lock = f"{database.path or data_folder() / digest(store.log.location)}.sync.lock"
     try:
-        async with filelock.AsyncFileLock(lock, _WAIT_SECONDS, mode=0o600):
+        async with filelock.AsyncFileLock(lock, _WAIT_SECONDS, mode=0o600, run_in_executor=False):
             result = await _exchange(store, settings, path)
     except filelock.Timeout:
         raise StoreUnavailable("Another process has been syncing this store for a long time; try again.") from None

@@ -59,6 +59,11 @@ class Receiver:
             counts[_outcome(self.draft.snapshot.get(id), record)] += 1
         return counts
 
+    @property
+    def has_news(self) -> bool:
+        """Whether the draft holds anything that the machines behind the folder lack, or an erasure to carry out."""
+        return bool(self.erased) or any(held and held.via is None for held in map(self._held.get, self._changed))
+
     def _side(self, id: str) -> Side | None:
         if id not in self._held:
             snapshot = self.draft.snapshot

@@ -21,6 +21,10 @@ class Report:
         self._conflicts: dict[tuple[str, str], SyncConflict] = {}
         self._waiting: dict[str, list[str]] = {}
 
+    @property
+    def has_received_erasures(self) -> bool:
+        return self._counts["erased"] > 0
+
     def add(self, receiver: Receiver, counts: Counter[str]) -> None:
         """Call it with the draft that was committed, while its snapshot is open."""
         draft = receiver.draft
@@ -58,7 +62,8 @@ class Report:
             "erased": self._counts["erased"],
             "conflicts": list(self._conflicts.values()),
             "namespaces": list(dict.fromkeys(namespace for namespace, _ in self.undo)),
-            "undo": [{"namespace": namespace, "undo": token} for namespace, token in self.undo],
+            "undo": self.undo[0][1] if len(self.undo) == 1 else None,
+            "undo_steps": [{"namespace": namespace, "undo": token} for namespace, token in self.undo],
             "machines": [
                 {"name": other.name, "id": other.id, "last_heard": times.show(other.heard) if other.heard else None}
                 for other in others

@@ -38,9 +38,11 @@ class Synced(Result):
     removed: int
     erased: int
     conflicts: list[SyncConflict]
-    # The namespaces in which memories changed, and the tokens that take that back, to be used last first.
+    # The namespaces in which memories changed.
     namespaces: list[str]
-    undo: list[SyncUndo]
+    # The token that takes that back, if one does. Else there is one for each commit, to be used last first.
+    undo: str | None
+    undo_steps: list[SyncUndo]
     # The other machines.
     machines: list[SyncedMachine]
     # Files that have not arrived whole, or cannot be used. Each sync tries them again.

@@ -15,9 +15,9 @@ from keepwell.storage.index.changes import Step
 from keepwell.storage.index.snapshot import Snapshot
 
 
-def changed_ids(snapshot: Snapshot, after: int) -> list[str]:
+def changed_ids(snapshot: Snapshot, after: int, but_in: Sequence[int]) -> list[str]:
     """The ids that may have a new version since that commit, in the order in which they were stored."""
-    changed = changes.ids_changed_after(snapshot, after)
+    changed = changes.ids_changed_after(snapshot, after, but_in)
     ids = dict.fromkeys(id for id in changed if not id.endswith(versions.SUFFIX))
     return list(ids | dict.fromkeys(id.removesuffix(versions.SUFFIX) for id in changed))
 

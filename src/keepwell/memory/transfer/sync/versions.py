@@ -139,7 +139,7 @@ def _after(before: Version | None, snapshot: Snapshot, id: str, step: Step, *, i
         version = before.followed(id, step.nonce, at=step.at)
     else:
         # An import of an old export is not a later edit.
-        version = _first(id, step, record.updated_at.timestamp() if record else step.at)
+        version = _first(id, step, min(record.updated_at.timestamp(), step.at) if record else step.at)
     hidden = None if step.shown else step.change
     turns = version.turns + (bool(hidden) != version.is_deleted)
     version = replace(version, turns=turns, hidden=hidden, successor=step.successor)

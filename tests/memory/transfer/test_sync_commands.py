@@ -1,0 +1,102 @@
+"""`keepwell sync`, a server that syncs by itself, and what `doctor` says of them."""
+
+import asyncio
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+from import_support import open_store
+from support import call, cli, stdio_client
+from sync_support import everything, stores, sync_all, texts
+
+from keepwell.config import load_settings
+from keepwell.server import syncing
+from keepwell.setup.sync_checks import check_sync
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return tmp_path / "folder"
+
+
+async def test_the_command_names_a_conflict_and_how_to_take_the_sync_back(store, folder):
+    async with stores(store, "memory://") as (here, there):
+        stored = await here.store_memory("Has a car")
+        await sync_all(folder, here, there)
+        await here.update_memory(stored["id"], "Has a bike")
+        await there.update_memory(stored["id"], "Has a \x1b[31mvan")
+        await there.sync(folder)
+        said = cli("sync", folder, store=store, embedder="none").stdout
+        assert "Sent 1. Received: 0 added, 1 changed" in said
+        assert r'is now "Has a \u001b[31mvan". The other version, "Has a bike", is in its history.' in said
+        cli(*shlex.split(re.search("keepwell (checkpoint .*)", said)[1]), store=store, embedder="none")
+        await sync_all(folder, here, there)
+        assert await texts(there) == ["Has a bike"]
+
+
+async def test_a_server_receives_at_its_start_and_has_sent_by_its_end(store, folder):
+    async with open_store() as there:
+        await there.store_memory("Has a car")
+        await there.sync(folder)
+        async with stdio_client(store=store, embedder="none", sync_folder=folder) as client, asyncio.timeout(60):
+            while not (await call(client, "search_memory", query="car"))["results"]:
+                await asyncio.sleep(0.05)
+            await call(client, "store_memory", content="Has a cat")
+        await there.sync(folder)
+        assert await texts(there) == ["Has a car", "Has a cat"]
+
+
+async def test_a_server_outlasts_a_missing_drive_and_says_so_once(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(syncing, "PAUSE_SECONDS", 0.01)
+    folder = tmp_path / "drive" / "folder"
+    async with open_store(sync_folder=folder) as memory, syncing.in_background(memory), asyncio.timeout(60):
+        await memory.store_memory("Has a car")
+        await asyncio.sleep(0.1)
+        folder.parent.mkdir()
+        while not list(folder.glob("*/*.jsonl")):
+            await asyncio.sleep(0.01)
+    assert caplog.text.count("drive is missing") == 1
+
+
+async def test_a_store_of_the_first_format_syncs_whole(store, folder):
+    shutil.copy(Path(__file__).parents[2] / "formats" / "1" / "memory.db", store)
+    async with stores(store, "memory://") as (old, new):
+        assert not any(result["waiting"] for result in await sync_all(folder, old, new))
+        assert await everything(new) == await everything(old) != {}
+
+
+async def findings(store, **settings):
+    return [(found["state"], found["detail"]) for found in await check_sync(load_settings(store=store, **settings))]
+
+
+async def test_doctor_says_when_each_machine_was_heard_from(store, folder, clock, monkeypatch):
+    assert await findings(store) == []
+    assert not Path(store).exists()
+    assert "cannot be read" in (await findings(store, sync_folder=folder))[0][1]
+    for name, days in (("attic", -400), ("wrong-clock", 4000)):
+        monkeypatch.setattr("platform.node", lambda name=name: name)
+        clock(days=days)
+        async with open_store() as other:
+            await other.store_memory(name)
+            await other.sync(folder)
+        clock(days=-days)
+    monkeypatch.setattr("platform.node", lambda: "desk")
+    async with open_store(store) as memory:
+        await memory.sync(folder)
+    next(folder.glob("*attic/*.jsonl")).write_text("{")
+    said = "\n".join(f"{state}: {detail}" for state, detail in await findings(store))
+    assert re.search(r"ok: desk \(this machine\) was last heard from at 20", said)
+    assert re.search(r"warning: attic .* 400 days ago", said)
+    assert re.search(r"warning: wrong-clock .* in the future", said)
+    assert "warning: Files that are incomplete, damaged or too new: 1" in said
+
+
+@pytest.mark.parametrize("place", ["Dropbox", "OneDrive - Acme", "Library/Mobile Documents/x", "marked", "folder"])
+async def test_doctor_warns_of_a_live_store_in_a_synced_folder(tmp_path, folder, place):
+    for made in (tmp_path / "marked" / ".stfolder", tmp_path / ".dropbox", folder):
+        made.mkdir(parents=True)
+    state, detail = (await findings(tmp_path / place / "notes" / "memory.db", sync_folder=folder))[0]
+    assert (state, detail[:38]) == ("warning", "The live store is in the synced folder")
+    assert await findings(tmp_path / "dropbox-tools" / "memory.db") == []
