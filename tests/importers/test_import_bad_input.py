@@ -4,6 +4,9 @@ import gzip
 import json
 import tracemalloc
 import zipfile
+from collections import Counter
+from contextlib import ExitStack
+from pathlib import PureWindowsPath
 
 import pytest
 from import_samples import SAMPLES, chat, document, lines
@@ -11,6 +14,8 @@ from import_support import counts, exported, has, held, write, zipped
 
 from keepwell import InvalidInput
 from keepwell.importers import limits
+from keepwell.importers.containers import databases, decoding
+from keepwell.importers.containers.files import files_at
 from keepwell.importers.sources import Source
 
 SAVED_AS = {
@@ -195,3 +200,32 @@ def test_a_larger_file_needs_no_more_memory(tmp_path, name):
 
     # The larger file is 6 MB larger.
     assert peak(300) < peak(100) + 1_000_000
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le", "utf-32", "utf-32-be", "cp1252"])
+@pytest.mark.parametrize(
+    "text", ["Café", "Größe: übermäßig", "A “fee” – 5 €", "x " * 20 + "\n" * 1_100_000 + "Olé"], ids=len
+)
+def test_short_texts_and_late_accents_are_decoded(tmp_path, encoding, text):
+    with ExitStack() as resources:
+        (file,) = files_at(write(tmp_path / "a.txt", text.encode(encoding)), resources, bool, Counter())
+        assert decoding.head_text(file, len(text)) == text
+
+
+async def test_another_encoding_can_be_named(memory, bring):
+    await bring("a.txt", "Пчёлы роятся".encode("cp1251"), encoding="windows-1251")
+    await bring("b.csv", "content\n蜜蜂分群".encode("gbk"), encoding="GBK")
+    assert list(await held(memory)) == ["Пчёлы роятся", "蜜蜂分群"]
+    for name in ("klingon", "base64"):
+        with pytest.raises(InvalidInput, match="not an encoding"):
+            await bring("a.txt", "Tea", encoding=name)
+
+
+async def test_utf_8_that_is_cut_short_is_still_utf_8(memory, bring):
+    assert "1 damaged" in (await bring("a.txt", "Zoë\nRené\nOlé".encode()[:-1]))["notice"]
+    assert list(await held(memory)) == ["Zoë", "René", "Ol\ufffd"]
+
+
+def test_a_database_on_a_network_share_has_no_host_in_its_uri():
+    assert databases.uri_of(PureWindowsPath("//server/share/a b.db")) == "file:////server/share/a%20b.db"
+    assert databases.uri_of(PureWindowsPath("C:/a.db")) == "file:///C:/a.db"

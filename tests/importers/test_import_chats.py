@@ -114,3 +114,66 @@ async def test_a_transcript_gives_only_speech_and_does_not_repeat_the_hook(memor
     await memory.add_messages("s1", [first.as_message()])
     assert counts(await memory.import_from(path)) == {"imported": 1, "duplicates": 1}
     assert [line["content"] for line in await exported(memory)] == ["Use kilos", "Kilos"]
+
+
+async def test_credentials_and_private_passages_leave_every_part_of_a_chat(memory, tmp_path):
+    secret = "My password: hunter22 <PRIVATE>and debts"
+    instructions = {"content": {"content_type": "user_editable_context", "user_instructions": f"1 {secret}"}}
+    said = [("user", "", instructions), ("user", secret, {}), ("assistant", f"2 {secret}", {"recipient": "bio"})]
+    members = {
+        "a.json": document([chat("c1", *said, title=secret)]),
+        "b.json": document([claude_chat("c2", secret, "<private>debts</private>", summary=f"3 {secret}")]),
+        "c.jsonl": lines(transcript_line(1, "user", secret)),
+        "d.jsonl": lines({"content": secret, "role": "user", "session": "s9"}),
+    }
+    result = await memory.import_from(zipped(tmp_path / "e.zip", members))
+    assert (result["imported"], result["credentials"], result["passed_over"]["private passages"]) == (7, 7, 8)
+    stored = str(await exported(memory))
+    assert "hunter22" not in stored
+    assert "debts" not in stored
+
+
+async def test_chatgpt_older_instructions_marks_and_canvas(memory, bring):
+    older = {"user_context_message_data": {"about_user_message": "Keeps bees", "about_model_message": "Be brief"}}
+    canvas = document({"name": "Plan", "type": "document", "content": "Feed in March."})
+    marked = '\ue203Ask \ue200entity\ue202["shop","Waxworks",0]\ue201.\ue204 \ue200cite\ue202turn0\ue201\ue206'
+    conversation = chat(
+        "c1",
+        ("system", "", {"metadata": older}),
+        ("assistant", marked, {}),
+        ("assistant", canvas, {"recipient": "canmore.create_textdoc"}),
+        ("tool", "Created", {}),
+        ("assistant", "", {"content": {"content_type": "thoughts"}}),
+    )
+    result = await bring("c.json", document([conversation]))
+    assert list(await held(memory)) == ["Keeps bees", "Be brief", "Ask Waxworks.", "Plan:\nFeed in March."]
+    assert result["passed_over"] == {"tool calls and their output": 1, "thinking blocks": 1}
+
+
+async def test_a_chatgpt_conversation_that_was_branched_off_comes_in_once(bring):
+    said = [("user", "Which wax?", {}), ("assistant", "Beeswax.", {}), ("user", "Why?", {})]
+    first, branch = (document([chat(id, *said[:count])]) for id, count in (("c1", 2), ("c2", 3)))
+    await bring("a.json", first.replace('"n', f'"{"0" * 30}n'))
+    assert counts(await bring("b.json", branch.replace('"n', f'"{"0" * 30}n'))) == {"imported": 1, "duplicates": 2}
+
+
+async def test_claude_artifacts_and_their_changes_are_kept_and_retries_are_not(memory, bring):
+    conversation = claude_chat("c1", "Plan it", "Abandoned", "x", "x")
+    _, _, created, changed = conversation["chat_messages"]
+    calls = [{"title": "Plan", "content": "Intro\nFeed at 07:00."}, {"old_str": "07", "new_str": "09"}]
+    for message, given in zip((created, changed), calls, strict=True):
+        message["content"] = [{"type": "tool_use", "name": "artifacts", "input": {"id": "p"} | given}]
+        message |= {"sender": "assistant", "text": "```\nThis block is not supported on your current device yet.\n```"}
+    for message, parent in zip(conversation["chat_messages"], ["root", "m0", "m0", "m2"], strict=True):
+        message["parent_message_uuid"] = parent
+    result = await bring("c.json", document([conversation]))
+    assert list(await held(memory)) == ["Plan it", "Plan:\nIntro\nFeed at 07:00.", "Plan, changed to:\nFeed at 09:00."]
+    assert result["passed_over"]["messages on abandoned branches"] == 1
+
+
+async def test_files_that_are_passed_over_are_counted_and_named(memory, tmp_path):
+    for name in ("a.txt", "hive.png", "s1/subagents/b.jsonl", ".hidden"):
+        write(tmp_path / "f" / name, "A fact")
+    result = await memory.import_from(tmp_path / "f")
+    assert result["passed_over"] == {"hidden files": 1, "subagents folders": 1, ".png files": 1}
+    assert "f/hive.png" in result["notice"]

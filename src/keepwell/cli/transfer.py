@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from tqdm import tqdm
 
-from keepwell.cli import common, output
+from keepwell.cli import common, import_summary, output
 from keepwell.cli.common import Args, Parser
 from keepwell.errors import InvalidInput, ModelError
 from keepwell.results import Imported, add_notice
@@ -21,8 +21,9 @@ if TYPE_CHECKING:
 
 _FORMATS = (
     "Formats, known by their content: Keepwell exports, JSON Lines of store_memory's arguments, server-memory, "
-    "PraisonAI, Agno, mem0, OpenMemory, mcp-memory-service, ChatGPT and Claude.ai exports, Claude Code transcripts, "
-    "Markdown, CSV and plain text. Each owner gets a namespace, unless --namespace names one for all."
+    "PraisonAI, Agno, mem0, OpenMemory, mcp-memory-service, ChatGPT and Claude.ai exports, the transcripts of Claude "
+    "Code, Codex, Gemini CLI, Cursor and VS Code, Markdown, CSV and plain text. "
+    "Each owner gets a namespace, unless --namespace names one for all."
 )
 
 
@@ -30,6 +31,7 @@ def configure_import(parser: Parser) -> None:
     parser.epilog = _FORMATS
     parser.add_argument("source", metavar="PATH", help="a file, folder or zip, chroma://…, mem0://…, or - for stdin")
     parser.add_argument("--dry-run", action="store_true", help="only count what would come in")
+    parser.add_argument("--encoding", metavar="NAME", help="for text that is not Unicode or Windows-1252, such as gbk")
     order = parser.add_mutually_exclusive_group()
     order.add_argument("--day-first", action="store_true", default=None, help="read 03/04/2025 as 3 April")
     order.add_argument("--month-first", action="store_false", dest="day_first", default=None, help="or as 4 March")
@@ -55,10 +57,10 @@ async def run_import(args: Args) -> None:
                 move(step.position, step.size, records=f"{step.records:,}")
 
             options = {"dry_run": args.dry_run, "day_first": args.day_first, "namespace": args.namespace}
-            result = await memory.import_from(source, progress=progress, **options)
+            result = await memory.import_from(source, progress=progress, encoding=args.encoding, **options)
         if not args.dry_run:
             await _embed(memory, result)
-    output.show(result, _summary(result), as_json=args.json)
+    output.show(result, import_summary.text_of(result), as_json=args.json)
 
 
 async def run_export(args: Args) -> None:
@@ -85,16 +87,6 @@ async def _embed(memory: "Memory", result: Imported) -> None:
                 await memory.engine.fill(namespace, lambda done, left: move(done, done + left))
     except ModelError as error:
         add_notice(result, f"{str(error).rstrip('.')}. Keywords find the memories, and `keepwell reindex` embeds them.")
-
-
-def _summary(result: Imported) -> str:
-    counts = f"{result['updated']:,} updated, {result['duplicates']:,} already there, {result['skipped']:,} skipped"
-    lines = [
-        f"{'Would import' if result['dry_run'] else 'Imported'} {result['imported']:,} ({result['format']}); {counts}."
-    ]
-    for namespace, id in list(result["checkpoints"].items())[:5]:
-        lines.append(f'To take it back: keepwell checkpoint restore {id} --namespace "{namespace}"')
-    return "\n".join(filter(None, [*lines, result.get("notice")]))
 
 
 @contextmanager
@@ -128,6 +120,7 @@ def _saved(source: str) -> Iterator[str | Path]:
         yield source
         return
     with tempfile.TemporaryDirectory(prefix="keepwell-") as folder:
-        with (path := Path(folder, "stdin")).open("wb") as file:
+        path = Path(folder, "stdin")
+        with path.open("wb") as file:
             shutil.copyfileobj(sys.stdin.buffer, file)
         yield path

@@ -7,12 +7,37 @@ It raises `InvalidInput` if the source cannot be read at all, and yields `Skippe
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from keepwell.importers import ids
 
 CREDENTIALS = "credentials"
+# The kinds of things that are passed over.
 PRIVATE = "private passages"
+TOOLS = "tool calls and their output"
+THINKING = "thinking blocks"
+NOTICES = "notices of the client"
+SUBAGENTS = "messages of subagents"
+ABANDONED = "messages on abandoned branches"
+ATTACHMENTS = "images and other attachments"
+
+
+class NotesFile(NamedTuple):
+    """A file whose lines are memories. A reader yields it after the last of them."""
+
+    name: str
+    # Empty for standard input.
+    path: str
+    # Its name says what it is about, as `CLAUDE.md` does not.
+    has_own_name: bool
+
+
+class Line(NamedTuple):
+    """Where in a file of notes a memory stands."""
+
+    file: NotesFile
+    # The start of its text, which comes from its headings and its lead-in.
+    lead: str
 
 
 @dataclass(slots=True)
@@ -30,6 +55,13 @@ class Note:
     created_at: datetime | None = None
     updated_at: datetime | None = None
     role: str | None = None
+    # It comes from a chat, so credentials are removed from it.
+    is_chat: bool = False
+    line: Line | None = None
+    # Its text before private passages or credentials were taken out, if any were.
+    written: str | None = None
+    # Those that earlier versions gave it, when they read it otherwise.
+    former_ids: Sequence[str] = ()
 
 
 @dataclass(slots=True)
@@ -53,6 +85,8 @@ class Message:
     id: str = ""
     # Those that earlier versions gave it, when they read it otherwise.
     former_ids: Sequence[str] = ()
+    # That of the fact which version 0.1 took it for.
+    misread_id: str | None = None
 
     @property
     def said_before(self) -> int:
@@ -98,6 +132,16 @@ class Exported:
 
 
 @dataclass(slots=True)
+class Withdrawn:
+    """Something that an earlier version stored, and that is no memory by itself, such as a lead-in."""
+
+    where: str
+    id: str
+    # What its metadata holds, if it is the same and not another with its text.
+    metadata: Mapping[str, Any]
+
+
+@dataclass(slots=True)
 class Skipped:
     """A record that is left out."""
 
@@ -121,4 +165,4 @@ class Counted:
 
 
 Entry = Note | Message | Entity | Exported
-Item = Entry | Skipped | Notice | Counted
+Item = Entry | Withdrawn | NotesFile | Skipped | Notice | Counted

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 from keepwell import credentials, limits
 from keepwell.importers import ids, speech
-from keepwell.importers.items import CREDENTIALS, PRIVATE, Counted, Message
-from keepwell.importers.transcripts.reader import ABANDONED, Turn
+from keepwell.importers.items import ABANDONED, CREDENTIALS, PRIVATE, Counted, Message
+from keepwell.importers.transcripts.reader import Turn
 
 # A shorter id may be a mere number, which other conversations use too.
 _UNIQUE_ID_CHARS = 20

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from keepwell.errors import InvalidInput
-from keepwell.importers.containers import databases, decoding, json_stream
+from keepwell.importers.containers import binaries, databases, decoding, json_stream
 from keepwell.importers.containers.documents import ANY, Document
 from keepwell.importers.containers.files import File, UnknownFormat
 from keepwell.importers.containers.json_stream import BrokenJson
@@ -17,6 +17,7 @@ from keepwell.importers.formats import (
     claude_ai,
     mem0,
     memory_service,
+    note_pages,
     notes,
     own,
     plain_text,
@@ -67,12 +68,17 @@ def is_wanted(file: File) -> bool:
 def recognise(file: File) -> Reading:
     if file.head(16) == databases.SIGNATURE:
         return databases.read(file, _ROW_SHAPES)
+    binaries.refuse(file)
+    file.check_size()
     head = decoding.head_text(file, _SAMPLE_CHARS).lstrip("\ufeff")
+    damaged = decoding.count_damaged(file)
+    if damaged:
+        file.notices.append(f"{file} has {damaged:,} damaged characters, which came in as \ufffd.")
     if not head.strip() and len(head) < _SAMPLE_CHARS:
         # No lines is what an empty store exports, but no program means to write JSON without a value.
         if file.suffix == ".json":
             raise InvalidInput(f"Cannot import {file}: it is empty; export it again.")
-        return Reading(EMPTY, [])
+        return Reading(EMPTY, [note_pages.notes_file(file)] if file.suffix in (*_MARKDOWN, *_TEXT) else [])
     looks_like_json = bool(_JSON_START.match(head))
     if looks_like_json or file.suffix not in _MARKDOWN:
         reading = _read_as_lines(file, _first_records(file, head))

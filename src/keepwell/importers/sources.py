@@ -1,7 +1,9 @@
 """From a path or URL to the items in it."""
 
+import codecs
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from importlib import import_module
@@ -11,17 +13,28 @@ from keepwell import text
 from keepwell.errors import InvalidInput
 from keepwell.importers import recognition
 from keepwell.importers.containers.files import File, UnknownFormat, check_unpacked, files_at
-from keepwell.importers.items import Item, Notice, Skipped
+from keepwell.importers.items import Counted, Item, Notice, Skipped
 
 _URL = re.compile(r"([a-z][a-z0-9+]+)://", re.IGNORECASE)
+# The name of the file that holds standard input.
+STDIN = "stdin"
+_FILES_NAMED = 10
 _VECTOR_STORES = ("chroma", "mem0")
 
 
 class Source:
     """Nothing is opened until `items` is read, which blocks."""
 
-    def __init__(self, location: str | Path, *, day_first: bool | None = None, store: Path | None = None) -> None:
+    def __init__(
+        self,
+        location: str | Path,
+        *,
+        day_first: bool | None = None,
+        encoding: str | None = None,
+        store: Path | None = None,
+    ) -> None:
         self._location, self._day_first, self._store = str(location), day_first, store
+        self._encoding = encoding and _text_encoding(encoding)
         url = _URL.match(self._location)
         self._scheme = url[1].lower() if url else None
         # A URL may hold a password, so it is never shown.
@@ -51,8 +64,11 @@ class Source:
             remedy = "give a file, a folder, chroma://… or mem0://…, or use `keepwell copy` for a Keepwell store"
             raise InvalidInput(f"Cannot import from {self._scheme}://; {remedy}.")
         with ExitStack() as resources:
-            self._refuse_store(path := Path(os.path.expanduser(self._location)))  # noqa: PTH111 (never raises)
-            files = files_at(path, resources, recognition.is_wanted)
+            path = Path(os.path.expanduser(self._location))  # noqa: PTH111 (never raises)
+            self._refuse_store(path)
+            ignored: Counter[str] = Counter()
+            files = files_at(path, resources, recognition.is_wanted, ignored)
+            yield from (Counted(what, count) for what, count in ignored.items())
             if len(files) == 1 and not files[0].collection:
                 self.size = files[0].size
                 yield from self._read(files[0])
@@ -60,7 +76,9 @@ class Source:
                 yield from self._read_all(files)
 
     def _read(self, file: File) -> Iterator[Item]:
-        self._file, file.day_first = file, self._day_first
+        self._file, file.day_first, file.encoding = file, self._day_first, self._encoding
+        if file.path.name == STDIN:
+            file.location = ""
         try:
             self._refuse_store(file.on_disk)
             reading = recognition.recognise(file)
@@ -94,9 +112,21 @@ class Source:
                 problem = problem or error
                 yield Skipped(str(file), str(error))
             # Many gzip files, each within the limit, must not add up to more.
-            check_unpacked(self.name, unpacked := unpacked + file.unpacked, self.size)
+            unpacked += file.unpacked
+            check_unpacked(self.name, unpacked, self.size)
         if not self._formats:
             raise problem or UnknownFormat(self.name, "a folder or zip with no memories that Keepwell reads")
         others = [file for file in files if not recognition.is_wanted(file)]
         if others:
-            yield Notice(f"Files that hold no current memories were passed over: {len(others):,}, such as {others[0]}.")
+            yield from (Counted(f"{file.suffix[:10] or 'other'} files") for file in others)
+            named = ", ".join(map(str, others[:_FILES_NAMED])) + (", …" if others[_FILES_NAMED:] else "")
+            yield Notice(f"Files that hold no current memories were passed over: {len(others):,} ({named}).")
+
+
+def _text_encoding(name: str) -> str:
+    try:
+        # Refuses codecs that are not for text, too.
+        b"a\xff".decode(name, "replace")
+    except (LookupError, ValueError):
+        raise InvalidInput(f"{name[:40]!r} is not an encoding; use a name such as cp1251, gbk or shift_jis.") from None
+    return codecs.lookup(name).name

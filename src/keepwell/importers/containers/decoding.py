@@ -1,50 +1,39 @@
-"""From bytes to text, whatever the encoding and the line ends."""
+"""From bytes to text, whatever the line ends."""
 
-import codecs
 import io
-import re
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO
 
+import charset_normalizer
+
 from keepwell.errors import InvalidInput
 from keepwell.importers import limits
-from keepwell.importers.containers.files import File, UnknownFormat
+from keepwell.importers.containers.files import File
 
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-)
-_SIGNATURES = {
-    b"%PDF-": "a PDF",
-    b"\x89PNG": "an image",
-    b"\xff\xd8\xff": "an image",
-    b"\xd0\xcf\x11\xe0": "an Office document",
-    b"{\\rtf": "rich text (RTF)",
-    b"PK\x03\x04": "a zip inside another archive",
-    b"7z\xbc\xaf": "a 7-Zip archive",
-    b"Rar!\x1a": "a RAR archive",
-}
-_CONTROL = re.compile("[\x00-\x08\x0e-\x1a]")
-_HIGH_BYTES = re.compile(b"[\x80-\xff]+")
+_SAMPLE_LINES = 200
 
 
 @contextmanager
 def open_text(file: File) -> Iterator[IO[str]]:
+    """The file's text. A damaged character comes as U+FFFD."""
     file.encoding = file.encoding or _find_encoding(file)
     with file.open() as stream, io.TextIOWrapper(stream, file.encoding, errors="replace") as text:
-        yield text
+        try:
+            yield text
+        except UnicodeError:
+            raise InvalidInput(f"Cannot import {file}: it is not {file.encoding}; pass another --encoding.") from None
 
 
 def head_text(file: File, size: int = 65_536) -> str:
+    """The first characters."""
     with open_text(file) as text:
         return text.read(size)
 
 
 def lines(file: File) -> Iterator[str]:
+    """Each line, ending in a plain newline."""
     with open_text(file) as text:
         for number, line in enumerate(iter(lambda: text.readline(limits.RECORD_CHARS + 1), ""), 1):
             if len(line) > limits.RECORD_CHARS:
@@ -56,47 +45,27 @@ def lines(file: File) -> Iterator[str]:
             yield line.lstrip("\ufeff")
 
 
+def count_damaged(file: File) -> int:
+    """How many characters cannot be read, or were lost before."""
+    with open_text(file) as text:
+        return sum(piece.count("\ufffd") for piece in iter(lambda: text.read(1 << 18), ""))
+
+
 def _find_encoding(file: File) -> str:
-    head = file.head(4096)
-    for signature, what in _SIGNATURES.items():
-        if head.startswith(signature):
-            raise UnknownFormat(file, what)
-    declared = next((name for mark, name in _BYTE_ORDER_MARKS if head.startswith(mark)), None) or _unmarked_utf16(head)
-    sample = head.decode(declared or "utf-8", "replace")
-    if len(_CONTROL.findall(sample)) > 2 + len(sample) // 50:
-        raise UnknownFormat(file, "a binary file")
-    # The whole file decides, because the first accent may come late.
-    decoder = codecs.getincrementaldecoder(declared or "utf-8")("replace")
-    sound = broken = 0
-    evidence = b""
-    for chunk in file.chunks():
-        try:
-            text = decoder.decode(chunk)
-        except UnicodeError:
-            raise UnknownFormat(file, "a binary file") from None
-        if not text.isascii():
-            replaced = text.count("\ufffd") - chunk.count("\ufffd".encode())
-            broken += replaced
-            sound += len(text) - len(text.encode("ascii", "ignore")) - replaced
-            evidence = evidence or (chunk if replaced > 0 else b"")
-    if broken > sound and not declared:
-        return _legacy_encoding(file, evidence)
-    if broken > 0:
-        file.notices.append(f"{file} has {broken:,} damaged characters, which came in as \ufffd.")
-    return declared or "utf-8"
+    # Unicode shows itself. Statistics would take a short note for Chinese in UTF-16.
+    encoding = json.detect_encoding(file.head(4))
+    chunk = next((chunk for chunk in file.chunks() if not chunk.isascii()), b"")
+    sample = b"\n".join([line for line in chunk.splitlines() if not line.isascii()][:_SAMPLE_LINES])
+    if encoding != "utf-8" or _is_mostly_utf8(sample):
+        return encoding
+    match = charset_normalizer.from_bytes(sample, cp_isolation=["cp1252"], threshold=1).best()
+    if match is None:
+        raise InvalidInput(f"Cannot import {file}: its text encoding is unknown; pass --encoding, or save it as UTF-8.")
+    file.notices.append(f"{file} is not UTF-8 and was read as Windows-1252; if its letters are wrong, pass --encoding.")
+    return match.encoding
 
 
-def _unmarked_utf16(head: bytes) -> str | None:
-    even, odd = head[::2].count(0), head[1::2].count(0)
-    if max(even, odd) > len(head) / 8 and min(even, odd) < max(even, odd) / 4:
-        return "utf-16-le" if odd > even else "utf-16-be"
-    return None
-
-
-def _legacy_encoding(file: File, evidence: bytes) -> str:
-    # Western accents stand alone among plain letters; other scripts come in long runs.
-    runs = [len(run) for run in _HIGH_BYTES.findall(evidence)]
-    if sum(length > 2 for length in runs) > len(runs) / 20 or "\ufffd" in evidence.decode("cp1252", "replace"):
-        raise InvalidInput(f"Cannot import {file}: its text encoding is unknown; save it as UTF-8.")
-    file.notices.append(f"{file} is not UTF-8 and was read as Windows-1252; check its accented letters.")
-    return "cp1252"
+def _is_mostly_utf8(sample: bytes) -> bool:
+    """A file that was cut short or patched still is."""
+    sound = sample.decode(errors="ignore")
+    return len(sample) - len(sound.encode()) <= sum(not character.isascii() for character in sound)

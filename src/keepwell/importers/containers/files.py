@@ -4,6 +4,7 @@ import gzip
 import os
 import zipfile
 import zlib
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -36,9 +37,11 @@ class File:
     size: int
     open_raw: Callable[[], IO[bytes]]
     on_disk: Path | None = None
+    # Where it is, for a later import to know it by: its path from the home folder or the root.
+    location: str = ""
     # All files of the folder or zip; empty for a file that was named by itself.
     collection: Mapping[PurePosixPath, "File"] = field(default_factory=dict, repr=False)
-    # Known once `decoding.open_text` has looked.
+    # As the user has said, or as `decoding.open_text` has found.
     encoding: str | None = None
     # How to read a date like 03/04/2025, if the user has said or the file shows it.
     day_first: bool | None = None
@@ -77,6 +80,11 @@ class File:
             raw.seek(0)
             yield cast(IO[bytes], gzip.GzipFile(fileobj=raw)) if is_packed else raw
 
+    def check_size(self) -> None:
+        """Raise if it is gzip and unpacks too far, before anything is made of it."""
+        for _ in self.chunks():
+            pass
+
     def chunks(self) -> Iterator[bytes]:
         """All the bytes. Gzip does not say how many there will be, so they are counted here."""
         total = 0
@@ -89,12 +97,12 @@ class File:
                 yield chunk
 
 
-def files_at(path: Path, resources: ExitStack, is_wanted: Callable[[File], bool]) -> list[File]:
-    """Only the files that `is_wanted` count towards a zip's limit, since no others are unpacked."""
+def files_at(path: Path, resources: ExitStack, is_wanted: Callable[[File], bool], ignored: Counter[str]) -> list[File]:
+    """Only the files that `is_wanted` count towards a zip's limit. `ignored` counts those that are not listed."""
     name = PurePosixPath(Path(os.path.abspath(path)).name)  # noqa: PTH100 (a link keeps its own name)
     with _reporting_errors(name):
         if path.is_dir():
-            return _collect(name, _in_folder(path, name))
+            return _collect(name, _in_folder(path, name, ignored))
         if not path.exists():
             raise InvalidInput(f"Cannot import {path}: there is no such file or folder.")
         if not path.is_file():
@@ -103,7 +111,7 @@ def files_at(path: Path, resources: ExitStack, is_wanted: Callable[[File], bool]
         if file.head(4) not in (b"PK\x03\x04", b"PK\x05\x06"):
             return [file]
         archive = resources.enter_context(zipfile.ZipFile(path))
-        files = _collect(name, _in_zip(archive, name))
+        files = _collect(name, _in_zip(archive, name, file.location, ignored))
         check_unpacked(name, sum(member.size for member in files if is_wanted(member)), file.size)
         return files
 
@@ -119,34 +127,47 @@ def _collect(name: PurePosixPath, found: Iterator[File]) -> list[File]:
 
 
 def _on_disk(path: Path, name: PurePosixPath) -> File:
-    return File(name, path.stat().st_size, lambda: path.open("rb"), path)
+    return File(name, path.stat().st_size, lambda: path.open("rb"), path, _location(path))
 
 
-def _in_folder(root: Path, name: PurePosixPath) -> Iterator[File]:
+def _location(path: Path) -> str:
+    whole, home = path.resolve(), Path(os.path.expanduser("~"))  # noqa: PTH111 (never raises)
+    if whole.is_relative_to(home):
+        return f"~/{whole.relative_to(home).as_posix()}"
+    return whole.as_posix()
+
+
+def _in_folder(root: Path, name: PurePosixPath, ignored: Counter[str]) -> Iterator[File]:
     def fail(error: OSError) -> None:
         raise InvalidInput(f"Cannot list {error.filename}: {error.strerror}; move it away or allow reading it.")
 
     for folder, folders, names in os.walk(root, onerror=fail):
+        ignored.update(f"{each} folders" for each in folders if each in _IGNORED_FOLDERS)
+        ignored.update("hidden files" for each in names if each.startswith("."))
         folders[:] = [each for each in folders if each not in _IGNORED_FOLDERS]
         for path in (Path(folder, each) for each in names if not each.startswith(".")):
             if path.is_file():
                 yield _on_disk(path, name / path.relative_to(root).as_posix())
 
 
-def _in_zip(archive: zipfile.ZipFile, name: PurePosixPath) -> Iterator[File]:
+def _in_zip(archive: zipfile.ZipFile, name: PurePosixPath, location: str, ignored: Counter[str]) -> Iterator[File]:
     for part, what in _OFFICE_PARTS.items():
         if part in archive.NameToInfo:
             raise InvalidInput(f"Cannot import {name}: it is {what}; save it as CSV or plain text first.")
     for member in archive.infolist():
         path = PurePosixPath(member.filename.replace("\\", "/").lstrip("/"))
-        if member.filename.endswith("/") or path.name.startswith(".") or _IGNORED_FOLDERS.intersection(path.parts):
+        if member.filename.endswith("/"):
+            continue
+        folders = _IGNORED_FOLDERS.intersection(path.parts)
+        if folders or path.name.startswith("."):
+            ignored[f"files in {min(folders)} folders" if folders else "hidden files"] += 1
             continue
         # zipfile unpacks the other methods in steps of any size, so no limit could hold for them.
         if member.flag_bits & 1 or member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             raise InvalidInput(
                 f"Cannot import {name}: it has a password or unusual compression; unpack it and import the folder."
             )
-        yield File(name / path, member.file_size, partial(archive.open, member))
+        yield File(name / path, member.file_size, partial(archive.open, member), location=f"{location}/{path}")
 
 
 def check_unpacked(name: object, unpacked: int, packed: int) -> None:

@@ -3,15 +3,16 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from keepwell.importers import transcripts
+from keepwell.importers import ids, transcripts
 from keepwell.importers.containers import decoding, json_stream
 from keepwell.importers.containers.documents import ANY, Document
 from keepwell.importers.containers.files import File
 from keepwell.importers.containers.json_stream import BrokenJson
 from keepwell.importers.fields import Reading, clean
-from keepwell.importers.items import Counted, Item, Skipped
+from keepwell.importers.items import Counted, Item, Message, Skipped, Withdrawn
 from keepwell.importers.messages import Conversation
 from keepwell.importers.transcripts import Reader
+from keepwell.importers.transcripts.gemini import Gemini
 
 
 def read_lines(file: File, samples: Sequence[object]) -> Reading | None:
@@ -59,11 +60,17 @@ def _items(file: File, reader: Reader, entries: Iterable[tuple[int, Any]], unit:
         else:
             yield Skipped(f"{file} {unit} {number}", "It is not an object with named fields.")
     yield from (Counted(what, count) for what, count in reader.passed_over.items() if count)
-    abandoned = reader.abandoned()
+    if isinstance(reader, Gemini):
+        # Version 0.1 took each of its messages and notices for a fact.
+        yield from (Withdrawn(str(file), ids.by_text(text), {"id": id}) for id, text in reader.notices)
+    abandoned, written = reader.abandoned(), {turn.uuid: turn.uncut for turn in reader.turns}
     places_by_session: dict[str, list[int]] = {}
     for place, turn in enumerate(reader.turns):
         places_by_session.setdefault(turn.session or clean(file.path.stem), []).append(place)
     for session, places in places_by_session.items():
         turns = [reader.turns[place] for place in places]
         dropped = {number for number, place in enumerate(places) if place in abandoned}
-        yield from Conversation(reader.format, session).turns(turns, dropped, f"{file} {unit}")
+        for item in Conversation(reader.format, session).turns(turns, dropped, f"{file} {unit}"):
+            if isinstance(item, Message) and isinstance(reader, Gemini) and item.origin:
+                item.misread_id = ids.by_text(written[item.origin[1]])
+            yield item

@@ -5,14 +5,29 @@ from typing import Any
 
 from keepwell import times
 from keepwell.errors import InvalidInput
-from keepwell.importers.fields import Fields, Shape, fold
+from keepwell.importers.fields import NO_VALUE, Fields, Shape, fold
 from keepwell.importers.items import Exported, Item, Note
 
-_AS_GIVEN = ("content", "category", "author", "session", "supersedes", "source")
+_AS_GIVEN = ("content", "category", "author", "session", "source", "topic")
 _TIMES = ("occurred_at", "expires_at", "created_at", "updated_at")
-_READ = (*_AS_GIVEN, *_TIMES, "memory_type", "importance", "quality", "tags", "metadata", "role", "namespace")
+_READ = (
+    *_AS_GIVEN,
+    *_TIMES,
+    "memory_type",
+    "importance",
+    "quality",
+    "tags",
+    "metadata",
+    "role",
+    "namespace",
+    "cues",
+    "pinned",
+    "supersedes",
+)
+_FLAGS = dict.fromkeys(("true", "yes", "y", "1", "1.0", "x", "✓", "wahr", "vrai", "verdadero"), True)
+_FLAGS |= dict.fromkeys(("false", "no", "n", "0", "0.0", "falsch", "faux", "falso"), False)
 _KNOWN = frozenset(map(fold, _READ))
-_EXPORTED = {fold(name): name for name in (*_READ, "id", "details", "derived_from")}
+_EXPORTED = {fold(name): name for name in (*_READ, "id", "details", "derived_from", "written_by", "confirmed_at")}
 
 
 def read_arguments(record: Fields) -> Iterator[Item]:
@@ -21,7 +36,10 @@ def read_arguments(record: Fields) -> Iterator[Item]:
         "memory_type": record.word("memory_type"),
         "importance": _number(record, "importance"),
         "quality": _number(record, "quality"),
-        "tags": record.get("tags") if isinstance(record.get("tags"), list) else record.tags("tags"),
+        "tags": _names(record, "tags"),
+        "cues": _names(record, "cues"),
+        "supersedes": _names(record, "supersedes"),
+        "pinned": _flag(record, "pinned"),
         "metadata": (record.others(_KNOWN) | record.mapping("metadata")) or None,
         "occurred_at": record.time("occurred_at"),
         "expires_at": record.time("expires_at"),
@@ -34,6 +52,21 @@ def read_arguments(record: Fields) -> Iterator[Item]:
         updated_at=record.time("updated_at"),
         role=record.text("role"),
     )
+
+
+def _names(record: Fields, name: str) -> Any:
+    if isinstance(record.get(name), list):
+        return record.get(name)
+    return record.tags(name)
+
+
+def _flag(record: Fields, name: str) -> bool | None:
+    word = record.word(name)
+    if word in NO_VALUE:
+        return None
+    if word not in _FLAGS:
+        raise InvalidInput(f"{name} is neither true nor false: got {word[:20]!r}.")
+    return _FLAGS[word]
 
 
 def _number(record: Fields, name: str) -> Any:
@@ -55,7 +88,8 @@ def _read(record: Fields) -> Iterator[Item]:
     unknown = record.others(frozenset(_EXPORTED))
     if unknown:
         raise InvalidInput(f"It has the unknown field {next(iter(unknown))[:40]!r}; remove that, or upgrade Keepwell.")
-    values |= {name: times.show(moment) for name in _TIMES if (moment := record.time(name))}
+    moments = {name: record.time(name) for name in _TIMES}
+    values |= {name: times.show(moment) for name, moment in moments.items() if moment}
     yield Exported(record.where, values, str(record.file), record.text("namespace"))
 
 

@@ -25,7 +25,9 @@ _NAMES = {
     "author": "author speaker sender",
     "session": "session session_id conversation conversation_id",
     "namespace": "namespace owner user_id",
-} | {name: name for name in ("memory_type", "category", "importance", "quality", "metadata", "source", "role")}
+}
+_NAMES |= {name: name for name in ("memory_type", "category", "importance", "quality", "metadata", "source", "role")}
+_NAMES |= {name: name for name in ("topic", "cues", "pinned", "supersedes")}
 _TIMES = ("occurred_at", "created_at", "updated_at", "expires_at")
 _DELIMITERS = ",;\t|"
 _TITLE_LINES = 30
@@ -73,9 +75,9 @@ def _columns(header: list[str]) -> list[str]:
     ours: dict[int, str] = {}
     for argument, names in _NAMES.items():
         place = next((folded.index(name) for name in map(fold, names.split()) if name in folded), None)
-        if (place) is not None:
+        if place is not None:
             ours[place] = argument
-    taken, columns = {fold(name) for name in [*_NAMES, "supersedes", ""]}, []
+    taken, columns = {fold(name) for name in [*_NAMES, ""]}, []
     for place, cell in enumerate(header):
         columns.append(ours.get(place) or (f"{cell or 'column'} {place + 1}" if fold(cell) in taken else cell))
         taken.add(fold(cell))

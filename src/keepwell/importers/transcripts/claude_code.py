@@ -2,7 +2,8 @@
 
 import re
 
-from keepwell.importers.transcripts.reader import NOTICES, SUBAGENTS, Entry, Reader, fields_in, moment_in, text_in
+from keepwell.importers.items import NOTICES, SUBAGENTS
+from keepwell.importers.transcripts.reader import Entry, Reader, fields_in, moment_in, text_in
 
 _NOT_SPEECH = ("isMeta", "isCompactSummary", "isApiErrorMessage", "isVisibleInTranscriptOnly")
 _COMMAND_NAME = re.compile(r"<command-name>\s*/?([^<>\s]{1,200})\s*</command-name>")

@@ -2,16 +2,8 @@
 
 from datetime import UTC, datetime
 
-from keepwell.importers.transcripts.reader import (
-    SUBAGENTS,
-    THINKING,
-    TOOLS,
-    Entry,
-    Reader,
-    fields_in,
-    moment_in,
-    text_in,
-)
+from keepwell.importers.items import SUBAGENTS, THINKING, TOOLS
+from keepwell.importers.transcripts.reader import Entry, Reader, fields_in, moment_in, text_in
 
 _KINDS = ("session_meta", "event_msg", "response_item", "turn_context")
 _ROLES = {"user_message": "user", "UserMessage": "user", "agent_message": "assistant", "AgentMessage": "assistant"}

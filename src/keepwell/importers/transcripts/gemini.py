@@ -1,16 +1,7 @@
 """Gemini CLI's sessions, as one object or as lines, and its log of prompts."""
 
-from keepwell.importers.transcripts.reader import (
-    NOTICES,
-    SUBAGENTS,
-    THINKING,
-    TOOLS,
-    Entry,
-    Reader,
-    fields_in,
-    moment_in,
-    text_in,
-)
+from keepwell.importers.items import NOTICES, SUBAGENTS, THINKING, TOOLS
+from keepwell.importers.transcripts.reader import Entry, Reader, fields_in, moment_in, text_in
 
 _ROLES = {"user": "user", "gemini": "assistant"}
 # The files that a prompt names with @ are added to it.
@@ -23,6 +14,8 @@ class Gemini(Reader):
     def __init__(self) -> None:
         super().__init__()
         self._is_subagent = False
+        # The ids and texts of the client's own notices.
+        self.notices: list[tuple[str | None, str]] = []
         # For each message's id, how many turns came before it.
         self._places: dict[str | None, int] = {}
 
@@ -50,6 +43,8 @@ class Gemini(Reader):
         is_rewritten = id in self._places
         if id:
             self._places.setdefault(id, len(self.turns))
+        if role is None and isinstance(message.get("content"), str):
+            self.notices.append((id, str(text_in(message["content"]))))
         if role is None or self._is_subagent:
             self.passed_over[SUBAGENTS if role else NOTICES] += 1
             return

@@ -8,14 +8,10 @@ from typing import Any, ClassVar, NamedTuple
 from keepwell import times
 from keepwell.errors import InvalidInput
 from keepwell.importers import speech
+from keepwell.importers.items import ATTACHMENTS, NOTICES, THINKING, TOOLS
 from keepwell.keys import digest
 
 Entry = Mapping[str, Any]
-TOOLS = "tool calls and their output"
-THINKING = "thinking blocks"
-NOTICES = "notices of the client"
-SUBAGENTS = "messages of subagents"
-ABANDONED = "messages on abandoned branches"
 
 
 class Turn(NamedTuple):
@@ -105,7 +101,7 @@ class Reader:
             elif "tool" in kind or "functionCall" in fields or "functionResponse" in fields:
                 self.passed_over[TOOLS] += 1
             elif fields:
-                self.passed_over["images and other attachments"] += 1
+                self.passed_over[ATTACHMENTS] += 1
         return texts
 
 

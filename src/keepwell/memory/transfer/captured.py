@@ -70,7 +70,8 @@ def reread(draft: Draft, found: Found, message: Message) -> bool:
     if texts != {found.record.content} or draft.touches(found.id):
         return False
     metadata = {**found.record.metadata, **message.metadata}
-    draft.put(replace(found.record, content=message.content, metadata=metadata, updated_at=draft.now))
+    unsigned = replace(found.record, written_by=None, token_id=None)
+    draft.put(replace(unsigned, content=message.content, metadata=metadata, updated_at=draft.now))
     return True
 
 

@@ -3,7 +3,7 @@
 import re
 import sqlite3
 from collections import Counter
-from collections.abc import Callable, Generator, Iterable, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from datetime import datetime
@@ -14,9 +14,9 @@ from pydantic import TypeAdapter
 from keepwell import limits
 from keepwell.config import check_namespace
 from keepwell.errors import AccessDenied, InvalidInput
-from keepwell.importers import items
+from keepwell.importers import ids, items, messages, speech
 from keepwell.importers.ids import imported_id
-from keepwell.importers.items import Counted, Entity, Item, Message, Notice, Skipped
+from keepwell.importers.items import Counted, Entity, Item, Line, Message, Note, NotesFile, Notice, Skipped, Withdrawn
 from keepwell.keys import digest
 from keepwell.memory import records
 from keepwell.memory.arguments import Content, Json, Name, Names, Relation, validated
@@ -52,6 +52,8 @@ class NoteEntry(NamedTuple):
     has_origin: bool = False
     is_repeat: bool = False
     supersedes: tuple[str, ...] = ()
+    line: Line | None = None
+    former_ids: Sequence[str] = ()
 
 
 class EntityEntry(NamedTuple):
@@ -74,7 +76,7 @@ class MessageEntry(NamedTuple):
     is_repeat: bool
 
 
-Entry = NoteEntry | MessageEntry | EntityEntry | RecordEntry
+Entry = NoteEntry | MessageEntry | EntityEntry | RecordEntry | Withdrawn | NotesFile
 
 
 class Batch(NamedTuple):
@@ -82,6 +84,11 @@ class Batch(NamedTuple):
     skipped: list[Skipped]
     notices: list[str]
     counted: Counter[str]
+
+
+def is_from_notes(entry: Entry) -> bool:
+    """True for a file of notes, and for its lines."""
+    return isinstance(entry, NotesFile) or (isinstance(entry, NoteEntry) and entry.line is not None)
 
 
 def namespace_for(owner: str) -> str:
@@ -97,11 +104,13 @@ def batches(found: Iterable[Item], place: Callable[[str | None], str]) -> Genera
     """`place` gives the namespace for an owner."""
     batch, count, size = Batch({}, [], [], Counter()), 0, 0
     with closing(_Seen()) as seen:
-        for item in found:
+        for item in _fit_to_keep(found):
             if isinstance(item, Counted):
                 batch.counted[item.what] += item.count
                 continue
-            if isinstance(item, Notice):
+            if isinstance(item, Withdrawn | NotesFile):
+                batch.by_namespace.setdefault(place(None), []).append(item)
+            elif isinstance(item, Notice):
                 batch.notices.append(item.text)
             elif isinstance(item, Skipped):
                 batch.skipped.append(item)
@@ -113,11 +122,26 @@ def batches(found: Iterable[Item], place: Callable[[str | None], str]) -> Genera
                     size += len(repr(entry))
                 except (InvalidInput, AccessDenied) as error:
                     batch.skipped.append(Skipped(item.where, str(error)))
-            count = count + 1
+            count += 1
             if count >= _BATCH_RECORDS or size >= _BATCH_CHARS:
                 yield batch
                 batch, count, size = Batch({}, [], [], Counter()), 0, 0
     yield batch
+
+
+def _fit_to_keep(found: Iterable[Item]) -> Iterator[Item]:
+    """Notes without their private passages, and those from chats without credentials either."""
+    for item in found:
+        written = item.arguments.get("content") if isinstance(item, Note) else None
+        if not isinstance(item, Note) or not isinstance(written, str) or len(written) > limits.CONTENT_CHARS:
+            yield item
+            continue
+        kept = messages.fit_to_keep(written) if item.is_chat or item.role else speech.without_private(written)
+        if kept != written and written.strip():
+            yield from messages.removals(written, kept)
+            item.arguments, item.written = item.arguments | {"content": kept}, written
+        if kept or not item.written:
+            yield item
 
 
 class _Seen:
@@ -181,16 +205,23 @@ def _note(note: items.Note, namespace: str, seen: _Seen) -> NoteEntry:
     fields = records.stored_fields(**given, role=role, created_at=created_at, updated_at=note.updated_at or created_at)
     # A message that has only its conversation's time may well be said twice.
     dated = fields.get("occurred_at") or (None if role else created_at)
-    fact = (kind, content, fields.get("author"), fields.get("session"), role, dated and dated.isoformat())
-    repeats = seen.before(namespace, fact)
+    if note.line and note.line.file.path:
+        # The day on which a file was last changed says nothing about one of its lines.
+        dated = fields.get("occurred_at") or note.created_at
+    fact = (kind, fields.get("author"), fields.get("session"), role, dated)
+    repeats, former_ids = seen.before(namespace, content, fact), list(note.former_ids)
     can_recur = kind == "episodic" and dated is None
     is_repeat = bool(repeats) and not can_recur
     if note.origin is None:
-        id = imported_id(fact, repeats if can_recur else 0)
+        id = ids.by_text(content, *fact, repeats if can_recur else 0)
+        if note.written:
+            former_ids.append(ids.by_text(note.written, *fact, repeats if can_recur else 0))
     else:
         origin = ascii((note.owner, note.origin))
         is_same = seen.before(namespace, origin, content)
         # Two texts under one id at one time are two memories, not an edit.
         is_clash = seen.before(namespace, origin, fields.get("updated_at")) and not is_same
-        id, is_repeat = imported_id(origin, content if is_clash else None), is_repeat or bool(is_same)
-    return NoteEntry(note.where, id, kind, content, fields, dated, note.origin is not None, is_repeat, supersedes)
+        id = ids.by_origin(note.owner, note.origin, content if is_clash else None)
+        is_repeat = is_repeat or bool(is_same)
+    entry = NoteEntry(note.where, id, kind, content, fields, dated, note.origin is not None, is_repeat, supersedes)
+    return entry._replace(line=note.line, former_ids=[former for former in former_ids if former != id])

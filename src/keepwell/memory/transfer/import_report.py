@@ -1,11 +1,14 @@
 """The running totals of an import, and its result."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from keepwell.importers.items import Skipped
+from keepwell.importers.items import CREDENTIALS, Skipped
+from keepwell.memory import records
+from keepwell.memory.transfer.import_lines import NoteFiles
 from keepwell.memory.transfer.import_merging import Merger
-from keepwell.results import Imported, add_notice
+from keepwell.results import Imported, LeftLine, add_notice
 
 _SKIPS_LISTED = 1_000
 _NOTICES_SHOWN = 10
@@ -22,14 +25,17 @@ class Report:
         self.dry_run = dry_run
         self.checkpoints: dict[str, str] = {}
         self.recent_skips: list[Skipped] = []
-        self._counts = dict.fromkeys(("imported", "updated", "duplicates", "skipped"), 0)
+        # What the readers have passed over or taken out, by kind.
+        self.counted: Counter[str] = Counter()
+        self.files: dict[str, NoteFiles] = {}
+        self._counts: Counter[str] = Counter()
         self._namespaces: dict[str, None] = {}
         self._notices: dict[str, None] = {}
         self._skips: list[Skipped] = []
 
     @property
     def records(self) -> int:
-        return sum(self._counts.values())
+        return sum(self._counts[name] for name in ("imported", "updated", "duplicates", "skipped"))
 
     def note(self, skipped: Sequence[Skipped], notices: Sequence[str]) -> None:
         self._counts["skipped"] += len(skipped)
@@ -39,13 +45,13 @@ class Report:
 
     def add(self, namespace: str, merged: Merged) -> None:
         self._namespaces[namespace] = None
-        for outcome, count in merged.merger.counts.items():
-            self._counts[outcome] += count
+        self._counts.update(merged.merger.counts)
         self.note(merged.merger.skipped, merged.merger.notices)
         if merged.checkpoint and not self.dry_run:
             self.checkpoints[namespace] = merged.checkpoint
 
     def result(self, format: str, own: str) -> Imported:
+        left = [line for files in self.files.values() for line in _left_lines(files)]
         result: Imported = {
             "status": "ok",
             "format": format,
@@ -57,7 +63,17 @@ class Report:
             "namespaces": list(self._namespaces),
             "checkpoints": self.checkpoints,
             "dry_run": self.dry_run,
+            "undated": self._counts["undated"],
+            "credentials": self.counted[CREDENTIALS],
+            "passed_over": {what: count for what, count in self.counted.most_common() if what != CREDENTIALS},
+            "superseded": self._counts["superseded"],
+            "left": left[:_SKIPS_LISTED],
         }
+        if len(left) > _SKIPS_LISTED:
+            add_notice(result, f"{len(left):,} lines have left their files; the first {_SKIPS_LISTED:,} are listed.")
+        if self._counts["withdrawn"]:
+            count = self._counts["withdrawn"]
+            add_notice(result, f"Lead-ins, dates and notices that an earlier import stored were deleted: {count:,}.")
         others = [name for name in self._namespaces if name != own]
         if others:
             named = ", ".join(others[:_NAMESPACES_NAMED]) + (", …" if others[_NAMESPACES_NAMED:] else "")
@@ -67,3 +83,7 @@ class Report:
         if len(self._notices) > _NOTICES_SHOWN:
             add_notice(result, f"There are {len(self._notices) - _NOTICES_SHOWN:,} more notices like these.")
         return result
+
+
+def _left_lines(files: NoteFiles) -> list[LeftLine]:
+    return [{**records.brief(record), "file": record.metadata["file"]} for record in files.left]

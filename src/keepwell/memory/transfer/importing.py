@@ -14,7 +14,8 @@ from keepwell.memory.arguments import Name
 from keepwell.memory.base import Base
 from keepwell.memory.operation import operation
 from keepwell.memory.past import checkpoints
-from keepwell.memory.transfer.import_entries import Batch, Entry, batches, namespace_for
+from keepwell.memory.transfer.import_entries import Batch, Entry, batches, is_from_notes, namespace_for
+from keepwell.memory.transfer.import_lines import NoteFiles
 from keepwell.memory.transfer.import_merging import Merger
 from keepwell.memory.transfer.import_report import Merged, Report
 from keepwell.results import Imported
@@ -40,10 +41,14 @@ class Importing(Base):
         *,
         dry_run: bool = False,
         day_first: bool | None = None,
+        encoding: Name | None = None,
         progress: Callable[[Step], None] | None = None,
         namespace: Name | None = None,
     ) -> Imported:
-        """Add what the source holds and this store lacks. Each owner gets a namespace, unless one is given."""
+        """Add what the source holds and this store lacks. Each owner gets a namespace, unless one is given.
+
+        `encoding` is for text that is not UTF-8, UTF-16, UTF-32 or Windows-1252.
+        """
         # Late, so that a server does not load the readers.
         from keepwell.importers.sources import Source
 
@@ -57,14 +62,18 @@ class Importing(Base):
                 return own
             return self.resolve_namespace(namespace_for(owner), writing=True)
 
-        reader = Source(source, day_first=day_first, store=database.path)
+        reader = Source(source, day_first=day_first, encoding=encoding, store=database.path)
         report = Report(dry_run)
         try:
             async with aclosing(_in_thread(batches(reader.items(), place))) as found:
                 async for batch in found:
                     report.note(batch.skipped, batch.notices)
+                    report.counted.update(batch.counted)
                     for name, entries in batch.by_namespace.items():
-                        decide = partial(self._merge, entries, name not in report.checkpoints, reader.name)
+                        if name not in report.files and any(map(is_from_notes, entries)):
+                            report.files[name] = await self.store.read(name, NoteFiles.of)
+                        files = report.files.get(name, NoteFiles({}))
+                        decide = partial(self._merge, entries, files, name not in report.checkpoints, reader.name)
                         report.add(name, await self.store.write(name, decide, dry_run=dry_run))
                     if progress:
                         progress(Step(reader.position, reader.size, report.records, report.recent_skips))
@@ -80,8 +89,8 @@ class Importing(Base):
             self.engine.fill_later(name)
         return report.result(reader.format, own)
 
-    def _merge(self, entries: Sequence[Entry], is_first: bool, source: str, draft: Draft) -> Merged:
-        merger = Merger(draft, self.settings)
+    def _merge(self, entries: Sequence[Entry], files: NoteFiles, is_first: bool, source: str, draft: Draft) -> Merged:
+        merger = Merger(draft, self.settings, files=files)
         made_room = self._within_limits(lambda _: merger.merge(entries), draft)
         if "notice" in made_room:
             merger.notices.append(made_room["notice"])
