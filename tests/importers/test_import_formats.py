@@ -94,7 +94,7 @@ async def test_no_observation_of_a_huge_entity_is_lost(memory, bring):
     observations = [f"{number} {'bee ' * 250}".strip() for number in range(120)]
     text = lines({"type": "entity", "name": "User", "entityType": "person", "observations": observations})
     assert "did not fit" in (await bring("memory.jsonl", text))["notice"]
-    (entity,) = (await memory.get_entities("User"))["entities"]
+    (entity,) = [line["details"] for line in await exported(memory) if "details" in line]
     spilled = [line["content"].removeprefix("User: ") for line in await exported(memory) if "details" not in line]
     assert entity["observations"] + spilled == observations
     assert (await bring("memory.jsonl", text))["checkpoints"] == {}

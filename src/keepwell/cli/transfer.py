@@ -3,7 +3,7 @@
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,7 +13,7 @@ from tqdm import tqdm
 from keepwell.cli import common, import_summary, output
 from keepwell.cli.common import Args, Parser
 from keepwell.errors import InvalidInput, ModelError
-from keepwell.results import Imported, add_notice
+from keepwell.results import Result, add_notice
 
 if TYPE_CHECKING:
     from keepwell.memory.api import Memory
@@ -59,7 +59,8 @@ async def run_import(args: Args) -> None:
             options = {"dry_run": args.dry_run, "day_first": args.day_first, "namespace": args.namespace}
             result = await memory.import_from(source, progress=progress, encoding=args.encoding, **options)
         if not args.dry_run:
-            await _embed(memory, result)
+            # Also after an import that added nothing, since an earlier one may have been stopped at this step.
+            await embed(memory, result["namespaces"], result)
     output.show(result, import_summary.text_of(result), as_json=args.json)
 
 
@@ -79,10 +80,10 @@ async def run_export(args: Args) -> None:
         output.show(result, f"Exported {result['exported']:,} to {args.file}.", as_json=args.json)
 
 
-async def _embed(memory: "Memory", result: Imported) -> None:
-    """Also after an import that added nothing, since an earlier one may have been stopped at this step."""
+async def embed(memory: "Memory", namespaces: Sequence[str], result: Result) -> None:
+    """Embed what these namespaces lack, showing progress. If the model fails, the result gets a notice."""
     try:
-        for namespace in result["namespaces"]:
+        for namespace in namespaces:
             with _bar("Embedding", unit=" passages") as move:
                 await memory.engine.fill(namespace, lambda done, left: move(done, done + left))
     except ModelError as error:
