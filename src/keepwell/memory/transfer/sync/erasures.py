@@ -19,13 +19,14 @@ def erase(draft: Draft, id: str, erasure: Version) -> tuple[list[str], list[str]
     heir = _united_into(snapshot, id)
     if heir and heir != erasure.successor and _is_twin(record, _last_body(snapshot, heir)):
         doomed.append(heir)
-    for earlier, _ in snapshot.predecessors(id):
-        if _united_into(snapshot, earlier) == id:
-            if record and record.kind == "entity":
-                freed.append(earlier)
-            else:
-                doomed.append(earlier)
+    # The list grows as it is read, to reach the twins of twins.
     for each in doomed:
+        for earlier, _ in snapshot.predecessors(each):
+            if earlier not in doomed + freed and _united_into(snapshot, earlier) == each:
+                if record and record.kind == "entity":
+                    freed.append(earlier)
+                else:
+                    doomed.append(earlier)
         losers = [loser for loser, _ in snapshot.predecessors(each) if _is_kept_loser(snapshot, loser)]
         for holder in [each, *losers, *snapshot.attached_ids(each)]:
             steps = changes.steps(snapshot, holder)

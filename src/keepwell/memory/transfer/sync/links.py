@@ -96,6 +96,11 @@ async def read_all(store: Store) -> list[Link]:
     return [Link(**record.metadata) for record in records]
 
 
+async def folders(store: Store) -> list[str]:
+    """The folders that this store has synced through."""
+    return list(dict.fromkeys(link.folder for link in await read_all(store)))
+
+
 def is_own(link: Link, store: Store) -> bool:
     """A store that has been moved keeps its links. A copy makes new ones."""
     is_moved = Path(link.store).is_absolute() and not Path(link.store).exists()

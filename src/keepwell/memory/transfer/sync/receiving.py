@@ -138,7 +138,7 @@ class Receiver:
             shown = draft.get(id)
             if anew or record != shown:
                 draft.put(with_token_of(last, record), _change(shown, last))
-        elif version.hidden and (record or last):
+        elif version.hidden and (record or last or changes.steps(draft.snapshot, id)):
             is_new_body = record is not None and record != last
             if record and is_new_body:
                 draft.put(record, "created")
