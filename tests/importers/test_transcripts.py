@@ -115,3 +115,16 @@ async def test_a_log_of_prompts_does_not_repeat_the_session(memory, bring, order
 async def test_a_broken_line_is_reported(memory, bring):
     result = await bring("s1.jsonl", lines(*claude_code(SAID)) + '{"type": "us')
     assert (result["imported"], result["skips"][0]["where"]) == (4, "s1.jsonl line 5")
+
+
+async def test_an_early_codex_rollout_has_messages_without_events(memory, bring):
+    said = [entry["payload"] for entry in codex(SAID) if entry["type"] == "response_item"]
+    await bring("a.jsonl", lines({"id": "s1", "timestamp": stamp(0), "instructions": None}, *said))
+    assert [(line["content"], line["occurred_at"][:10]) for line in await exported(memory)] == [
+        (text, "2026-01-01") for text in SAID
+    ]
+
+
+async def test_a_message_of_an_unknown_kind_is_counted(bring):
+    result = await bring("s1.jsonl", lines(*claude_code(SAID), claude_line("critic", "Hm.", "x")))
+    assert (result["imported"], result["passed_over"]) == (4, {"messages of an unknown kind": 1})

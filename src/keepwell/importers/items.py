@@ -19,6 +19,7 @@ THINKING = "thinking blocks"
 NOTICES = "notices of the client"
 SUBAGENTS = "messages of subagents"
 ABANDONED = "messages on abandoned branches"
+UNKNOWN = "messages of an unknown kind"
 ATTACHMENTS = "images and other attachments"
 
 

@@ -2,7 +2,7 @@
 
 import re
 
-from keepwell.importers.items import NOTICES, SUBAGENTS
+from keepwell.importers.items import NOTICES, SUBAGENTS, UNKNOWN
 from keepwell.importers.transcripts.reader import Entry, Reader, fields_in, moment_in, text_in
 
 _NOT_SPEECH = ("isMeta", "isCompactSummary", "isApiErrorMessage", "isVisibleInTranscriptOnly")
@@ -26,8 +26,9 @@ class ClaudeCode(Reader):
     def matches(entry: Entry) -> bool:
         if entry.get("type") in ("user", "assistant") and isinstance(entry.get("message"), dict):
             return "content" in entry["message"]
-        is_bookkeeping = entry.get("type") in ("file-history-snapshot", "queue-operation") or "leafUuid" in entry
-        return is_bookkeeping or "parentUuid" in entry or (entry.get("type") == "attachment" and "attachment" in entry)
+        has_ids = "leafUuid" in entry or "parentUuid" in entry or {"sessionId", "type"} <= entry.keys()
+        is_attachment = entry.get("type") == "attachment" and "attachment" in entry
+        return has_ids or is_attachment or entry.get("type") in ("file-history-snapshot", "queue-operation")
 
     def abandoned(self) -> set[int]:
         # Parallel tool calls branch too, so only two prompts after one message show a rewind. The one that was
@@ -65,6 +66,8 @@ class ClaudeCode(Reader):
             rejections = _rejections(message.get("content"))
             self._say(kind, typed + rejections, entry.get("uuid"), moment_in(entry))
             is_prompt = len(self.turns) > said_before and not rejections
+        elif message:
+            self.passed_over[UNKNOWN] += 1
         self._link(entry, is_message=bool(message), is_prompt=is_prompt)
 
     def _read_queued(self, entry: Entry) -> None:

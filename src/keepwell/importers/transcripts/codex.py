@@ -18,12 +18,14 @@ class Codex(Reader):
         super().__init__()
         self._root: str | None = None
         self._is_subagent = False
+        self._started: datetime | None = None
         self._last: tuple[str, str, list[str]] | None = None
 
     @staticmethod
     def matches(entry: Entry) -> bool:
         is_rollout = entry.get("type") in _KINDS and isinstance(entry.get("payload"), dict)
-        return is_rollout or entry.keys() == {"session_id", "ts", "text"}
+        is_early = entry.get("record_type") == "state" or entry.keys() - {"git"} == {"id", "timestamp", "instructions"}
+        return is_rollout or is_early or entry.keys() == {"session_id", "ts", "text"}
 
     def _read(self, entry: Entry) -> None:
         payload = fields_in(entry.get("payload"))
@@ -32,6 +34,13 @@ class Codex(Reader):
             self._read_history(entry)
         elif entry.get("type") == "session_meta":
             self._read_start(payload)
+        elif "instructions" in entry:
+            self._read_start(entry)
+            self._started = moment_in(entry)
+        elif entry.get("type") == "message" and entry.get("role") in ("user", "assistant"):
+            # Early rollouts have no events, and one time for all.
+            texts = self._texts(entry.get("content"))
+            self._say(entry["role"], texts, self._chained(self._root, texts), None if self.turns else self._started)
         elif entry.get("type") == "response_item":
             # Its messages repeat the events', mixed with injected text.
             self.passed_over[THINKING] += kind == "reasoning"

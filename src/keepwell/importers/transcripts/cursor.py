@@ -3,6 +3,7 @@
 import re
 from datetime import UTC, datetime, timedelta
 
+from keepwell.importers.items import UNKNOWN
 from keepwell.importers.transcripts.reader import Entry, Reader, fields_in
 
 _TIME = re.compile(r"<timestamp>\w+, (\w{3})\w* (\d\d?, \d{4}, \d\d?:\d\d [AP]M) \(UTC(?:([+-])(\d\d?):?(\d\d)?)?\)")
@@ -18,6 +19,7 @@ class Cursor(Reader):
 
     def _read(self, entry: Entry) -> None:
         if not self.matches(entry):
+            self.passed_over[UNKNOWN] += "message" in entry
             return
         text, moment = "\n\n".join(self._texts(entry["message"]["content"])), None
         if entry["role"] == "user" and "<user_query>" in text:
