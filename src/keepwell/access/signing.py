@@ -100,7 +100,8 @@ class SignedDraft(Draft):
         return self._grant is None or not self._is_confined or self._grant.may_change(record)
 
     def _require(self, record: Record | None) -> None:
-        if record is None or self._may_change(record):
+        # A sync's note on a memory has no text and no writer, and goes wherever that memory goes.
+        if record is None or record.kind == "sync" or self._may_change(record):
             return
         if record.written_by is None:
             writer = "was written by the store's owner"
