@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from functools import partial
+from itertools import chain
 
 from pydantic import InstanceOf
 
@@ -12,7 +13,7 @@ from keepwell.memory.arguments import Name, Time
 from keepwell.memory.base import Base
 from keepwell.memory.current import recall_privacy as privacy
 from keepwell.memory.current import recall_speech as speech
-from keepwell.memory.current.recall_history import History, Point
+from keepwell.memory.current.recall_history import History
 from keepwell.memory.current.recall_reminders import Recalled, Reminders
 from keepwell.memory.operation import operation
 from keepwell.model import Filters, Record
@@ -92,9 +93,7 @@ class Recalling(Base):
                 reminders.add_facts("relevant", [fact], 1, passage=hit.passage)
             elif fact and (hit.namespace in own or privacy.is_private(hit.record) or not privacy.is_private(fact)):
                 reminders.add_facts("relevant", [fact], 1)
-        points: list[Point] = []
-        for hit in close:
-            points += history.points_for(hit.record, speech.stems(prompt))
+        points = chain.from_iterable(history.points_for(hit.record, speech.stems(prompt)) for hit in close)
         reminders.add_points("relevant", points, max(_FOR_A_PROMPT - len(facts), 1))
         return reminders.as_result(own[0])
 

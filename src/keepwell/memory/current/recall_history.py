@@ -72,7 +72,8 @@ class History:
     def rules(self) -> Iterator[Point]:
         """What the user has laid down, newest first."""
         for thread in reversed(self._recent):
-            yield from self._current(thread, [Point(said) for said in thread.outcome.rules])
+            if thread.has_rules:
+                yield from self._current(thread, [Point(said) for said in thread.outcome.rules])
 
     def last_session(self) -> tuple[list[Point], list[Point]]:
         """Where the last session that came to anything stopped, and what it left undone."""

@@ -1,7 +1,8 @@
 """What each sentence of a coding conversation does. The cues are English; other text counts as plain statements."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from keepwell import text
@@ -84,19 +85,26 @@ _RECURRENCE = _cues(r"\b(?:still|again|as well|too\W*$|same)")
 _CHANGE = _cues(r"\b(?:no longer|any ?more|instead|from now on|(?:is|are|we) now|switch(?:ed|ing)?|changed|replaced)")
 
 
+# A server reads the same recent messages at every prompt.
+_remembered = lru_cache(maxsize=4_096)
+
+
 class Sentence(NamedTuple):
     kind: Kind
     text: str
 
 
-def of_user(message: str) -> list[Sentence]:
+@_remembered
+def of_user(message: str) -> Sequence[Sentence]:
     return [Sentence(_kind_for_user(sentence), sentence) for _, sentence in _sentences(message)]
 
 
-def of_model(message: str) -> list[Sentence]:
+@_remembered
+def of_model(message: str) -> Sequence[Sentence]:
     return [Sentence(_kind_for_model(sentence, heading), sentence) for heading, sentence in _sentences(message)]
 
 
+@_remembered
 def takes_back(sentence: str) -> bool:
     """Whether the model says that something it said before was wrong."""
     return bool(_RETRACTION.search(_plain(sentence)))
@@ -107,6 +115,7 @@ def offers_choice(message: str) -> bool:
     return bool(_CHOICE.search(message[-200:]))
 
 
+@_remembered
 def objects(message: str) -> bool:
     """Whether the user doubts or overrules what came just before."""
     return bool(_OBJECTION.search(_plain(message[:300]))) and not _is_pleasantry(message)
@@ -121,6 +130,7 @@ def tells_of_change(sentence: str) -> bool:
     return bool(_CHANGE.search(sentence))
 
 
+@_remembered
 def stems(passage: str) -> frozenset[str]:
     """Its words that carry meaning, cut so that most forms of a word agree."""
     words = (word for word in text.content_words(passage) if word not in _PLEASANTRIES)

@@ -57,12 +57,26 @@ class Thread:
                 outcome.hear_model(Said(message, speech.of_model(_readable(message))))
         return outcome
 
+    @property
+    def has_rules(self) -> bool:
+        """Much quicker to tell than the outcome."""
+        said = [
+            Said(message, speech.of_user(_readable(message))) for message in self.messages if message.role == "user"
+        ]
+        return any(each.only("rule").sentences or speech.objects(each.record.content) for each in said)
+
     @cached_property
     def may_revise(self) -> bool:
         """Much quicker to tell than the outcome."""
-        openings = [message.content[:1_000] for message in self.messages]
-        cues = speech.objects, speech.recurs, speech.takes_back, speech.tells_of_change
-        return any(any(map(cue, openings)) for cue in cues)
+        for message in self.messages:
+            opening = message.content[:1_000]
+            if message.role != "user" and speech.takes_back(opening):
+                return True
+            if message.role == "user" and (speech.objects(opening) or speech.recurs(opening)):
+                return True
+            if message.role == "user" and speech.tells_of_change(opening):
+                return True
+        return False
 
 
 @dataclass
