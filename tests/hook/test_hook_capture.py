@@ -1,10 +1,10 @@
-"""What Stop and PreCompact keep."""
+"""What the hook keeps, and how to have it keep nothing."""
 
 import asyncio
 import json
 
 import pytest
-from hook_support import ask, conversation, event, fire, kept, line, open_project, remember, run_hook, write
+from hook_support import ask, conversation, event, fire, kept, line, open_project, remember, run_hook, send, write
 from support import cli
 
 from keepwell import limits
@@ -12,7 +12,7 @@ from keepwell import limits
 SAID = ["Keep all temperatures in Celsius.", "Celsius it is.", "When does the kiln fire?", "On Fridays."]
 
 
-@pytest.mark.parametrize("name", ["Stop", "PreCompact"])
+@pytest.mark.parametrize("name", ["Stop", "PreCompact", "SessionEnd"])
 async def test_messages_become_episodes_of_their_session(shop, transcript, name):
     assert await fire(name, shop, write(transcript, conversation(*SAID))) == ""
     async with open_project(shop) as memory:
@@ -93,7 +93,7 @@ async def test_recalled_text_is_never_captured(shop, transcript):
     await remember("Ines works in the Lisbon time zone", folder=shop)
     lines = []
     for number in range(5):
-        context = await ask(shop, "what time zone is Ines in?")
+        context = await ask(shop, "what time zone is Ines in?", session=f"other{number}")
         assert "Lisbon" in context
         reply = json.dumps({"hookSpecificOutput": {"hookEventName": "UserPromptSubmit", "additionalContext": context}})
         lines += [line("user", context, 3 * number), line("user", reply, 3 * number + 1)]
@@ -131,3 +131,36 @@ async def test_a_transcript_may_be_named_from_home(shop, home):
 async def test_half_a_character_loses_nothing_else(shop):
     await fire("Stop", shop, last_assistant_message="cut \ud83c short")
     assert await kept(shop) == ["cut \ufffd short"]
+
+
+async def test_private_words_are_neither_kept_nor_searched(shop, transcript):
+    await remember("Resigning needs a month of notice", folder=shop)
+    prompt = "Fix it. <private>I am resigning, and need to give notice.</private>"
+    assert await ask(shop, prompt) == ""
+    await fire("Stop", shop, write(transcript, conversation(prompt)))
+    assert await kept(shop) == ["Fix it.", "Resigning needs a month of notice"]
+
+
+@pytest.mark.parametrize("way", ["variable", "flag"])
+async def test_with_capture_off_it_only_recalls(shop, transcript, monkeypatch, way):
+    await remember("Uses tabs", folder=shop)
+    monkeypatch.setenv("KEEPWELL_HOOK_CAPTURE", str(way == "flag"))
+    write(transcript, conversation(*SAID))
+    for name in ("Stop", "PreCompact", "SessionEnd"):
+        await send(event(name, shop, transcript), no_capture=way == "flag")
+    await send(event("UserPromptSubmit", shop, transcript_path=None, prompt=SAID[0]), no_capture=way == "flag")
+    assert await kept(shop) == ["Uses tabs"]
+    assert "Uses tabs" in await send(event("SessionStart", shop), no_capture=way == "flag")
+
+
+@pytest.mark.parametrize("way", ["variable", "file"])
+async def test_a_project_can_be_left_out_whatever_the_installed_flags(shop, transcript, monkeypatch, tmp_path, way):
+    if way == "variable":
+        monkeypatch.setenv("KEEPWELL_STORE", "none")
+    else:
+        (shop / ".no-keepwell").touch()
+    (shop / "web").mkdir()
+    write(transcript, conversation(*SAID))
+    for name in ("Stop", "SessionStart"):
+        assert await send(event(name, shop / "web", transcript), store=str(tmp_path / "m.db"), namespace="all") == ""
+    assert not (tmp_path / "m.db").exists()

@@ -41,10 +41,7 @@ class Recalling(Base):
         """
         own, shared = self._own_and_shared(namespace)
         history = await self._history(own, session, compacted_at)
-        facts = await self._facts(own)
-        if not projects.plain_name(own[0]):
-            # One namespace may serve for work and for everything else.
-            facts = [fact for fact in facts if not privacy.is_private(fact)]
+        facts = [fact for fact in await self._facts(own) if not privacy.is_out_of_place(fact, own[0])]
         stopped, undone = history.last_session()
 
         # In the order of their claim on the tokens.
@@ -132,7 +129,7 @@ def _as_query(prompt: str) -> str:
 
 def _may_be_told(hit: Hit, prompt: str, own: Sequence[str]) -> bool:
     if hit.namespace in own:
-        is_for_work = projects.plain_name(own[0]) is not None or not privacy.is_private(hit.record)
+        is_for_work = not privacy.is_out_of_place(hit.record, own[0])
     else:
         is_named = hit.shares.get("identifier", 0) > 0 and not privacy.is_private(hit.record)
         is_for_work = is_named or privacy.bears_on_work(hit.record)

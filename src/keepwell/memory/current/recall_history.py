@@ -16,6 +16,7 @@ _RECENT, _BEFORE, _AFTER = 300, 30, 120
 _LAST_THREADS = 3
 # A later thread is about a claim if it has this many of its words, and this share of them.
 _SAME_WORDS, _SAME_SHARE = 2, 0.3
+_SAME_REQUEST = 0.7
 
 
 class Point(NamedTuple):
@@ -93,8 +94,25 @@ class History:
             if other is thread or other.messages[-1].occurred_at < since or not other.may_revise:
                 continue
             for revision in other.outcome.revisions:
-                if revision.at >= since and len(words & revision.words) >= needed and _conclusions(other):
+                is_about = len(words & revision.words) >= needed
+                if thread and thread.messages[0].session == other.messages[0].session:
+                    is_about = is_about or not words.isdisjoint(revision.retraction)
+                if is_about and revision.at >= since and _conclusions(other):
                     since, latest = revision.at, other
+        return latest
+
+    def _asked_again(self, thread: Thread) -> Thread | None:
+        """The last thread that has since explained the same thing anew."""
+        asked = speech.stems(thread.messages[0].content[:300])
+        needed = max(_SAME_WORDS + 1, _SAME_REQUEST * len(asked))
+        latest = thread
+        for other in dict.fromkeys(self._threads.values()):
+            is_later = other.messages[0].occurred_at >= latest.messages[-1].occurred_at and other is not latest
+            is_same = is_later and len(asked & speech.stems(other.messages[0].content[:300])) >= needed
+            if is_same and any(claim.only("finding").sentences for claim in other.outcome.claims):
+                latest = other
+        if latest is thread:
+            return None
         return latest
 
     def after_fact(self, fact: Record) -> list[Point]:
@@ -151,6 +169,8 @@ def _conclusions(thread: Thread) -> list[Point]:
     outcome = thread.outcome
     points = [Point(said) for said in outcome.rules]
     points += [Point(said, outcome.request) for said in outcome.claims]
+    if outcome.objection and not outcome.claims:
+        points.append(Point(outcome.objection, outcome.request))
     # If the model had work to do on it, it was a request and no news.
     if not outcome.claims and not outcome.is_answered:
         points += [Point(said) for said in outcome.statements]

@@ -2,26 +2,29 @@
 
 import re
 
-from keepwell import text
+from keepwell import projects, text
 from keepwell.model import Record
 
 _WORK = frozenset(
-    """agent answer api assistant aws backend bash biome branch bug cargo changelog ci claude cli code codebase coding
-    comment commit compiler css database debug debugger dependencies dependency deploy developer diff django docker
-    docstring documentation editor emacs emoji engineer eslint explanation formatter framework frontend function git
-    github gitlab golang html ide indent indentation java javascript jest json kotlin kubernetes lint linter linux
-    macos makefile markdown merge mypy neovim npm php pip pnpm postgres postgresql pr prettier programmer programming
-    pytest python readme rebase refactor refactoring replies reply repo repository response ruff rust script
-    semicolon software sql sqlite tab tdd terminal terraform test testing typescript ubuntu uv variable vim vitest
-    vscode yaml yarn zsh""".split()  # noqa: SIM905
+    """agent annotation answer api assistant async aws backend bash bazel biome branch bug cargo changelog ci
+    classes claude cli code codebase coding comment commit compiler composition css database debug debugger
+    dependencies dependency deploy developer diff django docker docs docstring documentation dotfiles editor
+    emacs emoji engineer enum eslint explanation fastapi formatter framework frontend function functional git
+    github gitlab golang gradle html ide immutable indent indentation java javascript jest jetbrains json
+    kotlin kubernetes lint linter linux logging macos makefile markdown maven merge mock module mypy naming
+    neovim nested npm oop orm php pip pnpm postgres postgresql pr prettier programmer programming pycharm
+    pytest python readme rebase refactor refactored refactoring regex replies reply repo repository response
+    ruff rust schema script semicolon software sql sqlite svelte tab tailwind tdd terminal terraform test
+    testing tmux typescript ubuntu uv variable verbose vim vitest vscode vue webpack yaml yarn zsh""".split()  # noqa: SIM905
 )
 _WORK_PHRASE = re.compile(r"\b(?:pull request|type hint|vs code|\w+_case|camelcase|\d spaces)|c\+\+|c#|`", re.I)
 _PRIVATE = re.compile(
     r"\b(?:health|medic|doctor|dentist|therap|psych|diagnos[ei]d|allerg|asthma|diabet|cancer|depress|anxi|adhd|autis"
     r"|pregnan|surger|hospital|clinic|blood|symptom|prescri|illness|sick|disease|disorder|migraine|biopsy|covid|fertil"
     r"|sober|rehab|famil(?:y|ies)|wife|husband|spouse|partner|[a-z]+friend|daughter|mother|father|parent|sister|brother"
-    r"|sibling|child|baby|grand[mpfs]|divorc|marri|wedding|funeral|custody|salar|income|earn|debt|loan|mortgage|saving"
-    r"|bank|pension|inherit(?:ed|ance)|invest(?!ig)|financ|money|bonus|resign|passw|passport|religio|church|lawyer)"
+    r"|sibling|child(?! process)|baby|grand[mpfs]|divorc|marri|wedding|funeral|custody|salar|income|earn"
+    r"|debt|loan|mortgage|saving|bank|pension|inherited|invest(?!ig)|financ|money|bonus|resign|passw|passport|religio"
+    r"|church|lawyer|pains?\b|strain|injur|headache|insomnia|burn.?out|disability|dyslex|code\b.{0,30}\d{4})"
     r"|\b(?:sons?|kids?|mum|mom|dad|rent|tax|taxes|owes?|paid|pay|pin|mg|ill|hiv|driving|euros?|dollars?)\b|[$€£]\d",
     re.IGNORECASE,
 )
@@ -33,6 +36,14 @@ _UNMISTAKABLE = 0.6
 def is_private(record: Record) -> bool:
     """Whether it speaks of health, family, money or the like."""
     return bool(_PRIVATE.search(_all_text(record)))
+
+
+def is_out_of_place(record: Record, namespace: str) -> bool:
+    """Whether it is private, in a namespace that serves for work and for everything else."""
+    if projects.plain_name(namespace) or not is_private(record):
+        return False
+    # A team's namespace may well speak of a health check or a loan.
+    return namespace == "default" or not {"user", *_ABOUT_ONESELF}.isdisjoint(text.words(record.content))
 
 
 def bears_on_work(record: Record) -> bool:

@@ -59,7 +59,7 @@ _RULE = _cues(
 _CAUSE = _cues(
     r"\b(?:because|caused?|causes|due to|comes? from|came from|the (?:real |actual )?(?:reason|culprit|problem|issue"
     r"|bug|fix) (?:is|was)|turn(?:s|ed) out|that's why|which is why|note that|gotcha|caveat|recommend|decided"
-    r"|must|needs?|requires?|it(?: is|'s| was) the)|, so"
+    r"|since (?:the|it|they)|must|needs?|requires?|it(?: is|'s| was) the)|, so"
 )
 _OPEN = _cues(
     r"\b(?:(?:not|n't|no)\b.{0,50}\byet|still (?:to do|needs?|has to|have to|missing|open|fails?|failing)|to-?do"
@@ -73,13 +73,17 @@ _RETRACTION = _cues(
     r"|(?:wasn't|was not|isn't|is not|not) the (?:\w+ )?(?:cause|problem|issue|culprit|reason)|it (?:wasn't|was not)"
     r"|(?:real|actual) (?:cause|problem|issue|culprit|reason)|(?:did not|didn't) (?:help|fix|work)|apolog\w+"
     r"|(?:earlier|previous|first) (?:diagnosis|theory|guess|answer|claim)|i said earlier|earlier i|turn(?:s|ed) out)"
+    r"|\b(?:contrary to|(?:what|as) i (?:said|claimed|thought)|(?:wasn't|was not|isn't|is not|'s not) it(?=\W*$|[.,:;])"
+    r"|(?:doesn't|does not|didn't|did not) hold|spoke too soon|jumped to|false (?:lead|alarm)|dead end)"
     r"|^(?:actually|wait)"
 )
 _OBJECTION = _cues(
     r"^\W*(?:(?:hmm+|ok|well|oh)\W+)?(?:no|nope|but|wait|actually|still|not (?:quite|really)|are you sure|really\?"
     r"|scratch that|hold on|i (?:\w+ )?(?:object|disagree|doubt)|i don't think|that(?:'s| is) (?:not|wrong))"
-    r"|\b(?:(?:didn't|did not|doesn't|does not) (?:help|fix)|changed my mind|on second thought|after all)"
+    r"|\b(?:(?:didn't|did not|doesn't|does not) (?:help|fix)|changed my mind|on second thought|after all"
+    r"|double.check|(?:check|look|think) again|nothing changed|no (?:difference|change|luck|effect)|are you certain)"
 )
+_ENDING = re.compile(r"(?<=...)(?:ing|ed|es|[es])$")
 _CHOICE = _cues(r"\bwhich\b[^.?!]* you [^.?!]*\?\W*$")
 _RECURRENCE = _cues(r"\b(?:still|again|as well|too\W*$|same)")
 _CHANGE = _cues(r"\b(?:no longer|any ?more|instead|from now on|(?:is|are|we) now|switch(?:ed|ing)?|changed|replaced)")
@@ -134,7 +138,7 @@ def tells_of_change(sentence: str) -> bool:
 def stems(passage: str) -> frozenset[str]:
     """Its words that carry meaning, cut so that most forms of a word agree."""
     words = (word for word in text.content_words(passage) if word not in _PLEASANTRIES)
-    return frozenset(word.removesuffix("s")[:6] for word in words)
+    return frozenset(_ENDING.sub("", word)[:6] for word in words)
 
 
 def _sentences(message: str) -> Iterator[tuple[str, str]]:

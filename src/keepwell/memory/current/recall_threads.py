@@ -14,6 +14,7 @@ from keepwell.model import Record
 # Meaningful words that a sentence needs to be understood in another session.
 _FEWEST_WORDS, _ENOUGH_WORDS = 3, 5
 _REFERS_BACK = re.compile(r"\W*(?:it|it's|that|that's|same|here)\b", re.IGNORECASE)
+_OPEN_QUESTION = re.compile(r"\W*(?:why (?:is|are|does|do)|how (?:do|does|can)|what is|what's) (?!it|th[ai])", re.I)
 _CONFIRMS = re.compile(r"\W*(?:yes|confirmed|i(?:'m| am) sure)\b", re.IGNORECASE)
 # The start and the end of a message say what it concludes. What lies between in a longer one was mostly pasted.
 _READ_CHARS = 6_000
@@ -39,6 +40,8 @@ class Revision(NamedTuple):
     at: datetime
     # The words by which to know what that was.
     words: frozenset[str]
+    # If the model took back something from before this thread, the words in which it did.
+    retraction: frozenset[str] = frozenset()
 
 
 @dataclass(eq=False)
@@ -49,10 +52,10 @@ class Thread:
     def outcome(self) -> "Outcome":
         outcome = Outcome()
         for message in self.messages:
-            if message.role == "user":
-                outcome.hear_user(
-                    Said(message, speech.of_user(_readable(message))), is_first=message is self.messages[0]
-                )
+            if message.role == "user" and message is self.messages[0]:
+                outcome.hear_request(Said(message, speech.of_user(_readable(message))))
+            elif message.role == "user":
+                outcome.hear_user(Said(message, speech.of_user(_readable(message))))
             else:
                 outcome.hear_model(Said(message, speech.of_model(_readable(message))))
         return outcome
@@ -86,6 +89,8 @@ class Outcome:
     # What the user laid down or stated.
     rules: list[Said] = field(default_factory=list)
     statements: list[Said] = field(default_factory=list)
+    # What the user said against the model's claim.
+    objection: Said | None = None
     # The model's last explanation, and any plain statement after it.
     claims: list[Said] = field(default_factory=list)
     report: Said | None = None
@@ -94,36 +99,47 @@ class Outcome:
     # The model's last word was that it was still at work.
     is_cut_short: bool = True
     revisions: list[Revision] = field(default_factory=list)
+    # The user has come back with more on it, so a new answer takes the old one's place.
+    _is_challenged: bool = False
     _doubted: list[Said] = field(default_factory=list)
 
-    def hear_user(self, said: Said, *, is_first: bool) -> None:
-        content = said.record.content
-        rules, statements = said.only("rule"), _telling(said.only("statement"), _FEWEST_WORDS)
-        if is_first:
-            asked = said.only("question", "task", "statement").sentences
-            if asked:
-                self.request = Said(said.record, asked[:2])
-            if speech.objects(content) or speech.tells_of_change(f"{rules.text} {statements.text}"):
-                self._revise(said, [said])
-        elif _disputes(said):
-            self._doubted, self.claims, self.report = self.claims or self._doubted, [], None
-            if speech.objects(content) and _overrules(said):
-                rules = said.only("rule", "task", "statement")
-                self._revise(said, [*self._doubted, *self.rules, *self.statements, said])
-                self.rules, self.statements, self.request = [], [], self._question()
-            statements = said.only()
-        if rules.sentences:
-            self.rules.append(rules)
-        if statements.sentences:
-            self.statements.append(statements)
+    def hear_request(self, said: Said) -> None:
+        asked = said.only("question", "task", "statement").sentences
+        if asked:
+            self.request = Said(said.record, asked[:2])
+        if speech.objects(said.record.content) or speech.tells_of_change(said.only("rule", "statement").text):
+            self._revise(said, [said])
+        self._keep(said)
+
+    def hear_user(self, said: Said) -> None:
+        if not _disputes(said):
+            is_brief = len(said.record.content.split()) <= _FEWEST_WORDS
+            if said.only("statement").sentences or (is_brief and said.only("question").sentences):
+                self._is_challenged = True
+            self._keep(said)
+            return
+        self._doubted, self.claims, self.report = self.claims or self._doubted, [], None
+        stated = said.only("rule", "task", "statement")
+        if not speech.objects(said.record.content) or len(speech.stems(stated.text)) < _FEWEST_WORDS:
+            return
+        touches_a_rule = any(speech.stems(rule.text) & speech.stems(stated.text) for rule in self.rules)
+        self._revise(said, [*self._doubted, *self.rules, *self.statements, said])
+        self.statements = []
+        if touches_a_rule or said.only("rule", "task").sentences:
+            self.rules, self.request = [stated], self._question()
+        elif not speech.recurs(stated.text):
+            self.objection = stated
 
     def hear_model(self, said: Said) -> None:
         if self._doubted and _CONFIRMS.match(said.record.content):
             self.claims, self._doubted = self._doubted, []
-        is_retraction = any(speech.takes_back(sentence.text) for sentence in said.sentences)
+        retraction = " ".join(sentence.text for sentence in said.sentences if speech.takes_back(sentence.text))
+        is_retraction = bool(retraction)
         if is_retraction:
-            # With no claim of its own to take back, it means an earlier one on the same subject.
-            self._revise(said, [*self._doubted, *self.claims] or [self.request or said, said])
+            if self._doubted or self.claims:
+                self._revise(said, [*self._doubted, *self.claims])
+            else:
+                self._revise(said, [self.request or said, said], retraction)
             self.claims, self.report, self._doubted = [], None, []
         told = said.only("finding", "statement", "report")
         if speech.offers_choice(said.record.content):
@@ -134,7 +150,8 @@ class Outcome:
                 self._revise(said, self._doubted)
             self.claims, self._doubted = [told], []
         elif _telling(said.only("statement"), _ENOUGH_WORDS).sentences:
-            self.claims = [*(claim for claim in self.claims[:1] if claim.only("finding").sentences), told]
+            explained = [claim for claim in self.claims[:1] if claim.only("finding").sentences]
+            self.claims = [told] if self._is_challenged else [*explained, told]
         elif len(speech.stems(told.text) - speech.stems(self.request.text if self.request else "")) >= _ENOUGH_WORDS:
             self.report = told
         if said.only("open").sentences:
@@ -144,8 +161,16 @@ class Outcome:
         self.is_answered = self.is_answered or bool(told.sentences or self.undone)
         self.is_cut_short = bool(said.only("progress").sentences) and not told.sentences
 
-    def _revise(self, by: Said, about: Sequence[Said]) -> None:
-        self.revisions.append(Revision(by.record.occurred_at, speech.stems(" ".join(said.text for said in about))))
+    def _keep(self, said: Said) -> None:
+        rules, statements = said.only("rule"), _telling(said.only("statement"), _FEWEST_WORDS)
+        if rules.sentences:
+            self.rules.append(rules)
+        if statements.sentences:
+            self.statements.append(statements)
+
+    def _revise(self, by: Said, about: Sequence[Said], retraction: str = "") -> None:
+        words = speech.stems(" ".join(said.text for said in about))
+        self.revisions.append(Revision(by.record.occurred_at, words, speech.stems(retraction)))
 
     def _question(self) -> Said | None:
         """A request that was overruled is told no more, but a question still gives the answer its sense."""
@@ -158,7 +183,7 @@ def threads_of(messages: Iterable[Record]) -> list[Thread]:
     """The messages are one session's, oldest first."""
     threads: list[Thread] = []
     for exchange in _exchanges(messages):
-        if threads and _follows_on(exchange):
+        if threads and _follows_on(exchange, threads[-1].messages[-1]):
             threads[-1].messages += exchange
         else:
             threads.append(Thread(exchange))
@@ -177,28 +202,27 @@ def _exchanges(messages: Iterable[Record]) -> Iterator[list[Record]]:
         yield exchange
 
 
-def _follows_on(exchange: Sequence[Record]) -> bool:
+def _follows_on(exchange: Sequence[Record], before: Record) -> bool:
     prompt = exchange[0].content[:1_000]
     said = Said(exchange[0], speech.of_user(prompt))
     if _disputes(said):
         return True
     if said.only("task", "rule").sentences:
         return False
-    if len(speech.stems(prompt)) < _FEWEST_WORDS or _REFERS_BACK.match(prompt):
+    words = speech.stems(prompt)
+    if len(words) < _FEWEST_WORDS or len(prompt.split()) <= _FEWEST_WORDS or _REFERS_BACK.match(prompt):
+        return not said.only("question").sentences or not _OPEN_QUESTION.match(prompt)
+    if before.role == "user":
+        return False
+    last = Said(before, speech.of_model(_readable(before)))
+    if last.only("finding", "statement").sentences and any(speech.takes_back(a.content[:200]) for a in exchange[1:2]):
         return True
-    return any(speech.takes_back(answer.content[:200]) for answer in exchange[1:2])
+    # It reports on what the model has just explained.
+    return not said.only("question").sentences and not words.isdisjoint(speech.stems(last.only("finding").text))
 
 
 def _disputes(said: Said) -> bool:
     return speech.objects(said.record.content) or speech.recurs(said.only("statement").text)
-
-
-def _overrules(said: Said) -> bool:
-    """It says what is to hold instead, and not only that something is wrong."""
-    if said.only("rule", "task").sentences:
-        return True
-    statements = _telling(said.only("statement"), _FEWEST_WORDS)
-    return bool(statements.sentences) and not speech.recurs(statements.text)
 
 
 def _telling(said: Said, words: int) -> Said:
