@@ -120,6 +120,9 @@ async def test_a_slow_model_is_not_started(shop, monkeypatch, embedder_name):
     [
         [">Are you sure?", "I was wrong: it is the virus scanner.", ">ok thanks", "You're welcome!"],
         [">There is 200 GB free on that machine", "You're right. Each file waits for the virus scanner."],
+        [">Please double-check that.", "The disk is fine. Each file waits for the virus scanner."],
+        [">I emptied half of the disk with the same result", "Each file sits in the virus scanner for two seconds."],
+        [">Bist du sicher?", "Nein, jede Datei wartet auf den virus scanner."],
         ["Let me measure it.", "The time goes to the virus scanner, because it opens each file."],
         [">It is still slow after the cleanup", "Checking the logs now.", "The virus scanner holds each file open."],
         [
@@ -146,6 +149,23 @@ async def test_a_later_session_takes_back_a_claim_and_a_fact(shop):
     await talk(shop, "s3", ">Why is the login page blank?", "The login page is blank because a script is missing.")
     for context in (await ask(shop, ASKED, session="s4"), await fire("SessionStart", shop, session="s5")):
         assert context.count("disk is full") == context.count("virus scanner") == 1
+
+
+async def test_a_new_explanation_of_one_fault_replaces_the_old(shop):
+    await talk(shop, "s1", f">{SLOW}", GUESS)
+    await talk(shop, "s2", ">The thumbnail job is slow today", "The delay comes from the virus scanner.")
+    (line,) = told(await ask(shop, ASKED, session="s3"))
+    assert "virus scanner" in line
+
+
+async def test_a_rule_that_the_user_changed_is_told_as_it_stands(shop):
+    await talk(shop, "s1", ">We keep thumbnails for 30 days.", "Noted.", ">Wait, make that 90 days for thumbnails.")
+    await talk(shop, "s2", ">Use RabbitMQ for the job queue.", "Understood.")
+    await talk(shop, "s3", ">Use SQS for the job queue from now on.", "Understood.")
+    assert told(await fire("SessionStart", shop, session="s4")) == [
+        "user: Use SQS for the job queue from now on.",
+        "user: Wait, make that 90 days for thumbnails.",
+    ]
 
 
 async def test_a_claim_that_was_doubted_stands_only_if_it_was_confirmed(shop):
