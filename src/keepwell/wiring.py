@@ -87,7 +87,7 @@ def _store(settings: Settings) -> Store:
     vectors = None
     if settings.vectors:
         vectors = backends.vector_store_for(settings.vectors)
-    return Store(backends.log_for(settings.store), vectors, settings.cached_namespaces)
+    return Store(backends.log_for(settings.store), vectors, settings.cached_namespaces, keep_index=settings.keep_index)
 
 
 def _chat_model(settings: Settings, llm: AskModel | None) -> ChatModel | None:
