@@ -6,13 +6,18 @@ import sys
 import tempfile
 from itertools import count
 
-from support import KEEPWELL, environment
+from support import KEEPWELL, environment, quick_keepwell
 
 
 class RawServer:
-    def __init__(self, prelude="", *, wrapper=(), protocol="2025-06-18", **settings):
-        """`prelude` is Python code that runs in the server's process first."""
-        program = [sys.executable, "-c", f"{prelude}\nfrom keepwell.cli import run; run()"] if prelude else KEEPWELL
+    def __init__(self, prelude="", *, wrapper=(), quick=False, protocol="2025-06-18", **settings):
+        """`prelude` is Python code that runs in the server first. With `quick`, `process` is only its stand-in."""
+        if prelude:
+            program = [sys.executable, "-c", f"{prelude}\nfrom keepwell.cli import run; run()"]
+        elif quick:
+            program = quick_keepwell()
+        else:
+            program = KEEPWELL
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115
         self.process = subprocess.Popen(
             [*wrapper, *program, "serve"],

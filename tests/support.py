@@ -1,13 +1,18 @@
 """Real Keepwell processes and MCP clients, for tests."""
 
+import atexit
+import functools
 import json
 import os
 import re
 import shutil
+import socket
 import subprocess
 import sys
+import tempfile
 import tomllib
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 from mcp import Client, StdioServerParameters
@@ -15,6 +20,27 @@ from mcp import Client, StdioServerParameters
 from keepwell.server.assembly import build_server
 
 KEEPWELL = [sys.executable, "-m", "keepwell"]
+_FIRST_VARIABLES = dict(os.environ)
+
+
+@functools.cache
+def quick_keepwell():
+    """The command, started in a fraction of the time. Use KEEPWELL where the process itself is what is tested."""
+    if sys.platform != "linux" or os.environ.get("KEEPWELL_TEST_COLD_STARTS"):
+        return KEEPWELL
+    folder = tempfile.mkdtemp()
+    address, script = f"{folder}/socket", str(Path(__file__).with_name("warm_start.py"))
+    variables = {name: value for name, value in _FIRST_VARIABLES.items() if name != "PYTHONDONTWRITEBYTECODE"}
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
+        listener.bind(address)
+        listener.listen(128)
+        command = [sys.executable, script, "--serve", str(listener.fileno())]
+        parent = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, pass_fds=[listener.fileno()], env=variables
+        )
+    atexit.register(shutil.rmtree, folder)
+    atexit.register(parent.communicate)
+    return [sys.executable, script, address]
 
 
 def environment(**settings):
@@ -23,7 +49,7 @@ def environment(**settings):
 
 
 def cli(*args, input=None, check=True, **settings):
-    command = [*KEEPWELL, *map(str, args)]
+    command = [*quick_keepwell(), *map(str, args)]
     done = subprocess.run(
         command,
         input=input,
@@ -43,7 +69,8 @@ def cli_json(*args, **settings):
 
 def stdio_client(mode="auto", **settings):
     """Open it inside the test: a client that a fixture yields fails at teardown."""
-    parameters = StdioServerParameters(command=KEEPWELL[0], args=[*KEEPWELL[1:], "serve"], env=environment(**settings))
+    program, *arguments = quick_keepwell()
+    parameters = StdioServerParameters(command=program, args=[*arguments, "serve"], env=environment(**settings))
     return Client(parameters, mode=mode)
 
 
@@ -54,7 +81,7 @@ def in_process_client(memory):
 @contextmanager
 def http_server(*args, **settings):
     """A server on a free loopback port. Yields its base URL."""
-    command = [*KEEPWELL, "serve", "--transport", "http", "--port", "0", *args]
+    command = [*quick_keepwell(), "serve", "--transport", "http", "--port", "0", *args]
     with subprocess.Popen(command, env=environment(**settings), stderr=subprocess.PIPE, encoding="utf-8") as server:
         try:
             for line in server.stderr:

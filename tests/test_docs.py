@@ -6,6 +6,7 @@ import json
 import os
 import re
 import runpy
+import shlex
 import shutil
 import subprocess
 import sys
@@ -14,6 +15,7 @@ from pathlib import Path
 
 import pytest
 from scripted_openai import scripted_openai
+from support import quick_keepwell
 
 from keepwell import limits
 from keepwell.cli import COMMANDS
@@ -37,9 +39,14 @@ def pages_with(language):
 
 
 @pytest.fixture
-def new_user(tmp_path, monkeypatch):
+def new_user(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    command = tmp_path_factory.mktemp("bin") / "keepwell"
+    command.write_text(f'#!/bin/sh\nexec {shlex.join(quick_keepwell())} "$@"\n', "utf-8")
+    command.chmod(0o755)
+    monkeypatch.setenv(
+        "PATH", os.pathsep.join([str(command.parent), str(Path(sys.executable).parent), os.environ["PATH"]])
+    )
     with scripted_openai(monkeypatch) as model:
         model.default = "Noted."
         yield
