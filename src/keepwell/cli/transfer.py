@@ -1,10 +1,11 @@
 """The `import` and `export` commands."""
 
+import asyncio
 import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,13 +13,15 @@ from tqdm import tqdm
 
 from keepwell.cli import common, import_summary, output
 from keepwell.cli.common import Args, Parser
-from keepwell.errors import InvalidInput, ModelError
+from keepwell.errors import InvalidInput, KeepwellError, ModelError
 from keepwell.results import Result, add_notice
+from keepwell.storage import tasks
 
 if TYPE_CHECKING:
     from keepwell.memory.api import Memory
     from keepwell.memory.transfer.importing import Step
 
+_LARGE_RECORDS = 1_500
 _FORMATS = (
     "Formats, known by their content: Keepwell exports, JSON Lines of store_memory's arguments, server-memory, "
     "PraisonAI, Agno, mem0, OpenMemory, mcp-memory-service, ChatGPT and Claude.ai exports, the transcripts of Claude "
@@ -49,18 +52,25 @@ async def run_import(args: Args) -> None:
     say: Callable[..., None] = tqdm.write if sys.stderr.isatty() else print
     async with common.open_memory(args) as memory:
         common.require_configured(memory)
+        ahead = _EmbeddingAhead(memory)
         with _saved(args.source) as source, _bar("Importing", unit="B", unit_scale=True) as move:
 
             def progress(step: "Step") -> None:
                 for skip in step.skipped:
                     say(output.printable(f"Skipped {skip.where}: {skip.reason}"), file=sys.stderr)
                 move(step.position, step.size, records=f"{step.records:,}")
+                ahead.follow(step)
 
             options = {"dry_run": args.dry_run, "day_first": args.day_first, "namespace": args.namespace}
-            result = await memory.import_from(source, progress=progress, encoding=args.encoding, **options)
+            try:
+                result = await memory.import_from(source, progress=progress, encoding=args.encoding, **options)
+            except BaseException:
+                await ahead.stop()
+                raise
         if not args.dry_run:
             # Also after an import that added nothing, since an earlier one may have been stopped at this step.
             await embed(memory, result["namespaces"], result)
+            await ahead.stop()
     output.show(result, import_summary.text_of(result), as_json=args.json)
 
 
@@ -78,6 +88,29 @@ async def run_export(args: Args) -> None:
             )
     if not is_piped:
         output.show(result, f"Exported {result['exported']:,} to {args.file}.", as_json=args.json)
+
+
+class _EmbeddingAhead:
+    """Keeps the model busy while the rest of a large source is read."""
+
+    def __init__(self, memory: "Memory") -> None:
+        self._memory = memory
+        self._task: asyncio.Task[None] | None = None
+
+    def follow(self, step: "Step") -> None:
+        if step.namespaces:
+            self._memory.engine.start_loading()
+        if step.namespaces and step.records >= _LARGE_RECORDS and (self._task is None or self._task.done()):
+            self._task = asyncio.create_task(self._fill(step.namespaces[-1]))
+
+    async def stop(self) -> None:
+        if self._task:
+            await tasks.stop(self._task)
+
+    async def _fill(self, namespace: str) -> None:
+        # What fails here is tried again after the import, and reported then.
+        with suppress(KeepwellError):
+            await self._memory.engine.fill(namespace)
 
 
 async def embed(memory: "Memory", namespaces: Sequence[str], result: Result) -> None:

@@ -25,6 +25,8 @@ _BOOKKEEPING = re.compile(r"\s*(?:(?:id|collapsed|heading|background-color|logse
 _LAYOUT_NAMES = "aside|details|summary|div|span|p|center|font|u|b|i|em|strong|mark|kbd|img"
 _LAYOUT_TAG = rf"</?(?:{_LAYOUT_NAMES})(?: [^<>]{{0,500}})?/?>"
 _LAYOUT_LINE = re.compile(rf"\s*(?:{_LAYOUT_TAG}\s*)+")
+# Each of the patterns below needs one of these, and most lines have none.
+_ANY_MARK = re.compile(r"[<\[^&]|%%|==|::|\(\(|\{\{")
 _REPLACED = [
     (re.compile(pattern, re.MULTILINE), replacement)
     for pattern, replacement in (
@@ -69,6 +71,8 @@ def visible(lines: Iterable[str], passed_over: Counter[str]) -> Iterator[str]:
 
 def plain(text: str) -> str:
     """The text with links as their names, and without other programs' marks. Code stays as it is."""
+    if not _ANY_MARK.search(text):
+        return text.strip()
     pieces, position = [], 0
     for code in _CODE.finditer(text):
         pieces += [_plain_prose(text[position : code.start()]), code[0]]

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
+from functools import lru_cache
 from typing import Any
 
 from keepwell import limits, text
@@ -44,6 +45,7 @@ class Page:
         is_slug = name.islower()
         self.subject = self.title or (fields.text("name") if isinstance(fields.get("name"), str) else None)
         self._name = name if is_named_by_slug or not is_slug else ""
+        self._headings = lru_cache(maxsize=1)(self._read_headings)
         self.notes_file = notes_file(self.file)
         self.shared: dict[str, Any] = {
             "category": ", ".join(fields.tags("type")) or None,
@@ -58,7 +60,7 @@ class Page:
 
     def note(self, statement: Statement, day: datetime | None = None, **arguments: Any) -> Note:
         """The statement as a memory that stands alone. `day` is the one that its section has been given."""
-        headings, leads = self._headings(statement), tuple(map(markup.plain, statement.leads))
+        headings, leads = self._headings(statement.headings), tuple(map(markup.plain, statement.leads))
         lead = statements.lead_of(headings, leads)
         day = self._day_of(statement) or day or self.day
         # A diary's entries are not versions of one fact.
@@ -77,8 +79,8 @@ class Page:
                 self.file.notices.append(f"In {self.file}, {error}")
             return None
 
-    def _headings(self, statement: Statement) -> tuple[str, ...]:
-        headings = [markup.plain(heading) for heading in statement.headings]
+    def _read_headings(self, written: tuple[str, ...]) -> tuple[str, ...]:
+        headings = [markup.plain(heading) for heading in written]
         headings = [heading for heading in headings if fold(heading) not in ("", "observations", "relations")]
         if self.subject:
             subject = self.subject[: limits.NAME_CHARS]
@@ -138,10 +140,14 @@ def _name_of(file: File) -> str:
 
 
 def _topic(headings: tuple[str, ...], words: str) -> list[str]:
-    telling = [heading for heading in headings if not set(text.words(heading)) <= _GENERAL_WORDS]
-    telling = [heading for heading in telling if not days.is_alone(heading)]
+    telling = list(filter(_is_telling, headings))
     label = _LABEL.match(words)
     return telling[-1:] + ([label[1]] if label else [])
+
+
+@lru_cache(maxsize=64)
+def _is_telling(heading: str) -> bool:
+    return not (set(text.words(heading)) <= _GENERAL_WORDS or days.is_alone(heading))
 
 
 def _dating_words(statement: Statement) -> Iterator[str]:

@@ -65,9 +65,9 @@ def _read(taken: int, is_titled: bool, fields: Fields) -> Iterator[Item]:
     passed_over: Counter[str] = Counter()
     # The days that lines such as `Date: …` give their sections.
     given_days: dict[tuple[str, ...], datetime] = {}
-    is_empty = True
+    former_ids, is_empty = notes_before.FormerIds(fields), True
     for statement in markdown.cut(markup.visible(lines, passed_over), passed_over, taken + 1):
-        former = notes_before.in_markdown(fields, statement, written.text_of(statement))
+        former = former_ids.in_markdown(statement, written.text_of(statement))
         is_only_day = _note_days(page, statement, given_days)
         if statement.is_lead or is_only_day or not markup.plain(statement.text):
             yield Withdrawn(f"{page.file} line {statement.line}", former, {"file": page.notes_file.name})
@@ -161,7 +161,7 @@ def _properties(page: Page) -> Item:
         return Skipped(str(page.file), "It holds nothing but headings and comments.")
     note = page.note(Statement(1, (), (), words, False, range(1, 2)))
     note.arguments["content"] = note.arguments["content"].removesuffix(": ")
-    note.former_ids = [notes_before.of_file(fields, description or page.title or "")]
+    note.former_ids = [notes_before.FormerIds(fields).of(description or page.title or "")]
     return note
 
 

@@ -48,35 +48,41 @@ class Written:
         return written[marker.end() if marker else 0 :].strip()
 
 
-def in_markdown(fields: Fields, statement: Statement, written: str) -> str:
-    """For a statement of a Markdown file with this front matter."""
-    days = (dates.ISO_DAY.search(place) for place in (*reversed(statement.outline), fields.file.path.name))
-    day = next((day[0] for day in days if day), None)
-    label = LABEL.match(written) if statement.is_item else None
-    if label:
-        written = written[label.end() :]
-        day = label[1] if dates.ISO_DAY.fullmatch(label[1]) else day
-    headings = [heading for heading in statement.outline if fold(heading) not in ("observations", "relations")]
-    title = fields.text("title")
-    if title:
-        headings = [title[: limits.NAME_CHARS], *[heading for heading in headings if heading != title][-1:]]
-    return of_file(fields, under(headings, written), day)
+class FormerIds:
+    """For the statements of one file, whose front matter `fields` is."""
 
+    def __init__(self, fields: Fields) -> None:
+        self._name, self._title = fields.file.path.name, fields.text("title")
+        self._author, self._session = ", ".join(fields.tags("author")) or None, fields.text("originSessionId")
+        self._dated: datetime | None = None
+        with suppress(InvalidInput):
+            self._dated = fields.time("created", "created_at", "date") or fields.time("modified", "updated", "updated_at")
 
-def in_text(fields: Fields, written: str) -> str:
-    """For a line of plain text."""
-    day = dates.ISO_DAY.match(written.lstrip("[")) or dates.ISO_DAY.search(fields.file.path.name)
-    return of_file(fields, written, day[0] if day else None)
+    def in_markdown(self, statement: Statement, written: str) -> str:
+        """For a statement of Markdown, as `Written` gives it."""
+        days = (dates.ISO_DAY.search(place) for place in (*reversed(statement.outline), self._name))
+        day = next((day[0] for day in days if day), None)
+        label = LABEL.match(written) if statement.is_item else None
+        if label:
+            written = written[label.end() :]
+            day = label[1] if dates.ISO_DAY.fullmatch(label[1]) else day
+        headings = [heading for heading in statement.outline if fold(heading) not in ("observations", "relations")]
+        if self._title:
+            others = [heading for heading in headings if heading != self._title]
+            headings = [self._title[: limits.NAME_CHARS], *others[-1:]]
+        return self.of(under(headings, written), day)
 
+    def in_text(self, written: str) -> str:
+        """For a line of plain text."""
+        day = dates.ISO_DAY.match(written.lstrip("[")) or dates.ISO_DAY.search(self._name)
+        return self.of(written, day[0] if day else None)
 
-def of_file(fields: Fields, content: str, day: str | None = None) -> str:
-    """For a memory with this text, from a file with this front matter."""
-    dated: datetime | None = None
-    with suppress(InvalidInput):
-        dated = times.parse_optional(day, "date") or fields.time("created", "created_at", "date")
-        dated = dated or fields.time("modified", "updated", "updated_at")
-    author = ", ".join(fields.tags("author")) or None
-    return ids.by_text(content, author=author, session=fields.text("originSessionId"), dated=dated)
+    def of(self, content: str, day: str | None = None) -> str:
+        """For a memory with this text."""
+        dated = self._dated
+        with suppress(InvalidInput):
+            dated = times.parse_optional(day, "date") or dated
+        return ids.by_text(content, author=self._author, session=self._session, dated=dated)
 
 
 def under(headings: Sequence[str], written: str) -> str:

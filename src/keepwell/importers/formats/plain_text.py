@@ -35,11 +35,11 @@ class _Piece(NamedTuple):
 def read(file: File) -> Iterator[Item]:
     """Each line is a memory, except that the lines of a wrapped paragraph stay together."""
     fields, private = Fields({}, str(file), file), PrivateCutter()
-    page = Page(fields, is_named_by_slug=False)
+    page, former_ids = Page(fields, is_named_by_slug=False), notes_before.FormerIds(fields)
     day, leads = None, list[_Piece]()
     for piece, following in pairwise(chain(_pieces(file), [None])):
         assert piece
-        where, former = f"{file} line {piece.line}", notes_before.in_text(fields, piece.text)
+        where, former = f"{file} line {piece.line}", former_ids.in_text(piece.text)
         words = private.cut(piece.text).strip()
         leads = [lead for lead in leads if _is_under(piece, lead)]
         dated = words.removeprefix("Date:")

@@ -31,6 +31,8 @@ class Step(NamedTuple):
     records: int
     # Since the last step.
     skipped: Sequence[Skipped]
+    # Those that it has changed so far.
+    namespaces: Sequence[str] = ()
 
 
 class Importing(Base):
@@ -76,7 +78,8 @@ class Importing(Base):
                         decide = partial(self._merge, entries, files, name not in report.checkpoints, reader.name)
                         report.add(name, await self.store.write(name, decide, dry_run=dry_run))
                     if progress:
-                        progress(Step(reader.position, reader.size, report.records, report.recent_skips))
+                        changed = list(report.checkpoints)
+                        progress(Step(reader.position, reader.size, report.records, report.recent_skips, changed))
                     report.recent_skips = []
         except KeepwellError as error:
             if report.checkpoints:
