@@ -1,92 +1,259 @@
-"""Kill a real server at random moments of random work, and check after each that nothing acknowledged is lost.
+"""Kill Keepwell at random moments of random work, and check after each that nothing acknowledged is lost.
 
-python benchmarks/kills.py [--kills 200]
+    python benchmarks/kills.py [--kills 2000] [--seed 0]
+
+Each process is forked from this one, so it starts at once, and uses the Python API with no embedder. A round starts
+from a store of format 1, with kills during its upgrade. Then come kills during writes, erases, restores and syncs with
+a second store, at times while another process has the store open too.
 """
 
 import argparse
 import asyncio
+import json
+import multiprocessing
 import random
+import shutil
 import sqlite3
 import tempfile
+import time
+from collections import Counter
 from contextlib import closing, suppress
 from itertools import count
+from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
-import servers
-from mcp import Client, MCPError
+import keepwell
+from keepwell import wiring
+from keepwell.config import load_settings
+from keepwell.model import Filters
+from keepwell.storage.index.snapshot import Snapshot
 
 State = frozenset[str]
 
+SAMPLE = Path(__file__).parents[1] / "tests" / "formats" / "1"
+UPGRADES_IN_A_ROUND, KILLS_IN_A_ROUND = 3, 20
+_MOST_CALLS = 16
+_WEIGHTS = {"store": 8, "messages": 1, "observe": 3, "delete": 2, "erase": 1, "prune": 1, "checkpoint": 1, "restore": 1}
+_WEIGHTS |= {"sync": 1, "store there": 1, "sync there": 1}
 
-async def call(client: Client, tool: str, **arguments: Any) -> dict[str, Any]:
-    result = await client.call_tool(tool, arguments)
-    assert not result.is_error, result.content[0].text
-    return result.structured_content
+
+class Killed(Exception):
+    """The process was killed before it answered."""
+
+
+def held(snapshot: Snapshot) -> list[str]:
+    """Each memory's text, and each observation of an entity."""
+    found = []
+    for record in snapshot.select(Filters()):
+        found += record.entity.observations if record.kind == "entity" else [record.content]
+    return found
+
+
+async def serve(pipe: Connection, stores: dict[str, str]) -> None:
+    opened: dict[str, keepwell.Memory] = {}
+    while True:
+        place, name, arguments = await asyncio.to_thread(pipe.recv)
+        if place not in opened:
+            opened[place] = wiring.build(load_settings(store=stores[place], embedder="none"))
+        if name == "held":
+            pipe.send(await opened[place].store.read("default", held))
+        else:
+            pipe.send(await getattr(opened[place], name)(**arguments))
+
+
+class Process:
+    """Keepwell in a process of its own, which only a kill ends."""
+
+    _seconds: ClassVar[dict[str, float]] = {}
+
+    def __init__(self, stores: dict[str, str]) -> None:
+        self._pipe, theirs = multiprocessing.Pipe()
+        fork = multiprocessing.get_context("fork")
+        self._process = fork.Process(target=lambda: asyncio.run(serve(theirs, stores)), daemon=True)
+        self._process.start()
+        theirs.close()
+        # With this, the next call is killed after that share of the time that such a call last took.
+        self.doom: float | None = None
+
+    def __enter__(self) -> "Process":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._process.kill()
+        self._process.join()
+
+    def call(self, name: str, place: str = "here", /, **arguments: Any) -> Any:
+        started, doom, self.doom = time.monotonic(), self.doom, None
+        self._pipe.send((place, name, arguments))
+        if doom is not None and not self._pipe.poll(doom * self._seconds.get(name, 0.01)):
+            self.__exit__()
+            raise Killed
+        answer = self._pipe.recv()
+        self._seconds[name] = time.monotonic() - started
+        return answer
+
+    def state(self, place: str = "here") -> State:
+        found = self.call("held", place)
+        assert len(found) == len(set(found)), "Something is there twice."
+        return State(found)
 
 
 class Work:
     """Knows what the store holds, and what it will hold if the call in flight is kept."""
 
-    def __init__(self, chance: random.Random) -> None:
-        self.chance, self.numbers, self.acknowledged = chance, count(), 0
-        self.now = self.next = State()
+    def __init__(self, chance: random.Random, state: State, folder: str) -> None:
+        self.chance, self.folder, self.numbers = chance, folder, count()
+        self.now = self.next = state
         self.ids: dict[str, str] = {}
         self.erased: set[str] = set()
         self.erasing: str | None = None
         self.checkpoint: tuple[str, State] | None = None
+        # Of the other store's memories that are not here yet: all that may exist, those that do, and those sent.
+        self.asked: set[str] = set()
+        self.stored: set[str] = set()
+        self.sent: set[str] = set()
+        self.kind = ""
 
-    async def step(self, client: Client) -> None:
-        new, kind = f"fact{next(self.numbers)}end", self.chance.random()
+    def step(self, process: Process) -> None:
+        new = f"fact{next(self.numbers)}end"
         old = self.chance.choice(sorted(self.now & self.ids.keys()) or [None])
-        if kind < 0.4 or old is None:
-            self.next = self.now | {new}
-            self.ids[new] = (await call(client, "store_memory", content=new))["id"]
-        elif kind < 0.5:
+        (self.kind,) = self.chance.choices(list(_WEIGHTS), list(_WEIGHTS.values()))
+        if self.kind == "messages":
             batch = [f"{new}{part}" for part in range(20)]
             self.next = self.now.union(batch)
-            await call(client, "add_messages", session="s", messages=[{"role": "user", "content": c} for c in batch])
-        elif kind < 0.65:
-            self.next = frozenset(content for content in self.now if old[-4:] not in content)
-            await call(client, "delete_memory", matching=old[-4:])
-        elif kind < 0.75:
+            process.call("add_messages", session="s", messages=[{"role": "user", "content": text} for text in batch])
+        elif self.kind == "observe":
+            seen = f"{new.upper().replace('END', '')} {'was seen ' * 30}again"
+            self.next = self.now | {seen}
+            process.call("store_entity", name="Ledger", observations=[seen])
+        elif self.kind == "delete" and old:
+            self.next = State(content for content in self.now if old[-4:] not in content)
+            process.call("delete_memory", matching=old[-4:])
+        elif self.kind == "erase" and old:
             self.next, self.erasing = self.now - {old}, old
-            await call(client, "delete_memory", id=self.ids[old], erase=True)
-        elif kind < 0.85 or self.checkpoint is None:
-            self.checkpoint = (await call(client, "create_checkpoint"))["id"], self.now
-        else:
+            process.call("delete_memory", id=self.ids[old], erase=True)
+        elif self.kind == "prune":
+            process.call("prune", older_than_days=0)
+        elif self.kind == "checkpoint":
+            self.checkpoint = process.call("create_checkpoint")["id"], self.now
+        elif self.kind == "restore" and self.checkpoint:
             self.next = self.checkpoint[1] - self.erased
-            await call(client, "restore_checkpoint", checkpoint=self.checkpoint[0])
-        self.acknowledged += 1
+            process.call("restore_checkpoint", checkpoint=self.checkpoint[0])
+        elif self.kind == "store there":
+            self.asked.add(new)
+            process.call("store_memory", "there", content=new)
+            self.stored.add(new)
+        elif self.kind == "sync there":
+            self.sync_there(process)
+        elif self.kind == "sync":
+            self.sync(process)
+        else:
+            self.kind, self.next = "store", self.now | {new}
+            self.ids[new] = process.call("store_memory", content=new)["id"]
         self.settle(self.next)
 
+    def sync_there(self, process: Process) -> None:
+        process.call("sync", "there", folder=self.folder)
+        self.sent |= self.stored
+
+    def sync(self, process: Process) -> None:
+        self.kind = "sync"
+        process.call("sync", folder=self.folder)
+        self.settle(process.state())
+        assert not self.sent, f"A sync did not bring {self.sent}."
+
     def settle(self, found: State) -> None:
-        assert found in (self.now, self.next), "The store is neither as before the last call nor as after it."
+        if self.kind == "sync":
+            assert self.now <= found <= self.now | self.asked, f"A sync lost or brought back {found ^ self.now}."
+            for awaited in (self.asked, self.stored, self.sent):
+                awaited.difference_update(found)
+        else:
+            assert found in (self.now, self.next), f"Neither as before the {self.kind} nor after: {found ^ self.now}."
         if self.erasing and self.erasing not in found:
             self.erased.add(self.erasing)
         self.now, self.next, self.erasing = found, found, None
 
 
-async def main(kills: int, store: Path) -> None:
-    work = Work(random.Random(0))
-    # One more start than kills, to check the last.
-    for left in reversed(range(kills + 1)):
-        async with servers.start(servers.keepwell(store, toolsets="all")) as running:
-            await call(running.client, "memory_stats")
-            with closing(sqlite3.connect(store)) as db:
+class Run:
+    def __init__(self, seed: int, folder: Path) -> None:
+        self.chance, self.folder = random.Random(seed), folder
+        self.kills: Counter[str] = Counter()
+        self.acknowledged = 0
+        expected = json.loads((SAMPLE / "expected.json").read_text("utf-8"))["memories"]
+        self.sample = {old["memory"]["content"] for old in expected if old["memory"]["memory_type"] != "entity"}
+
+    def round(self, is_jsonl: bool, has_witness: bool) -> None:
+        here = f"jsonl://{self.folder / 'jsonl'}" if is_jsonl else str(self.folder / "memory.db")
+        stores = {"here": here, "there": str(self.folder / "there" / "memory.db")}
+        for _ in range(UPGRADES_IN_A_ROUND):
+            state = self.kill_an_upgrade(stores)
+        work = Work(self.chance, state, str(self.folder / "carried"))
+        with Process(stores) as witness:
+            for _ in range(KILLS_IN_A_ROUND - UPGRADES_IN_A_ROUND):
+                self.kill_some_work(stores, work)
+                if has_witness:
+                    work.settle(witness.state())
+            work.settle(witness.state())
+            for exchange in (work.sync_there, work.sync, work.sync_there):
+                exchange(witness)
+            assert witness.state("there") == work.now, f"The stores differ in {witness.state('there') ^ work.now}."
+            witness.call("reindex", rebuild=True)
+            assert witness.state() == work.now, "The log does not hold what the index did."
+        for path in self.folder.rglob("*.db"):
+            with closing(sqlite3.connect(path)) as db:
                 assert db.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
-                work.settle(State(content for (content,) in db.execute("SELECT content FROM memories")))
-            if not left:
-                break
-            asyncio.get_running_loop().call_later(work.chance.uniform(0.01, 0.4), running.process.kill)
-            with suppress(MCPError):
-                while True:
-                    await work.step(running.client)
-    print(f"{kills} kills during {work.acknowledged:,} acknowledged calls: none lost, none half applied.")
+
+    def kill_an_upgrade(self, stores: dict[str, str]) -> State:
+        while True:
+            shutil.rmtree(self.folder)
+            shutil.copytree(SAMPLE, self.folder)
+            (self.folder / "carried").mkdir()
+            with Process(stores) as process, suppress(Killed):
+                process.doom = self.chance.random()
+                process.call("memory_stats")
+                # Too late, so it does not count.
+                continue
+            break
+        self.kills["upgrade"] += 1
+        with Process(stores) as process:
+            state = process.state()
+        assert state >= self.sample, f"An upgrade lost {self.sample - state}."
+        return state
+
+    def kill_some_work(self, stores: dict[str, str], work: Work) -> None:
+        with Process(stores) as process, suppress(Killed):
+            work.settle(process.state())
+            for calls_left in count(self.chance.randrange(_MOST_CALLS), -1):
+                if calls_left <= 0:
+                    process.doom = self.chance.random()
+                work.step(process)
+                self.acknowledged += 1
+        self.kills[work.kind.removesuffix(" there")] += 1
+
+
+async def preload(folder: Path) -> None:
+    """Import what each process would."""
+    for store in (folder / "memory.db", f"jsonl://{folder / 'jsonl'}"):
+        async with keepwell.open(store, embedder="none") as memory:
+            await memory.store_memory("A memory")
+            await memory.sync(str(folder / "carried"))
+
+
+def main(kills: int, seed: int, folder: Path) -> None:
+    (folder / "carried").mkdir()
+    asyncio.run(preload(folder))
+    run = Run(seed, folder)
+    for number in range(-(-kills // KILLS_IN_A_ROUND)):
+        run.round(is_jsonl=number % 5 == 4, has_witness=number % 2 == 1)
+    print(f"{run.kills.total():,} kills, {run.acknowledged:,} acknowledged calls: none lost, none half applied.")
+    print("Killed during:", ", ".join(f"{kind} {times}" for kind, times in run.kills.most_common()))
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--kills", type=int, default=200)
+    parser.add_argument("--kills", type=int, default=2_000)
+    parser.add_argument("--seed", type=int, default=0)
+    args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        asyncio.run(main(parser.parse_args().kills, Path(folder) / "memory.db"))
+        main(args.kills, args.seed, Path(folder))

@@ -66,10 +66,10 @@ class Database:
                     await self._disconnect_readers()
                     with suppress(_Swapped), sqlite_file.reporting_errors(self.path):
                         await self._writer.run(lambda: self._under_lock(disconnect))
-            await self._disconnect()
         finally:
+            # The writer first, as in `_disconnect`.
             for connection in [self._writer, *self._all_readers()]:
-                connection.end()
+                await connection.close()
 
     async def read(self, work: Work[T], key: str = "") -> T:
         """Run `work` on one consistent state. Reads with the same key run one at a time."""
