@@ -1,9 +1,11 @@
 """No token's holder learns where the store is, from an error, a notice or a result."""
 
 import sys
+from contextlib import suppress
 from itertools import count
 
 import httpx2
+import psutil
 import pytest
 from access_support import connect, holder, least_arguments, new_token
 from mcp import Client, MCPError
@@ -81,19 +83,24 @@ async def test_nor_does_a_search_whose_vectors_cannot_be_kept(tmp_path, monkeypa
     assert ("notice" in found[0], PLACE in str([stored, found]), PLACE in caplog.text) == (True, False, True)
 
 
+def process_serving(url):
+    """The one among this process's descendants."""
+    for process in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            if any(url.endswith(f":{each.laddr.port}") for each in process.net_connections()):
+                return process
+    raise AssertionError("The server is gone.")
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit")
 @pytest.mark.parametrize("scheme", ["", "jsonl://"])
 async def test_a_full_disk_does_not_give_it_away(tmp_path, scheme):
-    import psutil
-
     store = f"{scheme}{tmp_path / PLACE / 'memory'}"
     async with keepwell.open(store, embedder="none") as memory:
         secret = await new_token(memory)
-    others = psutil.Process().children()
     with http_server(store=store, embedder="none") as url:
         async with connect(url, "mcp", secret) as client:
-            (server,) = set(psutil.Process().children()) - set(others)
-            server.rlimit(psutil.RLIMIT_FSIZE, (50_000, 50_000))
+            process_serving(url).rlimit(psutil.RLIMIT_FSIZE, (50_000, 50_000))
             message = await refusal(client, "store_memory", content="word " * 19_000)
     assert ("whoever runs it" in message, PLACE in message) == (True, False)
 
