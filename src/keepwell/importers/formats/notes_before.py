@@ -56,7 +56,9 @@ class FormerIds:
         self._author, self._session = ", ".join(fields.tags("author")) or None, fields.text("originSessionId")
         self._dated: datetime | None = None
         with suppress(InvalidInput):
-            self._dated = fields.time("created", "created_at", "date") or fields.time("modified", "updated", "updated_at")
+            self._dated = fields.time("created", "created_at", "date") or fields.time(
+                "modified", "updated", "updated_at"
+            )
 
     def in_markdown(self, statement: Statement, written: str) -> str:
         """For a statement of Markdown, as `Written` gives it."""
