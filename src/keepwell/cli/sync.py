@@ -2,12 +2,14 @@
 
 import shlex
 
-from keepwell.cli import common, output
+from keepwell.cli import common, output, transfer
 from keepwell.cli.common import Args, Parser
 from keepwell.memory.transfer.sync.results import SyncConflict, Synced
 from keepwell.results import Restored
 
 _LISTED = 10
+# Embedding loads the model and all of the vectors. The next search does that anyway, and fills in a few.
+_LEAST_EMBEDDED = 50
 _UNDO = "To take it back, here and then on the other machines"
 
 
@@ -29,6 +31,8 @@ async def run_sync(args: Args) -> None:
             output.show(undone, _undo_summary(undone), as_json=args.json)
         else:
             result = await memory.sync(args.folder)
+            if result["added"] + result["changed"] >= _LEAST_EMBEDDED:
+                await transfer.embed(memory, result["namespaces"], result)
             output.show(result, _summary(result), as_json=args.json)
 
 

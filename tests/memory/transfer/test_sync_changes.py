@@ -262,5 +262,7 @@ async def test_the_writer_travels_but_tokens_do_not(pair, folder):
     await b.update_memory(stored["id"], tags=["style"])
     await sync_all(folder, b, a)
     await zoe.update_memory(stored["id"], "I prefer spaces")
+    await a.sync(folder)
+    await zoe.delete_memory(stored["id"], erase=True)
     with pytest.raises(AccessDenied):
         await zoe.sync(folder)

@@ -151,6 +151,22 @@ async def test_a_copied_store_is_a_machine_of_its_own(tmp_path, folder):
         assert await texts(a) == await texts(b) == ["Has a van", "Hive: Blue; Tall; Loud"]
 
 
+async def test_copies_with_one_host_name_and_path_lose_nothing(tmp_path, folder):
+    path = tmp_path / "a.db"
+    async with open_store(path) as memory:
+        await memory.store_memory("Common")
+        await memory.sync(folder)
+    copies = dict.fromkeys("xy", path.read_bytes())
+    for number, name in enumerate("xyxy"):
+        path.write_bytes(copies[name])
+        async with open_store(path) as memory:
+            await memory.store_memory(f"{name}{number}")
+            assert "notice" not in await memory.sync(folder)
+            held = await texts(memory)
+        copies[name] = path.read_bytes()
+    assert held == await newcomer_finds(folder) == ["Common", "x0", "x2", "y1", "y3"]
+
+
 async def test_a_store_put_back_from_a_backup_catches_up_from_its_own_files(tmp_path, folder):
     async with open_store(tmp_path / "a.db") as a:
         secret = await a.store_memory("Code zebra")
