@@ -163,6 +163,18 @@ async def test_an_entity_keeps_what_both_add_and_loses_what_either_forgets(pair,
     assert await equal(pair) == ["Hive (box): frames=11; queen=new; Blue; Tall; Loud; Heavy; in Orchard"]
 
 
+async def test_an_addition_to_an_entity_does_not_undo_its_tags(pair, folder, clock):
+    a, b = pair
+    stored = await a.store_entity("Hive")
+    await sync_all(folder, a, b)
+    await a.update_memory(stored["id"], tags=["garden"])
+    clock(minutes=1)
+    await b.store_entity("Hive", observations=["Loud"])
+    assert not any(result["conflicts"] for result in await sync_all(folder, a, b))
+    assert await equal(pair) == ["Hive: Loud"]
+    assert (await b.get_memory(stored["id"]))["memory"]["tags"] == ["garden"]
+
+
 async def test_what_both_learnt_apart_becomes_one_and_later_additions_follow(pair, folder, clock):
     a, b = pair
     for machine, word in ((a, "Blue"), (b, "Tall")):

@@ -14,7 +14,7 @@ NAMES = ("Ann", "Bo")
 FACTS = ("tea", "jam", "figs")
 ADDING = ("episode", "observe", "observe", "relate", "session")
 CHANGING = ("update", "update", "supersede", "replace", "delete", "undo", "forget", "attribute", "drop", "secret")
-CHANGING += ("erase", "checkpoint", "restore", "prune", "undo_sync", "buffer", "store", "store", "store")
+CHANGING += ("erase", "checkpoint", "restore", "prune", "undo_sync", "buffer", "tag", "store", "store", "store")
 
 
 class World:
@@ -108,6 +108,8 @@ class World:
                 return await memory.store_entity(name, forget=[fact])
             case "attribute":
                 return await memory.store_entity(name, choose(FACTS), attributes={fact: new})
+            case "tag":
+                return await memory.update_memory((await memory.store_entity(name))["id"], tags=[new])
             case "drop":
                 return await memory.delete_entity(name)
             case "secret":

@@ -11,7 +11,7 @@ from keepwell.errors import InvalidInput
 from keepwell.memory import entity_parts
 from keepwell.memory.entities import entity_records
 from keepwell.memory.transfer import twins
-from keepwell.memory.transfer.sync.versions import Version
+from keepwell.memory.transfer.sync.versions import Version, fields_key
 from keepwell.model import Record
 
 
@@ -55,7 +55,8 @@ def unite(one: Side, other: Side) -> tuple[Side, Side]:
     if united.kind == "entity":
         merged, _ = _entities(younger, elder, united)
         united = _record(merged)
-        version = replace(version, seen=version.seen | younger.version.seen, parts=merged.version.parts)
+        parts = {**merged.version.parts, fields_key(united): _fields_set_by(Side(version, united))}
+        version = replace(version, seen=version.seen | younger.version.seen, parts=parts)
     if Side(version, united) != elder:
         elder = _edited(Side(version, united))
     return elder, revised(younger, hidden="superseded", successor=united.id)
@@ -89,7 +90,26 @@ def _bodies(low: Side, high: Side) -> Combined:
         loser, winner = high, low
     if high.record.kind != "entity" or _record(low).kind != "entity":
         return Combined(winner, None if is_overtaken else loser)
-    return _entities(loser, winner, _record(winner))
+    fields, displaced = _fields(loser, winner)
+    latest = _record(winner)
+    record = replace(_record(fields), details=latest.details, updated_at=latest.updated_at)
+    merged, loser_of_a_place = _entities(loser, winner, record)
+    parts = {**merged.version.parts, fields_key(record): _fields_set_by(fields)}
+    return Combined(Side(replace(merged.version, parts=parts), merged.record), loser_of_a_place or displaced)
+
+
+def _fields(second: Side, first: Side) -> Combined:
+    """The version of an entity whose tags, importance and the like stand."""
+    if fields_key(_record(first)) == fields_key(_record(second)) or _fields_set_by(second) in first.version.seen:
+        return Combined(first)
+    if _fields_set_by(first) in second.version.seen:
+        return Combined(second)
+    earlier, later = sorted((first, second), key=_fields_set_by)
+    return Combined(later, earlier)
+
+
+def _fields_set_by(side: Side) -> str:
+    return side.version.parts.get(fields_key(_record(side)), side.version.name)
 
 
 def _entities(second: Side, first: Side, record: Record) -> Combined:

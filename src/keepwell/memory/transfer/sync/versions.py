@@ -12,7 +12,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple, Self
 
 from keepwell.keys import digest
-from keepwell.memory import entity_parts
+from keepwell.memory import entity_parts, records
 from keepwell.model import Record
 from keepwell.storage.draft import Draft
 from keepwell.storage.index.changes import Step
@@ -24,6 +24,7 @@ SUFFIX = "~sync"
 # These follow from one machine's own limits, so they make no version.
 LOCAL_CHANGES = frozenset({"evicted", "expired"})
 _LOSER = re.compile(r"\.v[0-9a-f]{20}$")
+_PLAIN_FIELDS = [name for name in records.OPTIONAL_FIELDS if name != "expires_at"]
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -124,6 +125,11 @@ def current(snapshot: Snapshot, id: str, steps: list[Step]) -> Held | None:
     return held
 
 
+def fields_key(entity: Record) -> str:
+    """Stands for what an entity has as any memory does, such as its tags. Together these count as one more part."""
+    return digest(entity.importance, [getattr(entity, name) for name in _PLAIN_FIELDS], str(entity.expires_at))[:12]
+
+
 def loser_id(id: str) -> str:
     """A new id under which the losing side of a conflict is kept, as something that the memory superseded."""
     return f"{id[:70]}.v{secrets.token_hex(10)}"
@@ -148,8 +154,8 @@ def _after(before: Version | None, snapshot: Snapshot, id: str, step: Step, *, i
     if record and record.kind == "entity":
         # What it had when it was united lives on in its twin, so on its own again it starts afresh.
         known = {} if before and before.is_united else version.parts
-        parts = {part: known.get(part, version.name) for part in entity_parts.parts_of(record.entity)}
-        version = replace(version, parts=parts)
+        keys = [*entity_parts.parts_of(record.entity), fields_key(record)]
+        version = replace(version, parts={key: known.get(key, version.name) for key in keys})
     return version
 
 
