@@ -5,7 +5,7 @@ machine holds the highest.
 """
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from keepwell.errors import InvalidInput
 from keepwell.memory import entity_parts
@@ -66,18 +66,6 @@ def revised(side: Side, **changed: Any) -> Side:
     """A version that the sync itself makes. Machines that make the same one give it the same name."""
     body = side.record.as_dict() if side.record else None
     return Side(side.version.followed(sorted(side.version.seen), body, changed, **changed), side.record)
-
-
-def says_the_same(one: Record, other: Record) -> bool:
-    """True if they differ only in when and by whom they were written."""
-
-    def bare(record: Record) -> dict[str, Any]:
-        fields = record.as_dict()
-        if record.occurred_at == record.created_at:
-            del fields["occurred_at"]
-        return fields | dict.fromkeys(("id", "created_at", "updated_at", "confirmed_at", "written_by", "supersedes"))
-
-    return bare(one) == bare(other)
 
 
 def _bodies(low: Side, high: Side) -> Combined:

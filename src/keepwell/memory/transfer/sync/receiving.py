@@ -117,10 +117,10 @@ class Receiver:
         record = loser.record
         if record is None or record.kind not in MEMORY_TYPES:
             return False
-        if winner.record and not winner.version.hidden and combining.says_the_same(record, winner.record):
+        if winner.record and not winner.version.hidden and versions.says_the_same(record, winner.record):
             return False
         history = [revision.record for revision in self.draft.snapshot.revisions(id) if revision.record]
-        is_kept = any(combining.says_the_same(record, earlier) for earlier in history)
+        is_kept = any(versions.says_the_same(record, earlier) for earlier in history)
         if not is_kept and record != winner.record:
             kept = self.draft.put(replace(record, id=versions.loser_id(id)), "created")
             self.draft.hide(kept.id, "superseded", successor=id)

@@ -119,10 +119,21 @@ def current(snapshot: Snapshot, id: str, steps: list[Step]) -> Held | None:
     ref = None
     for step in steps:
         if step.seq > noted_at and step.change not in LOCAL_CHANGES:
-            version = _after(held.version if held else None, snapshot, id, step, is_edit=step.ref != ref)
-            held = Held(version, step.seq)
+            held = Held(_after(held.version if held else None, snapshot, id, step, ref), step.seq)
         ref = step.ref
     return held
+
+
+def says_the_same(one: Record, other: Record) -> bool:
+    """True if they differ only in when and by whom they were written."""
+
+    def bare(record: Record) -> dict[str, Any]:
+        fields = record.as_dict()
+        if record.occurred_at == record.created_at:
+            del fields["occurred_at"]
+        return fields | dict.fromkeys(("id", "created_at", "updated_at", "confirmed_at", "written_by", "supersedes"))
+
+    return bare(one) == bare(other)
 
 
 def fields_key(entity: Record) -> str:
@@ -139,7 +150,7 @@ def is_loser(id: str) -> bool:
     return bool(_LOSER.search(id))
 
 
-def _after(before: Version | None, snapshot: Snapshot, id: str, step: Step, *, is_edit: bool) -> Version:
+def _after(before: Version | None, snapshot: Snapshot, id: str, step: Step, last_ref: int | None) -> Version:
     record = snapshot.body(step.ref)
     if before:
         version = before.followed(id, step.nonce, at=step.at)
@@ -149,8 +160,11 @@ def _after(before: Version | None, snapshot: Snapshot, id: str, step: Step, *, i
     hidden = None if step.shown else step.change
     turns = version.turns + (bool(hidden) != version.is_deleted)
     version = replace(version, turns=turns, hidden=hidden, successor=step.successor)
-    if is_edit:
-        version = replace(version, edit=version.name)
+    if step.ref != last_ref:
+        last = snapshot.body(last_ref) if last_ref else None
+        # Setting its dates right is no edit, and must not win over one.
+        if not (record and last and says_the_same(record, last)):
+            version = replace(version, edit=version.name)
     if record and record.kind == "entity":
         # What it had when it was united lives on in its twin, so on its own again it starts afresh.
         known = {} if before and before.is_united else version.parts
