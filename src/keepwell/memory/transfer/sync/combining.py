@@ -5,7 +5,7 @@ machine holds the highest.
 """
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from keepwell.errors import InvalidInput
 from keepwell.memory import entity_parts

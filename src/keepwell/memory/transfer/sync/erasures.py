@@ -15,7 +15,8 @@ def erase(draft: Draft, id: str, erasure: Version) -> tuple[list[str], list[str]
     """
     snapshot = draft.snapshot
     record = _last_body(snapshot, id)
-    doomed, freed = [id], []
+    doomed = [id]
+    freed: list[str] = []
     heir = _united_into(snapshot, id)
     if heir and heir != erasure.successor and _is_twin(record, _last_body(snapshot, heir)):
         doomed.append(heir)
