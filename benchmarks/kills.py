@@ -1,6 +1,6 @@
 """Kill Keepwell at random moments of random work, and check after each that nothing acknowledged is lost.
 
-    python benchmarks/kills.py [--kills 2000] [--seed 0]
+    python benchmarks/kills.py [--kills 2000] [--seed 0] [--jobs 2]
 
 Each process is forked from this one, so it starts at once, and uses the Python API with no embedder. A round starts
 from a store of format 1, with kills during its upgrade. Then come kills during writes, erases, restores and syncs with
@@ -9,7 +9,9 @@ a second store, at times while another process has the store open too.
 
 import argparse
 import asyncio
+import gc
 import json
+import math
 import multiprocessing
 import random
 import shutil
@@ -17,7 +19,9 @@ import sqlite3
 import tempfile
 import time
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing, suppress
+from functools import partial
 from itertools import count
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -32,10 +36,10 @@ from keepwell.storage.index.snapshot import Snapshot
 State = frozenset[str]
 
 SAMPLE = Path(__file__).parents[1] / "tests" / "formats" / "1"
-UPGRADES_IN_A_ROUND, KILLS_IN_A_ROUND = 3, 20
+UPGRADES_IN_A_ROUND, KILLS_IN_A_ROUND = 2, 20
 _MOST_CALLS = 16
-_WEIGHTS = {"store": 8, "messages": 1, "observe": 3, "delete": 2, "erase": 1, "prune": 1, "checkpoint": 1, "restore": 1}
-_WEIGHTS |= {"sync": 1, "store there": 1, "sync there": 1}
+_WEIGHTS = {"store": 5, "messages": 1, "observe": 3, "delete": 2, "erase": 1, "prune": 1, "checkpoint": 1, "restore": 1}
+_WEIGHTS |= {"sync": 2, "store there": 1, "sync there": 1}
 
 
 class Killed(Exception):
@@ -176,14 +180,15 @@ class Work:
 
 
 class Run:
-    def __init__(self, seed: int, folder: Path) -> None:
-        self.chance, self.folder = random.Random(seed), folder
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
         self.kills: Counter[str] = Counter()
         self.acknowledged = 0
         expected = json.loads((SAMPLE / "expected.json").read_text("utf-8"))["memories"]
         self.sample = {old["memory"]["content"] for old in expected if old["memory"]["memory_type"] != "entity"}
 
-    def round(self, is_jsonl: bool, has_witness: bool) -> None:
+    def round(self, chance: random.Random, is_jsonl: bool, has_witness: bool) -> None:
+        self.chance = chance
         here = f"jsonl://{self.folder / 'jsonl'}" if is_jsonl else str(self.folder / "memory.db")
         stores = {"here": here, "there": str(self.folder / "there" / "memory.db")}
         for _ in range(UPGRADES_IN_A_ROUND):
@@ -233,27 +238,46 @@ class Run:
 
 
 async def preload(folder: Path) -> None:
-    """Import what each process would."""
+    """Import and prepare what each process would."""
     for store in (folder / "memory.db", f"jsonl://{folder / 'jsonl'}"):
         async with keepwell.open(store, embedder="none") as memory:
+            mark = await memory.create_checkpoint()
             await memory.store_memory("A memory")
-            await memory.sync(str(folder / "carried"))
+            await memory.add_messages("s", [{"role": "user", "content": "A message"}])
+            await memory.store_entity("Ledger", observations=["An observation"])
+            await memory.sync(folder / "carried")
+            await memory.delete_memory(matching="message")
+            await memory.restore_checkpoint(mark["id"])
+            await memory.prune()
+            await memory.memory_stats()
 
 
-def main(kills: int, seed: int, folder: Path) -> None:
-    (folder / "carried").mkdir()
-    asyncio.run(preload(folder))
-    run = Run(seed, folder)
-    for number in range(-(-kills // KILLS_IN_A_ROUND)):
-        run.round(is_jsonl=number % 5 == 4, has_witness=number % 2 == 1)
-    print(f"{run.kills.total():,} kills, {run.acknowledged:,} acknowledged calls: none lost, none half applied.")
-    print("Killed during:", ", ".join(f"{kind} {times}" for kind, times in run.kills.most_common()))
+def run_rounds(seed: int, numbers: range) -> tuple[Counter[str], int]:
+    """The kills during each kind of call, and how many calls were acknowledged."""
+    with tempfile.TemporaryDirectory() as folder:
+        asyncio.run(preload(Path(folder)))
+        # Or each process would copy every page that the collector visits.
+        gc.freeze()
+        run = Run(Path(folder))
+        for number in numbers:
+            run.round(random.Random(f"{seed} {number}"), is_jsonl=number % 5 == 4, has_witness=number % 3 == 1)
+    return run.kills, run.acknowledged
+
+
+def main(kills: int, seed: int, jobs: int) -> None:
+    shares = [range(job, math.ceil(kills / KILLS_IN_A_ROUND), jobs) for job in range(jobs)]
+    with ProcessPoolExecutor(jobs) as pool:
+        results = list(pool.map(partial(run_rounds, seed), shares))
+    during = sum((counted for counted, _ in results), Counter())
+    calls = sum(acknowledged for _, acknowledged in results)
+    print(f"{during.total():,} kills, {calls:,} acknowledged calls: none lost, none half applied.")
+    print("Killed during:", ", ".join(f"{kind} {times}" for kind, times in during.most_common()))
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--kills", type=int, default=2_000)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--jobs", type=int, default=2, help="how many rounds run at once")
     args = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        main(args.kills, args.seed, Path(folder))
+    main(args.kills, args.seed, args.jobs)
