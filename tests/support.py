@@ -85,7 +85,8 @@ def http_server(*args, **settings):
     with subprocess.Popen(command, env=environment(**settings), stderr=subprocess.PIPE, encoding="utf-8") as server:
         try:
             for line in server.stderr:
-                if found := re.search(r"Serving http://\S+:(\d+)/mcp", line):
+                found = re.search(r"Serving http://\S+:(\d+)/mcp", line)
+                if found:
                     yield f"http://127.0.0.1:{found[1]}"
                     return
             raise AssertionError("The server did not start.")

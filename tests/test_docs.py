@@ -66,6 +66,12 @@ def test_shell_examples(page, new_user, monkeypatch):
         ["bash", "-euo", "pipefail", "-c", script], capture_output=True, encoding="utf-8", check=False
     )
     assert done.returncode == 0, done.stderr
+    if page == "tutorial.md":
+        shown = "".join(blocks(page, "text")).splitlines()
+        printed = iter(done.stdout.splitlines())
+        for line in shown:
+            pattern = re.escape(line).replace("…", ".*")
+            assert any(re.fullmatch(pattern, each) for each in printed), f"No {line}, in order, in:\n{done.stdout}"
 
 
 @pytest.mark.parametrize("page", pages_with("python"))
@@ -73,7 +79,8 @@ def test_python_examples(page, new_user, monkeypatch):
     if page == "agent.md":
         monkeypatch.setenv("KEEPWELL_LLM_MODEL", "scripted")
     for block in blocks(page, "python"):
-        if waiting := eval(compile(block, page, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT), {"__name__": "__main__"}):
+        waiting = eval(compile(block, page, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT), {"__name__": "__main__"})
+        if waiting:
             asyncio.run(waiting)
 
 
