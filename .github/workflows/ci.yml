@@ -13,8 +13,9 @@ jobs:
     runs-on: ubuntu-24.04
     timeout-minutes: 90
     env:
-      # Ubuntu's own chromium package is a snap.
+      # Ubuntu's own browser packages are snaps.
       KEEPWELL_TEST_CHROMIUM: /usr/bin/google-chrome
+      KEEPWELL_TEST_FIREFOX: /usr/bin/firefox
     steps:
       - uses: actions/checkout@v4
         with:

@@ -109,6 +109,8 @@ class SyncMemory:
         open_nodes = _blocking(Memory.open_nodes)
         prune = _blocking(Memory.prune)
         read_graph = _blocking(Memory.read_graph)
+        recall_for_prompt = _blocking(Memory.recall_for_prompt)
+        recall_for_session = _blocking(Memory.recall_for_session)
         reindex = _blocking(Memory.reindex)
         restore_checkpoint = _blocking(Memory.restore_checkpoint)
         resume_session = _blocking(Memory.resume_session)
@@ -118,6 +120,8 @@ class SyncMemory:
         store_entity = _blocking(Memory.store_entity)
         store_memory = _blocking(Memory.store_memory)
         summarize_session = _blocking(Memory.summarize_session)
+        sync = _blocking(Memory.sync)
+        undo_sync = _blocking(Memory.undo_sync)
         update_memory = _blocking(Memory.update_memory)
 
 

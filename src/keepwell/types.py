@@ -3,6 +3,7 @@
 from keepwell.agent.turn import Event, Turn
 from keepwell.importers.items import Skipped
 from keepwell.memory.arguments import MemoryType, Message, Quality, StoredType, Time
+from keepwell.memory.current.recall_reminders import Recalled, Reminder
 from keepwell.memory.entities.graph_shapes import (
     Added,
     Addition,
@@ -16,6 +17,7 @@ from keepwell.memory.entities.graph_shapes import (
     Nodes,
 )
 from keepwell.memory.transfer.importing import Step
+from keepwell.memory.transfer.sync.results import SyncConflict, Synced, SyncedMachine, SyncUndo
 from keepwell.providers.ports import AskModel, Embedder
 from keepwell.results import (
     Brief,
@@ -94,8 +96,10 @@ __all__ = [
     "Previewed",
     "Pruned",
     "Quality",
+    "Recalled",
     "Reindexed",
     "Relation",
+    "Reminder",
     "Restored",
     "Result",
     "Revised",
@@ -111,6 +115,10 @@ __all__ = [
     "Stored",
     "StoredType",
     "Summarized",
+    "SyncConflict",
+    "SyncUndo",
+    "Synced",
+    "SyncedMachine",
     "Time",
     "Turn",
     "Updated",
