@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
+from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 
 from keepwell import NotFound, wiring
 from keepwell.config import load_settings
@@ -166,5 +166,6 @@ class Histories(RuleBasedStateMachine):
             assert {hit["id"]: hit["content"] for hit in hits} == expected
 
 
-TestHistories = Histories.TestCase
-TestHistories.settings = settings(settings.default, max_examples=25, stateful_step_count=40)
+@pytest.mark.parametrize("histories", [6, pytest.param(25, marks=pytest.mark.sweep)])
+def test_histories(histories):
+    run_state_machine_as_test(Histories, settings=settings(max_examples=histories, stateful_step_count=40))

@@ -12,8 +12,8 @@ from keepwell.storage.conformance import LogConformance
 
 HERE = Path(__file__).parent
 RELEASED = json.loads((HERE / "surface.json").read_text("utf-8"))
-# A limit that is absent now allows everything.
-_LIMITS = ("minimum", "maximum", "choices")
+# A limit that is absent now allows everything, and a default may be applied without being declared.
+_MAY_BE_ABSENT = ("minimum", "maximum", "choices", "default")
 
 
 def breaks(was, now, path=()):
@@ -23,7 +23,7 @@ def breaks(was, now, path=()):
         for name, part in was.items():
             if name in now:
                 yield from breaks(part, now[name], (*path, name))
-            elif name not in _LIMITS:
+            elif name not in _MAY_BE_ABSENT:
                 yield f"{where} > {name} is gone"
     elif not _is_kept(path[-1], was, now):
         yield f"{where} was {was} and is {now}"
