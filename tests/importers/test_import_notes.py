@@ -96,6 +96,7 @@ async def test_an_item_carries_its_lead_in(memory, bring, name, text, expected):
         ("**Never:**\n- Open it\n\nLikes tea.", ["Never: Open it", "Likes tea."]),
         ("**Never open it in rain**", ["**Never open it in rain**"]),
         ("Retired:\n\n| Hive | Age |\n|-|-|\n| North | 9 |", ["Retired: Hive: North; Age: 9"]),
+        ("| Hive |\n|-|\n| North | is old |", ["Hive: North; is old"]),
         ("Never do this:\n\nOpen it in rain.", ["Never do this: Open it in rain."]),
         ("> [!warning] Never:\n> - Open it", ["warning: Never: Open it"]),
         ("Ask ==[[Zoë Marsh|Zoë]]== first. %%later%% ![[hive.png]] ^a1b2c3", ["Ask Zoë Marsh first."]),

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from markdown_it import MarkdownIt
+from markdown_it.rules_block.table import escapedSplit
 
 _STRETCH_CHARS = 200_000
 # One block that is longer than this is cut wherever the stretch ends.
@@ -69,7 +70,9 @@ def _parse(lines: list[str], first: int) -> list[Node]:
         if token.map:
             start, end = first + token.map[0], first + token.map[1]
         if token.nesting < 0:
-            open_nodes.pop()
+            closed = open_nodes.pop()
+            if closed.kind == "tr":
+                closed.children += _extra_cells(closed, lines[closed.start - first])
         elif token.type == "inline":
             parent.text = token.content
         elif token.type == "code_block" and _ITEM.match(token.content) and len(token.content) < _STRETCH_CHARS:
@@ -84,3 +87,9 @@ def _parse(lines: list[str], first: int) -> list[Node]:
             if token.nesting > 0:
                 open_nodes.append(parent.children[-1])
     return open_nodes[0].children
+
+
+def _extra_cells(row: Node, line: str) -> list[Node]:
+    """The parser drops the cells that a row has more than the header."""
+    cells = escapedSplit(line.lstrip(" \t>").removeprefix("|"))[len(row.children) :]
+    return [Node("td", row.start, row.end, cell.strip()) for cell in cells if cell.strip()]
