@@ -4,7 +4,7 @@ import json
 import os
 import subprocess
 
-from support import KEEPWELL, contents, environment
+from support import contents, environment, quick_keepwell
 
 import keepwell
 from keepwell import projects
@@ -64,10 +64,10 @@ async def ask(folder, prompt, transcript=None, session="s2"):
     return await fire("UserPromptSubmit", folder, transcript, session, prompt=prompt)
 
 
-def run_hook(data, *args, command=(*KEEPWELL, "hook"), cwd=None, **settings):
+def run_hook(data, *args, command=None, cwd=None, **settings):
     """A real process, which must exit with 0. Returns its stdout and its stderr."""
     done = subprocess.run(
-        [*command, *args],
+        [*(command or [*quick_keepwell(), "hook"]), *args],
         input=data,
         capture_output=True,
         env=environment(**settings),

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from hook_support import context_in, conversation, event, kept, remember, run_hook, write
-from support import stdio_client
+from support import KEEPWELL, stdio_client
 
 import keepwell
 from keepwell.hook import answering, channel
@@ -37,7 +37,8 @@ def sockets():
 
 async def run(data, *args, **settings):
     """The hook's stdout, and whether it did the work itself."""
-    stdout, stderr = await asyncio.to_thread(run_hook, data, *args, PYTHONPROFILEIMPORTTIME="1", **settings)
+    settings |= {"command": [*KEEPWELL, "hook"], "PYTHONPROFILEIMPORTTIME": "1"}
+    stdout, stderr = await asyncio.to_thread(run_hook, data, *args, **settings)
     imported = {line.rpartition("|")[2].strip() for line in stderr.splitlines()}
     return stdout, bool(imported & {"argparse", "asyncio", "logging", "pydantic", "sqlite3"})
 

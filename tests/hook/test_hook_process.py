@@ -29,7 +29,7 @@ async def test_text_comes_back_identical_whatever_the_locale(shop, transcript):
     write(transcript, conversation(text + " is the route"))
     for name in EVENTS:
         data = event(name, shop, transcript if name in EVENTS[:2] else None, name, prompt=text)
-        stdout, _ = run_hook(data, PYTHONIOENCODING="cp1252", LC_ALL="C", PYTHONUTF8="0")
+        stdout, _ = run_hook(data, "hook", command=KEEPWELL, PYTHONIOENCODING="cp1252", LC_ALL="C", PYTHONUTF8="0")
         if name in EVENTS[:2]:
             assert stdout == ""
         else:
@@ -89,7 +89,7 @@ def test_a_locked_store_does_not_hold_up_a_prompt(shop, store):
 async def test_it_imports_no_server_and_a_model_only_for_a_prompt(shop, name):
     await remember("The kiln fires on Fridays")
     data = event(name, shop, prompt="when does the kiln fire?", last_assistant_message="On Fridays.")
-    _, stderr = run_hook(data, PYTHONPROFILEIMPORTTIME="1")
+    _, stderr = run_hook(data, "hook", command=KEEPWELL, PYTHONPROFILEIMPORTTIME="1")
     imported = {line.rpartition("|")[2].strip() for line in stderr.splitlines()}
     assert "keepwell.hook.handling" in imported
     assert not imported & {"mcp", "mcp_types", "keepwell.server", "keepwell.tools", "starlette", "torch"}

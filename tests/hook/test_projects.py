@@ -3,7 +3,7 @@
 import pytest
 from hook_support import ask, conversation, event, fire, git, kept, remember, repository, run_hook, write
 from mcp import Client, StdioServerParameters
-from support import KEEPWELL, call, cli, cli_json, environment, stdio_client
+from support import call, cli, cli_json, environment, quick_keepwell, stdio_client
 
 from keepwell.config import check_namespace, config_file, data_folder, load_settings
 from keepwell.projects import namespace_of
@@ -96,7 +96,8 @@ async def test_hooks_and_tools_write_only_to_the_data_folder(shop, transcript, h
     for name in ("SessionStart", "UserPromptSubmit", "Stop", "PreCompact"):
         run_hook(event(name, deep, transcript, prompt="the kiln"), cwd=deep)
     variables = environment(per_project="true", toolsets="core,entities,sessions,admin")
-    server = StdioServerParameters(command=KEEPWELL[0], args=[*KEEPWELL[1:], "serve"], env=variables, cwd=deep)
+    command, *arguments = quick_keepwell()
+    server = StdioServerParameters(command=command, args=[*arguments, "serve"], env=variables, cwd=deep)
     async with Client(server) as client:
         id = (await call(client, "store_memory", content="Uses tabs"))["id"]
         said = [{"role": "user", "content": "I live in Ghent"}]

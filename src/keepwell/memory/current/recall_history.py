@@ -125,11 +125,11 @@ class History:
     def _current(self, thread: Thread, points: Sequence[Point], passed: Sequence[Thread] = ()) -> list[Point]:
         current = []
         for point in points:
-            correction = self._correction_of(point.said.record.occurred_at, point.words, thread)
+            since = point.said.record.occurred_at
+            correction = self._correction_of(since, point.words, thread)
             if correction is None and point.request:
-                correction = self._correction_of(
-                    point.said.record.occurred_at, speech.stems(point.request.text), thread
-                )
+                asked = speech.stems(point.request.text)
+                correction = self._correction_of(since, asked, thread) or self._asked_again(thread)
             if correction and correction not in passed:
                 current += self._current(correction, _conclusions(correction), [*passed, thread])
             elif not self.is_in_view(point.said.record):

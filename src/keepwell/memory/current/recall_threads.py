@@ -145,7 +145,8 @@ class Outcome:
         if speech.offers_choice(said.record.content):
             told = said.only()
         is_explained = bool(_telling(said.only("finding"), _FEWEST_WORDS).sentences)
-        if told.sentences and (is_explained or is_retraction):
+        is_new_answer = bool(self._doubted and _telling(said.only("statement"), _FEWEST_WORDS).sentences)
+        if told.sentences and (is_explained or is_retraction or is_new_answer):
             if self._doubted:
                 self._revise(said, self._doubted)
             self.claims, self._doubted = [told], []
