@@ -14,7 +14,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import locomo
+import histories
 import numpy as np
 
 from keepwell import text
@@ -27,9 +27,9 @@ LARGEST_EMBEDDED = 100_000
 _SESSION_LENGTH = 20
 
 
-def memories(conversations: Sequence[locomo.Conversation], seed: int) -> Iterator[dict[str, Any]]:
+def memories(conversations: Sequence[histories.Conversation], seed: int) -> Iterator[dict[str, Any]]:
     """Two sentences each. Sessions of conversation alternate with runs of single facts."""
-    items = [item for conversation in conversations for kind in locomo.KINDS for item in conversation.items[kind]]
+    items = [item for conversation in conversations for kind in histories.KINDS for item in conversation.items[kind]]
     sentences = sorted({s for item in items for s in text.sentences(item.arguments["content"].split(": ", 1)[-1])})
     authors = sorted({item.arguments["author"] for item in items if "author" in item.arguments})
     chance, start = random.Random(seed), datetime(2022, 1, 1, tzinfo=UTC)

@@ -4,11 +4,12 @@ import argparse
 import json
 import os
 import re
+import secrets
 import shutil
 import sys
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +37,7 @@ class Server:
     search: Callable[[str], Call]
     stored_ids: Callable[[CallToolResult], list[str]]
     found_ids: Callable[[CallToolResult], list[str]]
+    is_keepwell: bool = False
 
 
 @dataclass
@@ -43,12 +45,32 @@ class Running:
     server: Server
     client: Client
     process: psutil.Process
+    _ids: dict[str, list[str]] = field(default_factory=dict)
 
     async def store(self, arguments: dict[str, Any]) -> list[str]:
-        return self.server.stored_ids(await self._call(self.server.store(arguments)))
+        content = arguments["content"]
+        try:
+            self._ids[content] = self.server.stored_ids(await self._call(self.server.store(arguments)))
+        except RuntimeError as error:
+            # A peer may refuse text that it holds already; the first copy then stands for both.
+            if "Duplicate content" not in str(error):
+                raise
+        return [id.partition("_chunk_")[0] for id in self._ids.get(content, ())]
 
     async def search(self, query: str) -> list[str]:
         return self.server.found_ids(await self._call(self.server.search(query)))
+
+    async def ask(self, query: str, arguments: dict[str, Any]) -> dict[str, Any]:
+        """A search's result in Keepwell's shape. Of the `arguments`, a peer takes only the limit."""
+        tool, usual = self.server.search(query)
+        if self.server.is_keepwell:
+            return await self.call(tool, usual | arguments)
+        result = await self._call((tool, usual | {"limit": arguments.get("limit", 10)}))
+        # A peer may return a long memory as parts, whose ids start with the memory's.
+        return {"results": [{"id": id.partition("_chunk_")[0]} for id in self.server.found_ids(result)]}
+
+    async def call(self, tool: str, arguments: dict[str, Any]) -> dict[str, Any]:
+        return (await self._call((tool, arguments))).structured_content
 
     def resident_mb(self) -> float:
         return sum(p.memory_info().rss for p in [self.process, *self.process.children(recursive=True)]) / 1e6
@@ -84,6 +106,7 @@ def keepwell(store: object, namespace: str = "default", weights: object = None, 
         lambda query: ("search_memory", {"query": query, "limit": 10}),
         lambda result: [result.structured_content["id"]],
         lambda result: [hit["id"] for hit in result.structured_content["results"]],
+        is_keepwell=True,
     )
 
 
@@ -95,6 +118,17 @@ def floor() -> Server:
         lambda query: ("embed", {"text": query}),
         _matches(".+"),
         _matches(".+"),
+    )
+
+
+def cosine() -> Server:
+    return Server(
+        [sys.executable, str(Path(__file__).with_name("cosine.py"))],
+        {},
+        lambda arguments: ("store", {"text": arguments["content"]}),
+        lambda query: ("search", {"text": query, "limit": 10}),
+        _matches(r"\d+"),
+        _matches(r"\d+"),
     )
 
 
@@ -140,6 +174,29 @@ def add_peer_option(parser: argparse.ArgumentParser) -> None:
         return name, Path(venv).absolute()
 
     parser.add_argument("--peer", type=peer, action="append", default=[], metavar="NAME=VENV")
+
+
+def add_contender_options(parser: argparse.ArgumentParser) -> None:
+    add_peer_option(parser)
+    parser.add_argument("--cosine", action="store_true", help="also run plain cosine on the same model")
+    parser.add_argument("--others-only", "--peers-only", action="store_true", help="leave Keepwell out")
+    for setting in ("--store", "--vectors", "--embedder", "--reranker"):
+        parser.add_argument(setting, help="as the Keepwell setting")
+
+
+def contenders(args: argparse.Namespace) -> dict[str, Callable[[Path, object], Server]]:
+    """For each, a function from an empty folder, and for Keepwell other ranking weights, to its server."""
+
+    def own(folder: Path, weights: object) -> Server:
+        settings = {"embedder": args.embedder, "reranker": args.reranker, "vectors": args.vectors}
+        return keepwell(args.store or folder / "memory.db", f"benchmark-{secrets.token_hex(4)}", weights, **settings)
+
+    found: dict[str, Callable[[Path, object], Server]] = {} if args.others_only else {"keepwell": own}
+    for name, venv in args.peer:
+        found[name] = lambda folder, _, name=name, venv=venv: PEERS[name](venv, folder)
+    if args.cosine:
+        found["plain cosine"] = lambda *_: cosine()
+    return found
 
 
 def _matches(pattern: str) -> Callable[[CallToolResult], list[str]]:

@@ -1,6 +1,6 @@
-"""Fit the ranking weights, and show what each signal adds.
+"""Fit the ranking weights on all the sets together, and show what each signal adds.
 
-    python benchmarks/signals.py LOCOMO.json [--save FILE]
+    python benchmarks/signals.py HISTORY.json... --lives LIFE.json... [--save FILE] [--table]
 
 It runs the product's own candidate and signal code in this process. `recall.py` checks the result over MCP.
 """
@@ -8,137 +8,176 @@ It runs the product's own candidate and signal code in this process. `recall.py`
 import argparse
 import asyncio
 import json
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import locomo
+import histories
+import lives
 import numpy as np
-from numpy.typing import NDArray
 from scipy.optimize import minimize
-from scipy.special import logsumexp, softmax
 
 import keepwell
 from keepwell import times
+from keepwell.model import Filters
 from keepwell.search import query as queries
 from keepwell.search.candidates import Candidates, QueryVector
 from keepwell.search.relevance import worth_showing
 from keepwell.search.signals import SET_BY_HAND, SIGNALS, WEIGHTS
 from keepwell.search.view import View
 from keepwell.storage.index.snapshot import Snapshot
+from keepwell.storage.index.traits import Voice
 
 NAMES = list(SIGNALS)
-FITTED = [name for name in NAMES if name not in SET_BY_HAND]
+Weights = Mapping[str, Sequence[float]]
 _RIDGE = 2e-4
+_FOLDS = 5
+_MIXED = "lives beside a chat"
 
 
 class Case(NamedTuple):
+    title: str
     conversation: str
-    kind: str
-    question: locomo.Question
-    # For each candidate: its signals, the turns that it covers, and whether the relevance check lets it through.
-    signals: NDArray[np.float32]
+    question: histories.Question
+    # For each candidate: its signals, its voice, its memory, what that covers, and whether it is relevant at all.
+    signals: np.ndarray
+    voices: np.ndarray
+    refs: np.ndarray
     covers: list[frozenset[str]]
-    shown: NDArray[np.bool_]
-    # The same with float32 vectors and every memory as a candidate.
-    exact: "Case | None" = None
+    shown: np.ndarray
+    is_listing: bool
 
-    def recall(self, weights: Mapping[str, float], *, gated: bool = True) -> float:
-        order = np.argsort(-self.signals @ np.array([weights[name] for name in NAMES]), kind="stable")
-        return self.question.recall(
-            [self.covers[place] for place in (order[self.shown[order]] if gated else order)[:10]]
-        )
-
-
-async def collect(conversations: Sequence[locomo.Conversation]) -> list[Case]:
-    async with keepwell.open("memory://") as memory:
-        return [case for c in conversations for kind in locomo.KINDS for case in await _cases(memory, c, kind)]
+    def recall(self, weights: Weights) -> float:
+        totals = (self.signals * np.array([weights[name] for name in NAMES]).T[self.voices]).sum(axis=1)
+        order = np.argsort(-totals, kind="stable")
+        most = 10 if self.shown.any() and "lives" not in self.title else 5
+        if self.shown.any():
+            order = order[self.shown[order]]
+        firsts = np.sort(np.unique(self.refs[order], return_index=True)[1])
+        return self.question.recall([self.covers[place] for place in order[firsts[:most]]])
 
 
-async def _cases(memory: keepwell.Memory, conversation: locomo.Conversation, kind: str) -> list[Case]:
-    namespace, covers = f"{conversation.name}-{kind}", {}
-    for item in conversation.items[kind]:
+def life_as_history(life: lives.Life, mode: str, title: str, chat: Sequence[histories.Item] = ()) -> histories.History:
+    """Earlier versions are left out of the questions, since the ranking is not what tells them apart."""
+    items = [histories.Item(lives.arguments_of(item, mode), frozenset([item["id"]])) for item in life["memories"]]
+    questions = [
+        histories.Question(query["query"], frozenset(query["want"]), life["today"], 5)
+        for query in life["queries"]
+        if query["want"]
+    ]
+    return histories.History(title, histories.Conversation(life["name"], {}, questions, []), [*chat, *items])
+
+
+async def cases_of(memory: keepwell.Memory, history: histories.History) -> list[Case]:
+    namespace, covers = f"{history.title} {history.conversation.name}", {}
+    for item in history.items:
         id = (await memory.store_memory(**item.arguments, namespace=namespace))["id"]
         covers[id] = covers.get(id, frozenset()) | item.covers
     await memory.engine.fill(namespace)
     embedding = memory.engine.embedding.model
 
     def ask_all(snapshot: Snapshot) -> list[Case]:
-        view, exact_view = View(snapshot), View(snapshot)
-        bodies = {ref: snapshot.body(ref) for ref in view.traits["ref"][view.alive].tolist()}
-        spans = view.traits[["ref", "start", "end"]].tolist()
-        floats = embedding.embed([bodies[ref].content[start:end] if ref else "" for ref, start, end in spans])
-        exact_view.load_vectors(snapshot, embedding.fingerprint, embedding.dimensions).unit = floats.__getitem__
-
-        def ask(question: locomo.Question, vector: QueryVector, view: View, wanted: int) -> Case:
-            found = Candidates(snapshot, view, queries.parse(question.text, times.now()), vector, view.alive, wanted)
-            signals = np.array([signal(found) for signal in SIGNALS.values()], np.float32).T
-            turns = [covers[bodies[ref].id] for ref in found.traits["ref"].tolist()]
-            return Case(conversation.name, kind, question, signals, turns, worth_showing(found))
-
+        view = View(snapshot)
+        ids = {ref: snapshot.body(ref).id for ref in set(view.traits["ref"][view.alive].tolist())}
         cases = []
-        for question in conversation.questions:
-            vector = QueryVector(embedding, embedding.embed([question.text], query=True)[0])
-            cases.append(ask(question, vector, view, 12)._replace(exact=ask(question, vector, exact_view, view.count)))
+        for question in history.conversation.questions:
+            now, known_by = times.viewpoint(question.as_of)
+            query = queries.parse(question.text, now)
+            vector = QueryVector(embedding, embedding.embed([query.text], query=True)[0])
+            found = Candidates(snapshot, view, query, vector, view.allowed(snapshot, Filters(known_by=known_by)), 30)
+            signals = np.zeros((0, len(NAMES)), np.float32)
+            if len(found.rows):
+                signals = np.array([signal(found) for signal in SIGNALS.values()], np.float32).T
+            refs = found.traits["ref"]
+            own = signals, found.voices, refs, [covers[ids[ref]] for ref in refs.tolist()], worth_showing(found)
+            cases.append(Case(history.title, history.conversation.name, question, *own, found.is_listing))
         return cases
 
     return await memory.store.read(namespace, ask_all)
 
 
-def fit(cases: Sequence[Case], names: Sequence[str] = FITTED) -> dict[str, float]:
-    """The weights under which the evidence is likeliest to be drawn first. Other fitted signals get none."""
-    fixed = {name: WEIGHTS[name] if name in SET_BY_HAND else 0.0 for name in NAMES}
-    usable = [case for case in cases if any(turns & case.question.evidence for turns in case.covers)]
-    signals = np.zeros((len(usable), max(len(case.covers) for case in usable), len(names)), np.float32)
-    base, targets = np.full(signals.shape[:2], -1e4, np.float32), np.zeros(signals.shape[:2], np.float32)
-    for row, case in enumerate(usable):
-        size = len(case.covers)
-        signals[row, :size] = case.signals[:, [NAMES.index(name) for name in names]]
-        base[row, :size] = case.signals @ np.array(list(fixed.values()))
-        targets[row, :size] = [bool(turns & case.question.evidence) for turns in case.covers]
-    targets /= targets.sum(axis=1, keepdims=True)
-
-    def loss(weights: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
-        totals = (base + signals @ weights.astype(np.float32)).astype(np.float64)
-        value = (logsumexp(totals, axis=1) - (totals * targets).sum(axis=1)).mean() + _RIDGE * weights @ weights
-        errors = (softmax(totals, axis=1) - targets).astype(np.float32)
-        return value, errors.ravel() @ signals.reshape(-1, len(names)) / len(usable) + 2 * _RIDGE * weights
-
-    start = np.array([WEIGHTS[name] for name in names])
-    best = minimize(loss, start, jac=True, method="L-BFGS-B", options={"ftol": 1e-6})
-    return fixed | dict(zip(names, best.x.round(2).tolist(), strict=True))
+async def collect(args: argparse.Namespace) -> list[Case]:
+    every = histories.load_all(args.data)
+    chats = [history.items for history in every if history.items[0].arguments.get("author") == "user"]
+    for number, life in enumerate(lives.load(args.lives)):
+        every += [life_as_history(life, mode, f"lives {mode}") for mode in ("assisted", "plain")]
+        # Only a mixed namespace shows how facts should stand against turns.
+        mode = ("assisted", "plain")[number % 2]
+        every.append(life_as_history(life, mode, _MIXED, chats[number * len(chats) // len(args.lives)]))
+    async with keepwell.open("memory://") as memory:
+        return [case for history in every for case in await cases_of(memory, history)]
 
 
-def held_out_weights(cases: Sequence[Case], names: Sequence[str] = FITTED) -> dict[str, dict[str, float]]:
-    """For each conversation, the weights fitted on the others."""
-    conversations = dict.fromkeys(case.conversation for case in cases)
-    return {name: fit([case for case in cases if case.conversation != name], names) for name in conversations}
+def fit(cases: Sequence[Case], without: str | None = None) -> dict[str, list[float]]:
+    """The weights under which the evidence is likeliest to be drawn first. One that is zero now stays so."""
+    start = np.array([WEIGHTS[name] if name != without else [0] * len(Voice) for name in NAMES], float).T
+    is_fitted = (start != 0) & ~np.isin(NAMES, SET_BY_HAND)
+    usable = [c for c in cases if not c.is_listing and any(covered & c.question.evidence for covered in c.covers)]
+    sizes = Counter(case.title for case in usable)
+    # A large set counts for more than a small one, but not in proportion.
+    shares = np.array([sizes[case.title] ** -0.5 for case in usable])
+    shares /= shares.sum()
+    case_of = np.repeat(np.arange(len(usable)), [len(case.covers) for case in usable])
+    signals, voices = np.concatenate([c.signals for c in usable]), np.concatenate([c.voices for c in usable])
+    blocks = [(np.flatnonzero(voices == voice), signals[voices == voice]) for voice in Voice]
+    targets = np.flatnonzero([bool(covered & c.question.evidence) for c in usable for covered in c.covers])
+    # A long memory is found if any of its passages is.
+    refs = np.concatenate([case.refs for case in usable])
+    memories, memory_of = np.unique(np.stack([case_of[targets], refs[targets]]), axis=1, return_inverse=True)
+    memory_shares = (shares / np.bincount(memories[0]))[memories[0]]
+
+    def loss(free: np.ndarray) -> tuple[float, np.ndarray]:
+        weights = start.copy()
+        weights[is_fitted] = free
+        totals = np.zeros(len(case_of))
+        for (rows, block), own in zip(blocks, weights.astype(np.float32), strict=True):
+            totals[rows] = block @ own
+        odds = np.exp(totals)
+        of_cases, of_memories = np.bincount(case_of, odds), np.bincount(memory_of, odds[targets])
+        value = shares @ np.log(of_cases) - memory_shares @ np.log(of_memories) + _RIDGE * free @ free
+        errors = odds * (shares / of_cases)[case_of]
+        errors[targets] -= odds[targets] * (memory_shares / of_memories)[memory_of]
+        slopes = np.array([errors[rows].astype(np.float32) @ block for rows, block in blocks])
+        return value, slopes[is_fitted] + 2 * _RIDGE * free
+
+    options = {"ftol": 1e-6, "maxcor": 30}
+    start[is_fitted] = minimize(loss, start[is_fitted], jac=True, method="L-BFGS-B", options=options).x
+    return dict(zip(NAMES, start.T.round(2).tolist(), strict=True))
 
 
-def recalls(cases: Sequence[Case], weights: Mapping[str, Mapping[str, float]], *, gated: bool = True) -> str:
-    means = (
-        np.mean([case.recall(weights[case.conversation], gated=gated) for case in cases if case.kind == kind])
-        for kind in locomo.KINDS
-    )
+def held_out_weights(cases: Sequence[Case], without: str | None = None) -> dict[str, Weights]:
+    """For each conversation, weights that were fitted without it."""
+    names = list(dict.fromkeys(case.conversation for case in cases))
+    weights: dict[str, Weights] = {}
+    for fold in range(_FOLDS):
+        own = names[fold::_FOLDS]
+        weights |= dict.fromkeys(own, fit([case for case in cases if case.conversation not in own], without))
+    return weights
+
+
+def recalls(cases: Sequence[Case], weights: Mapping[str, Weights]) -> str:
+    titles = dict.fromkeys(case.title for case in cases)
+    means = (np.mean([c.recall(weights[c.conversation]) for c in cases if c.title == title]) for title in titles)
     return " | ".join(f"{mean:.3f}" for mean in means)
 
 
-def report(cases: Sequence[Case], save: Path | None) -> None:
-    if save:
-        save.write_text(json.dumps(held_out_weights(cases)), "utf-8")
-    print("Fitted on all:", fit(cases), "\n\n| Signals, held out | Turns | Facts |\n|---|---|---|")
-    for count, name in enumerate(FITTED, 1):
-        weights = held_out_weights(cases, FITTED[:count])
-        print(f"| {'+ ' * (count > 1)}{name} | {recalls(cases, weights)} |", flush=True)
-    print(f"| without the relevance check | {recalls(cases, weights, gated=False)} |")
-    print(f"| with float32 vectors and no candidate stage | {recalls([case.exact for case in cases], weights)} |")
-    for name in SET_BY_HAND:
-        print(f"| without {name} | {recalls(cases, {key: w | {name: 0} for key, w in weights.items()})} |")
+def report(cases: Sequence[Case], args: argparse.Namespace) -> None:
+    print("Fitted on all:", fit(cases))
+    titles = list(dict.fromkeys(case.title for case in cases))
+    weights = held_out_weights(cases)
+    if args.save:
+        args.save.write_text(json.dumps(weights), "utf-8")
+    print(f"| Held out | {' | '.join(titles)} |\n{'|---' * (len(titles) + 1)}|\n| all | {recalls(cases, weights)} |")
+    for name in NAMES if args.table else ():
+        print(f"| without {name} | {recalls(cases, held_out_weights(cases, name))} |", flush=True)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("data", type=Path)
+    parser.add_argument("data", type=Path, nargs="+")
+    parser.add_argument("--lives", type=Path, nargs="+", required=True)
     parser.add_argument("--save", type=Path, help="write each conversation's held-out weights here, for recall.py")
+    parser.add_argument("--table", action="store_true", help="also fit and score without each signal in turn")
     args = parser.parse_args()
-    report(asyncio.run(collect(locomo.load(args.data))), args.save)
+    report(asyncio.run(collect(args)), args)

@@ -17,7 +17,7 @@ from statistics import median
 from typing import Any
 
 import corpus
-import locomo
+import histories
 import servers
 
 from keepwell.providers.local import LocalEmbedder
@@ -67,7 +67,7 @@ async def compare(contenders: Mapping[str, servers.Server], queries: Sequence[st
             print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
-def filled(folder: Path, conversations: Sequence[locomo.Conversation], size: int) -> Path:
+def filled(folder: Path, conversations: Sequence[histories.Conversation], size: int) -> Path:
     if not (store := folder / f"{size}.db").exists():
         partial = folder / f"{size}-partial.db"
         partial.unlink(missing_ok=True)
@@ -76,7 +76,7 @@ def filled(folder: Path, conversations: Sequence[locomo.Conversation], size: int
     return store
 
 
-def import_throughput(folder: Path, conversations: Sequence[locomo.Conversation], size: int) -> None:
+def import_throughput(folder: Path, conversations: Sequence[histories.Conversation], size: int) -> None:
     texts = [memory["content"] for memory in islice(corpus.memories(conversations, seed=1), size)]
     embedder, started = LocalEmbedder(), time.perf_counter()
     for start in range(0, size, 512):
@@ -87,7 +87,7 @@ def import_throughput(folder: Path, conversations: Sequence[locomo.Conversation]
 
 
 async def main(args: argparse.Namespace, scratch: Path) -> None:
-    conversations = locomo.load(args.data)
+    conversations = histories.load(args.data)
     queries = list(dict.fromkeys(question.text for c in conversations for question in c.questions))
     random.Random(0).shuffle(queries)
     for size in args.sizes:

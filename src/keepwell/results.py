@@ -20,10 +20,14 @@ class Brief(TypedDict):
     content: str
 
 
+class Similar(Brief):
+    topic: NotRequired[str]
+
+
 class Stored(Result):
     id: str
     created: bool
-    similar: list[Brief]
+    similar: list[Similar]
     undo: NotRequired[str]
 
 
@@ -58,11 +62,17 @@ class Hit(TypedDict):
     # Only when it is not the namespace that was asked for.
     namespace: NotRequired[str]
     truncated: NotRequired[bool]
+    confirmed_at: NotRequired[str]
     signals: NotRequired[dict[str, float]]
 
 
 class Searched(Result):
     results: list[Hit]
+    # Only when there are no results: the closest memories, which do not match.
+    nearest: NotRequired[list[Hit]]
+    # The arguments whose filters left out what would have matched.
+    filtered_by: NotRequired[list[str]]
+    why_not: NotRequired[str]
     next_cursor: NotRequired[str]
 
 
@@ -72,12 +82,19 @@ class Revised(TypedDict):
     content: str
     at: str
     change: str
+    # The tokens that wrote this text, and that made this change.
+    written_by: NotRequired[str]
+    changed_by: NotRequired[str]
+    truncated: NotRequired[bool]
 
 
 class Fetched(Result):
     memory: Fields
     history: list[Revised]
     deleted: bool
+    # With `around`: the messages on either side, in the order of time.
+    before: NotRequired[list[Hit]]
+    after: NotRequired[list[Hit]]
 
 
 class Updated(Result):
@@ -105,6 +122,38 @@ class Deleted(Result):
 class Context(Result):
     context: str
     ids: list[str]
+    # The ids under each heading.
+    sections: NotRequired[dict[str, list[str]]]
+    # The commonest topics, for a writer to reuse.
+    topics: NotRequired[list[str]]
+
+
+class Call(TypedDict):
+    tool: str
+    arguments: dict[str, Any]
+
+
+class Finding(TypedDict):
+    kind: Literal["duplicate", "conflict", "passed", "secret"]
+    # Of two, the second is the one to keep.
+    ids: list[str]
+    reason: str
+    suggestion: str
+    calls: list[Call]
+    # Their starts, with no secret in them.
+    memories: list[Brief]
+
+
+class Reviewed(Result):
+    findings: list[Finding]
+    # By kind, over all pages.
+    counts: dict[str, int]
+    next_cursor: NotRequired[str]
+
+
+class Settled(Result):
+    settled: int
+    undo: str
 
 
 class Checkpoint(TypedDict):

@@ -17,9 +17,9 @@ _PLAIN_LETTERS = {"đ": "d", "ð": "d", "ł": "l", "ø": "o", "ı": "i", "æ": "
 STOP_WORDS = frozenset(
     """a about above after again all also am an and any are as at be because been before being between both but by
     can could d did didn do does doesn doing don down during each few for from had has have having he her here hers
-    herself him himself his how i if in into is isn it its itself just kind likely ll m many me might more most much my
+    herself him himself his how i if in into is isn it its itself just ll m many me might more most much my
     myself no nor not of off on once only or other our ours out over own please re s same she should so some such t tell
-    than that the their theirs them themselves then there these they this those through to too type under until up us ve
+    than that the their theirs them themselves then there these they this those through to too under until up us ve
     very was we were what when where which while who whom whose why will with would you your yours""".split()  # noqa: SIM905
 )
 

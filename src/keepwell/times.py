@@ -39,6 +39,19 @@ def parse_optional(value: str | date | None, field: str, *, end: bool = False) -
     return None if value is None else parse(value, field, end=end)
 
 
+def viewpoint(as_of: str | date | None) -> tuple[datetime, datetime | None]:
+    """The moment to take for the present, and the last one at which something can have become known."""
+    if as_of is None:
+        return now(), None
+    start, end = parse(as_of, "as_of"), parse(as_of, "as_of", end=True)
+    if not 1900 < end.year < 9000:
+        raise InvalidInput("as_of must lie between the years 1901 and 8999.")
+    if start == end:
+        return end, end
+    # Noon of a bare date is that day in nearly every zone.
+    return end - timedelta(hours=12), end
+
+
 def _edge(year: int | None, month: int | None = None, day: int | None = None, *, end: bool) -> datetime:
     start = datetime(year or 0, 1 if month is None else month, 1 if day is None else day, tzinfo=UTC)
     if not end:

@@ -16,6 +16,32 @@ def turn(content, session="a", **fields):
 # A query, the memory that the signal favours, its rival, and what is stored before them.
 CASES = {
     "meaning": ("pet", fact("I have a kitten"), fact("I have a ladder"), []),
+    "likeness": ("pet", fact("I have a kitten"), fact("I have a ladder"), []),
+    "speaker": ("tides", turn("Tides rise.", author="user"), turn("Tides fall.", author="assistant"), []),
+    "cues": ("antibiotics", fact("Emil reacts badly", cues=["penicillin"]), fact("Emil reacts well"), []),
+    "feedback": (
+        "pets",
+        fact("Biscuit needs a walk"),
+        fact("The ladder needs paint"),
+        [fact(f"My dog Biscuit is a pet of {age}") for age in range(5)],
+    ),
+    "commonplace": (
+        "notes",
+        fact("The ladder needs paint"),
+        fact("My dog likes the park"),
+        [fact(f"My dog likes park {number}") for number in range(3)],
+    ),
+    "following": ("harbour", turn("Guess where."), turn("Guess what.", "b"), []),
+    "personal": ("soup", turn("I avoid soup.", author="user"), turn("Soup is hot.", author="user"), []),
+    "later_part": ("zebra", turn("A zebra.", author="user"), turn("Well then. " * 90 + "A zebra.", author="user"), []),
+    "outlook": (
+        "upcoming trips",
+        fact("Flying to Oslo tomorrow"),
+        fact("Flying to Riga tomorrow", occurred_at="2020"),
+        [],
+    ),
+    "change": ("editor", fact("Switched to Zed"), fact("Uses a trackball"), []),
+    "pinned": ("crate", fact("A red crate", pinned=True), fact("Crates stack"), []),
     "keywords": ("firing kilns", fact("The kiln was fired"), fact("The pottery oven is hot"), []),
     "identifier": ("lib/net/io.c", fact("See lib/net/io.c"), fact("See lib/io/net.c"), []),
     "answer": (
@@ -28,12 +54,17 @@ CASES = {
     "session_meaning": ("boats", turn("It was cold."), turn("It was warm.", "b"), [turn("We went sailing.")]),
     "session_keywords": (
         "harbour",
-        turn("It was cold."),
-        turn("It was warm.", "b"),
-        [turn("We saw the harbour."), turn("Oh."), turn("Yes."), turn("Well.")],
+        fact("It was cold.", session="a"),
+        fact("It was warm.", session="b"),
+        [fact("We saw the harbour.", session="a")],
     ),
     "author": ("what does Ines drink", fact("Tea, mostly", author="Ines"), fact("Coffee, mostly", author="Tomas"), []),
-    "date": ("in May 2023", fact("Sold it", occurred_at="2023-05-09"), fact("Kept it", occurred_at="2023-09-05"), []),
+    "date": (
+        "furniture in May 2023",
+        fact("Sold it", occurred_at="2023-05-09"),
+        fact("Kept it", occurred_at="2023-09-05"),
+        [],
+    ),
     "substance": ("trip", turn("We took the night train to Vienna and stayed a week"), turn("A trip?", "b"), []),
     "time_words": ("when did we move", fact("We moved last week"), fact("We moved by van"), []),
     "tie_break": ("crate", fact("crate A", importance=0.9), fact("crate B", importance=0.1), []),
@@ -43,8 +74,9 @@ CASES = {
 @pytest.mark.parametrize("signal", SIGNALS)
 async def test_signal(memory, signal):
     query, favoured, rival, earlier = CASES[signal]
-    for arguments in [*earlier, favoured, rival]:
+    later = [turn("The harbour!"), turn("A kettle!", "b")] if signal == "following" else []
+    for arguments in [*earlier, favoured, rival, *later]:
         await memory.store_memory(**arguments)
-    hits = (await memory.search_memory(query, 20, min_score=0, explain=True))["results"]
+    hits = (await memory.search_memory(query, 20, min_score=0, explain=True, whole=True))["results"]
     shares = {hit["content"]: hit["signals"][signal] for hit in hits}
     assert shares[favoured["content"]] > shares[rival["content"]]

@@ -23,7 +23,7 @@ async def test_the_default_tools_fit_their_budget(memory):
     async with in_process_client(memory) as client:
         listed = (await client.list_tools()).tools
     definitions = [{"name": t.name, "description": t.description, "inputSchema": t.input_schema} for t in listed]
-    assert len(listed) == 13
+    assert len(listed) == 14
     assert len(json.dumps(definitions, separators=(",", ":"))) <= 10_000
 
 

@@ -20,7 +20,7 @@ async def form_memories(model: Model, toolbox: Toolbox, settings: Settings, mess
     hits = [hit for words in said.values() if words.strip() for hit in await toolbox.related(words)]
     exchange = [{"role": role, "content": words} for role, words in said.items()]
     for fact in await propose(model, settings, hits, exchange):
-        memory = {name: value for name, value in fact._asdict().items() if value is not None}
+        memory = {name: value for name, value in fact._asdict().items() if value not in (None, ())}
         memory["source"] = text.shorten(said["user"].strip(), limits.CONTENT_CHARS)
         if fact.category not in _CATEGORIES:
             memory["category"] = "core_bio"

@@ -181,7 +181,7 @@ class Agent:
         self._toolbox.require(call.tool)
         extras: dict[str, dict[str, object]] = {
             "save_session": {"messages": self._spoken(self.history)},
-            "resume_session": {"max_messages": self._max_messages},
+            "resume_session": {"max_messages": self._max_messages, "max_chars": 10**9},
         }
         extra = extras.get(call.tool, {})
         reply = await self._toolbox.call_with_consent(call.tool, call.arguments | extra)
@@ -193,7 +193,12 @@ class Agent:
 
     async def _sessions(self) -> list[dict[str, Any]]:
         self._toolbox.require("list_sessions")
-        return list((await self.call("list_sessions"))["sessions"])
+        page = await self.call("list_sessions")
+        sessions = list(page["sessions"])
+        while "next_cursor" in page:
+            page = await self.call("list_sessions", cursor=page["next_cursor"])
+            sessions += page["sessions"]
+        return sessions
 
     def _require_open(self) -> None:
         if not self._is_open:

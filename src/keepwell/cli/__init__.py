@@ -28,6 +28,7 @@ COMMANDS = {
     "update": ("memories", "correct a memory, or bring back an earlier revision"),
     "delete": ("memories", "delete or erase memories"),
     "context": ("memories", "print memories as a block for a system prompt"),
+    "review": ("review", "find conflicts, duplicates, passed plans and secrets, and settle them"),
     "checkpoint": ("checkpoints", "create, list, restore or delete checkpoints; undo an operation"),
     "entity": ("entities", "store, list or delete entities"),
     "session": ("sessions", "add to, save, resume, list, summarise or delete sessions"),

@@ -4,6 +4,7 @@ from keepwell.memory import slash
 from keepwell.memory.arguments import Content, Name
 from keepwell.memory.current.briefing import ContextBuilding
 from keepwell.memory.current.recall import Recalling
+from keepwell.memory.current.review import Reviewing
 from keepwell.memory.deleting import Deleting
 from keepwell.memory.entities.graph import GraphKeeping
 from keepwell.memory.entities.keeping import EntityKeeping
@@ -11,8 +12,7 @@ from keepwell.memory.extraction.extracting import Extraction
 from keepwell.memory.housekeeping import Housekeeping
 from keepwell.memory.operation import operation
 from keepwell.memory.past.checkpoints import Checkpointing
-from keepwell.memory.past.history import History
-from keepwell.memory.searching import Searching
+from keepwell.memory.reading import Reading
 from keepwell.memory.sessions.keeping import SessionKeeping
 from keepwell.memory.storing import Storing
 from keepwell.memory.transfer.capturing import Capturing
@@ -25,8 +25,8 @@ from keepwell.results import Commanded, Fields
 
 class Memory(
     Storing,
-    Searching,
-    History,
+    Reading,
+    Reviewing,
     Deleting,
     ContextBuilding,
     Recalling,

@@ -2,6 +2,7 @@
 
 import base64
 import json
+from typing import NamedTuple
 
 from keepwell.errors import InvalidInput
 from keepwell.keys import compact_json
@@ -10,7 +11,19 @@ from keepwell.storage.index.snapshot import Position
 _BAD = "The cursor is not one that this call returned; repeat the same call with its next_cursor, or omit it."
 
 
-def encode(place: int | Position) -> str:
+class Rank(NamedTuple):
+    """A place in a ranking, and what it takes to make that same ranking again after other writes."""
+
+    start: int
+    # When it was made, in seconds from 1970, and at which commit of each namespace.
+    at: int | None = None
+    heads: list[int] | None = None
+
+
+Place = int | Position | Rank
+
+
+def encode(place: Place | tuple[int, str]) -> str:
     return "c" + base64.urlsafe_b64encode(compact_json(place).encode()).decode().rstrip("=")
 
 
@@ -18,6 +31,23 @@ def offset(cursor: str | None) -> int:
     match _decode(cursor) if cursor else 0:
         case int(start) if 0 <= start < 10**9:
             return start
+    raise InvalidInput(_BAD)
+
+
+def rank(cursor: str | None, namespaces: int) -> Rank:
+    match _decode(cursor) if cursor else 0:
+        case [int(start), int(at), list(heads)] if 0 <= start < 10**9 and 0 < at < 2**36 and len(heads) == namespaces:
+            if all(isinstance(head, int) and 0 <= head < 2**62 for head in heads):
+                return Rank(start, at, heads)
+    return Rank(offset(cursor))
+
+
+def key(cursor: str | None) -> tuple[int, str] | None:
+    if not cursor:
+        return None
+    match _decode(cursor):
+        case [int(number), str(name)]:
+            return number, name
     raise InvalidInput(_BAD)
 
 

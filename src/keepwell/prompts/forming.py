@@ -17,6 +17,8 @@ For each, choose an action: "add" if it is new; "supersede" with the id of the k
 "skip" if a known memory says it already.
 The category is core_bio for lasting personal facts and preferences, event for something that happened or is planned \
 (give its date as YYYY-MM-DD), or work_project for work and tools. Importance runs from 0 to 1.
+Give each a topic of a few words, such as "home city", reusing a known memory's topic for the same subject; and a \
+few cues, words for the situations in which it matters. Set pinned only for what every conversation must know.
 An empty list is the right answer for most small exchanges."""
 
 SUMMARY = """\
@@ -33,6 +35,9 @@ class Proposal(BaseModel):
     category: str = "core_bio"
     importance: float = 0.7
     date: str | None = None
+    topic: str | None = None
+    cues: list[str] = []
+    pinned: bool = False
 
 
 class Proposals(BaseModel):

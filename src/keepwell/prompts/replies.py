@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+from keepwell import controls
 from keepwell.keys import compact_json
 from keepwell.results import NOTHING_TO_UNDO
 
@@ -20,6 +21,7 @@ _HIT_LABELS = (
     "category",
     "tags",
     "quality",
+    "confirmed_at",
     "expires_at",
     "metadata",
 )
@@ -36,18 +38,39 @@ def render(tool: str, result: Values) -> str:
         lines.append(f"To undo, restore the checkpoint {result['undo']}")
     notice = result.get("notice")
     if notice:
-        lines.append(f"Note: {notice}")
+        lines.append(_indented(f"Note: {notice}"))
     return "\n".join(lines)
 
 
 def hit_line(hit: Values) -> str:
+    """A hit as a model should read it: what must not be missed comes before its text."""
     shown = {**hit, "score": round(hit["score"], 2) if hit["score"] < 1 else None}
     labels = [_moment(hit["occurred_at"]), hit["memory_type"], *_labelled(shown, _HIT_LABELS)]
-    line = _indented(f"[{hit['id']}] {hit['content']} ({', '.join(labels)})")
-    signals = hit.get("signals")
-    if signals:
-        line += "\n    " + ", ".join(f"{name} {share:+.2f}" for name, share in signals.items() if share)
+    line = f"[{hit['id']}] {_warnings(hit)}{hit['content']} ({', '.join(labels)})"
+    if "replaces" in hit:
+        line += f"\nreplaces [{hit['replaces']['id']}] {hit['replaces']['content']}"
+    line = _indented(line)
+    if hit.get("signals"):
+        line += "\n    " + ", ".join(f"{name} {share:+.2f}" for name, share in hit["signals"].items() if share)
     return line
+
+
+def finding_lines(finding: Values) -> str:
+    lines = [
+        f"{finding['kind']}: {finding['reason']}",
+        *_briefs(finding["memories"]),
+        f"To settle: {finding['suggestion']}",
+    ]
+    return _indented("\n".join(lines))
+
+
+def _warnings(hit: Values) -> str:
+    warnings = ""
+    if hit.get("outdated_by"):
+        warnings += f"(outdated by {hit['outdated_by']}) "
+    if hit.get("passed"):
+        warnings += "(passed: its time is over) "
+    return warnings
 
 
 def _moment(time: str) -> str:
@@ -59,7 +82,7 @@ def _moment(time: str) -> str:
 
 def _indented(text: str) -> str:
     """Later lines are indented, so that a memory cannot pose as further results."""
-    return "\n  ".join(text.splitlines())
+    return controls.removed("\n  ".join(text.splitlines()))
 
 
 def _labelled(values: Values, names: Iterable[str]) -> list[str]:
@@ -88,14 +111,42 @@ def _briefs(briefs: Iterable[Values]) -> list[str]:
 
 def _stored(result: Values) -> str:
     line = f"Stored as {result['id']}." if result["created"] else f"Already stored as {result['id']}."
-    advice = (
-        f"{line} Similar memories; if one is now outdated, store this again with its id as supersedes, or delete it:"
-    )
-    return _listed(advice, _briefs(result["similar"]), line)
+    return _listed(f"{line} Similar memories:", map(_similar, result["similar"]), line)
+
+
+def _similar(similar: Values) -> str:
+    topic = f" (topic {similar['topic']})" if "topic" in similar else ""
+    return f"[{similar['id']}] {similar['content']}{topic}"
 
 
 def _searched(result: Values) -> str:
-    return "\n".join(map(hit_line, result["results"])) or "No memories found; nothing stored matches this."
+    lines = list(map(hit_line, result["results"]))
+    if result.get("filtered_by"):
+        lines.append("No memories found with these filters.")
+    elif not lines:
+        lines.append("No memories found; nothing stored matches this.")
+    if result.get("nearest"):
+        lines += [
+            "These do not match, but are the nearest; use one only if it plainly applies:",
+            *map(hit_line, result["nearest"]),
+        ]
+    if "why_not" in result:
+        lines.append(result["why_not"])
+    return "\n".join(lines)
+
+
+def _context(result: Values) -> str:
+    block = result["context"] or "No memories to give as context."
+    if result.get("topics"):
+        return f"{block}\nTopics in use: {_indented(compact_json(result['topics']))}"
+    return str(block)
+
+
+def _reviewed(result: Values) -> str:
+    counts = ", ".join(f"{count:,} {kind}" for kind, count in result["counts"].items() if count)
+    if not counts:
+        return "Nothing to settle."
+    return "\n".join([f"Found {counts}. Nothing has changed.", *map(finding_lines, result["findings"])])
 
 
 def _memory(memory: Values) -> str:
@@ -106,9 +157,14 @@ def _memory(memory: Values) -> str:
 def _fetched(result: Values) -> str:
     def change(entry: Values) -> str:
         content = "(as above)" if entry["content"] == result["memory"]["content"] else entry["content"]
-        return f"{entry['revision']}. {entry['at']} {entry['change']}: {content}"
+        who = "".join(f", {label}" for label in _labelled(entry, ("written_by", "changed_by")))
+        return f"{entry['revision']}. {entry['at']} {entry['change']}{who}: {content}"
 
-    return f"{_memory(result['memory'])}\n{_listed('History:', map(change, result['history']))}"
+    parts = [_memory(result["memory"]), _listed("History:", map(change, result["history"]))]
+    for side in ("before", "after"):
+        if result.get(side):
+            parts += [f"Messages {side} it:", *map(hit_line, result[side])]
+    return "\n".join(parts)
 
 
 def _deleted(result: Values, one: str = "memory", many: str = "memories") -> str:
@@ -134,7 +190,9 @@ def _restored(result: Values) -> str:
 
 def _entity(entity: Values) -> str:
     relations = [f"{relation['type']} -> {relation['target']}" for relation in entity["relations"]]
-    labels = _labelled({**entity, "relations": relations}, ("entity_type", "attributes", "observations", "relations"))
+    labels = _labelled(
+        {**entity, "relations": relations}, ("entity_type", "attributes", "observations", "relations", "written_by")
+    )
     return "; ".join([f"[{entity['id']}] {entity['name']}", *labels])
 
 
@@ -155,9 +213,10 @@ def _compressed(result: Values) -> str:
 
 
 def _extracted(memory: Values) -> str:
-    labels = _labelled(memory, ("category", "importance", "supersedes"))
+    labels = _labelled(memory, ("category", "topic", "importance", "supersedes"))
     state = "not stored" if "id" not in memory else memory["id"] if memory["created"] else f"{memory['id']}, known"
-    return f"[{state}] {memory['content']} ({', '.join(labels)})"
+    similar = [f"similar: {_similar(other)}" for other in memory.get("similar", ())]
+    return "\n".join([f"[{state}] {memory['content']} ({', '.join(labels)})", *similar])
 
 
 def _stats(result: Values) -> str:
@@ -180,7 +239,9 @@ _RENDERERS: dict[str, Callable[[Values], str]] = {
     "update_memory": lambda r: f"Updated {_memory(r['memory'])}",
     "delete_memory": _deleted,
     "erase_memories": _deleted,
-    "get_context": lambda r: r["context"] or "No memories to give as context.",
+    "get_context": _context,
+    "review_memory": _reviewed,
+    "settle_findings": lambda r: f"Settled {_count(r['settled'], 'finding', 'findings')}.",
     "create_checkpoint": lambda r: _indented(f"Created the checkpoint {_checkpoint(r)}"),
     "list_checkpoints": lambda r: _listed("", map(_checkpoint, r["checkpoints"]), "No checkpoints."),
     "restore_checkpoint": _restored,

@@ -30,8 +30,25 @@ def parse_integers(joined: str | None) -> NDArray[np.int64]:
     return np.zeros(0, np.int64)
 
 
-def best(scores: Scores, count: int) -> Rows:
-    """The places of the highest scores, in no order."""
+def best(scores: Scores | Rows, count: int) -> Rows:
+    """The places of the highest scores, in the array's order. Among equals the last win, so the choice never varies."""
     if len(scores) <= count:
         return np.arange(len(scores))
-    return np.argpartition(scores, -count)[-count:]
+    lowest = np.partition(scores, -count)[-count]
+    places = np.flatnonzero(scores >= lowest)
+    ties = np.flatnonzero(scores[places] == lowest)
+    return np.delete(places, ties[: len(places) - count])
+
+
+def dot(matrix: NDArray[Any], vector: NDArray[Any]) -> Scores:
+    """Each row's product with the vector."""
+    # Not `@`: BLAS would wake a pool of spinning threads for a product this small.
+    products: Scores = np.einsum("ij,j->i", matrix, vector)
+    return products
+
+
+def unit(matrix: NDArray[Any]) -> NDArray[np.float32]:
+    """Each row stretched to length one."""
+    lengths = np.sqrt(np.einsum("ij,ij->i", matrix, matrix))
+    stretched: NDArray[np.float32] = matrix / np.maximum(lengths, 1e-9)[:, None]
+    return stretched

@@ -10,13 +10,14 @@ import numpy as np
 
 from keepwell.errors import KeepwellError, ModelError
 from keepwell.keys import digest
+from keepwell.model import Record
 from keepwell.providers.embedding import Embedding
 from keepwell.providers.loader import Loader
-from keepwell.providers.ports import Vectors
+from keepwell.providers.ports import RefusedInput, Vectors
 from keepwell.search.vectors import quantise
 from keepwell.search.views import Views
 from keepwell.storage import tasks
-from keepwell.storage.index import writer
+from keepwell.storage.index import traits, writer
 from keepwell.storage.index.snapshot import Snapshot
 from keepwell.storage.ports import PassageId
 from keepwell.storage.store import Store
@@ -31,6 +32,7 @@ _BULK_BATCH = 512
 _FETCH_BATCH = 2_000
 _RETRY_SECONDS = 1.0
 _LATEST_KEPT = 256
+_ACCEPTABLE = "A short sentence."
 
 
 class _Missing(NamedTuple):
@@ -54,6 +56,8 @@ class Backfill:
     async def embed(self, embedding: Embedding, texts: list[str], *, query: bool = False) -> Vectors:
         try:
             return await asyncio.to_thread(embedding.embed, texts, query=query)
+        except RefusedInput:
+            raise
         except Exception as error:
             self._loader.fail(error)
             raise ModelError(self._loader.problem) from error
@@ -135,12 +139,13 @@ class Backfill:
         view = self._views.of(snapshot)
         table = view.load_vectors(snapshot, embedding.fingerprint, embedding.dimensions)
         rows = np.flatnonzero(view.alive & ~table.present)
-        missing, contents = [], dict[int, str]()
+        missing, records = [], dict[int, Record | None]()
         for row in rows[::-1][:limit].tolist():
-            ref, part, start, end = view.traits[["ref", "part", "start", "end"]][row].item()
-            if ref not in contents and (record := snapshot.body(ref)):
-                contents[ref] = record.content
-            missing.append(_Missing(int(view.passages[row]), (ref, part), contents[ref][start:end]))
+            ref, part, start, end, is_label = view.traits[["ref", "part", "start", "end", "is_label"]][row].item()
+            record = records[ref] = records.get(ref) or snapshot.body(ref)
+            assert record is not None
+            passage = traits.label_of(record) if is_label else record.content[start:end]
+            missing.append(_Missing(int(view.passages[row]), (ref, part), passage))
         return missing, len(rows)
 
     async def _embed_passages(self, embedding: Embedding, passages: list[_Missing]) -> Vectors:
@@ -149,13 +154,30 @@ class Backfill:
         known = {key: self._latest[key] for key in keys if key in self._latest}
         new = {key: passage.text for key, passage in zip(keys, passages, strict=True) if key not in known}
         if new:
-            known |= dict(zip(new, await self.embed(embedding, list(new.values())), strict=True))
+            known |= dict(zip(new, await self._embed_accepted(embedding, list(new.values())), strict=True))
         for key in keys[-_LATEST_KEPT:]:
             self._latest.pop(key, None)
             self._latest[key] = known[key].copy()
         while len(self._latest) > _LATEST_KEPT:
             del self._latest[next(iter(self._latest))]
         return np.array([known[key] for key in keys], np.float32)
+
+    async def _embed_accepted(self, embedding: Embedding, texts: list[str]) -> Vectors:
+        """A text that the model refuses gets a vector of zeros, so that keywords find it and it is not sent again."""
+        try:
+            return await self.embed(embedding, texts)
+        except RefusedInput as refusal:
+            if len(texts) > 1:
+                halves = texts[: len(texts) // 2], texts[len(texts) // 2 :]
+                return np.concatenate([await self._embed_accepted(embedding, half) for half in halves])
+            try:
+                await self.embed(embedding, [_ACCEPTABLE])
+            except RefusedInput:
+                # It refuses everything, so the fault is not in this text.
+                self._loader.fail(refusal)
+                raise ModelError(self._loader.problem) from refusal
+            logger.warning("The embedding model refused one passage, which keywords alone will find.")
+            return np.zeros((1, embedding.dimensions), np.float32)
 
     async def _fetch_or_embed(self, namespace: str, embedding: Embedding, missing: list[_Missing]) -> Vectors:
         shared = self._store.vectors

@@ -1,7 +1,6 @@
 """The few hundred passages that are worth ranking, with everything the signals need to know of them."""
 
 from dataclasses import dataclass
-from datetime import timedelta
 from functools import cached_property
 from typing import Any
 
@@ -10,18 +9,17 @@ from numpy.typing import NDArray
 
 from keepwell.providers.embedding import Embedding
 from keepwell.providers.ports import Vectors
-from keepwell.search.arrays import Rows, Scores, best
+from keepwell.search import timing
+from keepwell.search.arrays import Rows, Scores, best, dot, unit
+from keepwell.search.keywords import Keywords
 from keepwell.search.query import Query
+from keepwell.search.vectors import EXACT_ROWS, FACTS, LABELS
 from keepwell.search.view import View
 from keepwell.storage.index.snapshot import Snapshot
-from keepwell.storage.index.traits import name_code
+from keepwell.storage.index.traits import Voice, name_code
 
-_PER_SOURCE = 100
-# BM25. Passages are short, so a word counts once however often it occurs, and length matters little.
-_K1, _B = 1.2, 0.3
-# People tell of things soon after they happen, so a memory dated after a period fits it better than one before.
-_DAYS_BEFORE, _DAYS_AFTER = 2, 7
-_DAY = 86_400
+# The most rows that are looked at for holding the query's words, or for lying in its period.
+_SHORTLIST = 300
 
 
 @dataclass(frozen=True)
@@ -43,17 +41,19 @@ class Candidates:
         wanted: int,
     ) -> None:
         self.view, self.query, self.vector = view, query, vector
-        model = vector.embedding if vector else None
-        self.table = view.load_vectors(snapshot, model.fingerprint, model.dimensions) if model else None
-        self.postings = [view.matching(snapshot, term) for term in query.terms]
-        self.identifier_postings = [view.matching(snapshot, phrase) for phrase in query.identifiers]
-        frequencies = np.array([len(rows) for rows in self.postings])
-        self.idf: Scores = np.log1p((view.count - frequencies + 0.5) / (frequencies + 0.5))
-        # Long queries should count for more than short ones, but not in proportion.
-        self._term_weights = self.idf / (3 * np.sqrt(max(self.idf[frequencies > 0].sum(), 1e-9)))
-        self._term_sums = self._sum_over_terms()
-        self.rows = self._choose(allowed, max(_PER_SOURCE, 2 * wanted))
+        self.table = None
+        if vector:
+            self.table = view.load_vectors(snapshot, vector.embedding.fingerprint, vector.embedding.dimensions)
+        self.keywords = Keywords(snapshot, view, query)
+        self.periods = timing.periods_meant(view, query, allowed)
+        # It asks for whatever a period covers.
+        self.is_listing = bool(self.periods) and not query.has_topic
+        if self.is_listing:
+            allowed = timing.covered(view, self.periods, allowed)
+        self.per_source = 2 * wanted
+        self.rows = self._choose(allowed, self.per_source)
         self.traits: NDArray[Any] = view.traits[self.rows]
+        self.voices: NDArray[np.uint8] = self.traits["voice"]
         self.before, self.after = (links[self.rows] for links in view.neighbours())
         self.groups = view.groups[self.rows]
 
@@ -62,123 +62,149 @@ class Candidates:
         return self.table.unit(self.rows) if self.table else None
 
     @cached_property
+    def centred(self) -> Vectors | None:
+        return self.table.centred(self.rows, self.vectors) if self.table else None
+
+    @cached_property
     def has_vector(self) -> NDArray[np.bool_]:
-        if self.table:
-            return self.table.present[self.rows]
-        return np.zeros(len(self.rows), bool)
+        if self.table is None:
+            return np.zeros(len(self.rows), bool)
+        return self.table.has_direction(self.rows)
 
     @cached_property
     def cosines(self) -> Scores:
-        """Similarity to the query, on the default model's scale."""
-        if self.vector is None or self.vectors is None:
+        """Similarity to the query, of the passage or its label, on the default model's scale."""
+        if self.vector is None or self.vectors is None or self.table is None:
             return np.zeros(len(self.rows))
+        products = dot(self.vectors, self.vector.values)
+        labelled = self._labelled
+        labels = dot(self.table.unit(self.rows[labelled] - 1), self.vector.values)
+        products[labelled] = np.maximum(products[labelled], labels)
         scale = self.vector.embedding
-        return np.where(self.has_vector, _dot(self.vectors, self.vector.values) * scale.gain + scale.offset, 0)
+        return np.where(self.has_vector, products * scale.gain + scale.offset, 0)
 
     @cached_property
     def meaning(self) -> Scores:
-        return self.meaning_of(self.rows, self.vectors)
+        return self.meaning_of(self.rows, self.centred)
 
-    def meaning_of(self, rows: Rows, vectors: Vectors | None = None) -> Scores:
-        """The cosine to the query once the namespace's mean is taken from both."""
-        if self.vector is None or self.table is None:
-            return np.zeros(len(rows))
-        mean = self.table.mean
-        centred = (self.table.unit(rows) if vectors is None else vectors) - mean
-        query = self.vector.values - mean
-        lengths = np.sqrt(np.einsum("ij,ij->i", centred, centred)) * np.linalg.norm(query)
-        return np.where(self.table.present[rows], _dot(centred, query) / np.maximum(lengths, 1e-9), 0)
+    @cached_property
+    def label_meaning(self) -> Scores:
+        """As `meaning`, of the topic and cues. A passage with none stands in for them itself."""
+        scores = self.meaning.copy()
+        scores[self._labelled] = self.meaning_of(self.rows[self._labelled] - 1)
+        return scores
 
-    def keywords_of(self, rows: Rows) -> Scores:
-        length = self.view.traits["words"][rows] * (self.view.count / max(self.view.total_words, 1))
-        scores: Scores = self._term_sums[rows] * (_K1 + 1) / (1 + _K1 * (1 - _B + _B * length))
+    def meaning_of(self, rows: Rows, centred: Vectors | None = None) -> Scores:
+        """The cosine to the query, once what the passage's family has in common is taken from both."""
+        scores = np.zeros(len(rows), np.float32)
+        if self.vector is None or self.table is None or not len(rows):
+            return scores
+        if centred is None:
+            centred = self.table.centred(rows)
+        families = self.view.families[rows]
+        for family, query in enumerate(unit(self.vector.values - self.table.means)):
+            is_member = families == family
+            if is_member.any():
+                scores += is_member * dot(centred, query)
+        return scores * self.table.has_direction(rows)
+
+    def meaning_near(self, rows: Rows) -> Scores:
+        """As `meaning_of`, for rows that are mostly candidates themselves. Row 0 gives nothing."""
+        places = np.minimum(np.searchsorted(self.rows, rows), len(self.rows) - 1)
+        is_candidate = self.rows[places] == rows
+        scores: Scores = self.meaning[places] * is_candidate
+        others = np.flatnonzero(~is_candidate & (rows > 0))
+        scores[others] = self.meaning_of(rows[others])
         return scores
 
     @cached_property
     def holds_term(self) -> NDArray[np.bool_]:
         """One row for each term, and one column for each candidate."""
-        return self.holding(self.postings, self.rows)
-
-    def holding(self, postings: list[Rows], rows: Rows) -> NDArray[np.bool_]:
-        return _contains(postings, rows, len(self.view.alive))
-
-    def coverage(self, holds: NDArray[np.bool_]) -> Scores:
-        """How much of the query is met, given which terms are."""
-        scores: Scores = np.einsum("i,ij->j", self._term_weights, holds)
-        return scores
-
-    def group_holds_term(self) -> NDArray[np.bool_]:
-        return _contains([self.view.groups[rows] for rows in self.postings], self.groups, self.view.group_count)
+        return self.keywords.holding(self.rows)
 
     @cached_property
-    def named_authors(self) -> dict[str, int]:
-        return {term: code for term in self.query.terms if (code := name_code(term)) in self.view.authors}
+    def holds_identifier(self) -> NDArray[np.bool_]:
+        return self.keywords.holding(self.rows, self.keywords.identifier_postings)
+
+    @cached_property
+    def match_before(self) -> Scores:
+        """How well the turn before each matches."""
+        return self.meaning_near(self.before) + 0.7 * self.keywords.scores(self.before)
+
+    @cached_property
+    def is_by_term(self) -> NDArray[np.bool_]:
+        """As `holds_term`, for whether the term names its author, or is the name that it starts with."""
+        found = np.zeros(self.holds_term.shape, bool)
+        for place, term in enumerate(self.query.terms):
+            code = name_code(term)
+            if code in self.view.authors:
+                found[place] = self.traits["author"] == code
+            if term in self.query.names:
+                found[place] |= (self.traits["author"] == 0) & (self.traits["subject"] == code)
+        return found
+
+    @cached_property
+    def share_of_words(self) -> Scores:
+        """How much of the query each passage spells out, with rare words counting for more."""
+        return self.keywords.share(self.rows, self.holds_term | self.is_by_term)
 
     @cached_property
     def date_fit(self) -> Scores:
-        return self._date_fit(self.traits["occurred_at"])
+        return timing.fit(self.traits, self.periods, self.query)
 
-    def _date_fit(self, moments: Scores) -> Scores:
-        fit = np.zeros(len(moments))
-        for start, end, weight in self.query.periods:
-            # A bare date is stored as midnight in UTC, but means that day wherever the user is.
-            zone = (start.utcoffset() or timedelta()).total_seconds()
-            local = np.where(moments % _DAY == 0, moments + _DAY / 2 - zone, moments)
-            early = np.maximum(start.timestamp() - local, 0) / (_DAYS_BEFORE * _DAY)
-            late = np.maximum(local - end.timestamp(), 0) / (_DAYS_AFTER * _DAY)
-            # The step at the edge puts what is inside a period clearly ahead of what is next to it.
-            is_inside = (local >= start.timestamp()) & (local < end.timestamp())
-            fit = np.maximum(fit, weight * np.where(is_inside, 1, 0.8 * np.exp(-np.minimum(early + late, 50))))
-        return fit
-
-    def _sum_over_terms(self) -> Scores:
-        sums = np.zeros(len(self.view.alive), np.float32)
-        for rows, weight in zip(self.postings, self._term_weights, strict=True):
-            sums[rows] += np.float32(weight)
-        return sums
+    @cached_property
+    def _labelled(self) -> Rows:
+        has_label = self.traits["has_label"]
+        if self.table:
+            has_label = has_label & self.table.present[self.rows - 1]
+        return np.flatnonzero(has_label)
 
     def _choose(self, allowed: NDArray[np.bool_], count: int) -> Rows:
-        pool = np.flatnonzero(allowed)
-        if len(pool) <= 4 * count:
-            return pool
-        matched = pool[self._term_sums[pool] > 0]
-        sources: list[NDArray[Any]] = [matched[best(self.keywords_of(matched), count)]]
-        rough = self._term_sums
-        if self.vector and self.table:
-            dense = self.table.scan(self.vector.values - self.table.mean)
-            sources.append(pool[best(dense[pool], count)])
-            rough = rough + dense / max(float(dense.max()), 1e-9)
-            sources.append(matched[best(rough[matched], count)])
-        sources += [rows[allowed[rows]][-count:] for rows in self.identifier_postings]
-        if self.query.periods:
-            dated = self._near_periods(pool)
-            sources.append(dated[best(rough[dated] + self._date_fit(self.view.traits["occurred_at"][dated]), count)])
-        rows: Rows = np.unique(np.concatenate(sources))
-        before, after = self.view.neighbours()
-        rows = np.unique(np.concatenate([rows, before[rows], after[rows]]))
+        view = self.view
+        if np.count_nonzero(allowed) <= 4 * count:
+            return self._owners(np.flatnonzero(allowed))
+        shortlist = max(_SHORTLIST, 2 * count)
+        matched = self.keywords.best_rows(allowed, shortlist)
+        dated = timing.near(view, self.periods, self.query, allowed)
+        if len(dated) > EXACT_ROWS:
+            dated = dated[best(self.keywords.sums[dated], max(EXACT_ROWS, count))]
+        pool, dense = self._compare(allowed, count, np.concatenate([matched, dated]))
+        words = self.keywords.scores(pool)
+        both = words + dense / max(float(dense.max(initial=0)), 1e-9)
+
+        sources = [rows[allowed[rows]][-count:] for rows in self.keywords.identifier_postings]
+        sources.append(dated[best(both[np.searchsorted(pool, dated)], 2 * count)])
+        # Each kind has places of its own, so that long answers cannot crowd out facts and what the user said.
+        voices = view.traits["voice"][pool]
+        for voice in np.unique(voices).tolist():
+            own = np.flatnonzero(voices == voice)
+            most = count // 2 if voice == Voice.ASSISTANT else count
+            sources += [pool[own[best(scores[own], most)]] for scores in (dense, both)]
+            own = own[words[own] > 0]
+            sources.append(pool[own[best(words[own], most // 2)]])
+        rows = self._owners(np.concatenate(sources))
+        strongest = pool[best(both, count)]
+        before, after = view.neighbours()
+        rows = np.unique(np.concatenate([rows, before[strongest], after[strongest], after[after[strongest]]]))
         return rows[allowed[rows]]
 
-    def _near_periods(self, rows: Rows) -> Rows:
-        moments = self.view.traits["occurred_at"][rows]
-        near = np.zeros(len(rows), bool)
-        for start, end, _ in self.query.periods:
-            near |= (moments >= start.timestamp() - _DAYS_BEFORE * _DAY) & (
-                moments < end.timestamp() + _DAYS_AFTER * _DAY
-            )
-        return rows[near]
+    def _compare(self, allowed: NDArray[np.bool_], count: int, others: Rows) -> tuple[Rows, Scores]:
+        """The rows that may be close in meaning and the `others`, in order, each with a rough closeness."""
+        if not self.vector or not self.table:
+            pool = np.unique(others)
+            return pool, np.zeros(len(pool))
+        pool, dense = self.table.compare(self.vector.values, allowed, count)
+        counts = self.view.counts
+        if counts[FACTS] + counts[LABELS] <= _SHORTLIST * 3 < len(allowed):
+            # A few facts among many turns are all compared.
+            others = np.concatenate([others, np.flatnonzero(allowed & (self.view.traits["voice"] == Voice.FACT))])
+        others = np.setdiff1d(others, pool)
+        pool = np.concatenate([pool, others])
+        dense = np.concatenate([dense, self.table.products(others, self.vector.values)])
+        order = np.argsort(pool)
+        return pool[order], dense[order]
 
-
-def _dot(matrix: Vectors, vector: Vectors) -> Scores:
-    # Not `@`: BLAS would wake a pool of spinning threads for a product this small.
-    products: Scores = np.einsum("ij,j->i", matrix, vector)
-    return products
-
-
-def _contains(sets: list[Rows], members: Rows, size: int) -> NDArray[np.bool_]:
-    found = np.zeros((len(sets), *members.shape), bool)
-    marks = np.zeros(size, bool)
-    for place, values in enumerate(sets):
-        marks[values] = True
-        found[place] = marks[members]
-        marks[values] = False
-    return found
+    def _owners(self, rows: Rows) -> Rows:
+        """In order, with each label's memory in its place."""
+        owners: Rows = np.unique(rows + (self.view.families[rows] == LABELS))
+        return owners

@@ -1,11 +1,15 @@
 """One search from end to end, and the lookalikes of a new memory."""
 
 import asyncio
+import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from datetime import datetime
+from functools import partial
+from itertools import zip_longest
+from typing import Any, TypeVar
 
 from keepwell import times
 from keepwell.errors import KeepwellError, ModelError, StoreError
@@ -13,13 +17,14 @@ from keepwell.model import Filters, Record
 from keepwell.providers.embedding import Embedding
 from keepwell.providers.loader import Loader
 from keepwell.providers.ports import Reranker
+from keepwell.search import finding, second_look, similar
 from keepwell.search import query as queries
-from keepwell.search import second_look, similar
 from keepwell.search.backfill import BACKGROUND_BATCH, Backfill, Progress
-from keepwell.search.candidates import Candidates, QueryVector
-from keepwell.search.ranking import Hit, rank
-from keepwell.search.signals import WEIGHTS
-from keepwell.search.versions import put_newer_first
+from keepwell.search.candidates import QueryVector
+from keepwell.search.facts import Facts
+from keepwell.search.hits import Hit
+from keepwell.search.signals import RERANKER_WEIGHT
+from keepwell.search.versions.marking import Fact, put_current_first
 from keepwell.search.views import Views
 from keepwell.storage.index.snapshot import Snapshot
 from keepwell.storage.store import Store
@@ -29,14 +34,20 @@ _SEARCH_PATIENCE_SECONDS = 45
 _STORE_PATIENCE_SECONDS = 3
 # A search embeds this many missing passages itself rather than answer without them.
 _EMBEDDED_BY_SEARCH = 256
-_RANKED = 12
 RERANKED = 30
+
+T = TypeVar("T")
+logger = logging.getLogger(__name__)
 
 
 @dataclass
 class Found:
     hits: list[Hit]
     notices: list[str] = field(default_factory=list)
+    # Only when there are no hits: the closest memories, which do not match.
+    nearest: list[Hit] = field(default_factory=list)
+    # The commit at which each namespace was searched.
+    heads: list[int] = field(default_factory=list)
 
 
 class SearchEngine:
@@ -81,44 +92,64 @@ class SearchEngine:
         return await self._backfill.complete(namespace, embedding, progress)
 
     async def search(
-        self, namespaces: Sequence[str], text: str, filters: Filters, count: int, *, keep_weak: bool = False
+        self,
+        namespaces: Sequence[str],
+        text: str,
+        filters: Filters,
+        count: int,
+        *,
+        keep_weak: bool = False,
+        now: datetime | None = None,
+        heads: Sequence[int] | None = None,
     ) -> Found:
-        """At least the `count` best hits, if there are that many."""
+        """At least the `count` best hits, if there are that many. With an earlier search's `heads`, in its order."""
         self.start_loading()
         found = Found([])
-        embedding_query = asyncio.create_task(self._embed_query(text, found))
+        query = queries.parse(text, now or times.now())
+        embedding_query = asyncio.create_task(self._embed_query(query.text, found))
         try:
-            query = queries.parse(text, times.now())
-            heads = [await self._store.catch_up(namespace) for namespace in namespaces]
+            latest = [await self._store.read(name, partial(self._prepare, query)) for name in namespaces]
             vector = await embedding_query
         finally:
             embedding_query.cancel()
-        count = max(count, RERANKED if self.reranker else _RANKED)
-
-        def rank_namespace(snapshot: Snapshot) -> tuple[list[Hit], int]:
-            view = self._views.of(snapshot)
-            candidates = Candidates(snapshot, view, query, vector, view.allowed(snapshot, filters), count)
-            hits = rank(snapshot, candidates, count, keep_weak=keep_weak, lead_ins=self.reranker is not None)
-            return hits, view.count - candidates.table.count if candidates.table else 0
-
-        for namespace, head in zip(namespaces, heads, strict=True):
-            hits, missing = await self._store.read(namespace, rank_namespace, caught_up_to=head)
-            if vector and missing and await self._fill_for_search(namespace, vector.embedding, missing, found):
-                hits, missing = await self._store.read(namespace, rank_namespace, caught_up_to=head)
-            if missing or not vector:
-                self.fill_later(namespace)
-            if missing:
-                found.notices.append(
-                    f"{missing:,} passages are not embedded yet and were searched by keywords only; "
-                    "a running server fills them in, and so does `keepwell reindex`."
-                )
-            found.hits += await self._without_doubt(hits, vector, found)
-        found.hits.sort(key=lambda hit: -hit.total)
-        await self._rerank(text, found)
-        put_newer_first(found.hits, query, vector.embedding if vector else None)
+        count = max(count, RERANKED if self.reranker else 0)
+        search = finding.Search(query, vector, filters, count, keep_weak, lead_ins=self.reranker is not None)
+        every = []
+        for place, namespace in enumerate(namespaces):
+            asked = heads[place] if heads else None
+            every.append(await self._find(namespace, latest[place], asked, search, found))
+        found.heads = list(heads or (finds.head for finds in every))
+        for depth, lists in enumerate(zip_longest(*(finds.depths for finds in every), fillvalue=[])):
+            hits = sorted((hit for hits in lists for hit in hits), key=lambda hit: -round(hit.total, 4))
+            if depth == 0:
+                await self._rerank(query.text, hits, found)
+            put_current_first(hits)
+            found.hits += hits
+        if not found.hits:
+            nearest = [hit for finds in every for hit in finds.nearest]
+            put_current_first(nearest)
+            found.nearest = nearest[: finding.NEAREST]
         return found
 
-    async def similar_to(self, namespace: str, record: Record) -> list[Record]:
+    async def read_facts(
+        self, namespace: str, work: Callable[[Facts], T], now: datetime, as_of: datetime | None = None
+    ) -> T:
+        """Run `work` on the namespace's facts. It never waits for a model."""
+        embedding = self.embedding.model if self.embedding else None
+
+        def read(snapshot: Snapshot) -> T:
+            return work(Facts(snapshot, self._views.at(snapshot, snapshot.head, as_of), embedding, now, as_of))
+
+        return await self._store.read(namespace, read)
+
+    async def current_facts(
+        self, namespaces: Sequence[str], now: datetime, *, as_of: datetime | None = None, most: int = 1_000
+    ) -> list[Fact]:
+        """Each namespace's facts with their marks: all that are pinned, and the `most` that matter most."""
+        foremost = partial(Facts.foremost, count=most)
+        return [fact for name in namespaces for fact in await self.read_facts(name, foremost, now, as_of)]
+
+    async def similar_to(self, namespace: str, record: Record) -> list[similar.Lookalike]:
         """Embed a memory that was just stored, and find those that it may update or contradict."""
         embedding = await self.embedding.wait(_STORE_PATIENCE_SECONDS) if self.embedding else None
         left = 1
@@ -129,9 +160,41 @@ class SearchEngine:
             self.fill_later(namespace)
         return await self._store.read(
             namespace,
-            lambda snapshot: similar.find(snapshot, self._views.of(snapshot), record, embedding),
+            lambda snapshot: similar.find(snapshot, self._views.of(snapshot), record, embedding, times.now()),
             caught_up_to=0,
         )
+
+    def _prepare(self, query: queries.Query, snapshot: Snapshot) -> int:
+        """Do what needs no vector while the query is being embedded. Returns the last commit's number."""
+        view = self._views.of(snapshot)
+        for phrase in query.terms:
+            view.matching(snapshot, phrase)
+        return snapshot.head
+
+    async def _find(
+        self, namespace: str, head: int, asked: int | None, search: finding.Search, found: Found
+    ) -> finding.Finds:
+        def find(snapshot: Snapshot) -> finding.Finds:
+            view = self._views.at(snapshot, snapshot.head if asked is None else asked, search.filters.known_by)
+            return finding.find(snapshot, view, search)
+
+        vector = search.vector
+        finds = await self._store.read(namespace, find, caught_up_to=head)
+        if vector and finds.missing and await self._fill_for_search(namespace, vector.embedding, finds.missing, found):
+            finds = await self._store.read(namespace, find, caught_up_to=head)
+        if finds.missing or not vector:
+            self.fill_later(namespace)
+        if finds.missing:
+            found.notices.append(
+                f"{finds.missing:,} passages are not embedded yet and were searched by keywords only; "
+                "a running server fills them in, and so does `keepwell reindex`."
+            )
+        if finds.doubtful and vector and self._backfill:
+            try:
+                finds.depths = [await second_look.confirmed(finds.doubtful, vector, self._backfill)]
+            except ModelError as error:
+                found.notices.append(f"Long memories were not searched sentence by sentence, because {error}.")
+        return finds
 
     async def _embed_query(self, text: str, found: Found) -> QueryVector | None:
         if not self.embedding or not self._backfill:
@@ -139,8 +202,11 @@ class SearchEngine:
             return None
         embedding = await self.embedding.wait(_SEARCH_PATIENCE_SECONDS)
         if embedding:
-            with suppress(ModelError):
+            try:
                 return QueryVector(embedding, (await self._backfill.embed(embedding, [text], query=True))[0])
+            except ModelError as error:
+                found.notices.append(f"Searched by keywords only, because {str(error).rstrip('.')}.")
+                return None
         found.notices.append(f"Searched by keywords only, because {self.embedding.problem}.")
         return None
 
@@ -154,25 +220,19 @@ class SearchEngine:
             if missing <= _EMBEDDED_BY_SEARCH:
                 await self._backfill.step(namespace, embedding, _EMBEDDED_BY_SEARCH)
         except (ModelError, StoreError) as error:
-            found.notices.append(f"New vectors could not be added: {str(error).rstrip('.')}.")
+            # A store's error says where it is, which is not for every caller to know.
+            logger.warning("New vectors could not be added: %s", error)
+            cause = (
+                str(error).rstrip(".") if isinstance(error, ModelError) else "the store failed, and the log says why"
+            )
+            found.notices.append(f"New vectors could not be added: {cause}.")
             return False
         return True
 
-    async def _without_doubt(self, hits: list[Hit], vector: QueryVector | None, found: Found) -> list[Hit]:
-        if not any(hit.doubt for hit in hits):
-            return hits
-        try:
-            if vector and self._backfill:
-                return await second_look.confirmed(hits, vector, self._backfill)
-            return []
-        except ModelError as error:
-            found.notices.append(f"Long memories were not searched sentence by sentence, because {error}.")
-            return []
-
-    async def _rerank(self, text: str, found: Found) -> None:
-        if not self.reranker or not found.hits:
+    async def _rerank(self, text: str, hits: list[Hit], found: Found) -> None:
+        if not self.reranker or not hits:
             return
-        top = found.hits[:RERANKED]
+        top = hits[:RERANKED]
         reranker = await self.reranker.wait(_SEARCH_PATIENCE_SECONDS)
         if reranker:
             try:
@@ -182,8 +242,7 @@ class SearchEngine:
             else:
                 # Measured from the worst, so that no reranked hit falls below one that was not reranked.
                 for hit, logit in zip(top, (logits - logits.min()).tolist(), strict=True):
-                    hit.shares["reranker"] = WEIGHTS["reranker"] * logit
-                found.hits.sort(key=lambda hit: -hit.total)
+                    hit.shares["reranker"] = RERANKER_WEIGHT * logit
                 return
         found.notices.append(f"Not reranked, because {self.reranker.problem}.")
 

@@ -1,105 +1,91 @@
 """From candidates to hits, best first."""
 
-import math
-from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from keepwell.model import Record
-from keepwell.providers.ports import Vectors
+from keepwell.search import relevance, timing
+from keepwell.search.arrays import Rows, Scores
 from keepwell.search.candidates import Candidates
-from keepwell.search.relevance import bar, closeness, worth_showing
+from keepwell.search.hits import Hit as Hit
 from keepwell.search.signals import SIGNALS, WEIGHTS
 from keepwell.storage.index.snapshot import Snapshot
+from keepwell.storage.index.traits import Voice
 
-# The total that gives a score of 0.5, and how far apart totals must be for their scores to differ clearly.
-_MIDPOINT, _SPREAD = 4.0, 3.0
 # When nothing seems to fit, the best few long passages get a second look. Each sentence is a chance for a fluke.
 _LONG_CHARS, _DOUBTFUL, _FLUKE_MARGIN = 400, 2, 0.05
+# With no topic to match, only these tell one memory of a period from another.
+_FOR_LISTINGS = ("speaker", "date", "outlook", "substance", "personal", "tie_break")
 
 
-@dataclass
-class Hit:
-    namespace: str
-    record: Record
-    ordinal: int
-    # The part of the content that matched best.
-    span: tuple[int, int]
-    # What each signal added to the total.
-    shares: dict[str, float]
-    # The query's terms that the passage holds.
-    terms: frozenset[str] = frozenset()
-    # Its cosine to the query, on the default model's scale.
-    cosine: float = 0.0
-    # How sure it is that it bears on the query at all; `relevance.closeness` says how.
-    closeness: float = 0.0
-    vector: Vectors | None = field(default=None, repr=False)
-    is_turn: bool = False
-    # The turn before, which a reranker needs to understand a reply.
-    lead_in: str = ""
-    # Above 0 if nothing seemed to fit: the cosine that one of its sentences must reach for it to be shown.
-    doubt: float = 0.0
+class Ranking(NamedTuple):
+    """What each signal gives each candidate, and which of them have anything to do with the query."""
+
+    found: Candidates
+    # One row for each signal.
+    shares: Scores
+    is_shown: NDArray[np.bool_]
 
     @property
-    def total(self) -> float:
-        return sum(self.shares.values())
+    def is_crowded(self) -> bool:
+        """So many candidates are worth showing that more would be found by looking further."""
+        return bool(np.count_nonzero(self.is_shown) >= self.found.per_source // 2)
 
-    @property
-    def score(self) -> float:
-        return 1 / (1 + math.exp((_MIDPOINT - self.total) / _SPREAD))
+    def best(self, among: NDArray[np.bool_] | None = None) -> Rows:
+        """The place of each memory's best passage, best first."""
+        traits = self.found.traits
+        places = np.arange(len(traits)) if among is None else np.flatnonzero(among)
+        # Rounded, so that the order does not hang on the order in which a mean was summed.
+        totals = self.shares.sum(axis=0)[places].round(4)
+        order = places[np.lexsort((-traits["ordinal"][places], -totals))]
+        _, firsts = np.unique(traits["ref"][order], return_index=True)
+        return order[np.sort(firsts)]
 
-    @property
-    def passage(self) -> str:
-        return self.record.content[self.span[0] : self.span[1]]
+    def doubtful(self, snapshot: Snapshot) -> list[Hit]:
+        """The best long passages, each with the bar that one of its sentences must reach."""
+        traits = self.found.traits
+        is_long = (traits["end"] - traits["start"] >= _LONG_CHARS) | (traits["part"] > 0)
+        hits = self.hits(snapshot, self.best(is_long)[:_DOUBTFUL])
+        for hit in hits:
+            hit.doubt = relevance.bar(self.found) + _FLUKE_MARGIN
+        return hits
+
+    def hits(self, snapshot: Snapshot, places: Rows, *, lead_ins: bool = False) -> list[Hit]:
+        found = self.found
+        closeness = relevance.closeness(found)
+        hits = [hit_at(snapshot, found, row) for row in found.rows[places].tolist()]
+        shares, holds = self.shares[:, places].T.tolist(), found.holds_term[:, places].T.tolist()
+        for hit, place, own_shares, own_terms in zip(hits, places.tolist(), shares, holds, strict=True):
+            hit.shares = dict(zip(SIGNALS, own_shares, strict=True))
+            hit.terms = frozenset(term for term, is_held in zip(found.query.terms, own_terms, strict=True) if is_held)
+            hit.cosine, hit.closeness = float(found.cosines[place]), float(closeness[place])
+            if found.vectors is not None and found.has_vector[place]:
+                hit.vector = found.vectors[place]
+            if lead_ins and found.before[place]:
+                hit.lead_in = hit_at(snapshot, found, int(found.before[place])).passage
+        return hits
 
 
-def rank(snapshot: Snapshot, found: Candidates, count: int, *, keep_weak: bool, lead_ins: bool) -> list[Hit]:
-    """The best passage of each of the `count` best memories."""
+def rank(found: Candidates) -> Ranking:
+    shares = np.zeros((len(SIGNALS), len(found.rows)))
     if not len(found.rows):
-        return []
-    places = np.arange(len(found.rows)) if keep_weak else np.flatnonzero(worth_showing(found))
-    doubt = 0.0
-    if not len(places):
-        places = np.flatnonzero(
-            (found.traits["end"] - found.traits["start"] >= _LONG_CHARS) | (found.traits["part"] > 0)
-        )
-        count, doubt = _DOUBTFUL, bar(found) + _FLUKE_MARGIN
-    if not len(places):
-        return []
-    shares = np.array([WEIGHTS[name] * signal(found) for name, signal in SIGNALS.items()])
-    order = places[np.lexsort((-found.traits["ordinal"][places], -shares.sum(axis=0)[places]))]
-    _, firsts = np.unique(found.traits["ref"][order], return_index=True)
-
-    close = closeness(found)
-    hits = []
-    for place in order[np.sort(firsts)[:count]].tolist():
-        traits = found.traits[place]
-        record = snapshot.body(int(traits["ref"]))
-        assert record is not None
-        hits.append(
-            Hit(
-                namespace=snapshot.namespace,
-                record=record,
-                ordinal=int(traits["ordinal"]),
-                span=(int(traits["start"]), int(traits["end"])),
-                shares=dict(zip(SIGNALS, shares[:, place].tolist(), strict=True)),
-                terms=frozenset(
-                    t for t, held in zip(found.query.terms, found.holds_term[:, place], strict=True) if held
-                ),
-                cosine=float(found.cosines[place]),
-                closeness=float(close[place]),
-                vector=found.vectors[place] if found.vectors is not None and found.has_vector[place] else None,
-                is_turn=bool(traits["is_turn"]),
-                lead_in=_passage(snapshot, found, int(found.before[place])) if lead_ins else "",
-                doubt=doubt,
-            )
-        )
-    return hits
+        return Ranking(found, shares, np.zeros(0, bool))
+    voices = np.unique(found.voices).tolist()
+    for share, (name, signal) in zip(shares, SIGNALS.items(), strict=True):
+        is_used = any(WEIGHTS[name][voice] for voice in voices)
+        if is_used and (name in _FOR_LISTINGS or not found.is_listing):
+            share[:] = np.array(WEIGHTS[name])[found.voices] * signal(found)
+    return Ranking(found, shares, relevance.worth_showing(found))
 
 
-def _passage(snapshot: Snapshot, found: Candidates, row: int) -> str:
+def hit_at(snapshot: Snapshot, found: Candidates, row: int) -> Hit:
+    """A hit with no score yet."""
     traits = found.view.traits[row]
-    record = snapshot.body(int(traits["ref"])) if row else None
-    if record:
-        return record.content[traits["start"] : traits["end"]]
-    return ""
+    record = snapshot.body(int(traits["ref"]))
+    assert record is not None
+    span = int(traits["start"]), int(traits["end"])
+    hit = Hit(snapshot.namespace, record, int(traits["ordinal"]), span, dict.fromkeys(SIGNALS, 0.0))
+    hit.is_turn = bool(traits["voice"] != Voice.FACT)
+    hit.passed = bool(traits["day_after"] and timing.has_passed(traits, found.query.now))
+    return hit

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from keepwell import text
+from keepwell.search import timing
 from keepwell.search.arrays import Scores
 from keepwell.search.candidates import Candidates
 
@@ -26,14 +27,15 @@ def bar(found: Candidates) -> float:
 
 def closeness(found: Candidates) -> Scores:
     """The cosine to the query, on the default model's scale, plus a bonus for sharing its words."""
-    return found.cosines + _WORDS_BONUS * _share_of_words(found) ** 2
+    return found.cosines + _WORDS_BONUS * found.share_of_words**2
 
 
 def worth_showing(found: Candidates) -> NDArray[np.bool_]:
     """All False when the namespace knows nothing of the query."""
-    words = _share_of_words(found)
-    close = closeness(found)
-    certain = _is_literal_match(found, words) | _is_date_match(found, close) | (close >= bar(found))
+    if found.is_listing:
+        return np.ones(len(found.rows), bool)
+    words, close = found.share_of_words, closeness(found)
+    certain = _is_literal_match(found) | _is_time_match(found, close) | (close >= bar(found))
     if not certain.any():
         return certain
     shown: NDArray[np.bool_] = certain | (close >= _WORTH_SHOWING * _strictness(found)) | (words >= _SOME_WORDS)
@@ -50,31 +52,29 @@ def _strictness(found: Candidates) -> float:
 
 
 def _names_a_stranger(found: Candidates) -> bool:
-    known = {term for term, rows in zip(found.query.terms, found.postings, strict=True) if len(rows)}
-    return bool(found.query.names) and found.query.names.isdisjoint(known | found.named_authors.keys())
+    is_known = np.array([len(rows) > 0 for rows in found.keywords.postings], bool) | found.is_by_term.any(axis=1)
+    known = {term for term, is_held in zip(found.query.terms, is_known, strict=True) if is_held}
+    return bool(found.query.names) and found.query.names.isdisjoint(known)
 
 
-def _is_date_match(found: Candidates, closeness: Scores) -> NDArray[np.bool_]:
+def _is_time_match(found: Candidates, close: Scores) -> NDArray[np.bool_]:
     """A date is enough by itself, except "today" and the like: every new memory is dated today."""
-    in_period: NDArray[np.bool_] = (found.date_fit >= _IN_PERIOD) & (not _names_a_stranger(found))
+    is_close = close >= _CLOSE_IN_PERIOD * _strictness(found)
+    matches: NDArray[np.bool_] = found.date_fit >= _IN_PERIOD
     if found.query.is_about_now:
-        return in_period & (closeness >= _CLOSE_IN_PERIOD * _strictness(found))
-    return in_period
+        matches &= is_close
+    if found.query.looks_ahead:
+        matches |= timing.is_pending(found.traits, found.query.now) & is_close
+    return matches & (not _names_a_stranger(found))
 
 
-def _share_of_words(found: Candidates) -> Scores:
-    """How much of the query each passage spells out, with rare words counting for more."""
-    by_author = [found.traits["author"] == found.named_authors.get(term, -1) for term in found.query.terms]
-    holds = found.holds_term | np.array(by_author, bool).reshape(found.holds_term.shape)
-    share: Scores = np.einsum("i,ij->j", found.idf, holds) / max(found.idf.sum(), 1e-9)
-    return share
-
-
-def _is_literal_match(found: Candidates, words: Scores) -> NDArray[np.bool_]:
+def _is_literal_match(found: Candidates) -> NDArray[np.bool_]:
     """Matches that the model cannot be trusted to see."""
-    spells_identifier = found.holding(found.identifier_postings, found.rows).any(axis=0)
     unspaced = [text.is_unspaced(term) for term in found.query.terms]
     shares_characters = found.holds_term[np.array(unspaced, bool)].any(axis=0)
     without_vector = ~found.has_vector & found.holds_term.any(axis=0)
-    literal: NDArray[np.bool_] = spells_identifier | shares_characters | without_vector | (words > 0.99)
+    has_every_word = found.share_of_words > 0.99
+    literal: NDArray[np.bool_] = (
+        found.holds_identifier.any(axis=0) | shares_characters | without_vector | has_every_word
+    )
     return literal

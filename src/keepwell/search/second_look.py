@@ -5,7 +5,7 @@ import numpy as np
 from keepwell import text
 from keepwell.search.backfill import Backfill
 from keepwell.search.candidates import QueryVector
-from keepwell.search.ranking import Hit
+from keepwell.search.hits import Hit
 
 
 async def confirmed(doubtful: list[Hit], vector: QueryVector, backfill: Backfill) -> list[Hit]:

@@ -4,33 +4,38 @@ from collections.abc import Callable
 
 import numpy as np
 
-from keepwell.search.arrays import Scores
+from keepwell.search import timing
+from keepwell.search.arrays import Scores, best, dot
 from keepwell.search.candidates import Candidates
+from keepwell.storage.index.traits import DAY, Voice
 
 _FULL_LENGTH_WORDS = 50
+_FEEDBACK_PASSAGES = 5
+_SHORT_QUERY = 4
 
 
 def meaning(found: Candidates) -> Scores:
     return found.meaning
 
 
+def cues(found: Candidates) -> Scores:
+    """How much closer its topic and cues are to the query than its text is."""
+    return np.maximum(found.label_meaning - found.meaning, 0)
+
+
 def keywords(found: Candidates) -> Scores:
-    return found.keywords_of(found.rows)
+    return found.keywords.scores(found.rows)
 
 
 def identifier(found: Candidates) -> Scores:
     """The share of the query's paths, codes and numbers that the passage spells exactly."""
-    holds = found.holding(found.identifier_postings, found.rows)
-    share: Scores = holds.sum(axis=0) / max(len(holds), 1)
+    share: Scores = found.holds_identifier.sum(axis=0) / max(len(found.holds_identifier), 1)
     return share
 
 
 def answer(found: Candidates) -> Scores:
     """A reply seldom repeats the words of its question, so it inherits how well the question just before matches."""
-    replies = np.flatnonzero(found.view.traits["asks"][found.before])
-    questions = found.before[replies]
-    scores = np.zeros(len(found.rows))
-    scores[replies] = found.meaning_of(questions) + 0.7 * found.keywords_of(questions)
+    scores: Scores = found.match_before * found.view.traits["asks"][found.before]
     return scores
 
 
@@ -38,34 +43,52 @@ def window(found: Candidates) -> Scores:
     """The query's words within two turns either way."""
     before, after = found.view.neighbours()
     nearby = np.stack([before[found.before], found.before, found.rows, found.after, after[found.after]])
-    return found.coverage(np.any(found.holding(found.postings, nearby), axis=1))
+    return found.keywords.coverage(found.rows, np.any(found.keywords.holding(nearby), axis=1))
 
 
 def session_meaning(found: Candidates) -> Scores:
     """The best match in the same session. Memories without one share it with those of the same moment."""
     groups, places = np.unique(found.groups, return_inverse=True)
-    peaks = np.full(len(groups), -1.0)
+    peaks = np.full(len(groups), -1.0, np.float32)
     np.maximum.at(peaks, places, found.meaning)
     return peaks[places]
 
 
 def session_keywords(found: Candidates) -> Scores:
-    return found.coverage(found.group_holds_term())
+    return found.keywords.coverage(found.rows, found.keywords.group_holding(found.groups))
+
+
+def feedback(found: Candidates) -> Scores:
+    """Closeness to the best few matches, which say what the query means in the namespace's own words."""
+    if found.centred is None:
+        return np.zeros(len(found.rows))
+    top = best(found.meaning + 0.3 * found.keywords.scores(found.rows), _FEEDBACK_PASSAGES)
+    scores = dot(found.centred, found.centred[top].sum(axis=0))
+    scores[top] -= 1
+    return scores * found.has_vector / _FEEDBACK_PASSAGES
+
+
+def commonplace(found: Candidates) -> Scores:
+    """Closeness to every other candidate, which marks a passage that would match anything."""
+    if found.vectors is None:
+        return np.zeros(len(found.rows))
+    return dot(found.vectors, found.vectors.mean(axis=0))
 
 
 def author(found: Candidates) -> Scores:
     """The query names who said it, or for a memory with no author, the name that it starts with."""
-    return np.isin(found.traits["author"], list(found.named_authors.values())).astype(float)
-
-
-def date(found: Candidates) -> Scores:
-    return found.date_fit
+    return found.is_by_term.any(axis=0).astype(float)
 
 
 def substance(found: Candidates) -> Scores:
-    """Short remarks and questions in a conversation seldom hold facts. Stored facts lose nothing for being short."""
-    length = np.log(np.clip(found.traits["words"], 4, _FULL_LENGTH_WORDS) / _FULL_LENGTH_WORDS) / 3
-    return np.where(found.traits["is_turn"], length - 0.15 * found.traits["ends_asking"], 0)
+    """Short remarks in a conversation seldom hold facts."""
+    length: Scores = np.log(np.clip(found.traits["words"], 4, _FULL_LENGTH_WORDS) / _FULL_LENGTH_WORDS) / 3
+    return length
+
+
+def personal(found: Candidates) -> Scores:
+    """Whoever speaks says something of themselves."""
+    return found.traits["is_personal"].astype(float)
 
 
 def time_words(found: Candidates) -> Scores:
@@ -73,10 +96,64 @@ def time_words(found: Candidates) -> Scores:
     return np.where(found.traits["tells_time"], 1 if found.query.asks_when else 0.2, 0.0)
 
 
+def speaker(found: Candidates) -> Scores:
+    """What each kind of passage starts with. An assistant's answers rank lower, unless the query asks what it said."""
+    if found.query.asks_assistant:
+        return np.where(found.voices == Voice.ASSISTANT, 0.0, 1.0)
+    return np.ones(len(found.rows))
+
+
+def likeness(found: Candidates) -> Scores:
+    """As `meaning`, with nothing taken out, which serves better where a namespace has little in common."""
+    return found.cosines
+
+
+def following(found: Candidates) -> Scores:
+    """How well the turn after it matches, which often takes it up."""
+    return found.meaning_near(found.after) + 0.7 * found.keywords.scores(found.after)
+
+
+def later_part(found: Candidates) -> Scores:
+    """A long turn has many passages, and so many chances of a fluke."""
+    return (found.traits["part"] > 0).astype(float)
+
+
+def change(found: Candidates) -> Scores:
+    """It says that something has changed, and the query is about the present."""
+    scores: Scores = found.traits["tells_change"] * float(not found.query.asks_past)
+    return scores
+
+
+def pinned(found: Candidates) -> Scores:
+    return found.traits["pinned"].astype(float)
+
+
+def date(found: Candidates) -> Scores:
+    """A long request only mentions a day in passing, so for a fact it then counts for less."""
+    is_in_passing = (found.voices == Voice.FACT) & found.query.looks_ahead
+    return found.date_fit * np.where(is_in_passing, _focus(found), 1)
+
+
+def outlook(found: Candidates) -> Scores:
+    """A plan or a temporary state that is over ranks lower, and for a query that looks ahead, one to come higher."""
+    query = found.query
+    if query.asks_past or any(period.end <= query.now for period in query.periods[:1]):
+        return np.zeros(len(found.rows))
+    passed, pending = timing.has_passed(found.traits, query.now), timing.is_pending(found.traits, query.now)
+    scores: Scores = -0.25 * passed
+    if query.looks_ahead or query.asks_now or query.is_about_now:
+        scores = _focus(found) * pending * (1.0 if query.looks_ahead and not query.periods else 0.3) - passed
+    return scores
+
+
+def _focus(found: Candidates) -> float:
+    return min(1.0, _SHORT_QUERY / max(len(found.query.terms), 1)) ** 2
+
+
 def tie_break(found: Candidates) -> Scores:
     """Importance and age, too weak to do more than settle near ties."""
-    moments = found.traits["occurred_at"]
-    years_older = (moments.max() - moments) / (365 * 86_400)
+    moments = np.maximum(found.traits["occurred_at"], found.traits["confirmed_at"])
+    years_older = (moments.max() - moments) / (365 * DAY)
     scores: Scores = found.traits["importance"] + 0.3 / (1 + years_older)
     return scores
 
@@ -84,25 +161,38 @@ def tie_break(found: Candidates) -> Scores:
 SIGNALS: dict[str, Callable[[Candidates], Scores]] = {
     signal.__name__: signal
     for signal in (
-        *(meaning, keywords, identifier, answer, window, session_meaning, session_keywords),
-        *(author, date, substance, time_words, tie_break),
+        *(speaker, meaning, likeness, cues, keywords, identifier, feedback, commonplace, author),
+        *(answer, following, window, session_meaning, session_keywords, substance, personal, later_part),
+        *(date, time_words, outlook, change, pinned, tie_break),
     )
 }
 
-# Fitted by `benchmarks/signals.py`, except the reranker's and those in SET_BY_HAND, which its data cannot judge.
-WEIGHTS = {
-    "meaning": 3.75,
-    "keywords": 1.26,
-    "identifier": 5.0,
-    "answer": 1.76,
-    "window": 1.78,
-    "session_meaning": 4.17,
-    "session_keywords": 1.91,
-    "author": 1.96,
-    "date": 4.66,
-    "substance": 3.2,
-    "time_words": 1.96,
-    "tie_break": 0.1,
-    "reranker": 0.5,
+# One weight for each `Voice`: a fact, a turn between people, and a user's and an assistant's turn in a chat. A zero
+# means that the signal is not for that voice. `benchmarks/signals.py` fits the others, but for those in SET_BY_HAND.
+WEIGHTS: dict[str, tuple[float, float, float, float]] = {
+    "speaker": (2.79, 0.0, -1.16, -3.02),
+    "meaning": (2.14, 2.16, 5.08, 1.25),
+    "cues": (6.3, 0.0, 0.0, 0.0),
+    "keywords": (1.18, 2.03, 2.89, 2.23),
+    "identifier": (5.0, 5.0, 5.0, 5.0),
+    "answer": (0.0, 2.02, 0.0, 0.0),
+    "following": (0.0, 0.29, 0.0, 2.56),
+    "window": (0.0, 3.24, 0.0, 0.0),
+    "session_meaning": (2.0, 1.87, 0.0, 0.0),
+    "session_keywords": (1.82, 0.0, 0.0, 0.0),
+    "feedback": (2.8, 1.11, 0.0, 0.0),
+    "commonplace": (-2.79, 0.0, -2.67, 0.0),
+    "author": (0.46, 2.35, 0.0, 0.0),
+    "date": (2.96, 5.18, 2.5, 2.5),
+    "outlook": (3.0, 3.0, 3.0, 3.0),
+    "substance": (0.0, 1.87, 0.0, 0.0),
+    "personal": (0.0, 0.76, 1.52, 0.0),
+    "time_words": (0.62, 2.37, 0.33, 0.0),
+    "tie_break": (0.1, 0.1, 0.1, 0.1),
+    "later_part": (0.0, 0.0, -2.22, -0.46),
+    "change": (1.27, 0.0, 0.0, 0.0),
+    "pinned": (0.92, 0.0, 0.0, 0.0),
+    "likeness": (3.54, 0.67, 5.2, 2.57),
 }
-SET_BY_HAND = ("identifier", "tie_break")
+RERANKER_WEIGHT = 0.5
+SET_BY_HAND = ("identifier", "outlook", "tie_break")

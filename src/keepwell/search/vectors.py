@@ -1,19 +1,23 @@
-"""One model's vectors for the rows of a view, as int8: a quarter of the memory, and scanned with SIMD."""
+"""One model's vectors for the rows of a view: as int8, and as sign bits for a quick first pass over many."""
 
 from typing import Any, Protocol
 
 import numpy as np
-import simsimd
 from numpy.typing import NDArray
 
 from keepwell.providers.ports import Vectors
-from keepwell.search.arrays import Growing, Rows, Scores
+from keepwell.search.arrays import Growing, Rows, Scores, best, dot, unit
 from keepwell.storage.index import passages as index
 from keepwell.storage.index.snapshot import Snapshot
 
 _LOAD_BATCH = 5_000
 # The mean of a few vectors is mostly the vectors themselves, so it counts for less until there are more.
 _MEAN_DAMPING = 30
+# Up to this many rows are all compared exactly. Of more, the sign bits choose those that are.
+EXACT_ROWS = 3_000
+_SHORTLIST = 800
+# Each has a mean of its own, so that importing a long chat does not change what sets the facts apart.
+FACTS, TURNS, LABELS = range(3)
 
 
 class Passages(Protocol):
@@ -21,6 +25,8 @@ class Passages(Protocol):
     def passages(self) -> NDArray[np.int64]: ...
     @property
     def alive(self) -> NDArray[np.bool_]: ...
+    @property
+    def families(self) -> NDArray[np.uint8]: ...
     def rows_of(self, passages: NDArray[np.int64]) -> Rows: ...
 
 
@@ -32,66 +38,132 @@ def quantise(vectors: Vectors) -> NDArray[np.int8]:
 
 
 class VectorTable:
-    def __init__(self, model: str, dimensions: int) -> None:
+    def __init__(self, model: str, dimensions: int, view: Passages) -> None:
         self.model = model
+        self.count = 0
+        self._view = view
         self._matrix = Growing(np.int8, dimensions)
         # One over each vector's length; zero where there is no vector.
         self._scales = Growing(np.float32)
-        self._sum = np.zeros(dimensions)
-        self._count = 0
+        self._present = Growing(np.bool_)
+        # One array for each 64 dimensions, of whether each is above `_centre`.
+        self._signs = [Growing(np.uint64) for _ in range(0, dimensions, 64)]
+        self._centre = np.zeros(dimensions, np.int8)
+        self._centred_on = self._signed = 0
+        self._sums = np.zeros((3, dimensions))
+        self._counts = np.zeros(3)
         self._last_arrival = 0
 
     @property
     def present(self) -> NDArray[np.bool_]:
-        present: NDArray[np.bool_] = self._scales.values > 0
-        return present
+        return self._present.values
 
     @property
-    def count(self) -> int:
-        return self._count
+    def means(self) -> Vectors:
+        """For each family, what its vectors have in common, and so says nothing of any one."""
+        means: Vectors = (self._sums / (self._counts + _MEAN_DAMPING)[:, None]).astype(np.float32)
+        return means
 
-    @property
-    def mean(self) -> Vectors:
-        """What all memories of the namespace have in common, and so says nothing of any one."""
-        return (self._sum / (self._count + _MEAN_DAMPING)).astype(np.float32)
-
-    def scan(self, vector: Vectors) -> Scores:
-        """For every row, a score in proportion to its dot product with `vector`."""
-        products = simsimd.cdist(quantise(vector)[None], self._matrix.values, "dot", out_dtype="float32")
-        scores: Scores = np.asarray(products).ravel() * self._scales.values
-        return scores
+    def has_direction(self, rows: Rows) -> NDArray[np.bool_]:
+        """False where there is no vector, or the zeros that stand for a passage which the model refused."""
+        scales = self._scales.values[rows]
+        return (scales > 0) & (scales < 1)
 
     def unit(self, rows: Rows) -> Vectors:
-        vectors: Vectors = self._matrix.values[rows] * self._scales.values[rows, None]
+        vectors: Vectors = self._matrix.values[rows].astype(np.float32)
+        vectors *= self._scales.values[rows, None]
         return vectors
 
-    def remove(self, rows: Rows) -> None:
-        rows = rows[rows < len(self._scales.values)]
-        self._sum -= self.unit(rows).sum(axis=0, dtype=np.float64)
-        self._count -= int(np.count_nonzero(self._scales.values[rows]))
-        self._matrix.values[rows] = self._scales.values[rows] = 0
+    def centred(self, rows: Rows, vectors: Vectors | None = None) -> Vectors:
+        """Of length one, once their family's mean is taken out."""
+        if vectors is None:
+            vectors = self.unit(rows)
+        return unit(vectors - self.means[self._view.families[rows]])
 
-    def follow(self, snapshot: Snapshot, view: Passages) -> None:
+    def compare(self, vector: Vectors, allowed: NDArray[np.bool_], wanted: int) -> tuple[Rows, Scores]:
+        """Allowed rows among which the `wanted` closest are, each with its product with the centred `vector`."""
+        if np.count_nonzero(allowed) <= max(EXACT_ROWS, 4 * wanted):
+            rows: Rows = np.flatnonzero(allowed)
+        else:
+            rows = self._shortlist(vector, allowed, max(_SHORTLIST, 4 * wanted))
+        return rows, self.products(rows, vector)
+
+    def products(self, rows: Rows, vector: Vectors) -> Scores:
+        mean = (self._sums.sum(axis=0) / (self.count + _MEAN_DAMPING)).astype(np.float32)
+        scores: Scores = dot(self._matrix.values[rows].astype(np.float32), vector - mean) * self._scales.values[rows]
+        return scores
+
+    def remove(self, rows: Rows) -> None:
+        rows = rows[rows < len(self.present)]
+        rows = rows[self.present[rows]]
+        self._tally(rows, self.unit(rows), -1)
+        self._matrix.values[rows] = self._scales.values[rows] = self.present[rows] = 0
+
+    def follow(self, snapshot: Snapshot) -> None:
         """Load the vectors of the view's new rows, and those that have arrived for its older ones."""
-        known = len(self._scales.values)
-        self._matrix.grow_to(len(view.alive))
-        self._scales.grow_to(len(view.alive))
+        view, known = self._view, len(self.present)
+        for column in (self._matrix, self._scales, self._present):
+            column.grow_to(len(view.alive))
+        if self.count == np.count_nonzero(view.alive):
+            return
         if not known:
-            self._load(view, index.vectors(snapshot, self.model))
-        elif self._count < np.count_nonzero(view.alive):
+            self._load(index.vectors(snapshot, self.model))
+        else:
             if (view.alive & ~self.present)[:known].any():
-                self._load(view, index.vectors_since(snapshot, self.model, self._last_arrival))
-            self._load(view, index.vectors_of(snapshot, self.model, view.passages[known:].tolist()))
+                self._load(index.vectors_since(snapshot, self.model, self._last_arrival))
+            self._load(index.vectors_of(snapshot, self.model, view.passages[known:].tolist()))
         self._last_arrival = index.last_arrival(snapshot)
 
-    def _load(self, view: Passages, cursor: Any) -> None:
+    def _load(self, cursor: Any) -> None:
         while batch := cursor.fetchmany(_LOAD_BATCH):
-            rows = view.rows_of(np.array([passage for passage, _ in batch]))
-            vectors = np.frombuffer(b"".join(blob for _, blob in batch), np.int8).reshape(len(batch), -1)
-            wanted = (rows > 0) & (self._scales.values[rows] == 0)
+            passages, blobs = zip(*batch, strict=True)
+            rows = self._view.rows_of(np.array(passages))
+            vectors = np.frombuffer(b"".join(blobs), np.int8).reshape(len(batch), -1)
+            wanted = (rows > 0) & ~self.present[rows]
             rows, vectors = rows[wanted], vectors[wanted]
             exact = vectors.astype(np.float32)
             scales = 1 / np.maximum(np.sqrt(np.einsum("ij,ij->i", exact, exact)), 1)
-            self._matrix.values[rows], self._scales.values[rows] = vectors, scales
-            self._sum += np.einsum("i,ij->j", scales, exact)
-            self._count += len(rows)
+            self._matrix.values[rows], self._scales.values[rows], self.present[rows] = vectors, scales, True
+            self._tally(rows, exact, 1, scales)
+            self._signed = int(rows.min(initial=self._signed))
+
+    def _tally(self, rows: Rows, vectors: Vectors, sign: int, scales: Scores | float = 1.0) -> None:
+        families = self._view.families[rows]
+        for family in np.unique(families).tolist():
+            is_member = families == family
+            self._sums[family] += sign * np.einsum("i,ij->j", (is_member * scales).astype(np.float32), vectors)
+            self._counts[family] += sign * np.count_nonzero(is_member)
+        self.count += sign * len(rows)
+
+    def _shortlist(self, vector: Vectors, allowed: NDArray[np.bool_], count: int) -> Rows:
+        self._sign_new_rows()
+        count = min(count, len(allowed) // 2)
+        agreement = np.ones(len(allowed), np.uint16)
+        opposite = ~self._pack(quantise(vector)[None])[0]
+        for column, bits in zip(self._signs, opposite, strict=True):
+            agreement += np.bitwise_count(column.values ^ bits)
+        agreement *= allowed
+        # A sample gives the cut, which is far quicker than ranking every row.
+        step = max(len(agreement) // 20_000, 1)
+        cut = np.partition(agreement[::step], -(count // step + 1))[-(count // step + 1)]
+        rows = np.flatnonzero(agreement >= max(int(cut), 1))
+        return rows[best(agreement[rows], 2 * count)]
+
+    def _sign_new_rows(self) -> None:
+        matrix = self._matrix.values
+        if self._centred_on < _LOAD_BATCH // 2 and self.count > 2 * self._centred_on:
+            sample = matrix[np.flatnonzero(self.present)[:_LOAD_BATCH]]
+            self._centre, self._centred_on, self._signed = np.rint(sample.mean(axis=0)).astype(np.int8), len(sample), 0
+        for column in self._signs:
+            column.grow_to(len(matrix))
+        for start in range(self._signed, len(matrix), _LOAD_BATCH):
+            packed = self._pack(matrix[start : start + _LOAD_BATCH])
+            for column, bits in zip(self._signs, packed.T, strict=True):
+                column.values[start : start + len(bits)] = bits
+        self._signed = len(matrix)
+
+    def _pack(self, vectors: NDArray[np.int8]) -> NDArray[np.uint64]:
+        packed = np.zeros((len(vectors), 8 * len(self._signs)), np.uint8)
+        bits = np.packbits(vectors > self._centre, axis=1)
+        packed[:, : bits.shape[1]] = bits
+        return packed.view(np.uint64)

@@ -1,5 +1,6 @@
 """One namespace's passages as arrays in memory, kept in step with the index."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,10 +8,12 @@ from numpy.typing import NDArray
 
 from keepwell.model import Filters
 from keepwell.search.arrays import Growing, Rows, parse_integers
-from keepwell.search.vectors import VectorTable
+from keepwell.search.filtering import fits
+from keepwell.search.postings import Postings
+from keepwell.search.vectors import FACTS, LABELS, TURNS, VectorTable
 from keepwell.storage.index import passages as index
 from keepwell.storage.index.snapshot import Snapshot
-from keepwell.storage.index.traits import TRAITS
+from keepwell.storage.index.traits import TRAITS, Voice
 
 _LOAD_BATCH = 10_000
 # Past this many changed records, loading afresh is quicker than following them one by one.
@@ -24,17 +27,25 @@ class View:
     Use a view only inside `Store.read`, whose single thread keeps it consistent.
     """
 
-    def __init__(self, snapshot: Snapshot) -> None:
+    def __init__(self, snapshot: Snapshot, seq: int | None = None, revived: list[int] | None = None) -> None:
+        """With `seq`, the namespace as it was at that commit, and the `revived` bodies too."""
         self.epoch = snapshot.epoch
         self.head = snapshot.head
+        self.revived = revived or []
         self.first, _ = index.bounds(snapshot)
         self.vectors: VectorTable | None = None
-        self.count = 0
-        self.total_words = 0
+        # For each family, how many passages are alive and how many words they have.
+        self.counts = np.zeros(3, np.int64)
+        self.word_counts = np.zeros(3, np.int64)
         self.authors: set[int] = set()
+        self.latest_known = -np.inf
+        # Whatever is worked out from the rows, and holds until they change.
+        self.derived: dict[str, Any] = {}
+        self._postings = Postings()
         self._traits = Growing(TRAITS)
         self._passages = Growing(np.int64)
         self._alive = Growing(np.bool_)
+        self._families = Growing(np.uint8)
         self._groups = Growing(np.int32)
         self._before = Growing(np.int32)
         self._after = Growing(np.int32)
@@ -44,9 +55,18 @@ class View:
         self._is_linked = False
         self._has_expiry = False
         self._resize(1)
-        cursor = index.visible(snapshot)
+        cursor = index.visible(snapshot) if seq is None else index.visible_at(snapshot, seq, self.revived)
         while batch := cursor.fetchmany(_LOAD_BATCH):
             self._add(batch)
+
+    @property
+    def count(self) -> int:
+        return int(self.counts.sum())
+
+    @property
+    def families(self) -> NDArray[np.uint8]:
+        """For each row, `FACTS`, `TURNS` or `LABELS`. A label's memory starts in the next row."""
+        return self._families.values
 
     @property
     def traits(self) -> NDArray[Any]:
@@ -85,17 +105,24 @@ class View:
 
     def matching(self, snapshot: Snapshot, phrase: str) -> Rows:
         """The visible rows that hold these words in order."""
-        rows = self.rows_of(parse_integers(index.holding(snapshot, phrase)) + self.first)
+        known = self._row_of_passage.values
+        rows: Rows = known[self._postings.of(snapshot, phrase, len(known))]
         return rows[rows > 0]
 
     def allowed(self, snapshot: Snapshot, filters: Filters) -> NDArray[np.bool_]:
-        if filters != Filters(unexpired_at=filters.unexpired_at):
-            found = index.refs_fitting(snapshot, filters)
-            return self.alive & np.isin(self.traits["ref"], parse_integers(found))
+        """The rows that fit the filters. Do not change the result."""
+        allowed = self.alive
+        # The rest the index decides, which is slower.
+        others = replace(filters, unexpired_at=None, known_by=None)
+        if others != Filters():
+            refs = parse_integers(index.refs_fitting(snapshot, others)).tolist()
+            refs += [ref for ref in self.revived if fits(snapshot.body(ref), others)]
+            allowed = allowed & np.isin(self.traits["ref"], refs)
         if filters.unexpired_at and self._has_expiry:
-            unexpired: NDArray[np.bool_] = self.traits["expires_at"] > filters.unexpired_at.timestamp()
-            return self.alive & unexpired
-        return self.alive
+            allowed = allowed & (self.traits["expires_at"] > filters.unexpired_at.timestamp())
+        if filters.known_by and filters.known_by.timestamp() < self.latest_known:
+            allowed = allowed & (self.traits["known_at"] <= filters.known_by.timestamp())
+        return allowed
 
     def follow(self, snapshot: Snapshot) -> bool:
         """Take in the commits since the last call. False if a new view should be loaded instead."""
@@ -113,44 +140,51 @@ class View:
         if added:
             self._add(added)
         self.head = snapshot.head
+        self.derived.clear()
         return True
 
     def load_vectors(self, snapshot: Snapshot, model: str, dimensions: int) -> VectorTable:
         if self.vectors is None or self.vectors.model != model:
-            self.vectors = VectorTable(model, dimensions)
-        self.vectors.follow(snapshot, self)
+            self.vectors = VectorTable(model, dimensions, self)
+        self.vectors.follow(snapshot)
         return self.vectors
 
     def _resize(self, size: int) -> None:
-        for column in (self._traits, self._passages, self._alive, self._groups, self._before, self._after):
+        for column in (self._traits, self._passages, self._alive, self._families, self._groups):
             column.grow_to(size)
+        self._before.grow_to(size)
+        self._after.grow_to(size)
 
     def _add(self, batch: list[tuple[int, bytes]]) -> None:
         start = len(self.alive)
         rows = np.arange(start, start + len(batch))
-        passages = np.array([passage for passage, _ in batch])
-        traits = np.frombuffer(b"".join(packed for _, packed in batch), TRAITS)
+        numbers, packed = zip(*batch, strict=True)
+        passages, traits = np.array(numbers), np.frombuffer(b"".join(packed), TRAITS)
         self._resize(start + len(batch))
         self.traits[start:], self.passages[start:], self.alive[start:] = traits, passages, True
-        numbers = self._group_numbers
-        self.groups[start:] = [numbers.setdefault(group, len(numbers) + 1) for group in traits["group"].tolist()]
+        self.families[start:] = np.select([traits["is_label"], traits["voice"] == Voice.FACT], [LABELS, FACTS], TURNS)
+        groups = self._group_numbers
+        self.groups[start:] = [groups.setdefault(group, len(groups) + 1) for group in traits["group"].tolist()]
         self._row_of_passage.grow_to(int(passages.max()) - self.first + 1)
         self._row_of_passage.values[passages - self.first] = rows
-        self.count += len(batch)
-        self.total_words += int(traits["words"].sum())
+        self._tally(rows, 1)
+        self.latest_known = max(self.latest_known, traits["known_at"].max())
         self.authors.update(traits["author"].tolist())
         self._has_expiry |= bool(np.isfinite(traits["expires_at"]).any())
-        for row in rows[traits["is_turn"]].tolist() if self._is_linked else ():
+        for row in rows[self.families[start:] == TURNS].tolist() if self._is_linked else ():
             self._link(row)
 
     def _remove(self, rows: NDArray[np.intp]) -> None:
         self.alive[rows] = False
         self._row_of_passage.values[self.passages[rows] - self.first] = 0
-        self.count -= len(rows)
-        self.total_words -= int(self.traits["words"][rows].sum())
-        self._is_linked &= not self.traits["is_turn"][rows].any()
+        self._tally(rows, -1)
+        self._is_linked &= TURNS not in self.families[rows]
         if self.vectors:
             self.vectors.remove(rows)
+
+    def _tally(self, rows: Rows, sign: int) -> None:
+        self.counts += sign * np.bincount(self.families[rows], minlength=3)
+        self.word_counts += sign * np.bincount(self.families[rows], self.traits["words"][rows], 3).astype(np.int64)
 
     def _link(self, row: int) -> None:
         def place(row: int) -> tuple[float, int, int]:
@@ -164,7 +198,7 @@ class View:
         self._last_turn[group] = row
 
     def _link_all(self) -> None:
-        rows = np.flatnonzero(self.alive & self.traits["is_turn"])
+        rows = np.flatnonzero(self.alive & (self.families == TURNS))
         rows = rows[
             np.lexsort([*(self.traits[key][rows] for key in ("part", "ordinal", "occurred_at")), self.groups[rows]])
         ]

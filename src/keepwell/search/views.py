@@ -1,8 +1,10 @@
 """The views in memory, of the namespaces used most recently."""
 
 import threading
+from datetime import datetime
 
 from keepwell.search.view import View
+from keepwell.storage.index import passages as index
 from keepwell.storage.index.snapshot import Snapshot
 
 
@@ -12,6 +14,7 @@ class Views:
         # Different namespaces are read on different threads.
         self._lock = threading.Lock()
         self._views: dict[str, View] = {}
+        self._earlier: tuple[object, View] | None = None
 
     def of(self, snapshot: Snapshot) -> View:
         """The view that matches this snapshot. Call it only inside `Store.read`."""
@@ -26,3 +29,15 @@ class Views:
             if len(self._views) > self._most:
                 del self._views[next(iter(self._views))]
         return view
+
+    def at(self, snapshot: Snapshot, seq: int, as_of: datetime | None) -> View:
+        """The view at commit `seq`, with what nothing had superseded yet `as_of` that time."""
+        revived = index.superseded_after(snapshot, as_of) if as_of else []
+        if seq >= snapshot.head and not revived:
+            self._earlier = None
+            return self.of(snapshot)
+        key = snapshot.epoch, snapshot.head, seq, revived
+        earlier = self._earlier
+        if earlier is None or earlier[0] != key:
+            earlier = self._earlier = key, View(snapshot, seq, revived)
+        return earlier[1]

@@ -14,7 +14,7 @@ from keepwell.prompts import instructions, replies
 from keepwell.server.callers import Callers
 
 CONTEXT_URI = "keepwell://context"
-_ABOUT_CONTEXT = "Important facts, known entities, and relevant and recent memories."
+_ABOUT_CONTEXT = "What is pinned, who the user is, their preferences and what is coming up."
 _CONTEXT_ARGUMENTS = {"query": "The topic at hand.", "namespace": "Leave empty for your own."}
 _PROMPTS = {
     "context": ("Recall context", _ABOUT_CONTEXT, _CONTEXT_ARGUMENTS),

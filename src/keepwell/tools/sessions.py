@@ -1,5 +1,6 @@
 """The `sessions` toolset."""
 
+from keepwell.memory import fitting
 from keepwell.tools.tool import Tool
 
 TOOLS = (
@@ -23,7 +24,11 @@ TOOLS = (
         "Call it to continue an earlier conversation. It gives the latest messages and the summary, and brings back "
         "the saved short-term buffer.",
         "adds",
-        {"max_messages": "System messages are always kept, and count toward it."},
+        {
+            "max_messages": "System messages are always kept, and count toward it.",
+            "max_chars": "Raise it to get long messages whole.",
+            "cursor": "next_cursor of the last reply, for earlier messages.",
+        },
         is_idempotent=True,
     ),
     Tool("list_sessions", "List sessions", "Call it to find a conversation to resume. Newest first.", "reads"),
@@ -58,5 +63,6 @@ TOOLS = (
         "Call it after an exchange to pick out and store the lasting facts in it. Give the two messages, or messages.",
         "adds",
         {"dry_run": "Only show what would be stored."},
+        fit=fitting.fit_extracted,
     ),
 )

@@ -14,7 +14,8 @@ from keepwell.prompts import replies
 from keepwell.results import add_notice
 from keepwell.tools import schemas
 
-_PYTHON_ONLY = ("explain", "whole")
+_PYTHON_ONLY = ("explain", "whole", "why_not")
+_PYTHON_ONLY_FILTERS = ("topic", "pinned", "written_by", "marked")
 # Gemini CLI adds this to calls of its own accord.
 _ADDED_BY_CLIENTS = ("wait_for_previous",)
 _NAMESPACE_HINT = "Omit unless the user names one."
@@ -33,10 +34,14 @@ class Tool:
     is_strict: Callable[[Mapping[str, Any]], bool] = lambda _: False
     # For a tool whose text is not made by `replies`.
     render: Callable[[Mapping[str, Any]], str] | None = None
+    # For a model, where a Python caller gets everything: other defaults, or a function that cuts the result down.
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+    fit: Callable[[Any], None] | None = None
 
     @functools.cached_property
     def arguments(self) -> list[str]:
-        return [name for name in operation.parameters(self._method) if name not in _PYTHON_ONLY]
+        hidden = _PYTHON_ONLY + _PYTHON_ONLY_FILTERS * (self.name == "search_memory")
+        return [name for name in operation.parameters(self._method) if name not in hidden]
 
     @functools.cached_property
     def input_schema(self) -> dict[str, Any]:
@@ -50,7 +55,11 @@ class Tool:
         is_strict = self.is_strict(given) or any("dry" in name.lower() or "preview" in name.lower() for name in unknown)
         if named and is_strict and memory.settings.is_configured:
             raise InvalidInput(f"Nothing was done, because {named} is unknown; use {', '.join(self.arguments)}.")
-        result = await self._method(memory, **{name: given[name] for name in self.arguments if name in given})
+        arguments = {name: given[name] for name in self.arguments if name in given}
+        arguments |= {name: value for name, value in self.defaults.items() if not is_given(given.get(name))}
+        result = await self._method(memory, **arguments)
+        if self.fit and result["status"] == "ok":
+            self.fit(result)
         if named:
             add_notice(result, f"Ignored the unknown argument {named}.")
         if self.render and result["status"] == "ok":

@@ -1,10 +1,16 @@
 """Choosing what goes into a system prompt."""
 
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import replace
+from datetime import datetime, timedelta
 from functools import partial
 
 from keepwell import times
-from keepwell.memory.arguments import Name, Positive, Query
+from keepwell.memory import listing
+from keepwell.memory.arguments import Name, Positive, Query, Time
 from keepwell.memory.base import Base
+from keepwell.memory.current import profile
 from keepwell.memory.operation import operation
 from keepwell.model import Filters, Record
 from keepwell.prompts import context
@@ -15,38 +21,79 @@ _RELEVANT = 10
 _RECENT = 10
 # No line of context takes fewer tokens than this.
 _TOKENS_PER_LINE = 10
+_TOKENS_PER_TOPIC, _TOPIC_CHARS = 60, 60
+_CLOCK_SLACK = timedelta(days=1)
 
 
 class ContextBuilding(Base):
     @operation
     async def get_context(
-        self, query: Query | None = None, max_tokens: Positive = 1_500, *, namespace: Name | None = None
+        self,
+        query: Query | None = None,
+        max_tokens: Positive = 1_500,
+        *,
+        as_of: Time | None = None,
+        namespace: Name | None = None,
     ) -> Context:
-        """Important facts, known entities, and relevant and recent memories, as one block of text."""
-        namespaces, now = self.readable_namespaces(namespace), times.now()
+        """A briefing as one block of text, with nothing in it that is outdated or has passed.
+
+        It holds what is pinned, who the user is, their preferences, what is coming up, known entities, and the
+        memories that are recent or relevant to `query`.
+        """
+        namespaces = self.readable_namespaces(namespace)
+        now, known_by = times.viewpoint(as_of)
+        filters = Filters(unexpired_at=now, known_by=known_by)
         result: Context = {"status": "ok", "context": "", "ids": []}
-
-        async def first(kinds: tuple[str, ...], order: Order, count: int) -> list[Record]:
-            read = partial(_select, filters=Filters(kinds=kinds, unexpired_at=now), order=order, count=count)
-            return [record for name in namespaces for record in await self.store.read(name, read)]
-
-        relevant = []
-        if query and query.strip():
-            found = await self.engine.search(namespaces, query, Filters(unexpired_at=now), _RELEVANT)
-            relevant = [context.Item(hit.record, hit.passage) for hit in found.hits[:_RELEVANT]]
-            add_notice(result, *found.notices)
         most = min(max_tokens // _TOKENS_PER_LINE + 1, 2_000)
-        important = sorted(await first(("long_term",), "most_important", most), key=lambda r: -r.importance)
-        entities = await first(("entity",), "most_important", most)
-        recent = await first(("short_term", "episodic"), "newest", _RECENT) + await first(("long_term",), "newest", 3)
-        recent.sort(key=lambda record: record.occurred_at, reverse=True)
 
-        sections = {"important": important, "entities": entities, "recent": recent}
-        items = {name: [context.Item(record, record.content) for record in held] for name, held in sections.items()}
-        result["context"], result["ids"] = context.render(items | {"relevant": relevant}, max_tokens)
-        if not result["ids"] and (relevant or any(sections.values())):
+        groups: dict[str, list[context.Item]] = {"pinned": [], "relevant": [], "important": []}
+        if query and query.strip():
+            found = await self.engine.search(namespaces, query, filters, _RELEVANT, now=now)
+            hits = [hit for hit in found.hits[:_RELEVANT] if not (hit.outdated_by or hit.passed)]
+            groups["relevant"] = [context.Item(hit.record, hit.passage) for hit in hits]
+            add_notice(result, *found.notices)
+        facts = await self.engine.current_facts(namespaces, now, as_of=known_by, most=max(most, profile.CONSIDERED))
+        for fact in profile.by_worth(facts):
+            item = context.Item(fact.record, fact.record.content, profile.heading(fact))
+            groups["pinned" if fact.record.pinned else "important"].append(item)
+        groups["pinned"] += await self._first(
+            namespaces, replace(filters, pinned_only=True), most, {f.record.id for f in facts}
+        )
+        groups["entities"] = await self._first(namespaces, replace(filters, kinds=("entity",)), most)
+        groups["recent"] = await self._recent(namespaces, filters, now)
+
+        result["context"], result["ids"] = context.render(groups, max_tokens)
+        if result["ids"]:
+            result["sections"] = context.sections_of(groups, result["ids"])
+        elif any(groups.values()):
             add_notice(result, f"No memory fits in {max_tokens} tokens; raise max_tokens.")
+        left_out = {item.record.id for item in groups["pinned"]} - set(result["ids"])
+        if left_out and result["ids"]:
+            add_notice(result, f"{len(left_out):,} more pinned memories do not fit; raise max_tokens.")
+        topics = Counter(
+            fact.record.topic for fact in facts if fact.record.topic and len(fact.record.topic) <= _TOPIC_CHARS
+        )
+        if topics:
+            result["topics"] = [topic for topic, _ in topics.most_common(max_tokens // _TOKENS_PER_TOPIC)]
         return result
+
+    async def _first(
+        self, namespaces: list[str], filters: Filters, count: int, but: Collection[str] = ()
+    ) -> list[context.Item]:
+        """The most important that fit the filters."""
+        read = partial(_select, filters=filters, order="most_important", count=count)
+        held = [record for name in namespaces for record in await self.store.read(name, read)]
+        return [context.Item(record, record.content) for record in held if record.id not in but]
+
+    async def _recent(self, namespaces: list[str], filters: Filters, now: datetime) -> list[context.Item]:
+        entries = []
+        for kinds, count in ((("short_term", "episodic"), _RECENT), (("long_term",), 3)):
+            chosen = replace(filters, kinds=kinds, until=now + _CLOCK_SLACK)
+            read = partial(listing.page, filters=chosen, order="newest", count=count, after=None)
+            entries += [entry for name in namespaces for entry in await self.store.read(name, read)]
+        await listing.mark(self.engine, entries, now, filters.known_by)
+        entries.sort(key=lambda entry: entry.place, reverse=True)
+        return [context.Item(e.record, e.record.content) for e in entries if not (e.outdated_by or e.passed)]
 
 
 def _select(snapshot: Snapshot, filters: Filters, order: Order, count: int) -> list[Record]:

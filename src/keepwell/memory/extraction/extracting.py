@@ -1,11 +1,13 @@
 """Forming memories from a conversation: by the language model if there is one, else by rules."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 from keepwell import limits, text, times
-from keepwell.errors import InvalidInput
+from keepwell.errors import InvalidInput, StoreError
 from keepwell.memory.arguments import Content, Message, Messages, Name, Share
 from keepwell.memory.base import Base
+from keepwell.memory.current import lookalikes
 from keepwell.memory.extraction import rules
 from keepwell.memory.extraction.facts import Fact, keep_all
 from keepwell.memory.extraction.proposing import propose
@@ -14,10 +16,12 @@ from keepwell.memory.past import undo
 from keepwell.model import Filters
 from keepwell.prompts import context
 from keepwell.providers.ports import ChatModel
-from keepwell.results import Extracted
+from keepwell.results import Extracted, add_notice
 from keepwell.storage.draft import Draft
+from keepwell.storage.index.snapshot import Snapshot
 
 _RELATED = 15
+_COMPARED = 20
 # Each fact keeps its source, so of a longer message it keeps only its own sentence, or else the start.
 _LONGEST_SOURCE = 2_000
 
@@ -54,7 +58,30 @@ class Extraction(Base):
                 result["undo"] = undo.token(draft)
             return result
 
-        return await (self._write(namespace, decide, dry_run=True) if dry_run else self._add(namespace, decide))
+        if dry_run:
+            return await self._write(namespace, decide, dry_run=True)
+        result = await self._add(namespace, decide)
+        # The facts are safe by now, so nothing below may make the call fail.
+        try:
+            await self._compare_all(result, own)
+        except StoreError as error:
+            add_notice(result, f"They are stored, but similar memories could not be looked up: {self._explain(error)}")
+        return result
+
+    async def _compare_all(self, result: Extracted, namespace: str) -> None:
+        """Name what each new fact may replace, as a store does."""
+        ids = [memory["id"] for memory in result["memories"]]
+        advice = []
+        for memory in result["memories"][:_COMPARED]:
+            record = await self.store.read(namespace, partial(Snapshot.get, id=memory["id"]))
+            found = await self.engine.similar_to(namespace, record) if record else []
+            if record and not memory["created"] and lookalikes.is_overtaken(record, found):
+                await self._write(namespace, partial(lookalikes.confirm, id=record.id))
+            similar = [other for other in found if other.record.id not in ids]
+            if similar:
+                memory["similar"] = list(map(lookalikes.shown, similar))
+                advice.append(lookalikes.advice(memory["id"], similar))
+        add_notice(result, *advice[:3])
 
     async def _ask(self, model: ChatModel, namespace: str, said: Sequence[Message]) -> list[Fact]:
         spoken = [message for message in said if message["role"].lower() in ("user", "assistant")] or said

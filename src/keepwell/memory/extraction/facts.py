@@ -23,6 +23,9 @@ class Fact(NamedTuple):
     occurred_at: datetime | None = None
     supersedes: str | None = None
     is_guess: bool = False
+    topic: str | None = None
+    cues: tuple[str, ...] = ()
+    pinned: bool | None = None
 
 
 def keep_all(draft: Draft, facts: Sequence[Fact], session: str | None) -> list[Fields]:
@@ -36,6 +39,8 @@ def keep_all(draft: Draft, facts: Sequence[Fact], session: str | None) -> list[F
     kept: dict[str, Fields] = {}
     for fact in facts:
         shown: Fields = {"content": fact.content, "importance": fact.importance, "category": fact.category}
+        if fact.topic:
+            shown["topic"] = fact.topic
         known = earlier.get(_subject(fact)) if fact.tags else None
         if known and known.content == fact.content:
             kept.setdefault(known.id, {"id": known.id, **shown, "created": False})
@@ -59,6 +64,6 @@ def _subject(fact: Fact | Record) -> tuple[str | None, str]:
 
 
 def _add(draft: Draft, fact: Fact, session: str | None) -> records.Added:
-    names = ("importance", "category", "source", "tags", "author", "occurred_at")
+    names = ("importance", "category", "source", "tags", "author", "occurred_at", "topic", "cues", "pinned")
     fields = records.stored_fields(**{name: getattr(fact, name) for name in names}, session=session)
     return records.add(draft, "long_term", fact.content, fields)

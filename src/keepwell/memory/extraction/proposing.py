@@ -19,15 +19,20 @@ class Proposed(NamedTuple):
     category: str
     occurred_at: datetime | None
     supersedes: str | None
+    topic: str | None
+    cues: tuple[str, ...]
+    pinned: bool | None
 
 
 async def propose(
     model: ChatModel, settings: Settings, related: Iterable[Mapping[str, Any]], messages: Iterable[Mapping[str, Any]]
 ) -> list[Proposed]:
     """The new facts in `messages`. `related` are search hits, which the model need not repeat and may supersede."""
-    known = {
-        hit["id"]: {"id": hit["id"], "date": hit["occurred_at"][:10], "content": hit["content"]} for hit in related
-    }
+    known: dict[str, dict[str, str]] = {}
+    for hit in related:
+        known[hit["id"]] = {"id": hit["id"], "date": hit["occurred_at"][:10], "content": hit["content"]}
+        if hit.get("topic"):
+            known[hit["id"]]["topic"] = hit["topic"]
     system = forming.system_prompt(forming.EXTRACTION, settings.extraction_prompt, settings.extraction_instructions)
     question = forming.extraction_input(times.now().astimezone(), known.values(), messages)
     facts = []
@@ -45,5 +50,8 @@ async def propose(
             occurred_at = times.parse(proposal.date or "", "date")
         importance = min(1.0, max(0.0, proposal.importance))
         category = proposal.category.strip()[: limits.NAME_CHARS] or "core_bio"
-        facts.append(Proposed(proposal.content.strip(), importance, category, occurred_at, outdated))
+        topic = (proposal.topic or "").strip()[: limits.NAME_CHARS] or None
+        cues = tuple(dict.fromkeys(cue.strip()[: limits.NAME_CHARS] for cue in proposal.cues if cue.strip()))
+        described = topic, cues[: limits.TAGS], proposal.pinned or None
+        facts.append(Proposed(proposal.content.strip(), importance, category, occurred_at, outdated, *described))
     return facts

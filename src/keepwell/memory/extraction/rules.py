@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from keepwell import text
+from keepwell import english, text
 from keepwell.memory.extraction import words as known
 
 
@@ -120,12 +120,14 @@ def _is_believable(kind: str, verb: str, value: str, clause: str) -> bool:
     if not words or len(words) > 16:
         return False
     if kind == "name":
-        return not (value.isupper() and len(value) > 2) and not any(known.is_no_name(word) for word in words)
+        is_announced = verb != "i am" and value[0].isupper()
+        is_shouted = value.isupper() and len(value) > 2
+        return not is_shouted and not any(known.is_no_name(word, is_announced=is_announced) for word in words)
     if kind == "location":
         return words[0] not in known.NOT_PLACES | known.TECHNOLOGIES
     if kind == "role":
         title = re.split(r" (?:at|in|for|with|from|of|on|who|based|living|working|by|and) ", value.lower())[0]
-        return "work" in verb or known.is_job(title.split()[-1])
+        return "work" in verb or english.is_job(title.split()[-1])
     # These point at the conversation, and mean nothing later.
     if words[0] in known.POINTERS or {"you", "your", "it", "this", "that", "these", "those"} & set(words):
         return False

@@ -1,6 +1,7 @@
 """The word lists behind `extraction_rules`."""
 
 from keepwell import text
+from keepwell.english import is_job
 
 
 def _set(words: str) -> frozenset[str]:
@@ -16,10 +17,19 @@ _NOT_NAMES = _set(
     tuesday wednesday thursday friday saturday sunday tomorrow later asap crazy important hard long spelled misspelled
     irrelevant private secret unusual common weird different missing unknown groot batman online diabetic autistic
     deaf blind belgian austrian finnish czech romanian egyptian iranian israeli pakistani kenyan colombian filipino
-    thai
-    offline"""
+    thai offline american cuban mexican moroccan chilean korean venezuelan guatemalan nicaraguan honduran ugandan
+    rwandan libyan afghan kuwaiti iraqi saudi somali nepali bengali bangladeshi emirati yemeni omani qatari icelandic
+    slovak basque catalan maori arab latino latina hispanic kiwi aussie sikh atheist agnostic"""
 )
-_NAMES_LIKE_WORDS = _set("will may don sterling ming ling jing king irving ted ned fred jared ed ahmed mohammed alfred")
+_NAMES_LIKE_WORDS = _set(
+    """will may don sterling ming ling jing king irving ted ned fred jared ed ahmed mohammed alfred
+    christian ian brian adrian julian damian sebastian fabian florian maximilian cristian kristian dorian vivian
+    lillian gillian jillian marian killian cillian lucian darian tristian stian kian rian sian tian jian qian xian
+    reese therese manish ashish anish harish satish girish krish hamish trish nish mohamed
+    muhammed saeed syed waleed reed"""
+)
+# Of states and nationalities: "tired", "Peruvian", "Nepalese", "Flemish".
+_ENDINGS_OF_WORDS = ("ing", "ed", "ian", "ese", "ish", "fline")
 NOT_PLACES = _set("fear hope denial hell reality slack")
 POINTERS = _set("him her them what how when where why whatever something anything everything stuff things both either")
 REMARKS = _set("idea way sound look first second third last other new suggestion answer approach option plan one")
@@ -39,25 +49,12 @@ TECHNOLOGIES = _set(
     windows git github gitlab vim neovim emacs vscode pytest npm pnpm yarn uv nginx tailwind graphql zsh tmux figma
     excel"""
 )
-_JOBS = _set(
-    """developer dev engineer programmer coder designer manager teacher professor lecturer student nurse doctor
-    surgeon dentist vet lawyer attorney paralegal accountant consultant architect researcher writer author editor
-    translator founder cofounder co-founder owner director officer administrator admin sysadmin chef cook baker farmer
-    pilot driver plumber carpenter mechanic painter photographer producer actor singer dancer coach trainer tutor
-    recruiter marketer freelancer contractor intern lead tester analyst artist journalist scientist pharmacist
-    therapist receptionist specialist economist chemist physicist librarian historian firefighter paramedic midwife
-    barista cashier waiter waitress soldier assistant worker agent advisor adviser auditor illustrator entrepreneur
-    ceo cto cfo sre pm"""
-)
 
 
-def is_no_name(word: str) -> bool:
-    is_ordinary = (
-        word in _NOT_NAMES or word in text.STOP_WORDS or word.endswith(("ing", "ed", "arian", "nese", "fline"))
-    )
+def is_no_name(word: str, *, is_announced: bool) -> bool:
+    """After "my name is", a word's ending says nothing against it, as it does after "I am"."""
+    is_ordinary = word in _NOT_NAMES or word in text.STOP_WORDS
     is_ordinary |= is_job(word) and word not in ("baker", "cook", "dev")
+    if not is_announced:
+        is_ordinary |= word.endswith(_ENDINGS_OF_WORDS)
     return is_ordinary and len(word) > 1 and word not in _NAMES_LIKE_WORDS
-
-
-def is_job(word: str) -> bool:
-    return word in _JOBS or word.endswith(("ologist", "ician"))

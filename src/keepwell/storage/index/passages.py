@@ -1,9 +1,12 @@
 """Reading a namespace's passages, words and vectors in bulk, for the arrays that a search works on."""
 
 import sqlite3
+from datetime import datetime
 
-from keepwell.model import Filters
-from keepwell.storage.index.snapshot import Snapshot
+from keepwell.keys import compact_json, digest
+from keepwell.model import Filters, Record
+from keepwell.storage.index import spans
+from keepwell.storage.index.snapshot import Position, Snapshot
 from keepwell.storage.index.writer import PASSAGE_BITS
 
 _VECTORS = "SELECT passage, vector FROM vectors"
@@ -30,12 +33,57 @@ def visible_of(snapshot: Snapshot, ids: list[str]) -> list[tuple[int, bytes]]:
     return sorted(row for id in ids for row in snapshot.db.execute(query, (snapshot.ns, id)))
 
 
-def holding(snapshot: Snapshot, phrase: str) -> str | None:
-    """The passages with these words in order, counted from the first and joined by commas."""
-    query = "SELECT group_concat(rowid - ?1) FROM words WHERE words MATCH ?3 AND rowid BETWEEN ?1 AND ?2"
+def visible_at(snapshot: Snapshot, seq: int, revived: list[int]) -> sqlite3.Cursor:
+    """As `visible` was at commit `seq`, and with the `revived` bodies too."""
+    return snapshot.db.execute(
+        "SELECT passage, traits FROM records CROSS JOIN passages ON passage BETWEEN first_passage AND last_passage "
+        f"WHERE ns = :ns AND ref IN (SELECT ref FROM spans WHERE ns = :ns AND {spans.visible('spans', ':seq')} "
+        "UNION SELECT value FROM json_each(:revived)) ORDER BY passage",
+        {"ns": snapshot.ns, "seq": seq, "revived": str(revived)},
+    )
+
+
+def superseded_after(snapshot: Snapshot, moment: datetime) -> list[int]:
+    """The bodies that are hidden in favour of a memory which was not known yet at this time."""
+    rows = snapshot.db.execute(
+        "SELECT ref FROM spans s INDEXED BY spans_by_successor WHERE ns = :ns AND successor IS NOT NULL "
+        "AND died > :head AND (SELECT min(known_at) FROM records r INDEXED BY records_by_id "
+        "WHERE r.ns = :ns AND r.id = s.successor) > :moment",
+        {"ns": snapshot.ns, "head": snapshot.head, "moment": moment.timestamp()},
+    )
+    return [ref for (ref,) in rows]
+
+
+def replaced_by(snapshot: Snapshot, ids: list[str]) -> dict[str, Record]:
+    """For each of these that has one, the last memory that it superseded, if that is still hidden and not erased."""
+    rows = snapshot.db.execute(
+        "SELECT successor, ref FROM spans INDEXED BY spans_by_successor "
+        "WHERE ns = ? AND successor IN (SELECT value FROM json_each(?)) AND successor IS NOT NULL AND died > ? "
+        # The loser of a sync's conflict is a version of the same memory.
+        "AND id NOT GLOB '*.v*' ORDER BY born",
+        (snapshot.ns, compact_json(ids), snapshot.head),
+    )
+    bodies = {id: snapshot.body(ref) for id, ref in dict(rows).items()}
+    return {id: record for id, record in bodies.items() if record}
+
+
+def holding(snapshot: Snapshot, phrase: str, start: int) -> str | None:
+    """The passages from `start` on that have these words in order, counted from the first and joined by commas."""
+    query = "SELECT group_concat(rowid - ?1) FROM words WHERE words MATCH ?3 AND rowid BETWEEN ?1 + ?4 AND ?2"
     # `text.words` never gives a quotation mark.
-    found: str | None = snapshot.db.execute(query, (*bounds(snapshot), f'"{phrase}"')).fetchone()[0]
+    found: str | None = snapshot.db.execute(query, (*bounds(snapshot), f'"{phrase}"', start)).fetchone()[0]
     return found
+
+
+def values_in_use(snapshot: Snapshot, field: str) -> list[str]:
+    """The tags, topics, categories, authors or sessions of the visible memories, commonest first."""
+    query = f"SELECT {field} AS value FROM records INDEXED BY records_by_kind WHERE ns = :ns AND live"
+    if field in ("tag", "topic", "written_by"):
+        query = (
+            "SELECT value FROM labels CROSS JOIN records USING (row) WHERE labels.ns = :ns AND label = :field AND live"
+        )
+    ranked = f"SELECT value FROM ({query}) WHERE value IS NOT NULL GROUP BY value ORDER BY count(*) DESC LIMIT 2000"
+    return [value for (value,) in snapshot.db.execute(ranked, {"ns": snapshot.ns, "field": field})]
 
 
 def refs_fitting(snapshot: Snapshot, filters: Filters) -> str | None:
@@ -74,3 +122,34 @@ def vectors_since(snapshot: Snapshot, model: str, arrival: int) -> sqlite3.Curso
 
 def last_arrival(snapshot: Snapshot) -> int:
     return int(snapshot.db.execute("SELECT coalesce(max(arrival), 0) FROM vectors").fetchone()[0])
+
+
+def latest_model(snapshot: Snapshot) -> tuple[str, int] | None:
+    """The model of the newest passage's vector, and its number of dimensions."""
+    query = "SELECT model, length(vector) FROM vectors WHERE passage BETWEEN ? AND ? ORDER BY passage DESC LIMIT 1"
+    found: tuple[str, int] | None = snapshot.db.execute(query, bounds(snapshot)).fetchone()
+    return found
+
+
+def with_text(snapshot: Snapshot, kind: str, content: str) -> list[Record]:
+    """The visible memories with this text, whoever said it and wherever, other than messages."""
+    rows = snapshot.db.execute(
+        "SELECT body FROM labels CROSS JOIN records USING (row) "
+        "WHERE labels.ns = ? AND label = 'text' AND value = ? AND live",
+        (snapshot.ns, digest(kind, content)),
+    )
+    return [*(Record.decode(body) for (body,) in rows), *snapshot.with_key(digest(kind, content, None, None))]
+
+
+def around(snapshot: Snapshot, record: Record, count: int, now: datetime) -> tuple[list[Record], list[Record]]:
+    """Up to `count` memories before this one in its session and as many after it, each in the order of time."""
+    position = position_of(snapshot, record.id)
+    filters = Filters(kinds=("episodic", "short_term"), session=record.session, unexpired_at=now)
+    before = [found for _, found in snapshot.page(filters, "newest", count, position)]
+    return before[::-1], [found for _, found in snapshot.page(filters, "oldest", count, position)]
+
+
+def position_of(snapshot: Snapshot, id: str) -> Position:
+    """Where a memory's latest revision stands in the order of time."""
+    query = "SELECT occurred_at, ordinal, id FROM records INDEXED BY records_by_id WHERE ns = ? AND id = ? ORDER BY row"
+    return Position(*snapshot.db.execute(query, (snapshot.ns, id)).fetchall()[-1])

@@ -16,16 +16,26 @@ class Passage(NamedTuple):
 
 
 def passages(record: Record, ref: int, ordinal: int, first_part: int = 0) -> list[Passage]:
-    """The parts of a memory that are embedded and ranked. Other records have none."""
+    """The parts of a memory that are embedded and ranked. Other records have none.
+
+    Its topic and cues are a passage of their own, just before the first, and their words count as the first one's.
+    """
     if record.kind not in MEMORY_TYPES:
         return []
+    shared = traits.of_record(record, ref, ordinal)
+    spans = text.passages(record.content)
+    label = traits.label_of(record) if record.kind != "entity" else ""
     found = []
-    for part, span in enumerate(text.passages(record.content)[first_part:], first_part):
-        searchable = record.content[span[0] : span[1]]
+    if label:
+        found.append(Passage("", traits.pack(shared | {"is_label": True, "part": len(spans)})))
+    for part, (start, end) in enumerate(spans[first_part:], first_part):
+        passage = record.content[start:end]
+        words = text.words(passage, single_characters=True)
+        own = {"start": start, "end": end, "part": part, "words": len(words), "has_label": bool(label) and not part}
         if part == 0:
-            searchable = " ".join([searchable, *record.tags])
-        words = " ".join(text.words(searchable, single_characters=True))
-        found.append(Passage(words, traits.pack(record, ref, ordinal, part, span)))
+            words += text.words(" ".join([*record.tags, record.topic or "", *record.cues]), single_characters=True)
+        packed = traits.pack(shared | own | traits.of_passage(passage, shared["voice"]))
+        found.append(Passage(" ".join(words), packed))
     return found
 
 
@@ -37,6 +47,8 @@ def labels(record: Record) -> set[tuple[str, str]]:
     found |= {("quote", quote) for quote in quotes(record.source or "")}
     if record.kind == "entity":
         found |= {("target", relation.target_key) for relation in record.entity.relations}
+    if (record.author or record.session) and not record.role:
+        found.add(("text", digest(record.kind, record.content)))
     if record.topic:
         found.add(("topic", folded(record.topic)))
     if record.pinned:

@@ -1,0 +1,55 @@
+"""A memory that a search found."""
+
+import math
+from dataclasses import dataclass, field
+
+from keepwell.model import Record
+from keepwell.providers.ports import Vectors
+
+# The total that gives a score of 0.5, and how far apart totals must be for their scores to differ clearly.
+_MIDPOINT, _SPREAD = 4.0, 3.0
+
+
+@dataclass
+class Hit:
+    namespace: str
+    record: Record
+    ordinal: int
+    # The part of the content that matched best.
+    span: tuple[int, int]
+    # What each signal added to the total.
+    shares: dict[str, float]
+    # The query's terms that the passage holds.
+    terms: frozenset[str] = frozenset()
+    # Its cosine to the query, on the default model's scale.
+    cosine: float = 0.0
+    # How sure it is that it bears on the query at all; `relevance.closeness` says how.
+    closeness: float = 0.0
+    vector: Vectors | None = field(default=None, repr=False)
+    is_turn: bool = False
+    # The turn before, which a reranker needs to understand a reply.
+    lead_in: str = ""
+    # Above 0 if nothing seemed to fit: the cosine that one of its sentences must reach for it to be shown.
+    doubt: float = 0.0
+    # The id of a later memory that seems to replace it.
+    outdated_by: str | None = None
+    # The id of one that may. It is surer than chance, and enough to order the two by.
+    later_version: str | None = None
+    # That version's own hit, unless the query asks for this one.
+    goes_after: "Hit | None" = field(default=None, repr=False)
+    # It is a plan or a temporary state whose time is over.
+    passed: bool = False
+    # The last memory that it superseded.
+    replaces: Record | None = None
+
+    @property
+    def total(self) -> float:
+        return sum(self.shares.values())
+
+    @property
+    def score(self) -> float:
+        return 1 / (1 + math.exp((_MIDPOINT - self.total) / _SPREAD))
+
+    @property
+    def passage(self) -> str:
+        return self.record.content[self.span[0] : self.span[1]]
