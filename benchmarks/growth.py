@@ -23,15 +23,20 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
+import large
+
 import keepwell
 
 Job = Callable[[], Awaitable[object]]
 Prepare = Callable[[keepwell.Memory, int], Awaitable[Job]]
+# The cells of a row, and whether the job stayed within bounds.
+Outcome = tuple[str, bool]
 
 MEMORY_BYTES = 1_000_000_000
 PROCESSOR_SECONDS = 120
 # Ten times the input costs a linear job ten times as much, and a quadratic one a hundred.
 STEEPEST = 25
+LONGEST_WAIT_SECONDS = 2
 _chance = random.Random(0)
 
 
@@ -179,34 +184,61 @@ async def measure(prepare: Prepare, size: int) -> tuple[float, int]:
     return median(runs[:3]), peak
 
 
-def growth(prepare: Prepare, size: int) -> tuple[float, float]:
-    """By how much time and memory grow. It caps the process that it runs in."""
+async def growth(prepare: Prepare, size: int) -> Outcome:
+    time_before, peak_before = await measure(prepare, size)
+    time_after, peak_after = await measure(prepare, 10 * size)
+    ratios = time_after / time_before, peak_after / peak_before
+    return f"{size:,} → {10 * size:,} | time {ratios[0]:.1f}×, memory {ratios[1]:.1f}×", max(ratios) <= STEEPEST
+
+
+async def observe_one_at_a_time() -> Outcome:
+    sizes = []
+    for count in (100, 1_000):
+        with tempfile.TemporaryDirectory() as folder:
+            async with keepwell.open(Path(folder) / "memory.db", embedder="none") as memory:
+                for _ in range(count):
+                    await memory.store_entity("Atlas", observations=prose(60))
+            sizes.append(sum(file.stat().st_size for file in Path(folder).iterdir()))
+    ratio = sizes[1] / sizes[0]
+    return f"100 → 1,000 | disk {ratio:.1f}×, to {sizes[1] / 1e6:.1f} MB", ratio <= STEEPEST
+
+
+async def clear_and_restore_beside_another_namespace() -> Outcome:
+    with tempfile.TemporaryDirectory() as folder:
+        store = str(Path(folder) / "memory.db")
+        await large.fill(store, 100_000)
+        longest = max(wait for _, wait in (await large.waits(store)).values())
+    return f"100,000 | the other waits {longest:.1f} s", longest <= LONGEST_WAIT_SECONDS
+
+
+CASES: dict[str, Callable[[], Awaitable[Outcome]]] = {
+    **{prepare.__name__: partial(growth, prepare, size) for prepare, size in JOBS.items()},
+    **{case.__name__: case for case in (observe_one_at_a_time, clear_and_restore_beside_another_namespace)},
+}
+
+
+def run_capped(name: str) -> Outcome:
     resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_BYTES, MEMORY_BYTES))
     resource.setrlimit(resource.RLIMIT_CPU, (PROCESSOR_SECONDS, PROCESSOR_SECONDS))
-    time_before, peak_before = asyncio.run(measure(prepare, size))
-    time_after, peak_after = asyncio.run(measure(prepare, 10 * size))
-    return time_after / time_before, peak_after / peak_before
+    return asyncio.run(CASES[name]())
 
 
-def report(prepare: Prepare, size: int) -> bool:
+def report(name: str) -> bool:
     """Print a job's row. False if it failed."""
-    start = f"| {prepare.__name__.replace('_', ' ')} | {size:,} → {10 * size:,} |"
     try:
         with ProcessPoolExecutor(1) as process:
-            ratios = process.submit(growth, prepare, size).result()
+            cells, has_passed = process.submit(run_capped, name).result()
     except (BrokenProcessPool, MemoryError):
-        print(f"{start} passed a cap | |", flush=True)
-        return False
-    print(f"{start} {ratios[0]:.1f}× | {ratios[1]:.1f}× |", flush=True)
-    return max(ratios) <= STEEPEST
+        cells, has_passed = "| passed a cap", False
+    print(f"| {name.replace('_', ' ')} | {cells} |", flush=True)
+    return has_passed
 
 
 def main(names: list[str]) -> int:
-    by_name = {prepare.__name__: prepare for prepare in JOBS}
-    if not by_name.keys() >= set(names):
-        sys.exit(f"The jobs are {', '.join(by_name)}.")
-    print("| Job | Size | Time | Memory |\n|---|---|---|---|", flush=True)
-    passed = [report(by_name[name], JOBS[by_name[name]]) for name in names or by_name]
+    if not CASES.keys() >= set(names):
+        sys.exit(f"The jobs are {', '.join(CASES)}.")
+    print("| Job | Size | Cost |\n|---|---|---|", flush=True)
+    passed = [report(name) for name in names or CASES]
     return int(not all(passed))
 
 

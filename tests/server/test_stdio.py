@@ -38,7 +38,7 @@ def stored(store):
 
 @pytest.mark.parametrize("protocol", ["2024-11-05", "2025-03-26", "2025-11-25"])
 def test_older_clients_are_answered_in_their_protocol(store, protocol):
-    with RawServer(store=store, protocol=protocol, embedder="none") as server:
+    with RawServer(store=store, protocol=protocol, embedder="none", quick=True) as server:
         assert server.handshake["protocolVersion"] == protocol
         assert "search_memory" in server.handshake["instructions"][:512]
         assert server.call("store_memory", content="A fact")["content"][0]["text"].startswith("Stored as")
@@ -75,7 +75,7 @@ def test_text_is_utf8_whatever_the_locale(store):
 
 
 def test_calls_that_are_piped_in_are_done_before_the_server_ends(store):
-    with RawServer(store=store, embedder="none") as server:
+    with RawServer(store=store, embedder="none", quick=True) as server:
         for number in range(20):
             server.send_call("store_memory", content=f"crate {number}")
         for _ in range(5):
@@ -85,7 +85,7 @@ def test_calls_that_are_piped_in_are_done_before_the_server_ends(store):
 
 
 def test_malformed_and_oversized_messages_are_refused_and_never_logged(store):
-    with RawServer(store=store, embedder="none") as server:
+    with RawServer(store=store, embedder="none", quick=True) as server:
         server.write(b'{"jsonrpc":"2.0","id":"bad","method":"tools/call","params":["xylovantrix"]}')
         assert "error" in server.read()
         id = server.send_call("store_memory", content="x" * limits.MESSAGE_BYTES)
@@ -124,7 +124,7 @@ def test_a_kill_in_the_middle_of_a_burst_loses_nothing_acknowledged(store):
 
 def test_a_cancelled_call_is_done_whole_or_not_at_all(store):
     messages = [{"role": "user", "content": f"message {number}"} for number in range(300)]
-    with RawServer(store=store, embedder="none", toolsets="all") as server:
+    with RawServer(store=store, embedder="none", toolsets="all", quick=True) as server:
         for session in "abc":
             id = server.send_call("add_messages", session=session, messages=messages)
             if session != "a":
