@@ -1,3 +1,4 @@
 from import_fixtures import bring, bring_sample, memory
+from sync_support import folder, pair
 
-__all__ = ["bring", "bring_sample", "memory"]
+__all__ = ["bring", "bring_sample", "folder", "memory", "pair"]

@@ -3,6 +3,7 @@
 import shutil
 from contextlib import AsyncExitStack, asynccontextmanager
 
+import pytest
 from import_support import exported, open_store
 
 
@@ -10,6 +11,17 @@ from import_support import exported, open_store
 async def stores(*places, **settings):
     async with AsyncExitStack() as stack:
         yield [await stack.enter_async_context(open_store(place, **settings)) for place in places]
+
+
+@pytest.fixture
+async def pair():
+    async with stores("memory://", "memory://") as machines:
+        yield machines
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return tmp_path / "folder"
 
 
 async def sync_all(folder, *machines):

@@ -8,17 +8,6 @@ from keepwell import AccessDenied, NotFound
 from keepwell.access import tokens
 
 
-@pytest.fixture
-async def pair():
-    async with stores("memory://", "memory://") as machines:
-        yield machines
-
-
-@pytest.fixture
-def folder(tmp_path):
-    return tmp_path / "folder"
-
-
 async def shared(pair, folder, text="Has a car", **fields):
     stored = await pair[0].store_memory(text, **fields)
     await sync_all(folder, *pair)

@@ -7,18 +7,14 @@ import shutil
 from pathlib import Path
 
 import pytest
+from backend_support import mongodb_store, postgres_store
 from import_support import open_store
 from support import call, cli, stdio_client
-from sync_support import everything, stores, sync_all, texts
+from sync_support import everything, holders, stores, sync_all, texts
 
 from keepwell.config import load_settings
 from keepwell.server import syncing
 from keepwell.setup.sync_checks import check_sync
-
-
-@pytest.fixture
-def folder(tmp_path):
-    return tmp_path / "folder"
 
 
 async def test_the_command_names_a_conflict_and_how_to_take_the_sync_back(store, folder):
@@ -65,6 +61,21 @@ async def test_a_store_of_the_first_format_syncs_whole(store, folder):
     async with stores(store, "memory://") as (old, new):
         assert not any(result["waiting"] for result in await sync_all(folder, old, new))
         assert await everything(new) == await everything(old) != {}
+
+
+@pytest.mark.parametrize("database", [postgres_store, mongodb_store])
+async def test_stores_of_other_kinds_sync_and_erase(tmp_path, folder, database):
+    with database() as url:
+        async with stores(url, f"jsonl://{tmp_path / 'notes'}") as (server, files):
+            secret = await server.store_memory("Code zebra")
+            await files.store_memory("Has a car")
+            await sync_all(folder, server, files)
+            await files.delete_memory(secret["id"], erase=True)
+            await sync_all(folder, files, server)
+        async with open_store(url) as server:
+            assert (await server.sync(folder))["sent"] == 0
+            assert await texts(server) == ["Has a car"]
+    assert holders(tmp_path, "zebra") == []
 
 
 async def findings(store, **settings):

@@ -14,17 +14,6 @@ from keepwell.memory.transfer.sync import own_files
 from keepwell.storage.store import Store
 
 
-@pytest.fixture
-async def pair():
-    async with stores("memory://", "memory://") as machines:
-        yield machines
-
-
-@pytest.fixture
-def folder(tmp_path):
-    return tmp_path / "folder"
-
-
 def data_files(folder):
     return sorted(folder.glob("*/*.jsonl"))
 
@@ -243,7 +232,8 @@ class Crash(BaseException):
     pass
 
 
-async def test_a_sync_that_stops_at_any_step_goes_on_the_next_time(tmp_path, monkeypatch):
+@pytest.mark.parametrize("stride", [4, pytest.param(1, marks=pytest.mark.sweep)])
+async def test_a_sync_that_stops_at_any_step_goes_on_the_next_time(tmp_path, monkeypatch, stride):
     steps_left = [-1]
 
     def crashing(real):
@@ -257,7 +247,7 @@ async def test_a_sync_that_stops_at_any_step_goes_on_the_next_time(tmp_path, mon
 
     for owner, name in ((Store, "write"), (atomic, "put_in_place"), (own_files.OwnFiles, "remove")):
         monkeypatch.setattr(owner, name, crashing(getattr(owner, name)))
-    for steps in itertools.count(1):
+    for steps in itertools.count(1, stride):
         folder = tmp_path / str(steps)
         async with stores("memory://", "memory://") as (a, b):
             secret = await a.store_memory("Code zebra")

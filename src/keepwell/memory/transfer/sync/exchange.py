@@ -42,6 +42,7 @@ class Exchange:
         self._settled: defaultdict[str, list[int]] = defaultdict(list)
 
     async def run(self) -> None:
+        """Send, receive, and leave this machine's files whole and free of erased text."""
         # Sent first, so that an edit which is about to lose a conflict still reaches the others' histories.
         await self._send_all()
         await self._receive_own()

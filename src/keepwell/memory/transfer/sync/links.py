@@ -54,6 +54,7 @@ class State:
         return sent["seq"], False
 
     async def note_sent(self, namespace: str, seq: int, nonce: str) -> None:
+        """Keep the link as it is now, and note that the folder has the namespace up to this commit."""
         self.sent[namespace] = {"seq": seq, "nonce": nonce, "round": self.link.round}
         id = digest(self.link.id, namespace)
 
@@ -86,7 +87,7 @@ class State:
 
 
 def host_name() -> str:
-    # Without the domain, which changes with the network.
+    """This machine's name as part of a file name, without the domain, which changes with the network."""
     return re.sub(r"[^A-Za-z0-9-]+", "-", platform.node().partition(".")[0])[:40] or "machine"
 
 
@@ -94,11 +95,6 @@ async def read_all(store: Store) -> list[Link]:
     """Those of other machines too, if the store is shared with them or was copied from one."""
     records = await store.read(NAMESPACE, lambda snapshot: list(snapshot.select(Filters(kinds=("link",)))))
     return [Link(**record.metadata) for record in records]
-
-
-async def folders(store: Store) -> list[str]:
-    """The folders that this store has synced through."""
-    return list(dict.fromkeys(link.folder for link in await read_all(store)))
 
 
 def is_own(link: Link, store: Store) -> bool:
@@ -117,6 +113,8 @@ def choose(links: Iterable[Link], store: Store, folder: Path, machines: Collecti
 
 
 async def state_of(store: Store, link: Link) -> State:
+    """What the store has noted of a link."""
+
     def read(snapshot: Snapshot) -> State:
         known = {id.partition(":")[2] for id in snapshot.ids(Filters(kinds=("read",), session=link.id))}
         sent = {r.content: dict(r.metadata) for r in snapshot.select(Filters(kinds=("sent",), session=link.id))}
@@ -132,6 +130,7 @@ async def note_undo(store: Store, tokens: list[tuple[str, str]]) -> None:
 
 
 async def last_undo(store: Store) -> list[tuple[str, str]]:
+    """What `note_undo` kept last."""
     record = await store.read(NAMESPACE, lambda snapshot: snapshot.get("undo"))
     if record is None:
         return []

@@ -91,6 +91,7 @@ class OwnFiles:
         return {key for key in self._known() if _number_in(key) not in whole}
 
     def remove(self, files: Sequence[File]) -> None:
+        """Delete files of this machine's."""
         for file in files:
             file.path.unlink(missing_ok=True)
             self.machine.files.remove(file)

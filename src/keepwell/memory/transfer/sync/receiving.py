@@ -28,6 +28,7 @@ class Receiver:
         self._changed: dict[str, None] = {}
 
     def receive(self, lines: Sequence[Line]) -> None:
+        """Draft what these lines change. Their order does not matter."""
         by_id: dict[str, list[Side]] = {}
         for line in lines:
             by_id.setdefault(line.id, []).append(line.side)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import chain
 
 from keepwell import text, times
 from keepwell.memory.transfer.sync.folder import File, Machine
@@ -43,15 +44,18 @@ class Report:
             }
 
     def extend(self, other: "Report") -> None:
+        """Take in the report of one commit."""
         self._counts += other._counts
         self._conflicts |= other._conflicts
         self.undo += other.undo
         self.notices += other.notices
 
     def wait_for(self, file: File, reason: str) -> None:
+        """Note a file that could not be used whole."""
         self._waiting.setdefault(reason, []).append(f"{file.path.parent.name}/{file.path.name}")
 
     def result(self, folder: str, others: Sequence[Machine]) -> Synced:
+        """The totals, with a notice for each kind of trouble."""
         result: Synced = {
             "status": "ok",
             "folder": folder,
@@ -68,7 +72,7 @@ class Report:
                 {"name": other.name, "id": other.id, "last_heard": times.show(other.heard) if other.heard else None}
                 for other in others
             ],
-            "waiting": [name for names in self._waiting.values() for name in names],
+            "waiting": list(chain.from_iterable(self._waiting.values())),
         }
         for reason, names in self._waiting.items():
             more = f" and {len(names) - 1:,} more" if names[1:] else ""

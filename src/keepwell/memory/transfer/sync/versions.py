@@ -70,6 +70,7 @@ class Version:
         return replace(self, name=name, seen=self.seen | {name}, **changed)
 
     def as_dict(self) -> dict[str, Any]:
+        """Without what is empty or goes without saying, which `from_dict` puts back."""
         values = vars(self) | {"seen": sorted(self.seen - {self.name})}
         if self.edit == self.name:
             del values["edit"]
@@ -147,6 +148,7 @@ def loser_id(id: str) -> str:
 
 
 def is_loser(id: str) -> bool:
+    """Whether `loser_id` made this id."""
     return bool(_LOSER.search(id))
 
 
