@@ -17,7 +17,7 @@ from keepwell.storage.backends import log_for
 from keepwell.storage.store import Store
 
 REDIS_ADAPTER = Path(__file__).parents[2] / "examples" / "redis_adapter"
-_SERVERS = {name: os.environ.get(f"KEEPWELL_TEST_{name.upper()}") for name in ("postgres", "mongodb", "redis")}
+_SERVERS = {name: os.environ.get(f"KEEPWELL_TEST_{name.upper()}") for name in ("postgres", "mongodb")}
 
 
 def server(name, driver):
@@ -57,14 +57,6 @@ def mongodb_store():
     finally:
         with pymongo.MongoClient(base) as admin:
             admin.drop_database(name)
-
-
-@contextmanager
-def redis_store():
-    base, redis = server("redis", "redis")
-    with redis.from_url(f"{base}/15") as admin:
-        admin.flushdb()
-        yield f"{base}/15"
 
 
 def open_store(url, keep_index=False, **options):

@@ -2,12 +2,12 @@ import socket
 import subprocess
 import sys
 import time
-import tomllib
 from contextlib import ExitStack, suppress
 from itertools import count
 
 import pytest
-from backend_support import REDIS_ADAPTER, mongodb_store, postgres_store, redis_store
+from backend_support import REDIS_ADAPTER, mongodb_store, postgres_store
+from support import empty_redis, install_from
 
 pytest.register_assert_rewrite("keepwell.storage.conformance")
 
@@ -23,25 +23,13 @@ def new_store(tmp_path, monkeypatch):
         if kind == "jsonl":
             return f"jsonl://{tmp_path / f'{next(numbers)} lines'}"
         if kind == "redis":
-            _install_redis_adapter(tmp_path / "site", monkeypatch)
-        return stores.enter_context(
-            {"postgres": postgres_store, "mongodb": mongodb_store, "redis": redis_store}[kind]()
-        )
+            install_from(REDIS_ADAPTER, tmp_path / "site")
+            monkeypatch.syspath_prepend(tmp_path / "site")
+            return empty_redis()
+        return stores.enter_context({"postgres": postgres_store, "mongodb": mongodb_store}[kind]())
 
     with ExitStack() as stores:
         yield new_store
-
-
-def _install_redis_adapter(site, monkeypatch):
-    """What pip would leave behind, made from the example's own pyproject.toml."""
-    groups = tomllib.loads((REDIS_ADAPTER / "pyproject.toml").read_text("utf-8"))["project"]["entry-points"]
-    info = site / "keepwell_redis-1.0.dist-info"
-    info.mkdir(parents=True)
-    (info / "METADATA").write_text("Name: keepwell-redis\nVersion: 1.0\n", "utf-8")
-    lines = [f"[{group}]\n" + "".join(f"{k} = {v}\n" for k, v in points.items()) for group, points in groups.items()]
-    (info / "entry_points.txt").write_text("".join(lines), "utf-8")
-    monkeypatch.syspath_prepend(site)
-    monkeypatch.syspath_prepend(REDIS_ADAPTER)
 
 
 @pytest.fixture(autouse=True)

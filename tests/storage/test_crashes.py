@@ -81,7 +81,10 @@ async def state(folder):
     return listed
 
 
-@pytest.mark.parametrize("operation", [write, restore, erase, bring_in, prune, migrate])
+_SLOWER = (restore, erase, bring_in, prune, migrate)
+
+
+@pytest.mark.parametrize("operation", [write, *(pytest.param(each, marks=pytest.mark.sweep) for each in _SLOWER)])
 async def test_death_at_every_step(operation, tmp_path, monkeypatch):
     async with keepwell.open(tmp_path / "start" / "memory.db", embedder="none") as memory:
         lasting = await memory.store_memory("A lasting fact")

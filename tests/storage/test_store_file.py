@@ -1,6 +1,7 @@
 """The SQLite file: who can read it, and what happens when it or its disk is not well."""
 
 import os
+import shutil
 import sqlite3
 import stat
 from contextlib import closing
@@ -49,7 +50,7 @@ def test_a_store_that_cannot_be_opened_is_named_and_left_untouched(store, spoil,
     cli("add", "A fact", store=store, embedder="none")
     spoil(path)
     before = path.read_bytes()
-    with RawServer(store=store, embedder="none") as server:
+    with RawServer(store=store, embedder="none", quick=True) as server:
         for result in (server.call("store_memory", content="x"), server.call("search_memory", query="x")):
             assert result["isError"]
             assert cause in result["content"][0]["text"]
@@ -59,7 +60,7 @@ def test_a_store_that_cannot_be_opened_is_named_and_left_untouched(store, spoil,
 
 
 def test_an_unknown_backend_is_named_by_the_tools():
-    with RawServer(store="teapot://x", embedder="none") as server:
+    with RawServer(store="teapot://x", embedder="none", quick=True) as server:
         assert "No backend handles teapot://" in server.call("search_memory")["content"][0]["text"]
 
 
@@ -94,6 +95,20 @@ def test_a_full_disk_refuses_writes_keeps_what_was_acknowledged_and_recovers(sto
         process.rlimit(psutil.RLIMIT_FSIZE, usual)
         assert not server.call("store_memory", content="last")["isError"]
     assert cli_json("stats", store=store)["total"] == 2 + len(results) - len(refusals)
+
+
+async def test_an_erase_on_a_nearly_full_disk_waits_for_room_and_takes_none(store, tmp_path, monkeypatch):
+    usage, statements = shutil.disk_usage(tmp_path), []
+    async with keepwell.open(store, embedder="none") as memory:
+        id = (await memory.store_memory("the code is zxqvortex"))["id"]
+        await (await memory.store.database()).alone(lambda db: db.set_trace_callback(statements.append))
+        with monkeypatch.context() as patch:
+            patch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=50_000))
+            assert "free 1 MB more" in (await memory.delete_memory(id, erase=True))["notice"]
+            assert "VACUUM" not in statements
+            await memory.store_memory("Life goes on")
+            assert await contents(memory) == ["Life goes on"]
+    assert b"zxqvortex" not in Path(store).read_bytes()
 
 
 @pytest.mark.parametrize(

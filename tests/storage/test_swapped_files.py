@@ -84,7 +84,7 @@ async def test_deleting_the_side_files_loses_nothing(store, suffixes):
 
 
 @pytest.mark.parametrize("swap", [copy_over, rename_over])
-@pytest.mark.parametrize("more", [0, 1, 120])
+@pytest.mark.parametrize("more", [0, 1, pytest.param(120, marks=pytest.mark.sweep)])
 @pytest.mark.parametrize("first", ["server", "newcomer", "nobody"])
 async def test_a_backup_put_in_the_stores_place_is_noticed_and_stays_sound(store, tmp_path, swap, more, first):
     async with open_store(store) as one, open_store(store) as two:
