@@ -31,7 +31,7 @@ from keepwell.storage.index.traits import Voice
 
 NAMES = list(SIGNALS)
 Weights = Mapping[str, Sequence[float]]
-_RIDGE = 2e-4
+_RIDGE = 4e-4
 _FOLDS = 5
 _MIXED = "lives beside a chat"
 

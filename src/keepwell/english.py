@@ -70,6 +70,14 @@ JOBS = frozenset(
     barista cashier waiter waitress soldier assistant worker agent advisor adviser auditor illustrator entrepreneur
     ceo cto cfo sre pm""".split()  # noqa: SIM905
 )
+# Forms of one word that no stemmer joins: "what did she buy" is answered by "I bought".
+_IRREGULAR = """begin began begun, break broke broken, bring brought, build built, buy bought, catch caught,
+    child children kid, choose chose chosen, come came, draw drew drawn, drink drank, drive drove driven, eat ate eaten,
+    fall fell, feel felt, find found, fly flew flown, forget forgot, give gave given, go went gone, grow grew grown,
+    hear heard, hold held, keep kept, know knew, leave left, lose lost, make made, meet met, pay paid, ride rode,
+    run ran, see saw seen, sell sold, send sent, sing sang, sleep slept, speak spoke, spend spent, swim swam,
+    take took taken, teach taught, think thought, wear wore, win won, write wrote written, mother mom mum, father dad"""
+OTHER_FORMS = {word: group.split() for group in _IRREGULAR.split(",") for word in group.split()}
 _IS_A = re.compile(r"\b(?:is|am)(?: now)? an? ((?:[\w-]+ ?){1,3})")
 
 

@@ -32,6 +32,16 @@ CASES = {
         [fact(f"My dog likes park {number}") for number in range(3)],
     ),
     "following": ("harbour", turn("Guess where."), turn("Guess what.", "b"), []),
+    "own_last": ("harbour", turn("Cold."), turn("Warm.", "b"), [turn("We saw the harbour."), turn("Oh.")]),
+    "stretch": (
+        "harbour",
+        turn("Cold."),
+        turn("Warm.", "b"),
+        [turn("A harbour."), turn("Oh."), turn("Yes."), turn("So.")],
+    ),
+    "opening": ("news", turn("Big day."), turn("Long day."), []),
+    "question": ("trip", turn("A trip."), turn("A trip?"), []),
+    "standing": ("book a table tonight", fact("Never eats pork"), fact("Ate pork once"), []),
     "personal": ("soup", turn("I avoid soup.", author="user"), turn("Soup is hot.", author="user"), []),
     "later_part": ("zebra", turn("A zebra.", author="user"), turn("Well then. " * 90 + "A zebra.", author="user"), []),
     "outlook": (

@@ -202,8 +202,14 @@ def _session(session: Values) -> str:
 
 def _resumed(result: Values) -> str:
     counts = f"{_count(len(result['messages']), 'message', 'messages')}, {result['restored']} short-term items back"
-    lines = [f"{' '.join(filter(None, [m['role'], m.get('author')]))}: {m['content']}" for m in result["messages"]]
-    return _listed(f"Resumed {_session(result)} ({counts})", lines)
+    return _listed(f"Resumed {_session(result)} ({counts})", list(map(_message, result["messages"])))
+
+
+def _message(message: Values) -> str:
+    speaker = " ".join(filter(None, [message["role"], message.get("author")]))
+    if message.get("written_by"):
+        speaker += f" (written by {message['written_by']})"
+    return f"{speaker}: {message['content']}"
 
 
 def _compressed(result: Values) -> str:

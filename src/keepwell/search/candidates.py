@@ -20,6 +20,9 @@ from keepwell.storage.index.traits import Voice, name_code
 
 # The most rows that are looked at for holding the query's words, or for lying in its period.
 _SHORTLIST = 300
+# A list of cues is close to more queries by chance than a sentence is.
+_LABEL_FLUKE = 0.04
+_REGULAR, _NAME_SAMPLE, _NAME_SHARE = 12, 100, 0.7
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,7 @@ class Candidates:
         if vector:
             self.table = view.load_vectors(snapshot, vector.embedding.fingerprint, vector.embedding.dimensions)
         self.keywords = Keywords(snapshot, view, query)
+        self.vector = self._without_regulars(vector)
         self.periods = timing.periods_meant(view, query, allowed)
         # It asks for whatever a period covers.
         self.is_listing = bool(self.periods) and not query.has_topic
@@ -79,7 +83,7 @@ class Candidates:
         products = dot(self.vectors, self.vector.values)
         labelled = self._labelled
         labels = dot(self.table.unit(self.rows[labelled] - 1), self.vector.values)
-        products[labelled] = np.maximum(products[labelled], labels)
+        products[labelled] = np.maximum(products[labelled], labels - _LABEL_FLUKE)
         scale = self.vector.embedding
         return np.where(self.has_vector, products * scale.gain + scale.offset, 0)
 
@@ -120,11 +124,12 @@ class Candidates:
     @cached_property
     def holds_term(self) -> NDArray[np.bool_]:
         """One row for each term, and one column for each candidate."""
-        return self.keywords.holding(self.rows)
+        return self.keywords.spread(self.keywords.held[self.rows])
 
     @cached_property
     def holds_identifier(self) -> NDArray[np.bool_]:
-        return self.keywords.holding(self.rows, self.keywords.identifier_postings)
+        postings = self.keywords.identifier_postings
+        return np.array([np.isin(self.rows, rows) for rows in postings], bool).reshape(len(postings), len(self.rows))
 
     @cached_property
     def match_before(self) -> Scores:
@@ -158,6 +163,19 @@ class Candidates:
         if self.table:
             has_label = has_label & self.table.present[self.rows - 1]
         return np.flatnonzero(has_label)
+
+    def _without_regulars(self, vector: QueryVector | None) -> QueryVector | None:
+        """A name that many facts hold would make them all seem close, so its direction is taken out."""
+        if vector is None or self.table is None or len(self.query.terms) < 2:
+            return vector
+        values = vector.values
+        for term, rows in zip(self.query.terms, self.keywords.postings, strict=True):
+            facts = rows[self.view.families[rows] == FACTS] if term in self.query.names else rows[:0]
+            if len(facts) >= max(_REGULAR, self.view.counts[FACTS] / 10) and 2 * len(facts) > len(rows):
+                sample = facts[:: len(facts) // _NAME_SAMPLE + 1]
+                direction = unit(self.table.unit(sample).mean(axis=0, keepdims=True))[0]
+                values = values - _NAME_SHARE * max(float(values @ direction), 0) * direction
+        return QueryVector(vector.embedding, unit(values[None])[0])
 
     def _choose(self, allowed: NDArray[np.bool_], count: int) -> Rows:
         view = self.view

@@ -11,6 +11,8 @@ from keepwell.storage.index.snapshot import Snapshot
 
 # Passages are short, so a word counts once however often it occurs, and length matters little.
 _K1, _B = 1.2, 0.3
+# One bit for each of the query's terms, of which there are at most 64.
+Terms = NDArray[np.uint64]
 
 
 class Keywords:
@@ -20,7 +22,8 @@ class Keywords:
         self._view = view
         self.postings = [view.matching(snapshot, term) for term in query.terms]
         self.identifier_postings = [view.matching(snapshot, phrase) for phrase in query.identifiers]
-        families = [view.families[rows] for rows in self.postings]
+        self._bits = np.uint64(1) << np.arange(len(self.postings), dtype=np.uint64)
+        families = [view.families.take(rows) for rows in self.postings]
         in_turns = np.array([np.count_nonzero(held) for held in families], float)
         frequencies = np.stack([[len(rows) for rows in self.postings] - in_turns, in_turns])
         # One row for facts and one for turns, with a column for each term.
@@ -28,9 +31,12 @@ class Keywords:
         # Long queries should count for more than short ones, but not in proportion.
         totals = (self.idf * (frequencies > 0)).sum(axis=1, keepdims=True)
         self._weights = (self.idf / (3 * np.sqrt(np.maximum(totals, 1e-9)))).astype(np.float32)
+        # For each row of the view, the weight of the terms that it holds, and which those are.
         self.sums = np.zeros(len(view.alive), np.float32)
-        for rows, held, weights in zip(self.postings, families, self._weights.T, strict=True):
-            self.sums[rows] += weights[held]
+        self.held: Terms = np.zeros(len(view.alive), np.uint64)
+        for rows, held, weights, bit in zip(self.postings, families, self._weights.T, self._bits, strict=True):
+            self.sums[rows] += weights.take(held)
+            self.held[rows] |= bit
 
     def scores(self, rows: Rows) -> Scores:
         view = self._view
@@ -44,17 +50,20 @@ class Keywords:
         matched = np.flatnonzero((self.sums > 0) & allowed)
         return matched[best(self.sums[matched], count)]
 
-    def holding(self, rows: Rows, postings: list[Rows] | None = None) -> NDArray[np.bool_]:
-        """For each term, or each of these other `postings`, which of the rows hold it."""
-        return _contains(self.postings if postings is None else postings, rows, len(self.sums))
+    def spread(self, held: Terms) -> NDArray[np.bool_]:
+        """One row for each term, and one column for each of these sets of terms."""
+        return (held & self._bits[:, None]).astype(bool)
 
-    def group_holding(self, groups: Rows) -> NDArray[np.bool_]:
-        """As `holding`, for whole sessions."""
-        return _contains([self._view.groups[rows] for rows in self.postings], groups, self._view.group_count)
+    def held_in_groups(self, groups: Rows) -> Terms:
+        """The terms that each of these whole sessions holds."""
+        held = np.zeros(self._view.group_count, np.uint64)
+        for rows, bit in zip(self.postings, self._bits, strict=True):
+            held[self._view.groups.take(rows)] |= bit
+        return held[groups]
 
-    def coverage(self, rows: Rows, holds: NDArray[np.bool_]) -> Scores:
-        """How much of the query is met for each row, given which terms are."""
-        scores: Scores = (self._weights[self._view.families[rows]] * holds.T).sum(axis=1)
+    def coverage(self, rows: Rows, held: Terms) -> Scores:
+        """How much of the query these terms meet, for each row."""
+        scores: Scores = (self._weights[self._view.families[rows]] * self.spread(held).T).sum(axis=1)
         return scores
 
     def share(self, rows: Rows, holds: NDArray[np.bool_]) -> Scores:
@@ -62,13 +71,3 @@ class Keywords:
         idf = self.idf[self._view.families[rows]]
         share: Scores = (idf * holds.T).sum(axis=1) / np.maximum(idf.sum(axis=1), 1e-9)
         return share
-
-
-def _contains(sets: list[Rows], members: Rows, size: int) -> NDArray[np.bool_]:
-    found = np.zeros((len(sets), *members.shape), bool)
-    marks = np.zeros(size, bool)
-    for place, values in enumerate(sets):
-        marks[values] = True
-        found[place] = marks[members]
-        marks[values] = False
-    return found

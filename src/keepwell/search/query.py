@@ -21,6 +21,9 @@ def _pattern(pattern: str) -> re.Pattern[str]:
     return re.compile(pattern, re.IGNORECASE)
 
 
+_ASKS_FACT = _pattern(
+    r"^\W*(?:\w+ )?(?:what|when|where|who|which|why|how|did|does|has|was|were)\b(?! (?:should|can|could|do) (?:i|we))"
+)
 _ASKS_WHEN = _pattern(r"^\W*when\b|\bhow long\b|\b(what|which) (year|month|day|date|time)\b")
 _ASKS_ASSISTANT = _pattern(
     r"\byou(?:['’]ve| have| had)? (?:\w+ly )?(?:said|told|gave|wrote|made|came up|\w{3,}ed)\b|\bdid you\b"
@@ -67,8 +70,8 @@ _ANY_EVENT = _words(
     summary talk talked talking thing things told topics went work worked working onwards onward prior till thru
     upcoming coming ahead calendar agenda booked due next end start last time session previous"""
 )
-# A capital in the middle of a sentence, or a possessive at its start.
-_NAME = re.compile(r"(?<=[\w,] )[A-Z]\w+|^[A-Z]\w+(?=['’]s| and )")
+# A capital in the middle of a sentence, or a possessive at its start. An acronym is no name.
+_NAME = re.compile(r"(?<=[\w,] )[A-Z][^\WA-Z]\w*|^[A-Z]\w+(?=['’]s| and )")
 _MARKS_OF_LOGS = re.compile(r"[\d/=\[\]{}<>|_]")
 
 
@@ -88,6 +91,8 @@ class Query:
     has_topic: bool
     # "recently" or "last time", whose period depends on what is stored.
     lately: str | None
+    # It opens as a question about something, and is no request to do it.
+    asks_fact: bool
     asks_when: bool
     asks_assistant: bool
     # It is in the past tense; and more than that, it asks how something was before it changed.
@@ -144,6 +149,7 @@ def parse(query: str, now: datetime) -> Query:
         names=frozenset(text.content_words(" ".join(_NAME.findall(undated)))),
         has_topic=not _ANY_EVENT.issuperset(text.content_words(_LATELY.sub(" ", _THE_USER.sub(" ", undated)))),
         lately=lately and ("recently" if lately[1] else "last time"),
+        asks_fact=bool(_ASKS_FACT.search(request)),
         asks_when=bool(_ASKS_WHEN.search(request)),
         asks_assistant=bool(_ASKS_ASSISTANT.search(request)),
         asks_past=asks_past,

@@ -13,6 +13,10 @@ from keepwell.search.candidates import Candidates
 _BARS = {5: 0.19, 30: 0.27, 500: 0.33, 10_000: 0.38}
 # A query that names someone or somewhere that no memory names is probably about something else.
 _UNKNOWN_NAME = 0.08
+# A long request is about several things, so nothing comes as close to it. A short query is about one, and a namespace
+# that holds many memories would have a word for it.
+_SHORT_QUERY, _LONG_QUERY = 4, 0.04
+_MANY, _UNKNOWN_WORDS = 60, 0.03
 # How much sharing all the query's words counts for, beside the cosine.
 _WORDS_BONUS = 0.3
 # Once the namespace is known to hold the topic, weaker matches are worth showing too.
@@ -21,8 +25,14 @@ _IN_PERIOD, _CLOSE_IN_PERIOD = 0.5, 0.17
 
 
 def bar(found: Candidates) -> float:
+    """The closeness that shows the namespace to know something of the query."""
     by_size = float(np.interp(np.log(found.view.count), np.log(list(_BARS)), list(_BARS.values())))
-    return by_size * _strictness(found) + _UNKNOWN_NAME * _names_a_stranger(found)
+    found_bar = by_size * _strictness(found) + _UNKNOWN_NAME * _names_a_stranger(found)
+    if len(found.query.terms) > _SHORT_QUERY:
+        return found_bar - _LONG_QUERY
+    if found.view.count > _MANY and found.share_of_words.max(initial=0) < _SOME_WORDS:
+        return found_bar + _UNKNOWN_WORDS
+    return found_bar
 
 
 def closeness(found: Candidates) -> Scores:

@@ -12,6 +12,7 @@ from keepwell.storage.index.traits import DAY, Voice
 _FULL_LENGTH_WORDS = 50
 _FEEDBACK_PASSAGES = 5
 _SHORT_QUERY = 4
+_WITHOUT_VECTOR = 4
 
 
 def meaning(found: Candidates) -> Scores:
@@ -24,7 +25,8 @@ def cues(found: Candidates) -> Scores:
 
 
 def keywords(found: Candidates) -> Scores:
-    return found.keywords.scores(found.rows)
+    """Where there is no vector, the words must speak for the meaning too."""
+    return found.keywords.scores(found.rows) * np.where(found.has_vector, 1, _WITHOUT_VECTOR)
 
 
 def identifier(found: Candidates) -> Scores:
@@ -40,10 +42,23 @@ def answer(found: Candidates) -> Scores:
 
 
 def window(found: Candidates) -> Scores:
-    """The query's words within two turns either way."""
-    before, after = found.view.neighbours()
-    nearby = np.stack([before[found.before], found.before, found.rows, found.after, after[found.after]])
-    return found.keywords.coverage(found.rows, np.any(found.keywords.holding(nearby), axis=1))
+    return _words_within(found, 2)
+
+
+def stretch(found: Candidates) -> Scores:
+    """People stay on a subject for some turns, all the more when their messages are short."""
+    return _words_within(found, 5)
+
+
+def _words_within(found: Candidates, turns: int) -> Scores:
+    """How much of the query is said within so many turns either way."""
+    held = found.keywords.held[found.rows]
+    for links in found.view.neighbours():
+        rows = found.rows
+        for _ in range(turns):
+            rows = links.take(rows)
+            held |= found.keywords.held.take(rows)
+    return found.keywords.coverage(found.rows, held)
 
 
 def session_meaning(found: Candidates) -> Scores:
@@ -55,7 +70,7 @@ def session_meaning(found: Candidates) -> Scores:
 
 
 def session_keywords(found: Candidates) -> Scores:
-    return found.keywords.coverage(found.rows, found.keywords.group_holding(found.groups))
+    return found.keywords.coverage(found.rows, found.keywords.held_in_groups(found.groups))
 
 
 def feedback(found: Candidates) -> Scores:
@@ -113,6 +128,28 @@ def following(found: Candidates) -> Scores:
     return found.meaning_near(found.after) + 0.7 * found.keywords.scores(found.after)
 
 
+def own_last(found: Candidates) -> Scores:
+    """How well the turn before the last matches: most often the same speaker's, whose subject this one goes on with."""
+    earlier = found.view.neighbours()[0][found.before]
+    return found.meaning_near(earlier) + 0.7 * found.keywords.scores(earlier)
+
+
+def opening(found: Candidates) -> Scores:
+    """People start a conversation with their news."""
+    scores: Scores = (found.before == 0).astype(float)
+    return scores
+
+
+def question(found: Candidates) -> Scores:
+    return found.traits["ends_asking"].astype(float)
+
+
+def standing(found: Candidates) -> Scores:
+    """Preferences and rules bear on a request to do something, more than on a question of fact."""
+    scores: Scores = found.traits["is_standing"] * float(not found.query.asks_fact and len(found.query.terms) > 2)
+    return scores
+
+
 def later_part(found: Candidates) -> Scores:
     """A long turn has many passages, and so many chances of a fluke."""
     return (found.traits["part"] > 0).astype(float)
@@ -162,7 +199,19 @@ SIGNALS: dict[str, Callable[[Candidates], Scores]] = {
     signal.__name__: signal
     for signal in (
         *(speaker, meaning, likeness, cues, keywords, identifier, feedback, commonplace, author),
-        *(answer, following, window, session_meaning, session_keywords, substance, personal, later_part),
+        *(
+            answer,
+            following,
+            own_last,
+            window,
+            stretch,
+            session_meaning,
+            session_keywords,
+            substance,
+            personal,
+            later_part,
+        ),
+        *(opening, question, standing),
         *(date, time_words, outlook, change, pinned, tie_break),
     )
 }
@@ -170,29 +219,34 @@ SIGNALS: dict[str, Callable[[Candidates], Scores]] = {
 # One weight for each `Voice`: a fact, a turn between people, and a user's and an assistant's turn in a chat. A zero
 # means that the signal is not for that voice. `benchmarks/signals.py` fits the others, but for those in SET_BY_HAND.
 WEIGHTS: dict[str, tuple[float, float, float, float]] = {
-    "speaker": (2.79, 0.0, -1.16, -3.02),
-    "meaning": (2.14, 2.16, 5.08, 1.25),
-    "cues": (6.3, 0.0, 0.0, 0.0),
-    "keywords": (1.18, 2.03, 2.89, 2.23),
+    "speaker": (2.27, 0.0, -1.18, -2.61),
+    "meaning": (1.26, 1.78, 4.92, 1.05),
+    "likeness": (4.53, 0.7, 4.54, 1.88),
+    "cues": (5.03, 0.0, 0.0, 0.0),
+    "keywords": (1.03, 2.27, 2.97, 2.14),
     "identifier": (5.0, 5.0, 5.0, 5.0),
-    "answer": (0.0, 2.02, 0.0, 0.0),
-    "following": (0.0, 0.29, 0.0, 2.56),
-    "window": (0.0, 3.24, 0.0, 0.0),
-    "session_meaning": (2.0, 1.87, 0.0, 0.0),
-    "session_keywords": (1.82, 0.0, 0.0, 0.0),
-    "feedback": (2.8, 1.11, 0.0, 0.0),
-    "commonplace": (-2.79, 0.0, -2.67, 0.0),
-    "author": (0.46, 2.35, 0.0, 0.0),
-    "date": (2.96, 5.18, 2.5, 2.5),
+    "feedback": (2.97, 0.97, 0.0, 0.0),
+    "commonplace": (-0.71, 0.0, -1.7, 0.0),
+    "author": (0.57, 2.14, 0.0, 0.0),
+    "answer": (0.0, 1.82, 0.0, 0.0),
+    "following": (0.0, 0.42, 0.0, 2.3),
+    "own_last": (0.0, 0.75, 0.0, 0.0),
+    "window": (0.0, 1.84, 0.0, 0.0),
+    "stretch": (0.0, 1.53, 0.0, 0.0),
+    "session_meaning": (1.41, 1.04, 0.0, 0.0),
+    "session_keywords": (1.85, 0.0, 0.0, 0.0),
+    "substance": (0.0, 1.45, 0.0, 0.0),
+    "personal": (0.0, 0.71, 1.5, 0.0),
+    "later_part": (0.0, 0.0, -1.9, -0.62),
+    "opening": (0.0, 0.75, 0.0, 0.0),
+    "question": (0.0, -0.27, 0.0, 0.0),
+    "standing": (1.0, 0.0, 0.0, 0.0),
+    "date": (4.0, 5.0, 2.0, 2.0),
+    "time_words": (0.67, 2.07, 0.19, 0.0),
     "outlook": (3.0, 3.0, 3.0, 3.0),
-    "substance": (0.0, 1.87, 0.0, 0.0),
-    "personal": (0.0, 0.76, 1.52, 0.0),
-    "time_words": (0.62, 2.37, 0.33, 0.0),
+    "change": (0.6, 0.0, 0.0, 0.0),
+    "pinned": (0.55, 0.0, 0.0, 0.0),
     "tie_break": (0.1, 0.1, 0.1, 0.1),
-    "later_part": (0.0, 0.0, -2.22, -0.46),
-    "change": (1.27, 0.0, 0.0, 0.0),
-    "pinned": (0.92, 0.0, 0.0, 0.0),
-    "likeness": (3.54, 0.67, 5.2, 2.57),
 }
 RERANKER_WEIGHT = 0.5
-SET_BY_HAND = ("identifier", "outlook", "tie_break")
+SET_BY_HAND = ("identifier", "date", "outlook", "change", "tie_break")

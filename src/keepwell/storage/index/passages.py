@@ -3,6 +3,7 @@
 import sqlite3
 from datetime import datetime
 
+from keepwell import english
 from keepwell.keys import compact_json, digest
 from keepwell.model import Filters, Record
 from keepwell.storage.index import spans
@@ -71,7 +72,8 @@ def holding(snapshot: Snapshot, phrase: str, start: int) -> str | None:
     """The passages from `start` on that have these words in order, counted from the first and joined by commas."""
     query = "SELECT group_concat(rowid - ?1) FROM words WHERE words MATCH ?3 AND rowid BETWEEN ?1 + ?4 AND ?2"
     # `text.words` never gives a quotation mark.
-    found: str | None = snapshot.db.execute(query, (*bounds(snapshot), f'"{phrase}"', start)).fetchone()[0]
+    match = " OR ".join(f'"{form}"' for form in english.OTHER_FORMS.get(phrase, [phrase]))
+    found: str | None = snapshot.db.execute(query, (*bounds(snapshot), match, start)).fetchone()[0]
     return found
 
 
