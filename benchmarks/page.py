@@ -28,12 +28,14 @@ COMMON = re.findall(
 SYLLABLES = re.findall(r"\w+", "ka lo mi ra ten vos pel dun sha bri cor nex ul fa gor")
 PAGE = {"limit": 40}
 CALLS = {
+    "briefing": ("briefing", {}),
+    "review": ("findings", {}),
     "list a page": ("browse", {"search": PAGE}),
     "search, as typed": ("browse", {"query": "deploy migr", "search": PAGE}),
     "search with a filter": ("browse", {"query": "garden", "search": PAGE | {"category": "garden"}}),
     "recent changes": ("recent_changes", {}),
     "counts": ("summary", {}),
-    "timeline chart": ("memories_by_day", {}),
+    "timeline chart": ("memories_by_period", {"edges": [1.67e9 + month * 2.63e6 for month in range(49)]}),
     "entity graph": ("entity_map", {}),
     "filter suggestions": ("filter_choices", {}),
 }

@@ -1,35 +1,101 @@
-"""The real command, and real Chromium."""
+"""One real browser for all tests, and for each test the real page, served from this process."""
 
+import asyncio
 import os
 import shutil
+from contextlib import ExitStack
 
+import page_sample
 import pytest
-from page_support import launched
+import pytest_asyncio
+import uvicorn
+from backend_support import postgres_store
+
+import keepwell
+from keepwell import listening
+from keepwell.ui.app import build_app
+from keepwell.ui.gate import Gate
+
+# Neither browser may look up a host name, so neither can call home.
+CHROMIUM_FLAGS = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+FIREFOX_PREFERENCES = {"network.dns.disabled": True}
+FIREFOX = os.environ.get("KEEPWELL_TEST_FIREFOX")
+BROWSERS = ["chromium", "firefox"] if FIREFOX else ["chromium"]
+
+in_browser_loop = pytest_asyncio.fixture(loop_scope="session")
 
 
-@pytest.fixture
-def url(store):
-    with launched(store=store) as address:
-        yield address
-
-
-@pytest.fixture
-async def page(url):
-    """A blank tab. Any script error, refused markup or request to another address fails the test."""
+@pytest_asyncio.fixture(scope="session", loop_scope="session", params=BROWSERS)
+async def browser(request):
     playwright = pytest.importorskip("playwright.async_api", reason="Install the browser-test extra.")
     chromium = os.environ.get("KEEPWELL_TEST_CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
-    if not chromium:
+    if request.param == "chromium" and not chromium:
         pytest.skip("Install Chromium, or set KEEPWELL_TEST_CHROMIUM to its path.")
     playwright.expect.set_options(timeout=30_000)
-    problems = []
     async with playwright.async_playwright() as driver:
-        flags = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
-        browser = await driver.chromium.launch(executable_path=chromium, args=flags)
-        tab = await browser.new_page(viewport={"width": 1280, "height": 780}, locale="en-GB", timezone_id="Asia/Tokyo")
-        tab.on("pageerror", lambda error: problems.append(error.message))
-        tab.on("console", lambda message: "Content Security" in message.text and problems.append(message.text))
-        # Chromium draws a date field's icon from a data: address.
-        tab.on("request", lambda request: request.url.startswith((url, "data:")) or problems.append(request.url))
-        yield tab
-        await browser.close()
+        if request.param == "chromium":
+            launched = await driver.chromium.launch(executable_path=chromium, args=CHROMIUM_FLAGS)
+        else:
+            launched = await driver.firefox.launch(
+                channel="moz-firefox", executable_path=FIREFOX, firefox_user_prefs=FIREFOX_PREFERENCES
+            )
+        yield launched
+        await launched.close()
+
+
+# A test changes one of these three by parametrizing it.
+@pytest.fixture
+def backend():
+    return "sqlite"
+
+
+@pytest.fixture
+def embedder_name():
+    return "none"
+
+
+@pytest.fixture
+def time_zone():
+    return "Asia/Tokyo"
+
+
+@in_browser_loop
+async def memory(store, backend, embedder_name):
+    """What the page is served from. Tests write to it as another client would."""
+    with ExitStack() as stack:
+        if backend == "postgres":
+            store = stack.enter_context(postgres_store())
+        async with keepwell.open(store, embedder=embedder_name) as opened:
+            yield opened
+
+
+@in_browser_loop
+async def edited(memory):
+    """Fills the store, and gives the id of the memory that has two revisions."""
+    return await page_sample.fill(memory)
+
+
+@in_browser_loop
+async def url(memory):
+    listener = listening.listen(*listening.resolve("127.0.0.1", 0))
+    gate = Gate(build_app(memory), listener.getsockname()[1])
+    server = uvicorn.Server(uvicorn.Config(gate, log_config=None, ws="none", lifespan="off"))
+    serving = asyncio.create_task(server.serve([listener]))
+    yield gate.url
+    server.should_exit = True
+    await serving
+
+
+@in_browser_loop
+async def page(browser, url, time_zone):
+    """A blank tab. Any script error, refused markup or request to another address fails the test."""
+    problems = []
+    tab = await browser.new_page(viewport={"width": 1280, "height": 780}, locale="en-GB", timezone_id=time_zone)
+    # A refusal is Keepwell's answer to a call, which the page shows as a message.
+    tab.on("pageerror", lambda error: error.name == "Refusal" or problems.append(error.message))
+    tab.on("console", lambda message: "Content Security" in message.text and problems.append(message.text))
+    # Chromium draws a date field's icon from a data: address.
+    tab.on("request", lambda request: request.url.startswith((url, "data:")) or problems.append(request.url))
+    yield tab
+    await tab.context.close()
     assert problems == []

@@ -4,6 +4,7 @@ from datetime import timedelta
 
 from keepwell import times
 
+SECRET = "ghp_" + "a1B2c3" * 6
 # Days ago, type, tags and text.
 NOTES = [
     (0.01, "short_term", "release", "Halfway through the 2.4 release notes; the upgrade section is still to write."),
@@ -20,6 +21,15 @@ NOTES = [
     (31, "episodic", "beacon", "Decided to keep Redis for queues and not to add Kafka."),
     (44, "long_term", "home", "The boiler is serviced every October."),
 ]
+# What some of the notes are about, by a word of each.
+FACTS = {
+    "short answers": {"topic": "way of working", "pinned": True},
+    "type hints": {"topic": "way of working"},
+    "replica": {"topic": "Atlas"},
+    "staging": {"topic": "releases"},
+    "allergic": {"topic": "Miso", "cues": ["cat food", "vet"], "pinned": True},
+    "Vegetarian": {"topic": "food", "cues": ["restaurant", "recipe"]},
+}
 ENTITIES = [
     ("Atlas", "project", "The order service", [("stores in", "PostgreSQL"), ("runs on", "Kubernetes")]),
     (
@@ -45,10 +55,22 @@ async def fill(memory):
         stored = await memory.store_entity(name, kind, observations=[fact], relations=relations)
         await memory.update_memory(stored["id"], occurred_at=now - timedelta(days=20 + 2 * len(name)))
     for days, kind, tags, content in reversed(NOTES):
-        await memory.store_memory(content, kind, tags=tags.split(), occurred_at=now - timedelta(days=days))
+        about = next((fields for words, fields in FACTS.items() if words in content), {})
+        await memory.store_memory(content, kind, tags=tags.split(), occurred_at=now - timedelta(days=days), **about)
     text = "Atlas is deployed on {} mornings, and never before a holiday."
     fields = {"tags": ["atlas", "release"], "category": "work_project", "occurred_at": now - timedelta(days=4)}
-    stored = await memory.store_memory(text.format("Tuesday"), **fields)
+    stored = await memory.store_memory(text.format("Tuesday"), topic="Atlas", **fields)
     await memory.create_checkpoint("Before the new schedule")
     await memory.update_memory(stored["id"], text.format("Thursday"))
     return stored["id"]
+
+
+async def add_doubts(memory):
+    """One of each thing that a review finds."""
+    now = times.now()
+    await memory.store_memory("I live in Porto.", topic="home city", occurred_at=now - timedelta(days=900))
+    await memory.store_memory("I live in Lisbon.", topic="home city", occurred_at=now - timedelta(days=60))
+    await memory.store_memory("I drink my coffee black.", occurred_at=now - timedelta(days=80))
+    await memory.store_memory("I drink my coffee black", occurred_at=now - timedelta(days=8))
+    await memory.store_memory("I am going to the dentist tomorrow.", occurred_at=now - timedelta(days=30))
+    await memory.store_memory(f"The staging deploy script reads its release token, {SECRET}, from the vault.")

@@ -1,4 +1,4 @@
-"""Starting `keepwell ui`, and calling it as its page does."""
+"""Starting `keepwell ui`, calling it as its page does, and using the page."""
 
 import http.client
 import json
@@ -7,13 +7,19 @@ import subprocess
 from contextlib import closing, contextmanager
 from urllib.parse import urlsplit
 
-from support import KEEPWELL, environment
+import pytest
+from support import environment, quick_keepwell
+
+# The browser is shared, so its tests share its event loop.
+IN_BROWSER = pytest.mark.asyncio(loop_scope="session")
+ON_OTHER_STORES = pytest.mark.parametrize("backend", ["sqlite", pytest.param("postgres", marks=pytest.mark.sweep)])
+VIEWS = ("Briefing", "Review", "Memories", "Timeline", "Entities", "Changes", "Checkpoints")
 
 
 @contextmanager
 def launched(*, opens_browser=False, **settings):
     """Yields the address that the command prints."""
-    command = [*KEEPWELL, "ui", *([] if opens_browser else ["--no-browser"])]
+    command = [*quick_keepwell(), "ui", *([] if opens_browser else ["--no-browser"])]
     with subprocess.Popen(command, env=environment(**settings), stdout=subprocess.PIPE, encoding="utf-8") as server:
         try:
             yield re.search(r"http://\S+", server.stdout.readline())[0]
@@ -40,3 +46,24 @@ def expect(locator):
     from playwright.async_api import expect as waiting
 
     return waiting(locator)
+
+
+def rows(page, text=None):
+    return page.locator("main [data-row]", has_text=text)
+
+
+def panel(page):
+    return page.get_by_role("complementary")
+
+
+async def press(scope, name):
+    await scope.get_by_role("button", name=name, exact=True).click()
+
+
+async def told(page, text):
+    await expect(page.locator("#toasts")).to_contain_text(text)
+
+
+async def go(page, view):
+    await page.get_by_role("link", name=view).click()
+    await expect(page.get_by_role("heading", level=1)).to_have_text(view)

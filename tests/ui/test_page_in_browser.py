@@ -4,48 +4,23 @@ import re
 
 import page_sample
 import pytest
-from page_support import expect
+from page_support import IN_BROWSER, ON_OTHER_STORES, VIEWS, expect, go, panel, press, rows, told
 from support import contents
 
+pytestmark = IN_BROWSER
 MARKUP = '<img src=x onerror="document.title=1"><b>bold</b> &amp; </script>'
 
 
-@pytest.fixture
-async def edited(memory):
-    """Fills the store, and gives the id of the memory that has two revisions."""
-    return await page_sample.fill(memory)
-
-
-def rows(page, text=None):
-    return page.locator("main [data-row]", has_text=text)
-
-
-def panel(page):
-    return page.get_by_role("complementary")
-
-
-async def press(scope, name):
-    await scope.get_by_role("button", name=name, exact=True).click()
-
-
-async def told(page, text):
-    await expect(page.locator("#toasts")).to_contain_text(text)
-
-
-async def go(page, view):
-    await page.get_by_role("link", name=view).click()
-    await expect(page.get_by_role("heading", level=1)).to_have_text(view)
-
-
+@pytest.mark.parametrize("embedder_name", ["local"])
 async def test_searching_and_filtering(page, url, memory, edited):
-    await page.goto(url)
+    await page.goto(f"{url}#view=memories")
     await expect(rows(page)).to_have_count(22)
     await page.keyboard.type("garl")
     await expect(rows(page).first.locator("mark")).to_have_text("garlic")
     await page.get_by_role("searchbox").fill("what can my pet not eat?")
     await expect(rows(page).first).to_contain_text("allergic to chicken")
     await page.get_by_role("searchbox").fill("")
-    await page.get_by_role("button", name="Episodic 5").click()
+    await press(page, "Episodic 5")
     await expect(rows(page)).to_have_count(5)
     await press(page, "Filters")
     await expect(page.locator("#tags-choices [value=garden]")).to_have_count(1)
@@ -64,9 +39,10 @@ async def test_searching_and_filtering(page, url, memory, edited):
     await expect(page.get_by_role("alert")).to_contain_text("swap them")
 
 
+@ON_OTHER_STORES
 async def test_editing_and_history(page, url, memory, edited):
     before = (await memory.get_memory(edited))["memory"]
-    await page.goto(url)
+    await page.goto(f"{url}#view=memories")
     await rows(page, "Thursday").click()
     await expect(panel(page).locator("ins")).to_have_text("Thursday")
     await press(page, "Edit")
@@ -87,8 +63,9 @@ async def test_editing_and_history(page, url, memory, edited):
     await expect(rows(page, "Tuesday mornings")).to_be_visible()
 
 
+@ON_OTHER_STORES
 async def test_deleting_undoing_and_erasing(page, url, memory, edited):
-    await page.goto(url)
+    await page.goto(f"{url}#view=memories")
     for text in ("garlic", "Vienna"):
         await page.get_by_role("listitem").filter(has_text=text).get_by_role("checkbox").check()
     await press(page, "Delete selected")
@@ -115,7 +92,7 @@ async def test_deleting_undoing_and_erasing(page, url, memory, edited):
 
 
 async def test_the_keyboard_alone_is_enough(page, url, memory):
-    await page.goto(url)
+    await page.goto(f"{url}#view=memories")
     await expect(page.get_by_text("No memories yet")).to_be_visible()
     await page.keyboard.press("Escape")
     for text in ("First note", "Second note"):
@@ -139,7 +116,7 @@ async def test_the_keyboard_alone_is_enough(page, url, memory):
     await page.keyboard.press("Control+Enter")
     await expect(panel(page).locator(".lead")).to_contain_text("edited")
     assert await contents(memory) == ["Second note, edited", "First note"]
-    await page.keyboard.press("2")
+    await page.keyboard.press("4")
     await expect(page).to_have_title(re.compile("Timeline"))
     await page.keyboard.press("/")
     await expect(page.get_by_role("searchbox")).to_be_focused()
@@ -152,7 +129,7 @@ async def test_the_keyboard_alone_is_enough(page, url, memory):
     await expect(page.get_by_role("dialog")).to_contain_text("Undo")
 
 
-async def test_the_timeline_jumps_and_loads_as_it_scrolls(page, url, memory):
+async def test_the_timeline_opens_periods_and_loads_as_it_scrolls(page, url, memory):
     days = [f"2024-{month:02}-{day:02}T20:00:00Z" for month in range(1, 11) for day in range(1, 11)]
     days += ["2023-01-31T20:00:00Z"]
     await memory.add_messages("diary", [{"role": "user", "content": day, "occurred_at": day} for day in days])
@@ -163,8 +140,9 @@ async def test_the_timeline_jumps_and_loads_as_it_scrolls(page, url, memory):
         await expect(rows(page)).to_have_count(total)
     assert await rows(page).locator(".text").all_inner_texts() == sorted(days, reverse=True)
     await press(page, "Feb 2024: 10 memories")
-    await expect(rows(page)).to_have_count(21)
+    await expect(rows(page)).to_have_count(10)
     await expect(page.locator(".day").first).to_contain_text("11 February 2024")
+    await press(page, "All time")
     await press(page, "Feb 2023: 1 memory")
     await expect(rows(page)).to_have_count(1)
 
@@ -189,6 +167,7 @@ async def test_the_graph_leads_to_entities_and_edits_them(page, url, memory, edi
     assert (miso["observations"], miso["relations"]) == (["Sleeps all day"], [])
 
 
+@ON_OTHER_STORES
 async def test_a_restore_is_previewed_and_can_be_undone(page, url, memory, edited):
     await memory.delete_memory(matching="boiler")
     await memory.store_memory("Added later")
@@ -217,12 +196,13 @@ async def test_a_restore_is_previewed_and_can_be_undone(page, url, memory, edite
 async def test_markup_stays_text_everywhere(page, url, memory):
     await memory.create_checkpoint(MARKUP)
     await memory.store_entity(MARKUP, MARKUP, observations=[MARKUP], relations=[{"type": MARKUP, "target": "<i>"}])
-    fields = dict.fromkeys(("tags", "category", "author", "session", "source"), MARKUP)
+    fields = dict.fromkeys(("topic", "cues", "tags", "category", "author", "session", "source"), MARKUP)
     await memory.store_memory(MARKUP, metadata={MARKUP: MARKUP}, **fields)
-    await page.goto(url)
+    await memory.store_memory(f"{MARKUP} {page_sample.SECRET}")
+    await page.goto(f"{url}#view=memories")
     await page.get_by_role("searchbox").fill(MARKUP)
     await expect(page.locator("mark").first).to_be_visible()
-    for view in ("Memories", "Timeline", "Entities", "Changes", "Checkpoints"):
+    for view in VIEWS:
         await go(page, view)
         await rows(page).first.press("Enter")
         await expect(panel(page)).to_contain_text(MARKUP)
@@ -232,7 +212,7 @@ async def test_markup_stays_text_everywhere(page, url, memory):
 async def test_namespaces_and_writes_from_elsewhere(page, url, memory):
     await memory.store_memory("At home")
     await memory.store_memory("At work", namespace="work & play")
-    await page.goto(url)
+    await page.goto(f"{url}#view=memories")
     await page.get_by_label("Namespace").select_option("work & play")
     await expect(rows(page)).to_contain_text(["At work"])
     await page.reload()
@@ -250,27 +230,36 @@ async def test_a_lost_connection_is_said_and_keeps_the_draft(page, url, memory):
     await page.goto(url)
     await press(page, "New memory")
     await page.get_by_label("Text").fill("Not lost")
-    await page.context.set_offline(True)
+    await page.route("**/api/*", lambda route: route.abort())
     await press(page, "Save")
     await expect(panel(page).get_by_role("alert")).to_contain_text("not answering")
-    await page.context.set_offline(False)
+    await page.unroute("**/api/*")
     await press(page, "Save")
     await told(page, "Saved")
     assert await contents(memory) == ["Not lost"]
 
 
-async def test_it_follows_the_theme_and_fits_a_phone(page, url, memory, edited):
-    await memory.store_memory("x" * 500, tags=["y" * 200])
+async def test_it_follows_the_theme(page, url, browser):
+    await page.goto(url)
+    await expect(page.get_by_role("main")).to_have_css("background-color", "rgb(255, 255, 255)")
+    if browser.browser_type.name == "chromium":
+        await page.emulate_media(color_scheme="dark")
+    else:
+        # Firefox cannot be told from outside.
+        await page.evaluate("document.documentElement.style.colorScheme = 'dark'")
+    await expect(page.get_by_role("main")).to_have_css("background-color", "rgb(25, 29, 28)")
+
+
+async def test_it_fits_a_phone(page, url, memory, edited):
+    await memory.store_memory("x" * 500, tags=["y" * 200], topic="z" * 200, cues=["w" * 200], pinned=True)
+    await page_sample.add_doubts(memory)
     await page.set_viewport_size({"width": 360, "height": 700})
     await page.goto(url)
-    for scheme, colour in (("light", "rgb(255, 255, 255)"), ("dark", "rgb(25, 29, 28)")):
-        await page.emulate_media(color_scheme=scheme)
-        await expect(page.get_by_role("main")).to_have_css("background-color", colour)
     overflowing = "elements => elements.filter(e => e.scrollWidth > e.clientWidth).map(e => e.id || e.className)"
-    for view in ("Memories", "Timeline", "Entities", "Changes", "Checkpoints"):
+    for view in VIEWS:
         await go(page, view)
         await rows(page).first.press("Enter")
         await expect(panel(page)).to_be_focused()
         assert await page.locator("body, aside").evaluate_all(overflowing) == []
         await press(panel(page), "Close")
-        assert await page.locator("body, .controls, .scroller").evaluate_all(overflowing) == []
+        assert await page.locator("body, nav, .controls, .scroller").evaluate_all(overflowing) == []

@@ -9,7 +9,27 @@ import pytest
 from page_support import ask, fetch, launched
 from support import cli
 
+import keepwell
 from keepwell.ui.entity_map import MOST_NODES
+
+
+@pytest.fixture(scope="module")
+def served(tmp_path_factory):
+    """One launch for the tests that each keep to a namespace of their own."""
+    store = tmp_path_factory.mktemp("page") / "memory.db"
+    with launched(store=store, embedder="none") as address:
+        yield store, address
+
+
+@pytest.fixture
+def url(served):
+    return served[1]
+
+
+@pytest.fixture
+async def memory(served, request):
+    async with keepwell.open(served[0], request.node.name[:100], embedder="none") as opened:
+        yield opened
 
 
 def test_only_this_launch_s_address_on_this_host_from_this_origin_is_let_in(url, store):
@@ -42,7 +62,7 @@ def test_files_come_with_a_strict_policy_and_are_never_cached(url):
 def test_the_browser_gets_an_address_that_works_once(store, tmp_path):
     script, seen = tmp_path / "browser.py", tmp_path / "seen"
     script.write_text(f"import sys, pathlib; pathlib.Path({str(seen)!r}).write_text(sys.argv[1])", encoding="utf-8")
-    with launched(opens_browser=True, store=store, BROWSER=f'"{sys.executable}" "{script}" %s') as url:
+    with launched(opens_browser=True, store=store, embedder="none", BROWSER=f'"{sys.executable}" "{script}" %s') as url:
         deadline = time.monotonic() + 60
         while not (seen.exists() and seen.read_text()) and time.monotonic() < deadline:
             time.sleep(0.05)
@@ -66,10 +86,10 @@ def test_bad_calls_are_named(url):
         assert (answered, cause in json.loads(text)["error"]) == (status, True), text
 
 
-async def test_only_allowed_namespaces_are_offered(memory, store):
+async def test_only_allowed_namespaces_are_offered(memory, served):
     for name in ("work", "private"):
         await memory.store_memory("A note", namespace=name)
-    with launched(store=store, allowed_namespaces="work") as url:
+    with launched(store=served[0], embedder="none", allowed_namespaces="work") as url:
         assert ask(url, "summary")["namespaces"] == ["default", "work"]
         assert "KEEPWELL_ALLOWED_NAMESPACES" in fetch(f"{url}api/browse", '{"namespace": "private"}')[2]
 
@@ -92,12 +112,13 @@ async def test_an_unfinished_word_is_completed_from_current_memories(memory, url
     await memory.delete_memory((await memory.store_memory("Zanzibar"))["id"])
     completed = {"the Kub": "the kubernetes", "migratio": "migration"}
     for typed in (*completed, "kub ", "deploy", "zanz", "kubr", 'a"b* (', "東京"):
-        assert ask(url, "browse", query=typed)["query"] == completed.get(typed, typed)
+        found = ask(url, "browse", query=typed, namespace=memory.settings.namespace)
+        assert found["query"] == completed.get(typed, typed)
 
 
 async def test_a_long_memory_is_listed_by_its_matching_part(memory, url):
     await memory.store_memory("Some filler text. " * 300 + "The spare key is under the heron.")
-    (row,) = ask(url, "browse", query="heron")["results"]
+    (row,) = ask(url, "browse", query="heron", namespace=memory.settings.namespace)["results"]
     assert "heron" in row["content"] and len(row["content"]) < 400
 
 
@@ -105,8 +126,15 @@ async def test_a_large_graph_is_cut_to_its_hubs_or_to_one_neighbourhood(memory, 
     leaves = [f"Leaf {number}" for number in range(2 * MOST_NODES)]
     await memory.create_entities([{"name": name, "entityType": "", "observations": []} for name in [*leaves, "Hub"]])
     await memory.create_relations([{"from": leaf, "to": "Hub", "relationType": "joins"} for leaf in leaves])
-    whole = ask(url, "entity_map")
+    whole = ask(url, "entity_map", namespace=memory.settings.namespace)
     assert (whole["total"], len(whole["nodes"]), whole["nodes"][0]["name"]) == (len(leaves) + 1, MOST_NODES, "Hub")
-    near = ask(url, "entity_map", matching="leaf 1")
-    assert [node["name"] for node in near["nodes"]] == ["Leaf 1", "Hub"]
+    near = ask(url, "entity_map", matching="leaf 99", namespace=memory.settings.namespace)
+    assert [node["name"] for node in near["nodes"]] == ["Leaf 99", "Hub"]
     assert near["links"] == [{"from": 0, "type": "joins", "to": 1}]
+
+
+async def test_days_are_counted_at_a_fixed_offset(memory, url):
+    await memory.store_memory("Late in UTC", occurred_at="1970-01-02T23:00:00Z")
+    for minutes, day in ((0, 1), (120, 2)):
+        answer = ask(url, "memories_by_day", utc_offset_minutes=minutes, namespace=memory.settings.namespace)
+        assert answer["days"] == [[day, 1]]

@@ -18,11 +18,9 @@ logger = logging.getLogger(__name__)
 
 # Not left to `mimetypes`, which on Windows reads a registry that often calls scripts plain text.
 _MEDIA_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
-_OFFERED = frozenset(
-    """summary revision filter_choices browse memories_by_day recent_changes entity_map entity_links delete_selected
-    store_memory get_memory update_memory delete_memory store_entity delete_observations delete_relations
+_TOOLS = """store_memory get_memory update_memory delete_memory store_entity delete_observations delete_relations
     create_checkpoint list_checkpoints restore_checkpoint delete_checkpoint""".split()  # noqa: SIM905
-)
+_OFFERED = frozenset(_TOOLS).union(name for name in dir(PageMemory) if name[0] != "_" and not hasattr(Memory, name))
 
 
 def build_app(memory: Memory) -> Starlette:
@@ -40,8 +38,7 @@ def build_app(memory: Memory) -> Starlette:
         try:
             return JSONResponse(await _call(page, request.path_params["name"], await request.body()))
         except KeepwellError as error:
-            status = 404 if isinstance(error, NotFound) else 400 if isinstance(error, InvalidInput) else 409
-            return JSONResponse({"error": str(error)}, status)
+            return JSONResponse({"error": str(error), "kind": type(error).__name__}, _status(error))
         except Exception as error:
             logger.exception("A call from the page failed.")
             message = f"Keepwell failed with {type(error).__name__}; its terminal says where. Please report it."
@@ -50,6 +47,14 @@ def build_app(memory: Memory) -> Starlette:
     return Starlette(
         routes=[Route("/", send_file), Route("/{name}", send_file), Route("/api/{name}", call, methods=["POST"])]
     )
+
+
+def _status(error: KeepwellError) -> int:
+    if isinstance(error, NotFound):
+        return 404
+    if isinstance(error, InvalidInput):
+        return 400
+    return 409
 
 
 async def _call(page: PageMemory, name: str, body: bytes) -> object:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from itertools import chain
 from typing import Any
 
 from keepwell.keys import entity_key
@@ -27,7 +28,8 @@ def draw(entities: Iterable[Record], matching: str | None) -> dict[str, Any]:
     ranked = sorted(nodes, key=lambda key: -len(neighbours[key]))
     matches = _matches(nodes, ranked, matching.casefold()) if matching else []
     if matching:
-        chosen = list(dict.fromkeys([*matches, *(other for key in matches[:MOST_NODES] for other in neighbours[key])]))
+        near = chain.from_iterable(neighbours[key] for key in matches[:MOST_NODES])
+        chosen = list(dict.fromkeys([*matches, *near]))
     else:
         chosen = ranked
     places = {key: place for place, key in enumerate(chosen[:MOST_NODES])}
@@ -47,7 +49,9 @@ def draw(entities: Iterable[Record], matching: str | None) -> dict[str, Any]:
 
 
 def _matches(nodes: Mapping[str, Mapping[str, Any]], keys: Iterable[str], text: str) -> list[str]:
+    """The one with exactly that name comes first."""
+    found = [key for key in keys if text in f"{nodes[key]['name']}\n{nodes[key]['type'] or ''}".casefold()]
     named = entity_key(text)
     if named in nodes:
-        return [named]
-    return [key for key in keys if text in f"{nodes[key]['name']}\n{nodes[key]['type'] or ''}".casefold()]
+        return list(dict.fromkeys([named, *found]))
+    return found

@@ -1,24 +1,37 @@
 """Questions about a namespace as a whole, for a person who is looking through it."""
 
+from bisect import bisect_right
 from collections import Counter
+from collections.abc import Sequence
 from datetime import UTC, datetime
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from keepwell.model import Filters, Record
 from keepwell.storage.index.snapshot import Snapshot
 from keepwell.storage.index.writer import PASSAGE_BITS
 
 _PASSAGES_SAMPLED = 200
+# What a sync notes about a record is no change to it. Once erased, such a note is known only by its id.
+_IS_NEWS = "s.id NOT LIKE '%~sync'"
 
 
 class CommitSummary(NamedTuple):
     seq: int
     nonce: str
     at: datetime
+    # The name of the token that made it.
+    by: str | None
     # How many records had each kind of change.
     counts: dict[str, int]
-    # A few of them, each with its change. Those whose text is gone are left out.
-    samples: list[tuple[str, Record]]
+    # How many of them still have their text.
+    readable: int
+
+
+class Changed(NamedTuple):
+    change: str
+    record: Record
+    # The revision that it took the place of, if that was visible and still has its text.
+    before: Record | None
 
 
 def commonest(snapshot: Snapshot, limit: int) -> dict[str, list[str]]:
@@ -29,14 +42,26 @@ def commonest(snapshot: Snapshot, limit: int) -> dict[str, list[str]]:
     return {field: [value for value, _ in values.most_common(limit)] for field, values in counts.items()}
 
 
-def commonest_tags(snapshot: Snapshot, limit: int) -> list[str]:
+def commonest_labels(snapshot: Snapshot, label: Literal["tag", "topic", "written_by"], limit: int) -> list[str]:
     rows = snapshot.db.execute(
-        "SELECT value FROM labels WHERE ns = :ns AND label = 'tag' "
+        "SELECT value FROM labels WHERE ns = :ns AND label = :label "
         "AND +row IN (SELECT row FROM records INDEXED BY records_by_kind WHERE ns = :ns AND live) "
         "GROUP BY value ORDER BY count(*) DESC, value LIMIT :limit",
-        {"ns": snapshot.ns, "limit": limit},
+        {"ns": snapshot.ns, "label": label, "limit": limit},
     )
-    return [tag for (tag,) in rows]
+    return [value for (value,) in rows]
+
+
+def time_span(snapshot: Snapshot, filters: Filters) -> list[float]:
+    """When the first and the last record occurred, in seconds from 1970. Empty if there is none."""
+    first = snapshot.query("occurred_at", filters, "oldest", 1).fetchall()
+    last = snapshot.query("occurred_at", filters, "newest", 1).fetchall()
+    return [moment for (moment,) in first + last]
+
+
+def by_period(snapshot: Snapshot, filters: Filters, edges: Sequence[float]) -> Counter[int]:
+    """How many records occurred from each edge up to the next, by the edge's place."""
+    return Counter(bisect_right(edges, moment) - 1 for (moment,) in snapshot.query("occurred_at", filters))
 
 
 def by_day(snapshot: Snapshot, filters: Filters, utc_offset_seconds: int) -> dict[int, int]:
@@ -45,18 +70,37 @@ def by_day(snapshot: Snapshot, filters: Filters, utc_offset_seconds: int) -> dic
     return Counter(int((moment + utc_offset_seconds) // 86_400) for (moment,) in moments)
 
 
-def commits_before(snapshot: Snapshot, seq: int, limit: int, samples: int) -> list[CommitSummary]:
+def commits_before(snapshot: Snapshot, seq: int, limit: int) -> list[CommitSummary]:
     """Newest first."""
     db = snapshot.db
-    changed = "FROM spans INDEXED BY spans_by_birth WHERE ns = ? AND born = ?"
-    query = "SELECT seq, nonce, at FROM commits WHERE ns = ? AND seq < ? ORDER BY seq DESC LIMIT ?"
+    commits = "SELECT seq, nonce, at, writer FROM commits WHERE ns = ? AND seq < ? ORDER BY seq DESC LIMIT ?"
+    changes = (
+        "SELECT change, count(*), count(r.ref) FROM spans s INDEXED BY spans_by_birth "
+        "LEFT JOIN records r ON r.ns = s.ns AND r.ref = s.ref "
+        f"WHERE s.ns = ? AND born = ? AND {_IS_NEWS} GROUP BY change"
+    )
     summaries = []
-    for number, nonce, at in db.execute(query, (snapshot.ns, seq, limit)).fetchall():
-        counts = dict(db.execute(f"SELECT change, count(*) {changed} GROUP BY change", (snapshot.ns, number)))
-        first = db.execute(f"SELECT change, ref {changed} LIMIT ?", (snapshot.ns, number, samples)).fetchall()
-        shown = [(change, record) for change, ref in first if (record := snapshot.body(ref))]
-        summaries.append(CommitSummary(number, nonce, datetime.fromtimestamp(at, UTC), counts, shown))
+    for number, nonce, at, by in db.execute(commits, (snapshot.ns, seq, limit)).fetchall():
+        rows = db.execute(changes, (snapshot.ns, number)).fetchall()
+        counts = {change: total for change, total, _ in rows}
+        readable = sum(kept for _, _, kept in rows)
+        summaries.append(CommitSummary(number, nonce, datetime.fromtimestamp(at, UTC), by, counts, readable))
     return summaries
+
+
+def changed_in(snapshot: Snapshot, seq: int, start: int = 0, limit: int = -1) -> list[Changed]:
+    """What one commit did to each record that still has its text."""
+    rows = snapshot.db.execute(
+        f"""
+        SELECT s.change, r.body, (
+            SELECT iif(shown, ref, NULL) FROM spans WHERE ns = s.ns AND id = s.id AND born < s.born
+            ORDER BY born DESC LIMIT 1)
+        FROM spans s INDEXED BY spans_by_birth CROSS JOIN records r ON r.ns = s.ns AND r.ref = s.ref
+        WHERE s.ns = ? AND s.born = ? AND {_IS_NEWS} ORDER BY s.ref LIMIT ? OFFSET ?
+        """,
+        (snapshot.ns, seq, limit, start),
+    )
+    return [Changed(change, Record.decode(body), ref and snapshot.body(ref)) for change, body, ref in rows.fetchall()]
 
 
 def complete_word(snapshot: Snapshot, start: str) -> str:

@@ -1,24 +1,41 @@
 // Calling Keepwell, and telling the page's parts when memory has changed.
 
-// An empty namespace means the one that `keepwell ui` was started in.
-export const shared = { namespace: "", summary: undefined };
-export const events = new EventTarget();
+import { inPageWords } from "./wording.js";
 
+// An empty namespace means the one that `keepwell ui` was started in. `refresh` brings all that is shown up to date.
+export const shared = { namespace: "", summary: undefined, refresh: async () => {} };
+
+/** A failure has the `kind` of Keepwell's error, such as "Conflict" or "NotFound". */
 export async function call(operation, given = {}) {
   const body = JSON.stringify({ ...given, namespace: given.namespace ?? shared.namespace });
   const response = await fetch(`api/${operation}`, { method: "POST", body }).catch(() => {
     throw new Error("Keepwell is not answering; run `keepwell ui` again and open the address that it prints.");
   });
   if (response.ok) return response.json();
-  const isJson = response.headers.get("content-type") === "application/json";
-  throw new Error(isJson ? (await response.json()).error : await response.text());
+  if (response.headers.get("content-type") !== "application/json") throw new Error(await response.text());
+  const { error, kind } = await response.json();
+  throw Object.assign(new Error(inPageWords(error)), { name: "Refusal", kind });
 }
 
-export async function change(operation, given) {
-  const result = await call(operation, given);
-  events.dispatchEvent(new Event("changed"));
-  return result;
+/**
+ * Write, and resolve once the page shows the outcome. `onWritten` runs before the redraw.
+ * The result says which namespace was shown at the start.
+ */
+export async function change(operation, given = {}, onWritten = () => {}) {
+  const shownIn = shared.namespace;
+  try {
+    const result = await call(operation, given);
+    onWritten();
+    await shared.refresh();
+    return { ...result, shownIn, namespace: given.namespace ?? shownIn };
+  } catch (error) {
+    if (isStale(error)) await shared.refresh();
+    throw error;
+  }
 }
+
+/** Whether a call failed because someone else got in first. */
+export const isStale = (error) => ["Conflict", "NotFound"].includes(error.kind);
 
 /**
  * Wrap a load so that only one runs at a time, and only the newest is shown. Fast typing then never queues up work.

@@ -1,18 +1,24 @@
 // The frame: choosing a view and a namespace, and keeping both up to date.
 
-import { call, events, newestOnly, shared } from "./api.js";
+import { call, newestOnly, shared } from "./api.js";
+import { briefingView } from "./briefing-view.js";
 import { changesView } from "./changes-view.js";
 import { checkpointsView } from "./checkpoints-view.js";
 import { fill, h, icon } from "./dom.js";
 import { entitiesView } from "./entities-view.js";
-import { complain } from "./feedback.js";
+import { complain, dismiss, mayLeave } from "./feedback.js";
 import { capitalised } from "./format.js";
 import { onkeydown, showShortcuts } from "./keyboard.js";
 import { memoriesView } from "./memories-view.js";
+import { openMemory } from "./memory-panel.js";
 import * as panel from "./panel.js";
+import { reviewView } from "./review-view.js";
 import { timelineView } from "./timeline-view.js";
+import { hasDrafts, hasEdits } from "./typed.js";
 
 const VIEWS = {
+  briefing: briefingView,
+  review: reviewView,
   memories: memoriesView,
   timeline: timelineView,
   entities: entitiesView,
@@ -36,15 +42,18 @@ function drawNav() {
     link.ariaCurrent = name === viewName ? "page" : null;
     fill(link.lastChild, counts[name]?.toLocaleString());
   }
+  picker.value = shared.summary?.namespace ?? shared.namespace;
 }
 
 const loadSummary = newestOnly(async () => {
+  const { namespace } = shared;
   const summary = await call("summary");
   return () => {
+    if (namespace !== shared.namespace) return;
     shared.summary = summary;
     fill(
       picker,
-      summary.namespaces.map((name) => h("option", { value: name, selected: name === summary.namespace }, name)),
+      summary.namespaces.map((name) => h("option", { value: name }, name)),
     );
     fill(store, summary.store.split(/[/\\]/).at(-1)).title = summary.store;
     drawNav();
@@ -53,19 +62,26 @@ const loadSummary = newestOnly(async () => {
 }, complain);
 
 async function refresh() {
-  const asked = call("revision");
-  await Promise.all([view.refresh(), panel.refresh(), asked.then((answer) => (revision = answer.revision))]);
-  // Last, because counting is the slowest part in a large store.
-  await loadSummary();
+  const asked = call("revision").then((answer) => (revision = answer.revision));
+  // Each part says for itself if it cannot load.
+  await Promise.allSettled([view.refresh(), panel.refresh(), asked]);
+  // Last, and not waited for, because counting is the slowest part in a large store.
+  loadSummary();
 }
 
 async function navigate() {
-  if (!(await panel.close())) return history.replaceState(null, "", address(viewName, shared.namespace));
   const wanted = new URLSearchParams(location.hash.slice(1));
+  if (!(await mayLeave(main)) || !(await panel.close())) {
+    history.replaceState(null, "", address(viewName, shared.namespace));
+    return drawNav();
+  }
   const namespace = wanted.get("namespace") ?? "";
   const isFirst = !view;
-  if (namespace !== shared.namespace) Object.assign(shared, { namespace, summary: undefined });
-  viewName = Object.hasOwn(VIEWS, wanted.get("view")) ? wanted.get("view") : "memories";
+  if (namespace !== shared.namespace) {
+    Object.assign(shared, { namespace, summary: undefined });
+    dismiss();
+  }
+  viewName = Object.hasOwn(VIEWS, wanted.get("view")) ? wanted.get("view") : "briefing";
   view = VIEWS[viewName]();
   document.title = `${capitalised(viewName)} · Keepwell`;
   fill(main, view.elements);
@@ -79,19 +95,28 @@ async function refreshIfWrittenTo() {
   if ((await call("revision")).revision !== revision) await refresh();
 }
 
+/** The first click may have put another button under the pointer. */
+function ignoreSecondClick(event) {
+  if (event.detail < 2 || !event.target.closest("button:not([data-repeats])")) return;
+  event.preventDefault();
+  event.stopPropagation();
+}
+
 fill(
   nav,
   Object.keys(VIEWS).map((name, place) =>
     h("a", { "data-name": name, "data-key": place + 1 }, icon(name), h("span", {}, capitalised(name)), h("small")),
   ),
 );
+shared.refresh = refresh;
 picker.addEventListener("change", () => (location.hash = address(viewName, picker.value)));
 document.getElementById("help").addEventListener("click", showShortcuts);
-events.addEventListener("changed", refresh);
+addEventListener("click", ignoreSecondClick, { capture: true });
+addEventListener("open-memory", ({ detail }) => openMemory(detail.id, detail.namespace));
 addEventListener("hashchange", navigate);
 addEventListener("focus", refreshIfWrittenTo);
 addEventListener("keydown", onkeydown);
-addEventListener("beforeunload", (event) => panel.hasUnsavedEdits() && event.preventDefault());
+addEventListener("beforeunload", (event) => (hasEdits(document) || hasDrafts()) && event.preventDefault());
 // Whatever fails without a place of its own to say so is said here.
 addEventListener("unhandledrejection", (event) => complain(event.reason));
 navigate();

@@ -1,6 +1,7 @@
 // What was written lately, by anyone. It is also the way to a memory that was deleted.
 
 import { call } from "./api.js";
+import { changedFields, isRewritten, pieces } from "./difference.js";
 import { button, empty, h, heading } from "./dom.js";
 import { TYPES, capitalised, clockTime, longDay, time } from "./format.js";
 import { openMemory } from "./memory-panel.js";
@@ -8,15 +9,27 @@ import { dayHeading, pagedList } from "./paged-list.js";
 import { openUndo } from "./restore-panel.js";
 
 const OTHER_KINDS = { checkpoint: "Checkpoint", file: "File", session: "Session", buffered: "Saved with a session" };
+const STEP = 100;
 
-function sample({ id, content, kind }) {
-  const text = h("span", { class: "text clamped", dir: "auto" }, content);
-  if (kind in TYPES) return button(text, () => openMemory(id), { class: "row", "data-row": id });
-  return h("p", { class: "other" }, h("span", { class: "tag" }, OTHER_KINDS[kind] ?? kind), text);
+function sample({ id, content, kind, change, difference }, isMixed) {
+  const isMarked = difference?.text.length && !isRewritten(difference.text);
+  const verb = isMixed && h("span", { class: `did ${change}` }, `${capitalised(change)} `);
+  const text = h(
+    "span",
+    { class: isMarked ? "text" : "text clamped", dir: "auto" },
+    verb,
+    isMarked ? pieces(difference.text) : content,
+  );
+  if (!(kind in TYPES)) return h("p", { class: "other" }, h("span", { class: "tag" }, OTHER_KINDS[kind] ?? kind), text);
+  return button([text, difference && changedFields(difference.fields)], () => openMemory(id), {
+    class: "row",
+    "data-row": id,
+  });
 }
 
-function entry({ at, counts, samples, undo }) {
-  const rest = Object.values(counts).reduce((sum, each) => sum + each) - samples.length;
+function entry({ at, written_by, counts, readable, samples, undo }, showMore) {
+  const gone = Object.values(counts).reduce((sum, each) => sum + each) - readable;
+  const rest = readable - samples.length;
   const verbs = Object.entries(counts).map(([verb, total]) =>
     h("strong", { class: `did ${verb}` }, capitalised(verb), total > 1 && ` ${total.toLocaleString()}`),
   );
@@ -28,21 +41,42 @@ function entry({ at, counts, samples, undo }) {
       { class: "meta" },
       verbs,
       time(at, clockTime),
+      written_by && h("bdi", {}, `by ${written_by}`),
       undo && samples.length && button("Undo…", () => openUndo(undo), { class: "link last" }),
     ),
-    samples.map(sample),
-    rest &&
-      h("p", { class: "note" }, samples.length ? `And ${rest.toLocaleString()} more.` : "Its text is gone for good."),
+    samples.map((each) => sample(each, verbs.length > 1)),
+    rest && h("p", { class: "note" }, button(`Show more (${rest.toLocaleString()} left)`, showMore, { class: "link" })),
+    gone &&
+      h(
+        "p",
+        { class: "note" },
+        readable ? `The text of ${gone.toLocaleString()} more is gone for good.` : "Its text is gone for good.",
+      ),
   );
 }
 
 export function changesView() {
+  // For each commit, how many more of its memories were asked for.
+  const widened = new Map();
+
+  async function widen(change) {
+    const { commit, samples } = change;
+    if (!widened.has(commit)) return change;
+    const more = await call("more_of_change", { commit, start: samples.length, limit: widened.get(commit) });
+    return { ...change, samples: [...samples, ...more.samples] };
+  }
+
+  function showMore({ commit }) {
+    widened.set(commit, (widened.get(commit) ?? 0) + STEP);
+    return list.refresh();
+  }
+
   const list = pagedList({
     async fetchPage(before) {
       const { changes, next } = await call("recent_changes", { before });
-      return { items: changes, next };
+      return { items: await Promise.all(changes.map(widen)), next };
     },
-    draw: (change, previous) => [dayHeading(change.at, previous?.at, longDay), entry(change)],
+    draw: (change, previous) => [dayHeading(change.at, previous?.at, longDay), entry(change, () => showMore(change))],
     whenEmpty: () => empty("No changes yet", "Every write appears here, whoever makes it."),
   });
   const intro = h(

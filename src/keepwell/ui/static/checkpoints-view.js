@@ -3,9 +3,10 @@
 import { call, change } from "./api.js";
 import { button, empty, form, h, heading } from "./dom.js";
 import { report } from "./feedback.js";
-import { count, fullTime, time } from "./format.js";
+import { count, fullTime, quoted, time } from "./format.js";
 import { pagedList } from "./paged-list.js";
 import { openCheckpoint } from "./restore-panel.js";
+import { draft, forget } from "./typed.js";
 
 function row(checkpoint) {
   const { id, name, created_at, expires_at, files } = checkpoint;
@@ -25,16 +26,18 @@ function row(checkpoint) {
 }
 
 export function checkpointsView() {
-  const name = h("input", { placeholder: "Name (optional)", "aria-label": "Checkpoint name" });
+  const name = draft(h("input", { placeholder: "Name (optional)", "aria-label": "Checkpoint name" }), "checkpoint");
 
   async function create() {
-    await change("create_checkpoint", { name: name.value.trim() });
-    name.value = "";
-    report("Checkpoint created.");
+    const result = await change("create_checkpoint", { name: name.value.trim() }, () => forget(name));
+    report(`Created the checkpoint ${quoted(result.name)}.`, result);
   }
 
   const list = pagedList({
-    fetchPage: async () => ({ items: (await call("list_checkpoints")).checkpoints }),
+    async fetchPage(cursor) {
+      const { checkpoints, next_cursor } = await call("list_checkpoints", { cursor });
+      return { items: checkpoints, next: next_cursor };
+    },
     draw: row,
     whenEmpty: () => empty("No checkpoints yet", "Make one before a big change. It takes no time and almost no space."),
   });

@@ -1,5 +1,7 @@
 // Building elements. Strings only ever become text nodes or attribute values, never markup.
 
+import { remember } from "./typed.js";
+
 function assemble(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
     if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
@@ -20,6 +22,9 @@ export const svg = (tag, attributes = {}, ...children) =>
   assemble(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
 const ICONS = {
+  briefing: "M4 5h16v11H11l-4 4v-4H4zM8 9h8M8 12h5",
+  review: "M21 12a9 9 0 1 1-18 0 9 9 0 0 1 18 0M8.5 12.5l2.5 2.5 4.5-5.5",
+  pin: "M9 4h6l-.5 6 3.5 4H6l3.5-4zM12 14v7",
   memories: "M5 4h14v16H5zM9 9h6M9 13h6M9 17h3",
   timeline: "M4 20h16M7 16v-5M12 16V5M17 16V9",
   entities:
@@ -39,11 +44,35 @@ const ICONS = {
 export const icon = (name) =>
   svg("svg", { class: "icon", viewBox: "0 0 24 24", "aria-hidden": "true" }, svg("path", { d: ICONS[name] }));
 
-export const button = (label, onclick, attributes = {}) =>
-  h("button", { type: "button", onclick, ...attributes }, label);
+/** It ignores clicks until `action` has finished. */
+export function button(label, action, attributes = {}) {
+  async function onclick() {
+    if (element.ariaBusy) return;
+    element.ariaBusy = "true";
+    try {
+      await action();
+    } finally {
+      element.ariaBusy = null;
+    }
+  }
+  const element = h("button", { type: "button", onclick, ...attributes }, label);
+  return element;
+}
 
-export const iconButton = (name, label, onclick) =>
-  button(icon(name), onclick, { class: "quiet square", "aria-label": label, title: label });
+export const iconButton = (name, label, action, attributes = {}) =>
+  button(icon(name), action, { class: "quiet square", "aria-label": label, title: label, ...attributes });
+
+/** Redraw `root`, and give the focus back to the control that had it, or to the new one with its `data-focus`. */
+export function keepingFocus(root, redraw) {
+  const old = document.activeElement;
+  const hadFocus = root.contains(old);
+  const { selectionStart, selectionEnd } = old;
+  redraw();
+  if (!hadFocus) return;
+  const heir = old.isConnected ? old : root.querySelector(`[data-focus="${CSS.escape(old.dataset.focus)}"]`);
+  (heir ?? root).focus({ preventScroll: true });
+  if (heir && selectionStart != null) heir.setSelectionRange(selectionStart, selectionEnd);
+}
 
 export const field = (label, control, attributes = {}) =>
   h("label", { class: "field", ...attributes }, h("span", {}, label), control);
@@ -70,6 +99,7 @@ export function searchBox(label, oninput) {
     spellcheck: "false",
     oninput,
   });
+  remember(input, label);
   return { input, box: h("div", { class: "search" }, icon("search"), input, h("kbd", { "aria-hidden": "true" }, "/")) };
 }
 
@@ -85,10 +115,12 @@ export function form(attributes, submit, ...children) {
       fill(problem);
       await submit();
     } catch (error) {
+      // A redraw may have taken the form away.
+      if (!problem.isConnected) throw error;
       fill(problem, error.message).scrollIntoView({ block: "nearest" });
     } finally {
       isBusy = false;
     }
   }
-  return h("form", { ...attributes, onsubmit, autocomplete: "off" }, children, problem);
+  return h("form", { ...attributes, onsubmit, autocomplete: "off", novalidate: true }, children, problem);
 }

@@ -3,19 +3,20 @@
 import { call, change } from "./api.js";
 import { button, form, h, iconButton, section } from "./dom.js";
 import { report } from "./feedback.js";
+import { quoted } from "./format.js";
+import { draft, forget } from "./typed.js";
 
 /** `show` opens another entity by its id. */
 export async function entityFacts({ id, namespace }, show) {
   const { name, entityType, observations, relations } = await call("entity_links", { id, namespace });
 
-  async function apply(message, operation, given) {
-    await change(operation, { ...given, namespace });
-    report(`${message} The history has the version before.`);
+  async function apply(verb, text, operation, given) {
+    report(`${verb} ${quoted(text)}.`, await change(operation, { ...given, namespace }));
   }
 
   function observation(text) {
     const remove = () =>
-      apply("Removed.", "delete_observations", { deletions: [{ entityName: name, observations: [text] }] });
+      apply("Removed", text, "delete_observations", { deletions: [{ entityName: name, observations: [text] }] });
     return h(
       "li",
       {},
@@ -29,7 +30,8 @@ export async function entityFacts({ id, namespace }, show) {
     const otherName = isOutgoing ? edge.to : edge.from;
     const other = otherId ? button(otherName, () => show(otherId), { class: "link" }) : otherName;
     const verb = h("span", { class: "verb" }, isOutgoing ? `${edge.relationType} ` : ` ${edge.relationType} ${name}`);
-    const remove = () => apply("Removed.", "delete_relations", { relations: [edge] });
+    const remove = () =>
+      apply("Removed", `${edge.from} ${edge.relationType} ${edge.to}`, "delete_relations", { relations: [edge] });
     return h(
       "li",
       {},
@@ -39,8 +41,13 @@ export async function entityFacts({ id, namespace }, show) {
   }
 
   function adder(labels, toArguments) {
-    const inputs = labels.map((label) => h("input", { placeholder: label, "aria-label": label, required: true }));
-    const add = () => apply("Added.", "store_entity", { name, ...toArguments(...inputs.map((input) => input.value)) });
+    const inputs = labels.map((label) => draft(h("input", { placeholder: label, "aria-label": label }), [id, label]));
+    async function add() {
+      const texts = inputs.map((input) => input.value.trim());
+      if (texts.includes("")) throw new Error(`“${labels[texts.indexOf("")]}” is empty.`);
+      const given = { id, namespace, ...toArguments(...texts) };
+      report(`Added ${quoted(texts.join(" "))}.`, await change("add_to_entity", given, () => inputs.forEach(forget)));
+    }
     return form({ class: "inline" }, add, inputs, h("button", {}, "Add"));
   }
 

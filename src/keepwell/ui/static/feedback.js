@@ -2,47 +2,72 @@
 
 import { change, shared } from "./api.js";
 import { button, fill, h, iconButton } from "./dom.js";
+import { count, quoted } from "./format.js";
+import { hasEdits } from "./typed.js";
+import { inPageWords } from "./wording.js";
 
 const NOTHING_TO_UNDO = "undo-0-0";
-const SHOWN_MS = 10_000;
+const SHOWN_MS = 20_000;
 const toasts = document.getElementById("toasts");
-let lastUndo = null;
+// What the message that is shown offers to undo. It goes when the message does.
+let offered = null;
 let timer;
 
-function show(kind, message, action, stays = true) {
-  const toast = h(
-    "div",
-    { class: `toast ${kind}` },
-    h("span", {}, message),
-    action,
-    iconButton("close", "Dismiss", clear),
-  );
-  clearTimeout(timer);
-  fill(toasts, toast);
-  if (!stays) timer = setTimeout(clear, SHOWN_MS);
+function show(kind, message, { action, links = [], stays = true } = {}) {
+  dismiss();
+  const text = h("div", {}, h("span", {}, message), links.length && h("ul", {}, links));
+  fill(toasts, h("div", { class: `toast ${kind}` }, text, action, iconButton("close", "Dismiss", dismiss)));
+  if (!stays) timer = setTimeout(dismiss, SHOWN_MS);
 }
 
-const clear = () => fill(toasts);
+export function dismiss() {
+  clearTimeout(timer);
+  offered = null;
+  fill(toasts);
+}
 
 export const complain = (error) => show("failed", error.message);
 
-/** Say what was done, and offer to undo it if the result allows. */
-export function report(message, result = {}, namespace = shared.namespace) {
-  lastUndo = result.undo && result.undo !== NOTHING_TO_UNDO ? { checkpoint: result.undo, namespace } : null;
-  show(
-    "done",
-    [message, result.notice].filter(Boolean).join(" "),
-    lastUndo && button("Undo", undo),
-    Boolean(result.notice),
-  );
+/**
+ * Say what `change` did, and offer to undo it if its result allows.
+ * `links` are memories, each with its `id` and `content`, that the message leads to.
+ */
+export function report(message, result = {}, links = []) {
+  const { undo: token, namespace, shownIn = shared.namespace } = result;
+  const isHere = shownIn === shared.namespace;
+  const mayUndo = isHere && token && token !== NOTHING_TO_UNDO;
+  const notice = inPageWords(result.notice);
+  const link = ({ id, content }) =>
+    h(
+      "li",
+      {},
+      button(quoted(content), () => dispatchEvent(new CustomEvent("open-memory", { detail: { id, namespace } })), {
+        class: "link",
+      }),
+    );
+  show("done", [!isHere && "In the namespace that you left:", message, notice].filter(Boolean).join(" "), {
+    action: mayUndo && button("Undo", undo),
+    links: isHere ? links.map(link) : [],
+    stays: Boolean(notice || links.length),
+  });
+  if (mayUndo) offered = { token, namespace, message };
 }
 
 export async function undo() {
-  if (!lastUndo) return;
-  const given = lastUndo;
-  lastUndo = null;
-  const { notice } = await change("restore_checkpoint", given);
-  report("Undone.", { notice });
+  if (!offered) return show("done", "Nothing here to undo. Changes lists every earlier write.", { stays: false });
+  const { token, namespace, message } = offered;
+  offered = null;
+  const result = await change("restore_as_shown", { checkpoint: token, namespace });
+  reportUndo({ ...result, undo: null }, `Undone: ${message}`);
+}
+
+/** Say `done` only if all of it was. */
+export function reportUndo(result, done) {
+  const { is_empty, left_alone } = result;
+  const reason = `${count(left_alone.length)} changed again since, and stayed as ${left_alone.length > 1 ? "they are" : "it is"}:`;
+  if (left_alone.length)
+    report(`${is_empty ? "Nothing was taken back." : "Partly undone."} ${reason}`, result, left_alone);
+  else report(is_empty ? "There was nothing to take back." : done, result);
 }
 
 /** Resolves to true if `action` was chosen. With no action it only informs. */
@@ -60,3 +85,7 @@ export function ask(title, body, action) {
     });
   });
 }
+
+/** Resolves to true if `root` holds no edits, or they may be discarded. */
+export const mayLeave = async (root) =>
+  !hasEdits(root) || ask("Discard your edits?", h("p", {}, "They have not been saved."), "Discard");

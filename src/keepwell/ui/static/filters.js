@@ -3,6 +3,8 @@
 import { call, shared } from "./api.js";
 import { button, field, fill, h, icon, select } from "./dom.js";
 import { TYPES, commaList } from "./format.js";
+import { forget, remember } from "./typed.js";
+import { LABELS } from "./wording.js";
 
 /** One choice among the memory types, each with its count. */
 export function typeChips(onchange) {
@@ -34,51 +36,68 @@ export function typeChips(onchange) {
 }
 
 export function moreFilters(onchange) {
-  const labels = { tags: "Tags", category: "Category", author: "Author", session: "Session" };
-  const texts = Object.entries(labels).map(([name, label]) => {
-    const input = h("input", { list: `${name}-choices`, placeholder: "Any" });
-    return { name, label, input, choices: h("datalist", { id: `${name}-choices` }) };
+  const texts = ["topic", "cues", "tags", "category", "author", "written_by", "session"].map((name) => {
+    const input = remember(h("input", { list: `${name}-choices`, placeholder: "Any" }), name);
+    return { name, label: LABELS[name], input, choices: h("datalist", { id: `${name}-choices` }) };
   });
-  const [since, until] = [0, 1].map(() => h("input", { type: "date", max: "9999-12-31" }));
-  const order = select({ "": "Best or newest", newest: "Newest", oldest: "Oldest" });
-  const expired = h("input", { type: "checkbox" });
+  const [since, until] = ["since", "until"].map((name) =>
+    remember(h("input", { type: "date", max: "9999-12-31" }), name),
+  );
+  const marked = remember(select({ "": "Any", pinned: "Pinned", outdated: "Outdated", passed: "Passed" }), "marked");
+  const order = remember(select({ "": "Best or newest", newest: "Newest", oldest: "Oldest" }), "order");
+  const expired = remember(h("input", { type: "checkbox" }), "expired");
   const badge = h("small");
 
   function value() {
     const given = Object.fromEntries(texts.map(({ name, input }) => [name, input.value.trim()]));
     // The days are the viewer's own, not UTC's.
-    const edge = (input, clock) => input.value && new Date(`${input.value}T${clock}`).toISOString();
+    const edge = (input, clock) =>
+      (input.validity.valid ? input.value : "") && new Date(`${input.value}T${clock}`).toISOString();
     const all = {
       ...given,
       tags: commaList(given.tags),
       since: edge(since, "00:00"),
       until: edge(until, "23:59:59.999"),
+      cues: commaList(given.cues),
+      marked: marked.value,
       order: order.value,
       include_expired: expired.checked,
     };
     return Object.fromEntries(Object.entries(all).filter(([, each]) => each === true || each.length));
   }
 
-  function changed() {
+  function check() {
+    if (since.value && until.value && since.value > until.value) throw new Error("“From” is after “To”; swap them.");
+  }
+
+  function countUsed() {
     const used = Object.keys(value()).length;
     fill(badge, used && String(used));
+    return used;
+  }
+
+  function changed() {
+    countUsed();
     onchange();
   }
 
   function clear() {
-    element.reset();
+    element.querySelectorAll("input, select").forEach(forget);
     changed();
   }
 
-  async function toggleOpen() {
+  function toggleOpen() {
     element.hidden = !element.hidden;
     toggle.setAttribute("aria-expanded", !element.hidden);
-    if (element.hidden) return;
+    if (!element.hidden) suggest();
+  }
+
+  async function suggest() {
     const known = await call("filter_choices");
     for (const { name, choices } of texts)
       fill(
         choices,
-        known[name].map((value) => h("option", { value })),
+        known[name]?.map((value) => h("option", { value })),
       );
   }
 
@@ -92,6 +111,7 @@ export function moreFilters(onchange) {
       autocomplete: "off",
     },
     texts.map(({ label, input, choices }) => [field(label, input), choices]),
+    field("Marked", marked),
     field("From", since),
     field("To", until),
     field("Order", order),
@@ -101,5 +121,7 @@ export function moreFilters(onchange) {
     class: "chip last",
     "aria-expanded": "false",
   });
-  return { element, toggle, value };
+  // Filters that were kept from an earlier visit must not narrow the list unseen.
+  if (countUsed()) toggleOpen();
+  return { element, toggle, value, check };
 }

@@ -7,6 +7,18 @@ export const DAY = 86_400_000;
 
 export const capitalised = (word) => word[0].toUpperCase() + word.slice(1);
 export const count = (n, one = "memory", many = "memories") => `${n.toLocaleString()} ${n === 1 ? one : many}`;
+export function shorten(text, length) {
+  const letters = [...text.replace(/\s+/g, " ")];
+  return letters.length > length
+    ? `${letters
+        .slice(0, length - 1)
+        .join("")
+        .trimEnd()}…`
+    : letters.join("");
+}
+
+/** A memory's text, short enough to name it in a message. */
+export const quoted = (text) => `“${shorten(text.replace(/\.$/, ""), 48)}”`;
 export const typeBadge = (type) => h("span", { class: `type ${type}` }, TYPES[type]);
 export const commaList = (text) =>
   text
@@ -21,14 +33,14 @@ function formatter(options) {
 
 export const fullTime = formatter({ dateStyle: "medium", timeStyle: "short" });
 export const clockTime = formatter({ timeStyle: "short" });
+export const dayOnly = formatter({ dateStyle: "medium" });
 export const longDay = formatter({ dateStyle: "full" });
-const shortDay = formatter({ dateStyle: "medium" });
 const relative = new Intl.RelativeTimeFormat("en", { numeric: "auto" });
 
 function ago(moment) {
   const minutes = Math.floor((Date.now() - new Date(moment)) / 60_000);
   const days = Math.round((new Date().setHours(0, 0, 0, 0) - new Date(moment).setHours(0, 0, 0, 0)) / DAY);
-  if (minutes < -1 || days > 6) return shortDay(moment);
+  if (minutes < -1 || days > 6) return dayOnly(moment);
   if (minutes < 1) return "just now";
   if (minutes < 60) return relative.format(-minutes, "minute");
   return days ? relative.format(-days, "day") : relative.format(-Math.floor(minutes / 60), "hour");

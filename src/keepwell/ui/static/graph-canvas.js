@@ -1,6 +1,7 @@
 // Drawing entities and their relations, with panning and zooming.
 
 import { fill, h, iconButton, svg } from "./dom.js";
+import { shorten } from "./format.js";
 import { layOut } from "./graph-layout.js";
 
 const MARGIN = 56;
@@ -10,7 +11,7 @@ const PIXELS_PER_CHAR = 6.4;
 const MOST_LABELLED_LINKS = 40;
 const LINE_PIXELS = 16;
 
-const shorten = (text) => ([...text].length > LABEL_CHARS ? `${[...text].slice(0, LABEL_CHARS - 1).join("")}…` : text);
+const short = (text) => shorten(text, LABEL_CHARS);
 const radiusOf = (node) => Math.min(6 + 2.2 * Math.log2(1 + node.degree), 15);
 const set = (element, attributes) => Object.entries(attributes).forEach((pair) => element.setAttribute(...pair));
 
@@ -50,7 +51,7 @@ export function graphCanvas(onChoose) {
       const [x, y] = at(node);
       set(node.element, { transform: `translate(${x} ${y})` });
       // Where names would overlap, the better connected node keeps its own.
-      const name = { x, y: y + radiusOf(node), reach: (shorten(node.name).length * PIXELS_PER_CHAR) / 2 + 4 };
+      const name = { x, y: y + radiusOf(node), reach: (short(node.name).length * PIXELS_PER_CHAR) / 2 + 4 };
       const overlaps = (other) =>
         Math.abs(other.x - x) < other.reach + name.reach && Math.abs(other.y - name.y) < LINE_PIXELS;
       if (!node.element.classList.toggle("crowded", named.some(overlaps))) named.push(name);
@@ -137,7 +138,7 @@ export function graphCanvas(onChoose) {
       attributes,
       svg("circle", { class: "halo", r: radius + 5 }),
       svg("circle", { r: radius }),
-      svg("text", { y: radius + 17 }, shorten(node.name)),
+      svg("text", { y: radius + 17 }, short(node.name)),
     );
   }
 
@@ -150,7 +151,7 @@ export function graphCanvas(onChoose) {
     }
     return [...byPair.values()].map(({ from, to, types }) => {
       const line = svg("line", { "marker-end": "url(#tip)" });
-      const label = svg("text", { y: from > to && byPair.has(`${to} ${from}`) ? 13 : -5 }, shorten(types.join(", ")));
+      const label = svg("text", { y: from > to && byPair.has(`${to} ${from}`) ? 13 : -5 }, short(types.join(", ")));
       return {
         from: nodes[from],
         to: nodes[to],
@@ -178,9 +179,14 @@ export function graphCanvas(onChoose) {
   const tools = h(
     "div",
     { class: "zoom" },
-    iconButton("plus", "Zoom in", () => zoom(1.3)),
-    iconButton("minus", "Zoom out", () => zoom(1 / 1.3)),
+    iconButton("plus", "Zoom in", () => zoom(1.3), { "data-repeats": true }),
+    iconButton("minus", "Zoom out", () => zoom(1 / 1.3), { "data-repeats": true }),
     iconButton("fit", "Fit to the window", fit),
   );
-  return { elements: [canvas, tools], show };
+  const unlabelled = (items) => items.filter(({ element }) => element.classList.contains("crowded")).length;
+  return {
+    elements: [canvas, tools],
+    show,
+    unlabelled: () => ({ nodes: unlabelled(nodes), links: unlabelled(links) }),
+  };
 }

@@ -13,10 +13,11 @@ const SHORTCUTS = [
   [["e"], "Edit"],
   [["Ctrl", "Enter"], "Save"],
   [["Delete"], "Delete"],
+  [["p"], "Pin or unpin"],
   [["x"], "Select"],
-  [["u"], "Undo"],
+  [["u"], "Undo what the message names"],
   [["n"], "New memory"],
-  [["1", "5"], "Switch view, from first to last"],
+  [["1", "7"], "Switch view, from first to last"],
 ];
 
 const main = document.getElementById("main");
@@ -44,7 +45,7 @@ function search() {
   const input = main.querySelector("[type=search]");
   if (!input) {
     main.addEventListener("navigated", search, { once: true });
-    return document.querySelector("#views a").click();
+    return document.querySelector("#views [data-name=memories]").click();
   }
   input.focus();
   input.select();
@@ -78,6 +79,8 @@ function actionFor({ key, target, repeat }) {
 }
 
 export function onkeydown(event) {
+  // Held down, it would press whichever button has the focus next.
+  if (event.key === "Enter" && event.repeat && !event.target.matches("textarea")) return event.preventDefault();
   const isTaken = event.ctrlKey || event.metaKey || event.altKey || event.isComposing || event.defaultPrevented;
   const action = !isTaken && !document.querySelector("dialog") && actionFor(event);
   if (!action) return;

@@ -8,47 +8,74 @@ import { count } from "./format.js";
 import { newMemory } from "./memory-panel.js";
 import { memoryRow } from "./memory-row.js";
 import { pagedList } from "./paged-list.js";
+import { LABELS, inPageWords } from "./wording.js";
 
 const PAGE = 40;
 
+function nothingMatches({ nearest = [], filtered_by = [] } = {}) {
+  const names = filtered_by.map((name) => `“${LABELS[name] ?? name}”`).join(" or ");
+  const rows = nearest.map((hit) => h("li", {}, memoryRow(hit)));
+  return [
+    empty(
+      "Nothing matches",
+      names ? `Something would without the filter ${names}.` : "Try other words, or fewer filters.",
+    ),
+    rows.length && h("section", { class: "closest" }, h("h3", {}, "Closest, but no match"), h("ul", {}, rows)),
+  ];
+}
+
 export function memoriesView() {
-  const { input, box } = searchBox("Search by words or meaning", restart);
+  const { input, box } = searchBox("Search by words or meaning", () => searchAsTyped(false));
   const types = typeChips(restart);
   const filters = moreFilters(restart);
   const note = h("p", { class: "note", role: "status" });
+  // What a search that found nothing says instead.
+  let miss;
   const selection = h("div", { class: "selection" });
   const selected = new Set();
+  // Until Enter is pressed, the last word may be unfinished.
+  let isFinished = Boolean(input.value);
 
   const list = pagedList({
     async fetchPage(cursor) {
+      filters.check();
       const typed = input.value;
-      const search = { ...filters.value(), memory_type: types.value(), limit: PAGE, cursor };
-      const found = await call("browse", { query: typed, search });
+      const { cues, marked, ...given } = filters.value();
+      const mark = marked === "pinned" ? { pinned: true } : { marked };
+      const search = { ...given, ...mark, memory_type: types.value(), limit: PAGE, cursor };
+      const found = await call("browse", { query: typed, search, cues, complete: !isFinished });
       return { ...found, typed, items: found.results, next: found.next_cursor };
     },
     draw: (hit, _, page) => h("li", { class: "choosable" }, !hit.namespace && checkbox(hit.id), memoryRow(hit, page)),
-    onShown({ query, typed, notice }) {
-      const asTyped = button(`Search for “${typed}” instead`, endWord, { class: "link" });
-      fill(note, query !== typed && [`Showing results for “${query}”. `, asTyped, " "], notice);
+    onShown({ query, typed, notice, nearest = [], filtered_by = [] }) {
+      miss = { nearest, filtered_by };
+      const asTyped = button(`Search for “${typed}” instead`, () => searchAsTyped(true), { class: "link" });
+      fill(note, query !== typed && [`Showing results for “${query}”. `, asTyped, " "], inPageWords(notice));
       const listed = new Set([...list.element.querySelectorAll("[data-row]")].map((row) => row.dataset.row));
       for (const id of selected) if (!listed.has(id)) selected.delete(id);
       showSelection();
     },
     whenEmpty: () =>
       input.value.trim() || types.value() || Object.keys(filters.value()).length
-        ? empty("Nothing matches", "Try other words, or fewer filters.")
+        ? nothingMatches(miss)
         : empty("No memories yet", "Ask your assistant to remember something, add one here, or run `keepwell import`."),
   });
 
   function restart() {
     selected.clear();
-    list.restart();
+    return list.restart();
   }
 
-  function endWord() {
-    input.value += " ";
-    input.focus();
-    restart();
+  function searchAsTyped(finished) {
+    isFinished = finished;
+    return restart();
+  }
+
+  async function searchOnEnter(event) {
+    if (event.key !== "Enter" || event.isComposing) return;
+    event.preventDefault();
+    await searchAsTyped(true);
+    if (isFinished && document.activeElement === input) list.element.querySelector("[data-row]")?.focus();
   }
 
   function checkbox(id) {
@@ -86,6 +113,7 @@ export function memoriesView() {
     if (!event.repeat) deleteSelected();
   }
 
+  input.addEventListener("keydown", searchOnEnter);
   list.element.addEventListener("keydown", deleteSelectedByKey, { capture: true });
   const add = button([icon("plus"), "New memory"], newMemory, { class: "solid" });
   const controls = h(

@@ -1,72 +1,83 @@
-// One memory: its text, its fields and its history, and what can be done to it.
+// One memory: its text, its fields and its story, and what can be done to it.
 
-import { call, change } from "./api.js";
+import { call, change, shared } from "./api.js";
 import { button, h, icon, section } from "./dom.js";
 import { entityFacts } from "./entity-facts.js";
-import { ask, report } from "./feedback.js";
-import { capitalised, count, differing, fullTime, time, typeBadge } from "./format.js";
+import { report } from "./feedback.js";
+import { fullTime, quoted, time, typeBadge } from "./format.js";
+import { bringBack, deleteMemory, eraseMemory, togglePin } from "./memory-actions.js";
 import { openForm } from "./memory-form.js";
+import { conversation, story } from "./memory-story.js";
 import * as panel from "./panel.js";
+import { fetchMemory } from "./saving.js";
 
-export const openMemory = (id, namespace) => panel.open({ id, load: () => describe(id, namespace) });
-export const newMemory = () => openForm({}, openMemory);
-
-export async function editMemory(id, namespace) {
-  const { memory } = await call("get_memory", { id, namespace });
-  await openForm({ namespace, ...memory }, () => openMemory(id, namespace));
+export function openMemory(id, namespace = shared.namespace) {
+  // How much of its history and of its conversation is shown.
+  const reach = { revisions: 20, around: 3 };
+  return panel.open({ id, load: () => describe(id, namespace, reach) });
 }
 
-export async function deleteMemory(id, namespace) {
-  report("Deleted.", await change("delete_memory", { id, namespace }), namespace);
+export const newMemory = () => openForm({ namespace: shared.namespace }, openMemory);
+
+export async function editMemory({ id, namespace = shared.namespace }) {
+  const memory = await fetchMemory(id, namespace);
+  await openForm(memory, (saved) => openMemory(saved, memory.namespace));
 }
 
-async function eraseMemory({ id, namespace }) {
-  const plan = await call("delete_memory", { id, namespace, erase: true, dry_run: true });
-  const warning = [
-    plan.preview.map(({ content }) => h("blockquote", { class: "text", dir: "auto" }, content)),
-    h("p", {}, "Its text and its whole history are destroyed. No undo or checkpoint brings it back."),
-    plan.also_erased.length && h("p", {}, `This includes ${count(plan.also_erased.length)} that it replaced.`),
-    plan.derived.length && h("p", {}, `${count(plan.derived.length)} made from it will stay, and may repeat it.`),
-  ];
-  if (!(await ask("Erase this memory for good?", warning, "Erase"))) return;
-  await panel.close();
-  report("Erased for good.", await change("delete_memory", { id, namespace, erase: true }));
-}
-
-async function bringBack({ id, namespace }, revision) {
-  report("Brought back.", await change("update_memory", { id, namespace, revision }), namespace);
-}
-
-async function describe(id, given) {
-  const fetched = await call("get_memory", { id, namespace: given });
-  const memory = { namespace: given, ...fetched.memory };
-  const { namespace, deleted } = memory;
-  const hasFacts = memory.memory_type === "entity" && !deleted;
-  const last = fetched.history.at(-1);
-  const actions = deleted
-    ? button("Bring back", () => bringBack(memory, last.revision), { class: "solid" })
-    : [
-        button([icon("edit"), "Edit"], () => editMemory(id, namespace), { "data-key": "e" }),
-        button([icon("trash"), "Delete"], () => deleteMemory(id, namespace), { "data-key": "Delete" }),
-      ];
-  const successor =
-    memory.superseded_by &&
-    button("See what replaced it", () => openMemory(memory.superseded_by, namespace), { class: "link" });
+async function describe(id, namespace, reach) {
+  const told = await call("memory_story", { id, namespace, ...reach });
+  const memory = { namespace, ...told.memory, revision: told.revision };
+  const show = (other) => openMemory(other, memory.namespace);
+  const widen = (name) => {
+    reach[name] *= 3;
+    return panel.refresh();
+  };
+  const hasFacts = memory.memory_type === "entity" && !memory.deleted;
   const body = [
-    deleted && h("p", { class: "banner" }, `This memory was ${last.change}. `, successor),
+    standing(memory, told, show),
     hasFacts
-      ? await entityFacts(memory, (other) => openMemory(other, namespace))
+      ? await entityFacts(memory, show)
       : h("p", { class: "text lead", dir: "auto", tabindex: memory.content.length > 600 && 0 }, memory.content),
-    h(
-      "div",
-      { class: "actions" },
-      actions,
-      button("Erase…", () => eraseMemory(memory), { class: "quiet danger last" }),
-    ),
-    section("Details", details(memory)),
-    section("History", history(memory, fetched.history)),
+    actions(memory),
+    conversation(memory, told, reach.around, show, () => widen("around")),
+    section("Details", details(told.memory)),
+    story(memory, told, show, () => widen("revisions")),
   ];
   return { title: typeBadge(memory.memory_type), body };
+}
+
+function actions(memory) {
+  const usual = [
+    button([icon("edit"), "Edit"], () => editMemory(memory), { "data-key": "e" }),
+    button([icon("pin"), memory.pinned ? "Unpin" : "Pin"], () => togglePin(memory), {
+      "data-key": "p",
+      "data-focus": "pin",
+    }),
+    button([icon("trash"), "Delete"], () => deleteMemory(memory), { "data-key": "Delete" }),
+  ];
+  return h(
+    "div",
+    { class: "actions" },
+    memory.deleted ? button("Bring back", () => bringBack(memory, memory.revision), { class: "solid" }) : usual,
+    button("Erase…", () => eraseMemory(memory), { class: "quiet danger last" }),
+  );
+}
+
+/** Why the memory is not simply true, if it is not. */
+function standing(memory, { history, heir, shown }, show) {
+  const banner = (...parts) => h("p", { class: "banner" }, parts);
+  const newer = heir && button(quoted(heir.content), () => show(heir.id), { class: "link" });
+
+  async function confirm() {
+    const given = { findings: [{ kind: "conflict", ids: [memory.id, heir.id], shown }], namespace: memory.namespace };
+    report(`Replaced ${quoted(memory.content)}.`, await change("settle_as_shown", given));
+  }
+
+  if (memory.superseded_by) return banner("This memory was replaced", newer && [" by ", newer], ".");
+  if (memory.deleted) return banner(`This memory was ${history.at(-1).change}.`);
+  if (newer) return banner("This seems outdated by ", newer, ". ", button("Replace it with that", confirm));
+  if (memory.passed) return banner("This was a plan or a passing state, and its time is over.");
+  return memory.expires_at && new Date(memory.expires_at) <= Date.now() && banner("This memory has expired.");
 }
 
 function details(memory) {
@@ -74,13 +85,18 @@ function details(memory) {
     key,
     typeof value === "string" ? value : JSON.stringify(value),
   ]);
+  const tags = (items) => items.length && items.map((item) => h("span", { class: "tag" }, item));
   const rows = [
-    ["Tags", memory.tags.length && memory.tags.map((tag) => h("span", { class: "tag" }, tag))],
+    ["Topic", memory.topic],
+    ["Cues", tags(memory.cues)],
+    ["Pinned", memory.pinned && "Every conversation is told"],
+    ["Tags", tags(memory.tags)],
     ["Category", memory.category],
     ["Happened", time(memory.occurred_at, fullTime)],
     ["Expires", memory.expires_at && time(memory.expires_at, fullTime)],
     ["Importance", [h("meter", { value: memory.importance, "aria-hidden": "true" }), String(memory.importance)]],
     ["Quality", memory.quality?.toString()],
+    ["Written by", memory.written_by],
     ["Author", memory.author],
     ["Role", memory.role],
     ["Session", memory.session],
@@ -94,29 +110,4 @@ function details(memory) {
     {},
     rows.map(([name, value]) => value && [h("dt", {}, name), h("dd", {}, value)]),
   );
-}
-
-function history(memory, revisions) {
-  const entries = revisions.map((entry, place) => {
-    const before = revisions[place - 1]?.content;
-    const isCurrent = place === revisions.length - 1;
-    const restore = button("Restore", () => bringBack(memory, entry.revision), {
-      class: "link last",
-      "aria-label": `Restore revision ${entry.revision}`,
-    });
-    const text = before === undefined ? entry.content : differing(entry.content, before, "ins");
-    return h(
-      "li",
-      {},
-      h(
-        "div",
-        { class: "meta" },
-        h("strong", {}, capitalised(entry.change)),
-        time(entry.at),
-        !isCurrent && entry.change !== "deleted" && restore,
-      ),
-      revisions.length > 1 && entry.content !== before && h("p", { class: "text", dir: "auto" }, text),
-    );
-  });
-  return h("ol", { class: "history" }, entries.reverse());
 }

@@ -2,32 +2,46 @@
 
 import { button, h } from "./dom.js";
 import { marked, time, typeBadge } from "./format.js";
-import { deleteMemory, editMemory, openMemory } from "./memory-panel.js";
+import { cues, marks, origin } from "./marks.js";
+import { deleteMemory, togglePin } from "./memory-actions.js";
+import { editMemory, openMemory } from "./memory-panel.js";
 
 const TAGS_SHOWN = 4;
 
 export function memoryRow(hit, { terms, showTime } = {}) {
-  const { id, namespace, tags = [] } = hit;
-  const meta = h(
-    "span",
-    { class: "meta" },
+  const { tags = [] } = hit;
+  const meta = [
+    marks(hit),
     typeBadge(hit.memory_type),
+    hit.topic && h("bdi", { class: "topic", title: "Topic" }, hit.topic),
     time(hit.occurred_at, showTime),
-    hit.author && h("bdi", {}, hit.author),
-    namespace && h("span", {}, `in ${namespace}`),
-    hit.expires_at && new Date(hit.expires_at) <= Date.now() && h("span", { class: "expired" }, "Expired"),
+    origin(hit),
+    cues(hit),
     tags.slice(0, TAGS_SHOWN).map((tag) => h("span", { class: "tag" }, tag)),
     tags.length > TAGS_SHOWN && `+${tags.length - TAGS_SHOWN}`,
-  );
+  ];
+  return rowButton(hit, marked(hit.content, terms), meta);
+}
 
+/** It opens the memory, and answers to the keys for editing, pinning and deleting it. */
+export function rowButton(hit, text, meta, edit = editMemory) {
   function onkeydown(event) {
-    const action = { e: editMemory, Delete: deleteMemory }[event.key];
+    const action = { e: edit, p: togglePin, Delete: deleteMemory }[event.key];
     if (!action || event.ctrlKey || event.metaKey || event.altKey) return;
     event.preventDefault();
     // A key that is held down must not delete row after row.
-    if (!event.repeat) action(id, namespace);
+    if (!event.repeat) action(hit);
   }
 
-  const text = h("span", { class: "text clamped", dir: "auto" }, marked(hit.content, terms));
-  return button([text, meta], () => openMemory(id, namespace), { class: "row", "data-row": id, onkeydown });
+  const parts = [
+    h("span", { class: "text clamped", dir: "auto" }, text),
+    hit.replaces && h("span", { class: "was clamped", dir: "auto" }, "Was: ", hit.replaces.content),
+    h("span", { class: "meta" }, meta),
+  ];
+  const attributes = {
+    class: hit.outdated_by || hit.passed ? "row stale" : "row",
+    "data-row": hit.id,
+    "data-focus": hit.id,
+  };
+  return button(parts, () => openMemory(hit.id, hit.namespace), { ...attributes, onkeydown });
 }

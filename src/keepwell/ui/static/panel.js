@@ -1,7 +1,7 @@
 // The side panel, which shows one thing at a time.
 
-import { fill, h, iconButton } from "./dom.js";
-import { ask } from "./feedback.js";
+import { fill, h, iconButton, keepingFocus } from "./dom.js";
+import { mayLeave } from "./feedback.js";
 
 const element = document.getElementById("panel");
 const main = document.getElementById("main");
@@ -10,18 +10,15 @@ const narrow = matchMedia("(max-width: 1000px)");
 const PATIENCE_MS = 250;
 let shown = null;
 let opener = null;
-
-export const hasUnsavedEdits = () => Boolean(shown?.isDirty?.());
-
-const mayLeave = async () =>
-  !hasUnsavedEdits() || ask("Discard your edits?", h("p", {}, "They have not been saved."), "Discard");
+let draws = 0;
+let painted = 0;
 
 /**
  * `subject` has `load`, which resolves to a `title` and a `body`. It may have the `id` of the row that it belongs to,
- * and if it is a form, `isDirty`.
+ * and `isForm`, which keeps it from being redrawn.
  */
 export async function open(subject) {
-  if (!(await mayLeave())) return;
+  if (!(await mayLeave(element))) return;
   if (!element.contains(document.activeElement)) opener = document.activeElement;
   shown = subject;
   const slow = setTimeout(() => shown === subject && paint("Loading…"), PATIENCE_MS);
@@ -32,23 +29,27 @@ export async function open(subject) {
 
 async function draw(subject) {
   const failed = (error) => ({ title: "Not available", body: h("p", { class: "problem" }, error.message) });
+  const turn = ++draws;
   const { title, body } = await subject.load().catch(failed);
-  if (shown === subject) paint(title, body);
+  // An answer that a later one has overtaken is out of date.
+  if (shown === subject && turn > painted) {
+    painted = turn;
+    paint(title, body);
+  }
   return shown === subject;
 }
 
 function paint(title, body) {
-  const hadFocus = element.contains(document.activeElement);
-  fill(element, h("header", {}, h("h2", {}, title), iconButton("close", "Close", close)), body);
+  const header = h("header", {}, h("h2", {}, title), iconButton("close", "Close", close));
+  keepingFocus(element, () => fill(element, header, body));
   sync();
-  if (hadFocus) element.focus({ preventScroll: true });
 }
 
-export const refresh = () => shown && !shown.isDirty && draw(shown);
+export const refresh = () => shown && !shown.isForm && draw(shown);
 
 export async function close() {
-  if (!shown || !(await mayLeave())) return !shown;
-  const row = rowOf(shown.id);
+  if (!shown || !(await mayLeave(element))) return !shown;
+  const row = rowOf(shown?.id);
   shown = null;
   fill(element);
   sync();

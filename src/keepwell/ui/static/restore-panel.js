@@ -1,65 +1,92 @@
-// What a restore or an undo would change, and the button that does it.
+// What a restore or an undo would change, and the button that does exactly that.
 
 import { call, change } from "./api.js";
+import { changedFields, pieces } from "./difference.js";
 import { button, h, section } from "./dom.js";
-import { report } from "./feedback.js";
-import { count, differing, fullTime } from "./format.js";
+import { report, reportUndo } from "./feedback.js";
+import { fullTime, quoted } from "./format.js";
 import * as panel from "./panel.js";
+import { inPageWords } from "./wording.js";
 
 const OUTCOMES = { added: "Brought back", changed: "Changed back", removed: "Removed" };
 
-function previewed({ content, current, change }) {
-  const line = (kind, text) => h("p", { class: `text ${kind}`, dir: "auto" }, text);
-  if (change !== "changed") return h("li", {}, line(change, content));
-  if (content === current) return h("li", {}, line("changed", content));
-  return h(
-    "li",
-    {},
-    line("removed", differing(current, content, "del")),
-    line("added", differing(content, current, "ins")),
-  );
+const line = (kind, ...text) => h("p", { class: `text ${kind}`, dir: "auto" }, text);
+
+function previewed({ content, change, difference }) {
+  const fields = difference && changedFields(difference.fields);
+  if (!difference?.text.length) return h("li", {}, line(change, content, fields));
+  const { text } = difference;
+  return h("li", {}, line("removed", pieces(text, "added")), line("added", pieces(text, "removed"), fields));
 }
 
-function preview(plan) {
-  const figures = Object.entries(OUTCOMES).map(([kind, label]) =>
-    h("div", { class: plan[kind] ? kind : "" }, h("strong", {}, plan[kind].toLocaleString()), h("span", {}, label)),
-  );
-  const groups = Object.entries(OUTCOMES).map(([kind, label]) => {
+function figures(plan) {
+  const figure = ([kind, label]) =>
+    h("div", { class: plan[kind] ? kind : "" }, h("strong", {}, plan[kind].toLocaleString()), h("span", {}, label));
+  return h("div", { class: "figures" }, Object.entries(OUTCOMES).map(figure));
+}
+
+function groups(plan, showMore) {
+  return Object.entries(OUTCOMES).map(([kind, label]) => {
     const items = plan.preview.filter((item) => item.change === kind);
     const rest = plan[kind] - items.length;
-    return (
-      plan[kind] &&
-      section(
-        label,
-        h("ul", { class: "preview" }, items.map(previewed)),
-        rest && h("p", { class: "note" }, items.length ? `And ${rest.toLocaleString()} more.` : `${count(rest)}.`),
-      )
-    );
+    const more = rest > 0 && button(`Show more (${rest.toLocaleString()} left)`, showMore, { class: "link" });
+    return plan[kind] && section(label, h("ul", { class: "preview" }, items.map(previewed)), more);
   });
-  return { figures: h("div", { class: "figures" }, figures), groups };
 }
 
 function open({ id, title, intro, verb, done, extra }) {
-  async function restore() {
-    const result = await change("restore_checkpoint", { checkpoint: id });
-    await panel.close();
-    report(done, result);
+  let limit = 30;
+  // The first preview that was seen, until the button is pressed on a later one.
+  let seen;
+
+  async function restore({ shown }) {
+    try {
+      const result = await change("restore_as_shown", { checkpoint: id, shown });
+      await panel.close();
+      reportUndo(result, done);
+    } catch (error) {
+      // By now the panel holds the new preview, and says why.
+      if (error.kind !== "Conflict") throw error;
+      report("Nothing was done, because memory has changed since that preview. Look at the new one.");
+    }
+  }
+
+  function showMore() {
+    limit *= 4;
+    return panel.refresh();
   }
 
   async function load() {
-    const plan = await call("restore_checkpoint", { checkpoint: id, dry_run: true });
-    const { figures, groups } = preview(plan);
+    const plan = await call("preview_restore", { checkpoint: id, limit });
+    seen ??= plan.shown;
+    const notice = inPageWords(plan.notice);
     const body = [
       intro,
-      figures,
-      plan.notice && h("p", { class: "banner" }, plan.notice),
+      plan.shown !== seen &&
+        h("p", { class: "banner" }, "Memory has changed since you opened this. This is a new preview."),
+      figures(plan),
+      notice && h("p", { class: "banner" }, notice),
       plan.files?.length &&
         section(
           "Files put back",
           plan.files.map((path) => h("p", { class: "text" }, path)),
         ),
-      h("div", { class: "actions" }, button(verb, restore, { class: "solid" }), extra),
-      plan.preview.length ? groups : h("p", { class: "note" }, "No memory would change."),
+      h(
+        "div",
+        { class: "actions" },
+        button(verb, () => restore(plan), { class: "solid" }),
+        extra,
+      ),
+      plan.preview.length ? groups(plan, showMore) : h("p", { class: "note" }, "No memory would change."),
+      plan.left_alone.length &&
+        section(
+          "Changed again since, so left as they are",
+          h(
+            "ul",
+            { class: "preview" },
+            plan.left_alone.map(({ content }) => h("li", {}, line("kept", content))),
+          ),
+        ),
     ];
     return { title, body };
   }
@@ -69,14 +96,14 @@ function open({ id, title, intro, verb, done, extra }) {
 export function openCheckpoint({ id, name, created_at }) {
   async function remove() {
     await panel.close();
-    report("Checkpoint deleted.", await change("delete_checkpoint", { checkpoint: id }));
+    report(`Deleted the checkpoint ${quoted(name)}.`, await change("delete_checkpoint", { checkpoint: id }));
   }
   const intro = [
     h("p", { class: "text lead", dir: "auto" }, name),
     h("p", { class: "note" }, `Going back to ${fullTime(created_at)} would do this. It can be undone.`),
   ];
   const extra = button("Delete checkpoint", remove, { class: "quiet danger last" });
-  return open({ id, title: "Checkpoint", intro, verb: "Restore", done: "Restored.", extra });
+  return open({ id, title: "Checkpoint", intro, verb: "Restore", done: `Restored ${quoted(name)}.`, extra });
 }
 
 export function openUndo(token) {

@@ -1,0 +1,103 @@
+"""What changed between two revisions of a memory, in a form that is short enough to read."""
+
+import re
+from collections.abc import Iterator, Sequence
+from difflib import SequenceMatcher
+
+from keepwell.memory import records
+from keepwell.model import Record
+from keepwell.results import Fields
+
+# A piece of text is "same", "removed" or "added".
+Piece = tuple[str, str]
+
+_SENTENCES = re.compile(r"[^.;!?。\n]+[.;!?。\n]*|.", re.DOTALL)
+# In scripts that have no spaces, each character is compared by itself.
+_WORDS = re.compile(r"[^\W\u2e80-\U0003ffff]{1,40}|\s+|.", re.DOTALL)
+# Comparing takes time in proportion to the pairs of parts.
+_MOST_PAIRS = 250_000
+_CONTEXT_CHARS = 90
+_CHANGED_CHARS = 400
+_MOST_PIECES = 200
+_UNCOMPARED = frozenset({"id", "content", "created_at", "updated_at", "written_by", "token_id", "derived_from", "name"})
+
+
+def between(before: Record, after: Record) -> Fields:
+    """`text` holds the pieces of both texts, if they differ. `fields` names each other value that does."""
+    old, new = records.whole(before), records.whole(after)
+    fields = []
+    for name, value in new.items():
+        if name not in _UNCOMPARED and value != old.get(name):
+            fields.append({"name": name, "before": old.get(name), "after": value})
+    if before.content == after.content:
+        return {"text": [], "fields": fields}
+    return {"text": _shortened(pieces(before.content, after.content)), "fields": fields}
+
+
+def pieces(before: str, after: str) -> list[Piece]:
+    """Without the added pieces they spell `before`, and without the removed ones `after`."""
+    joined: list[Piece] = []
+    for kind, part in _compare(before, after, (_SENTENCES, _WORDS)):
+        if joined and joined[-1][0] == kind:
+            joined[-1] = (kind, joined[-1][1] + part)
+        elif part:
+            joined.append((kind, part))
+    return joined
+
+
+def _compare(before: str, after: str, units: Sequence[re.Pattern[str]]) -> Iterator[Piece]:
+    """By the first unit, and by the next within each stretch that differs."""
+    if not (units and before and after):
+        yield from [("removed", before), ("added", after)]
+        return
+    old, new = units[0].findall(before), units[0].findall(after)
+    for ours, theirs in _stretches(old, new):
+        if ours == theirs:
+            yield "same", "".join(ours)
+        elif len(ours) == len(theirs) and units[1:]:
+            for old_part, new_part in zip(ours, theirs, strict=True):
+                yield from _compare(old_part, new_part, units[1:])
+        else:
+            yield from _compare("".join(ours), "".join(theirs), units[1:])
+
+
+def _stretches(old: list[str], new: list[str]) -> Iterator[tuple[list[str], list[str]]]:
+    """Both lists, cut at the same places into what they share and what they do not."""
+    start = _shared_start(old, new)
+    yield old[:start], new[:start]
+    old, new = old[start:], new[start:]
+    length = _shared_start(old[::-1], new[::-1])
+    ending = old[len(old) - length :]
+    old, new = old[: len(old) - length], new[: len(new) - length]
+    if len(old) * len(new) > _MOST_PAIRS:
+        yield old, new
+    else:
+        # Spaces alone are no likeness, or a rewritten sentence would be shown word by word.
+        for _, i, j, k, m in SequenceMatcher(str.isspace, old, new, autojunk=False).get_opcodes():
+            yield old[i:j], new[k:m]
+    yield ending, ending
+
+
+def _shared_start(old: Sequence[str], new: Sequence[str]) -> int:
+    for place, (ours, theirs) in enumerate(zip(old, new, strict=False)):
+        if ours != theirs:
+            return place
+    return min(len(old), len(new))
+
+
+def _shortened(whole: Sequence[Piece]) -> list[Piece]:
+    """What is the same is cut down to the surroundings of what is not."""
+    shown = []
+    for place, (kind, part) in enumerate(whole[:_MOST_PIECES]):
+        keep = _CONTEXT_CHARS if kind == "same" else _CHANGED_CHARS
+        if len(part) <= 2 * keep:
+            shown.append((kind, part))
+        elif kind == "same" and place == 0:
+            shown.append((kind, f"… {part[-keep:]}"))
+        elif kind == "same" and place == len(whole) - 1:
+            shown.append((kind, f"{part[:keep]} …"))
+        else:
+            shown.append((kind, f"{part[:keep]} … {part[-keep:]}"))
+    if len(whole) > _MOST_PIECES:
+        shown.append(("same", " … and more changes"))
+    return shown
