@@ -123,6 +123,19 @@ async def observe_in_one_call(memory: keepwell.Memory, size: int) -> Job:
     return partial(memory.add_observations, [{"entityName": "Atlas", "contents": [prose(60)]} for _ in range(size)])
 
 
+async def observe_one_at_a_time(memory: keepwell.Memory, size: int) -> Job:
+    async def job() -> None:
+        for _ in range(size):
+            await memory.store_entity("Atlas", observations=[prose(60)])
+
+    return job
+
+
+async def clear_memories(memory: keepwell.Memory, size: int) -> Job:
+    await fill(memory, size)
+    return partial(memory.clear_memory, "all")
+
+
 async def hub(memory: keepwell.Memory, size: int) -> list[str]:
     """An entity that is related to many, both ways. Returns their names."""
     names = [f"Spoke {number}" for number in range(size)]
@@ -155,6 +168,7 @@ JOBS: dict[Prepare, int] = {
     add_messages: 100,
     summarise_messages: 500,
     checkpoint_memories: 500,
+    clear_memories: 500,
     restore_memories: 500,
     erase_one_among: 500,
     erase_summarised_messages: 500,
@@ -163,6 +177,7 @@ JOBS: dict[Prepare, int] = {
     add_repeated_dated_messages: 100,
     refuse_bad_items: 50_000,
     observe_in_one_call: 100,
+    observe_one_at_a_time: 100,
     walk_and_delete_spokes: 100,
 }
 

@@ -43,6 +43,7 @@ COMMANDS = {
     "import": ("transfer", "bring in memories from a file, folder or zip"),
     "sync": ("sync", "exchange changes with your other machines through a folder"),
     "backup": ("moving", "write a consistent copy of the store"),
+    "restore": ("moving", "put a backup in the store's place"),
     "copy": ("moving", "copy a store to another backend, with its history"),
     "install": ("setup", "add Keepwell to a client, such as Claude Desktop or Cursor"),
     "uninstall": ("setup", "take Keepwell out of a client; memories stay"),

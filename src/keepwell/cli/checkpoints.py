@@ -11,7 +11,7 @@ def configure_checkpoint(parser: Parser) -> None:
     create = add("create", "create_checkpoint", "mark the present state")
     create.add_argument("name", metavar="NAME", nargs="?")
     create.add_argument("--file", dest="files", action="append", type=_absolute, help="also snapshot this file")
-    add("list", "list_checkpoints", "list the checkpoints, newest first").set_defaults(whole=True)
+    add("list", "list_checkpoints", "list the checkpoints, newest first")
     restore = add("restore", "restore_checkpoint", "go back to a checkpoint, or reverse one operation")
     restore.add_argument("checkpoint", metavar="CHECKPOINT", help="an id, a name or an undo token")
     restore.add_argument("--dry-run", action="store_true", help="only show what would change")

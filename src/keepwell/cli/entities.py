@@ -18,7 +18,6 @@ def configure_entity(parser: Parser) -> None:
     listing.add_argument("--type", dest="entity_type")
     listing.add_argument("--depth", help="also those this many relations away")
     listing.add_argument("--cursor")
-    listing.set_defaults(whole=True)
     add("delete", "delete_entity", "delete an entity and the relations to it").add_argument("name", metavar="NAME")
 
 

@@ -3,14 +3,15 @@
 from collections.abc import Iterable
 from typing import Any
 
-from keepwell import text
+from keepwell import limits, text
 from keepwell.keys import compact_json
 from keepwell.memory import caps
 from keepwell.prompts import replies
-from keepwell.results import Extracted, add_notice
+from keepwell.results import Commanded, Extracted, add_notice
 
 _FOR_THE_NOTICE = 600
 _SHORTEST = 160
+_LONGEST_FIELD = 600
 _ESSENTIAL = ("id", "content", "memory_type", "deleted")
 
 
@@ -53,6 +54,16 @@ def fit_extracted(result: Extracted) -> None:
     shortened = ({**memory, "content": caps.shortened(memory["content"])} for memory in found)
     if caps.fill("extract_memories", result, "memories", shortened) < len(found):
         add_notice(result, f"Only the first of {len(found):,} facts are shown; search_memory with no query lists them.")
+
+
+def fit_command(result: Commanded) -> None:
+    """A command's reply holds its text twice, and its data."""
+    if _size("memory_command", result) <= limits.REPLY_CHARS:
+        return
+    result["text"] = caps.shortened(result["text"], limits.REPLY_CHARS // 3)
+    kept = result["result"].items()
+    result["result"] = {name: value for name, value in kept if len(compact_json(value)) <= _LONGEST_FIELD}
+    add_notice(result, "This reply is cut to fit; the tool that the command stands for gives the rest in pages.")
 
 
 def shorten_all(entries: Iterable[Any], length: int) -> None:

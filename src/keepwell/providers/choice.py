@@ -14,8 +14,14 @@ def embedding_loader(choice: str | Embedder, download_patience: float) -> Loader
     if choice == "none":
         return None
     kind, _, name = choice.partition(":") if isinstance(choice, str) else ("", "", "")
-    if isinstance(choice, str) and choice != "local" and not (name and kind in ("sentence-transformers", "openai")):
-        raise ConfigError("KEEPWELL_EMBEDDER must be local, none, sentence-transformers:NAME or openai:NAME.")
+    if (
+        isinstance(choice, str)
+        and choice != "local"
+        and not (name and kind in ("onnx", "sentence-transformers", "openai"))
+    ):
+        raise ConfigError(
+            "KEEPWELL_EMBEDDER must be local, none, onnx:NAME, sentence-transformers:NAME or openai:NAME."
+        )
     os.environ.update(_NO_TELEMETRY)
 
     def load(on_download: OnDownload) -> Embedding:
@@ -25,6 +31,10 @@ def embedding_loader(choice: str | Embedder, download_patience: float) -> Loader
             from keepwell.providers.openai_models import OpenAIEmbedder
 
             return calibrate(OpenAIEmbedder(name))
+        if kind == "onnx":
+            from keepwell.providers.onnx_models import OnnxEmbedder
+
+            return calibrate(OnnxEmbedder(name, on_download))
         if kind == "sentence-transformers":
             from keepwell.providers.torch_models import TorchEmbedder
 
@@ -40,11 +50,15 @@ def reranker_loader(choice: str, download_patience: float) -> Loader[Reranker] |
     if choice == "none":
         return None
     kind, _, name = choice.partition(":")
-    if kind != "sentence-transformers" or not name:
-        raise ConfigError("KEEPWELL_RERANKER must be none or sentence-transformers:NAME.")
+    if kind not in ("onnx", "sentence-transformers") or not name:
+        raise ConfigError("KEEPWELL_RERANKER must be none, onnx:NAME or sentence-transformers:NAME.")
     os.environ.update(_NO_TELEMETRY)
 
     def load(on_download: OnDownload) -> Reranker:
+        if kind == "onnx":
+            from keepwell.providers.onnx_models import OnnxReranker
+
+            return OnnxReranker(name, on_download)
         from keepwell.providers.torch_models import TorchReranker
 
         return TorchReranker(name, on_download)

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -58,6 +59,13 @@ class Embedding:
         if vectors.shape[1] != self.dimensions:
             raise ModelError("the model changed while in use; restart to index with the new one")
         return vectors
+
+
+def undeclared_prompts(name: str) -> dict[str, str]:
+    """The E5 models are trained with prefixes, but do not declare them in their files."""
+    if "e5-" in Path(name).name.lower():
+        return {"query": "query: ", "document": "passage: "}
+    return {}
 
 
 def calibrate(embedder: Embedder) -> Embedding:

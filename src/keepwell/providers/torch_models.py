@@ -8,10 +8,8 @@ from typing import Any
 import numpy as np
 
 from keepwell.errors import ModelError, needs_extra
+from keepwell.providers.embedding import undeclared_prompts
 from keepwell.providers.ports import OnDownload, Vectors
-
-# The E5 models are trained with these prefixes, but do not declare them in their files.
-_E5_PROMPTS = {"query": "query: ", "document": "passage: "}
 
 
 class TorchEmbedder:
@@ -23,8 +21,8 @@ class TorchEmbedder:
         if self._model.device.type == "cpu":
             # Some models are saved as bfloat16, which most processors run several times slower.
             self._model.float()
-        if "e5-" in Path(name).name.lower() and not any(self._model.prompts.values()):
-            self._model.prompts = _E5_PROMPTS
+        if not any(self._model.prompts.values()):
+            self._model.prompts |= undeclared_prompts(name)
         # Its tokenizer changes its own settings on every call.
         self._lock = threading.Lock()
 

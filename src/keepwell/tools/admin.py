@@ -1,5 +1,6 @@
 """The `admin` toolset."""
 
+from keepwell.memory import fitting
 from keepwell.tools.tool import Tool
 
 TOOLS = (
@@ -17,5 +18,6 @@ TOOLS = (
         "Run a /memory command",
         "Call it when the user types a /memory command, with the line as typed. /memory help lists them.",
         "changes",
+        fit=fitting.fit_command,
     ),
 )

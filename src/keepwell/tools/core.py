@@ -51,7 +51,6 @@ TOOLS = (
         "versions or its conversation.",
         "reads",
         {"around": "Messages to add on either side."},
-        defaults={"max_chars": limits.REPLY_CHARS},
     ),
     Tool(
         "update_memory",

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from keepwell import text
 from keepwell.errors import InvalidInput
-from keepwell.memory import operation
+from keepwell.memory import for_models, operation
 from keepwell.memory.api import Memory
 from keepwell.memory.arguments import is_given
 from keepwell.prompts import replies
@@ -34,8 +34,7 @@ class Tool:
     is_strict: Callable[[Mapping[str, Any]], bool] = lambda _: False
     # For a tool whose text is not made by `replies`.
     render: Callable[[Mapping[str, Any]], str] | None = None
-    # For a model, where a Python caller gets everything: other defaults, or a function that cuts the result down.
-    defaults: Mapping[str, Any] = field(default_factory=dict)
+    # Cuts the result down for a model, where a Python caller gets everything.
     fit: Callable[[Any], None] | None = None
 
     @functools.cached_property
@@ -56,7 +55,9 @@ class Tool:
         if named and is_strict and memory.settings.is_configured:
             raise InvalidInput(f"Nothing was done, because {named} is unknown; use {', '.join(self.arguments)}.")
         arguments = {name: given[name] for name in self.arguments if name in given}
-        arguments |= {name: value for name, value in self.defaults.items() if not is_given(given.get(name))}
+        for name, value in for_models.DEFAULTS.get(self.name, {}).items():
+            if not is_given(arguments.get(name)):
+                arguments[name] = value
         result = await self._method(memory, **arguments)
         if self.fit and result["status"] == "ok":
             self.fit(result)

@@ -60,11 +60,11 @@ class EntityKeeping(Base):
         depth: Count = 0,
         cursor: Name | None = None,
         namespace: Name | None = None,
-        whole: bool = False,
+        whole: bool = True,
     ) -> Entities:
         """The entities that fit, then those up to `depth` relations away in either direction.
 
-        `whole` lifts the cap on the size of the reply.
+        With `whole` false, they come in pages that a model can read.
         """
         start = cursors.offset(cursor)
 

@@ -44,9 +44,9 @@ class Checkpointing(Base):
 
     @operation
     async def list_checkpoints(
-        self, *, cursor: Name | None = None, namespace: Name | None = None, whole: bool = False
+        self, *, cursor: Name | None = None, namespace: Name | None = None, whole: bool = True
     ) -> Checkpoints:
-        """Newest first. `whole` lifts the cap on the size of the reply."""
+        """Newest first. With `whole` false, they come in pages that a model can read."""
         start = cursors.offset(cursor)
         found = (await self._read(namespace, _all))[start:]
         if whole:

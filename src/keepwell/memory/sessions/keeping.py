@@ -1,6 +1,7 @@
 """Conversations: their messages, their summaries, and the short-term buffer that is saved with them."""
 
-from keepwell import limits
+import sys
+
 from keepwell.errors import NotFound, StoreUnavailable
 from keepwell.memory import cursors, records
 from keepwell.memory.arguments import Content, Messages, Name, Names, Positive
@@ -45,7 +46,7 @@ class SessionKeeping(Base):
         session: Name,
         max_messages: Positive = 100,
         *,
-        max_chars: Positive = limits.REPLY_CHARS,
+        max_chars: Positive | None = None,
         cursor: Name | None = None,
         namespace: Name | None = None,
     ) -> SessionResumed:
@@ -56,7 +57,7 @@ class SessionKeeping(Base):
         start = cursors.offset(cursor)
 
         def decide(draft: Draft) -> SessionResumed:
-            result = session_pages.resumed(draft.snapshot, session, max_messages, max_chars, start)
+            result = session_pages.resumed(draft.snapshot, session, max_messages, max_chars or sys.maxsize, start)
             items = session_records.missing_from_buffer(draft.snapshot, session)
             if self.grant and self.grant.only_own and not all(map(self._may_change, items)):
                 items = list(filter(self._may_change, items))
@@ -77,9 +78,9 @@ class SessionKeeping(Base):
 
     @operation
     async def list_sessions(
-        self, *, cursor: Name | None = None, namespace: Name | None = None, whole: bool = False
+        self, *, cursor: Name | None = None, namespace: Name | None = None, whole: bool = True
     ) -> Sessions:
-        """Newest first. `whole` lifts the cap on the size of the reply."""
+        """Newest first. With `whole` false, they come in pages that a model can read."""
         start = cursors.offset(cursor)
         return await self._read(namespace, lambda snapshot: session_pages.listed(snapshot, start, whole=whole))
 
