@@ -43,7 +43,8 @@ class Follower:
     async def read(self, namespace: str, work: Callable[[Snapshot], T], caught_up_to: int | None = None) -> T:
         def run(db: sqlite3.Connection) -> list[T]:
             snapshot = Snapshot(db, namespace)
-            if snapshot.head < head or snapshot.is_half_applied:
+            is_behind = holdings.is_behind_log(db, namespace, snapshot.head) if head is None else snapshot.head < head
+            if is_behind or snapshot.is_half_applied:
                 return []
             return [work(snapshot)]
 
@@ -52,8 +53,11 @@ class Follower:
         self._readers[namespace] += 1
         try:
             await self._shrink()
-            head = await self._catch_up(namespace) if caught_up_to is None else caught_up_to
-            # Empty if the namespace has left the index meanwhile, or a large commit is on its way in.
+            head = caught_up_to
+            # A log in the same file is asked in the same transaction, which saves two trips to its thread.
+            if head is None and not self._shares_file:
+                head = await self._catch_up(namespace)
+            # Empty if the index is behind, the namespace has left it, or a large commit is on its way in.
             while not (result := await self._database.read(run, namespace)):
                 head = await self._catch_up(namespace)
             return result[0]

@@ -27,6 +27,12 @@ def is_in_log(db: sqlite3.Connection, namespace: str, commit: Commit) -> bool:
     return db.execute(query, (namespace, commit.seq, commit.nonce)).fetchone() is not None
 
 
+def is_behind_log(db: sqlite3.Connection, namespace: str, head: int) -> bool:
+    """For a log that is kept in the index's own file."""
+    query = "SELECT 1 FROM log_commits WHERE namespace = ? AND seq > ?"
+    return db.execute(query, (namespace, head)).fetchone() is not None
+
+
 def unfinished(db: sqlite3.Connection) -> list[str]:
     """The namespaces that an upgrade or a crash has left to be indexed."""
     return [name for (name,) in db.execute("SELECT name FROM namespaces WHERE steps OR NOT head")]
