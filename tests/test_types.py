@@ -4,6 +4,7 @@ import inspect
 import re
 import subprocess
 import sys
+from pathlib import Path
 from typing import get_args, get_type_hints
 
 import pytest
@@ -11,6 +12,7 @@ import pytest
 import keepwell
 from keepwell import blocking, results, types
 
+ROOT = Path(__file__).parents[1]
 PROGRAM = """
 import keepwell
 from keepwell.types import Hit, Message
@@ -62,7 +64,7 @@ def test_the_package_offers_what_it_lists():
 def test_mypy_finds_the_mistakes_in_a_program_and_nothing_else(tmp_path):
     pytest.importorskip("mypy", reason="Install the lint extra.")
     (tmp_path / "program.py").write_text(PROGRAM, "utf-8")
-    command = [sys.executable, "-m", "mypy", "--strict", "program.py"]
-    report = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False).stdout
+    command = [sys.executable, "-m", "mypy", tmp_path / "program.py"]
+    report = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False).stdout
     wrong = {number for number, line in enumerate(PROGRAM.splitlines(), 1) if line.endswith("# wrong")}
     assert set(map(int, re.findall(r"program.py:(\d+): error", report))) == wrong, report
