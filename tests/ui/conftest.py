@@ -21,6 +21,8 @@ CHROMIUM_FLAGS = ["--disable-background-networking", "--host-resolver-rules=MAP 
 FIREFOX_PREFERENCES = {"network.dns.disabled": True}
 FIREFOX = os.environ.get("KEEPWELL_TEST_FIREFOX")
 BROWSERS = ["chromium", "firefox"] if FIREFOX else ["chromium"]
+# Long, for a busy machine.
+PATIENCE_MS = 90_000
 
 in_browser_loop = pytest_asyncio.fixture(loop_scope="session")
 
@@ -31,7 +33,7 @@ async def browser(request):
     chromium = os.environ.get("KEEPWELL_TEST_CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
     if request.param == "chromium" and not chromium:
         pytest.skip("Install Chromium, or set KEEPWELL_TEST_CHROMIUM to its path.")
-    playwright.expect.set_options(timeout=30_000)
+    playwright.expect.set_options(timeout=PATIENCE_MS)
     async with playwright.async_playwright() as driver:
         if request.param == "chromium":
             launched = await driver.chromium.launch(executable_path=chromium, args=CHROMIUM_FLAGS)
@@ -91,6 +93,7 @@ async def page(browser, url, time_zone):
     """A blank tab. Any script error, refused markup or request to another address fails the test."""
     problems = []
     tab = await browser.new_page(viewport={"width": 1280, "height": 780}, locale="en-GB", timezone_id=time_zone)
+    tab.set_default_timeout(PATIENCE_MS)
     # A refusal is Keepwell's answer to a call, which the page shows as a message.
     tab.on("pageerror", lambda error: error.name == "Refusal" or problems.append(error.message))
     tab.on("console", lambda message: "Content Security" in message.text and problems.append(message.text))

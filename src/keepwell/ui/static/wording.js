@@ -37,15 +37,17 @@ const REWORDED = [
   [/^There is no checkpoint with .*/, "That checkpoint is gone."],
   [/^That undo token has expired, after (\d+) days.*/, "That is too old to undo: changes are kept for $1 days."],
   [/; narrow with since or until/, "; narrow them with “From” or “To”"],
+  [/^Unless the user wants it kept.*/, "“Erase…” destroys it."],
   [/restore_files puts/, "`keepwell checkpoint restore --restore-files` puts"],
   [/^(\w+)\S* is not valid:/, (whole, name) => (LABELS[name] ? `“${LABELS[name]}” is not valid:` : whole)],
   [/^(\w+) is required and cannot be empty/, (whole, name) => (LABELS[name] ? `“${LABELS[name]}” is empty` : whole)],
   // A remedy that names a tool or an argument.
   [/; [^;.“"]*(?<![\w/\\])[a-z]+_[a-z_]+\b[^;.]*(?=\.)/, ""],
 ];
-// The page says these itself, from the fields of the result.
+// The page says these itself, from the fields of the result, or has no use for them.
 const LEFT_OUT = [
   /expires_at has passed/,
+  /ids are listed|is one tag, comma and all/,
   /changed again later and were left/,
   /^The versions that it superseded|^These were made from it/,
   /there would be results|^In use for |^No memory has a /,
