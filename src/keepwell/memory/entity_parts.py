@@ -51,7 +51,11 @@ def with_parts(entity: Entity, parts: Iterable[Part]) -> Entity:
 
 def with_flips(before: Entity, after: Entity) -> Entity:
     """`after`, noting the parts that have gone or come back since `before`, so that an export can tell of them."""
-    had, has = parts_of(before), parts_of(after)
+    if after.flips == before.flips:
+        # What both have has not flipped, and a large entity's digests take longer than the rest of its write.
+        had, has = parts_of(_apart_from(before, after)), parts_of(_apart_from(after, before))
+    else:
+        had, has = parts_of(before), parts_of(after)
     flips = dict(after.flips)
     for key in had | has:
         count = flips.get(key, 0)
@@ -87,6 +91,15 @@ def joined(older: Entity, newer: Entity) -> Entity:
         shared = [pair[0] for pair in takewhile(lambda pair: pair[0] == pair[1], zip(first, second, strict=False))]
         order += shared + sorted({*first, *second} - set(shared), key=lambda key: repr(parts[key]))
     return with_parts(newer, (parts[key] for key in order))
+
+
+def _apart_from(entity: Entity, other: Entity) -> Entity:
+    observations, relations = set(other.observations), set(other.relations)
+    return replace(
+        entity,
+        observations=tuple(text for text in entity.observations if text not in observations),
+        relations=tuple(relation for relation in entity.relations if relation not in relations),
+    )
 
 
 def _digest(part: Part) -> str:

@@ -151,6 +151,9 @@ async def converged(root, seed, monkeypatch, actions):
             await world.step(number, actions)
         await world.settle()
         first, second, third = [await everything(machine) for machine in machines]
+        for line in [*first.values(), *second.values(), *third.values()]:
+            # An export takes this from the history, which each machine prunes for itself.
+            line.pop("supersedes", None)
         assert first == second == third
         names = [line["details"]["name"] for line in first.values() if line["memory_type"] == "entity"]
         assert len(names) == len(set(names))
