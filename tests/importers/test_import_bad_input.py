@@ -183,6 +183,7 @@ async def test_yaml_aliases_are_not_expanded(memory, bring):
 
 
 @pytest.mark.parametrize("name", ["c.json", "a.jsonl", "a.csv", "a.md"])
+@pytest.mark.sweep
 def test_a_larger_file_needs_no_more_memory(tmp_path, name):
     def peak(count):
         texts = [f"{number} {'bee ' * 8000}" for number in range(count)]

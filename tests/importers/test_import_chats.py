@@ -143,10 +143,11 @@ async def test_chatgpt_older_instructions_marks_and_canvas(memory, bring):
         ("assistant", marked, {}),
         ("assistant", canvas, {"recipient": "canmore.create_textdoc"}),
         ("tool", "Created", {}),
+        ("assistant", ':::writing{id="1"}\nDear Zoë\n:::', {}),
         ("assistant", "", {"content": {"content_type": "thoughts"}}),
     )
     result = await bring("c.json", document([conversation]))
-    assert list(await held(memory)) == ["Keeps bees", "Be brief", "Ask Waxworks.", "Plan:\nFeed in March."]
+    assert list(await held(memory)) == ["Keeps bees", "Be brief", "Ask Waxworks.", "Plan:\nFeed in March.", "Dear Zoë"]
     assert result["passed_over"] == {"tool calls and their output": 1, "thinking blocks": 1}
 
 

@@ -103,8 +103,9 @@ async def check(path):
 
 
 @pytest.mark.parametrize("name", SAMPLES)
-async def test_damaged_samples(tmp_path, name):
-    for seed in range(ROUNDS):
+@pytest.mark.parametrize("seeds", [range(4), pytest.param(range(4, ROUNDS), marks=pytest.mark.sweep)], ids=str)
+async def test_damaged_samples(tmp_path, name, seeds):
+    for seed in seeds:
         content = damaged(name, random.Random(f"{name} {seed}"), tmp_path)
         try:
             await check(write(tmp_path / name, content))

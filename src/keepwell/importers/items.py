@@ -11,17 +11,6 @@ from typing import Any, NamedTuple
 
 from keepwell.importers import ids
 
-CREDENTIALS = "credentials"
-# The kinds of things that are passed over.
-PRIVATE = "private passages"
-TOOLS = "tool calls and their output"
-THINKING = "thinking blocks"
-NOTICES = "notices of the client"
-SUBAGENTS = "messages of subagents"
-ABANDONED = "messages on abandoned branches"
-UNKNOWN = "messages of an unknown kind"
-ATTACHMENTS = "images and other attachments"
-
 
 class NotesFile(NamedTuple):
     """A file whose lines are memories. A reader yields it after the last of them."""

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from keepwell.importers.items import PRIVATE
+from keepwell.importers.kinds import PRIVATE
 from keepwell.importers.speech import PrivateCutter
 
 LINK = re.compile(r"\[\[([^\[\]\n|]{1,200})(?:\\?\|([^\[\]\n]{0,200}))?\]\]")

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 from keepwell import credentials, limits
 from keepwell.importers import ids, speech
-from keepwell.importers.items import ABANDONED, CREDENTIALS, PRIVATE, Counted, Message
+from keepwell.importers.items import Counted, Message
+from keepwell.importers.kinds import ABANDONED, CREDENTIALS, PRIVATE
 from keepwell.importers.transcripts.reader import Turn
 
 # A shorter id may be a mere number, which other conversations use too.

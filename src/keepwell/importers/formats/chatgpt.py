@@ -10,7 +10,8 @@ from keepwell.errors import InvalidInput
 from keepwell.importers import ids
 from keepwell.importers.fields import Fields, Shape, clean, read_record
 from keepwell.importers.formats import chatgpt_marks
-from keepwell.importers.items import ABANDONED, ATTACHMENTS, NOTICES, THINKING, TOOLS, Counted, Item, Note, Skipped
+from keepwell.importers.items import Counted, Item, Note, Skipped
+from keepwell.importers.kinds import ABANDONED, ATTACHMENTS, NOTICES, THINKING, TOOLS
 from keepwell.importers.messages import Conversation
 
 _FORMAT = "chatgpt"

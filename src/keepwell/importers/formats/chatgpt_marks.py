@@ -9,13 +9,17 @@ _CITATION = re.compile(
 )
 _WIDGET = re.compile("( ?)\ue200([^\ue200\ue201]*)\ue201")
 _STRAY = re.compile("[\ue200-\ue20f]")
-_BOX = re.compile(r"^:::\w+\{[^\n]*\}\n([\s\S]{0,100000}?)\n:::$", re.MULTILINE)
+_BOX = re.compile(r"^:::\w+\{[^\n]*\}\n", re.MULTILINE)
+_BOX_END = re.compile(r"\n:::$", re.MULTILINE)
 
 
 def removed(text: str) -> str:
     """The text as a reader of the app saw it."""
     text = _WIDGET.sub(_shown, _CITATION.sub("", text))
-    return _BOX.sub(r"\1", _STRAY.sub("", text))
+    text, boxes = _BOX.subn("", _STRAY.sub("", text))
+    if boxes:
+        return _BOX_END.sub("", text)
+    return text
 
 
 def _shown(widget: re.Match[str]) -> str:

@@ -10,7 +10,8 @@ from keepwell.importers.containers import markdown, statements
 from keepwell.importers.fields import Fields, Shape, read_record
 from keepwell.importers.formats import claude_ai_artifacts, notes_before
 from keepwell.importers.formats.claude_ai_artifacts import Artifacts
-from keepwell.importers.items import ABANDONED, ATTACHMENTS, THINKING, TOOLS, Counted, Item, Note, Skipped, Withdrawn
+from keepwell.importers.items import Counted, Item, Note, Skipped, Withdrawn
+from keepwell.importers.kinds import ABANDONED, ATTACHMENTS, THINKING, TOOLS
 
 _FORMAT = "claude.ai"
 

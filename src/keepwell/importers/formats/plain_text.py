@@ -12,7 +12,8 @@ from keepwell.importers.containers.statements import Leading, Statement
 from keepwell.importers.fields import Fields, clean
 from keepwell.importers.formats import notes_before
 from keepwell.importers.formats.note_pages import Page
-from keepwell.importers.items import PRIVATE, Counted, Item, Withdrawn
+from keepwell.importers.items import Counted, Item, Withdrawn
+from keepwell.importers.kinds import PRIVATE
 from keepwell.importers.speech import PrivateCutter
 
 _WRAPPED_CHARS = 55

@@ -2,7 +2,7 @@
 
 import re
 
-from keepwell.importers.items import NOTICES, SUBAGENTS, UNKNOWN
+from keepwell.importers.kinds import NOTICES, SUBAGENTS, UNKNOWN
 from keepwell.importers.transcripts.reader import Entry, Reader, fields_in, moment_in, text_in
 
 _NOT_SPEECH = ("isMeta", "isCompactSummary", "isApiErrorMessage", "isVisibleInTranscriptOnly")

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from keepwell.importers.items import SUBAGENTS, THINKING, TOOLS
+from keepwell.importers.kinds import SUBAGENTS, THINKING, TOOLS
 from keepwell.importers.transcripts.reader import Entry, Reader, fields_in, moment_in, text_in
 
 _KINDS = ("session_meta", "event_msg", "response_item", "turn_context")

@@ -3,7 +3,7 @@
 import re
 from datetime import UTC, datetime, timedelta
 
-from keepwell.importers.items import UNKNOWN
+from keepwell.importers.kinds import UNKNOWN
 from keepwell.importers.transcripts.reader import Entry, Reader, fields_in
 
 _TIME = re.compile(r"<timestamp>\w+, (\w{3})\w* (\d\d?, \d{4}, \d\d?:\d\d [AP]M) \(UTC(?:([+-])(\d\d?):?(\d\d)?)?\)")

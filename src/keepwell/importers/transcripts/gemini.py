@@ -1,6 +1,6 @@
 """Gemini CLI's sessions, as one object or as lines, and its log of prompts."""
 
-from keepwell.importers.items import NOTICES, SUBAGENTS, THINKING, TOOLS
+from keepwell.importers.kinds import NOTICES, SUBAGENTS, THINKING, TOOLS
 from keepwell.importers.transcripts.reader import Entry, Reader, fields_in, moment_in, text_in
 
 _ROLES = {"user": "user", "gemini": "assistant"}

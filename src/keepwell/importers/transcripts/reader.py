@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 from keepwell import times
 from keepwell.errors import InvalidInput
 from keepwell.importers import speech
-from keepwell.importers.items import ATTACHMENTS, NOTICES, THINKING, TOOLS
+from keepwell.importers.kinds import ATTACHMENTS, NOTICES, THINKING, TOOLS
 from keepwell.keys import digest
 
 Entry = Mapping[str, Any]

@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from keepwell.importers.items import CREDENTIALS, Skipped
+from keepwell.importers.items import Skipped
+from keepwell.importers.kinds import CREDENTIALS
 from keepwell.memory import records
 from keepwell.memory.transfer.import_lines import NoteFiles
 from keepwell.memory.transfer.import_merging import Merger

@@ -1,0 +1,11 @@
+"""What the report calls the things that readers take out or pass over."""
+
+CREDENTIALS = "credentials"
+PRIVATE = "private passages"
+TOOLS = "tool calls and their output"
+THINKING = "thinking blocks"
+NOTICES = "notices of the client"
+SUBAGENTS = "messages of subagents"
+ABANDONED = "messages on abandoned branches"
+UNKNOWN = "messages of an unknown kind"
+ATTACHMENTS = "images and other attachments"
