@@ -1,6 +1,7 @@
 """`keepwell import` and `keepwell export`, as real processes."""
 
 import json
+import shlex
 import subprocess
 
 import pytest
@@ -36,6 +37,15 @@ def test_import_reports_skips_and_embeds_before_it_returns(store, tmp_path):
     assert counts(json.loads(done.stdout)) == {"imported": 1, "skipped": 1}
     assert "Skipped a.jsonl line 2: importance" in done.stderr
     assert cli_json("reindex", store=store)["embedded"] == 0
+
+
+def test_import_says_what_to_do_next(store, tmp_path):
+    path = write(tmp_path / "a.txt", "Пароль роутера, password: hunter22".encode("cp1251"))
+    said = cli("import", path, "--encoding", "cp1251", store=store, embedder="none").stdout.splitlines()
+    assert said[1].startswith("Undated: 1.")
+    assert said[2] == 'Review found: secret (1). To see them: keepwell review --namespace "default"'
+    cli(*shlex.split(said[3].removeprefix("To take it back: keepwell ")), store=store, embedder="none")
+    assert cli("export", store=store).stdout == ""
 
 
 def test_an_export_can_be_piped_into_an_import(store, tmp_path):

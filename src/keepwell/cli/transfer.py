@@ -14,7 +14,7 @@ from tqdm import tqdm
 from keepwell.cli import common, import_summary, output
 from keepwell.cli.common import Args, Parser
 from keepwell.errors import InvalidInput, KeepwellError, ModelError
-from keepwell.results import Result, add_notice
+from keepwell.results import Imported, Result, add_notice
 from keepwell.storage import tasks
 
 if TYPE_CHECKING:
@@ -71,6 +71,7 @@ async def run_import(args: Args) -> None:
             # Also after an import that added nothing, since an earlier one may have been stopped at this step.
             await embed(memory, result["namespaces"], result)
             await ahead.stop()
+            await _review(memory, result)
     output.show(result, import_summary.text_of(result), as_json=args.json)
 
 
@@ -111,6 +112,17 @@ class _EmbeddingAhead:
         # What fails here is tried again after the import, and reported then.
         with suppress(KeepwellError):
             await self._memory.engine.fill(namespace)
+
+
+async def _review(memory: "Memory", result: Imported) -> None:
+    """The import is done by now, so nothing here may make it fail."""
+    result["review"] = {}
+    try:
+        for namespace in result["checkpoints"]:
+            counts = (await memory.review_memory(namespace=namespace))["counts"]
+            result["review"][namespace] = {kind: count for kind, count in counts.items() if count}
+    except KeepwellError as error:
+        add_notice(result, f"The memories are in, but could not be reviewed: {error}")
 
 
 async def embed(memory: "Memory", namespaces: Sequence[str], result: Result) -> None:
