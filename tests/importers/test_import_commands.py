@@ -13,10 +13,10 @@ from support import KEEPWELL, cli, cli_json, environment
 PAUSING = """
 import sys, threading
 from keepwell import cli
-from keepwell.storage import index
+from keepwell.storage.index import writer
 
 name, calls = sys.argv[1], int(sys.argv[2])
-real = getattr(index, name)
+real = getattr(writer, name)
 
 def pausing(*arguments):
     global calls
@@ -25,7 +25,7 @@ def pausing(*arguments):
         print("paused", flush=True)
         threading.Event().wait()
 
-setattr(index, name, pausing)
+setattr(writer, name, pausing)
 cli.main(sys.argv[3:])
 """
 
@@ -69,6 +69,7 @@ def test_failures_are_one_sentence(store, tmp_path):
         assert "secret" not in done.stderr
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(("step", "call", "kept"), [("apply", 1, 500), ("apply", 2, 1000), ("put_vectors", 1, 1100)])
 async def test_a_killed_import_keeps_whole_batches_and_goes_on(memory, store, tmp_path, step, call, kept):
     await memory.store_memory("Mine")
