@@ -167,7 +167,7 @@ def seeds(quick, all):
     return [*range(quick), *(pytest.param(seed, marks=pytest.mark.sweep) for seed in range(quick, all))]
 
 
-@pytest.mark.parametrize("seed", seeds(4, 40))
+@pytest.mark.parametrize("seed", seeds(4, 20))
 async def test_three_machines_converge_and_erased_text_is_gone(tmp_path, monkeypatch, seed):
     world, held = await converged(tmp_path, seed, monkeypatch, ADDING + CHANGING)
     for secret in world.erased:

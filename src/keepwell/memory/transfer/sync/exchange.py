@@ -40,6 +40,7 @@ class Exchange:
         self._state, self._store, self._link = self.own.state, self.own.state.store, self.own.state.link
         # By namespace, this sync's own commits that hold nothing to send, and so need not be looked through.
         self._settled: defaultdict[str, list[int]] = defaultdict(list)
+        self._first_commits: dict[str, int] = {}
 
     async def run(self) -> None:
         """Send, receive, and leave this machine's files whole and free of erased text."""
@@ -163,7 +164,8 @@ class Exchange:
                 await links.note_undo(self._store, self.report.undo)
 
     def _decide(self, found: Sequence[Line], draft: Draft) -> tuple[Report, list[int]]:
-        receiver, report = Receiver(draft, self._link.id), Report()
+        first_commit = self._first_commits.setdefault(draft.snapshot.namespace, draft.seq)
+        receiver, report = Receiver(draft, self._link.id, first_commit), Report()
         receiver.receive(found)
         if draft.snapshot.namespace == lines.PROJECTS:
             receiver.finish()

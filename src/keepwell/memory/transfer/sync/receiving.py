@@ -18,8 +18,10 @@ from keepwell.storage.index import changes
 class Receiver:
     """Call `receive`, then apply the store's limits to the draft, then call `finish`."""
 
-    def __init__(self, draft: Draft, via: str) -> None:
+    def __init__(self, draft: Draft, via: str, first_commit: int) -> None:
         self.draft, self._via = draft, via
+        # The first commit in which this sync received anything.
+        self._first_commit = first_commit
         # For each memory that was changed on two machines, the version that gave way.
         self.conflicts: dict[str, Record] = {}
         self.erased: list[str] = []
@@ -43,6 +45,7 @@ class Receiver:
                     self._merge(id, side)
         for id in list(self._changed):
             self._break_circle(id)
+            self._part_twins(id)
         for id in list(self._changed):
             self._unite(id)
 
@@ -165,6 +168,18 @@ class Receiver:
             id, side = min(passed.items(), key=lambda item: item[1].version.name)
             turns = side.version.turns + side.version.is_deleted
             self._write(id, combining.revised(side, hidden=None, successor=None, turns=turns))
+
+    def _part_twins(self, id: str) -> None:
+        """Take back a union from earlier in this sync, if later files show that its heir was gone or had changed."""
+        heir = self.draft.get(id)
+        for earlier, seq in self.draft.snapshot.predecessors(id):
+            twin, own = self._side(earlier), self._side(id)
+            held = self._held[earlier]
+            if not (own and held and twin and twin.record and twin.version.is_united) or own.version.is_united:
+                continue
+            is_hasty = seq >= self._first_commit and held.via is None and twin.version.successor == id
+            if is_hasty and (heir is None or heir.key != twin.record.key):
+                self._write(earlier, combining.revised(twin, hidden=None, successor=None))
 
     def _unite(self, id: str) -> None:
         record = self.draft.get(id)
