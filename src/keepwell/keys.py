@@ -9,11 +9,12 @@ from typing import Literal
 
 # Whatever may be, or decompose into, combining marks: no letter does, but for two half-width ones.
 _LONG_RUN = re.compile(r"(?:[^\w\x00-\x7f]|[\uff9e\uff9f]){32,}")
+_COMPACT = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False)
 
 
 def compact_json(value: object) -> str:
     """JSON with no spaces and no escapes for letters. Raises `ValueError` on NaN."""
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"), allow_nan=False)
+    return _COMPACT.encode(value)
 
 
 def digest(*parts: object) -> str:

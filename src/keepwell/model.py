@@ -104,18 +104,20 @@ class Record:
     def is_expired(self, now: datetime) -> bool:
         return self.expires_at is not None and self.expires_at <= now
 
-    def as_dict(self) -> dict[str, Any]:
-        """The fields that are not empty, as JSON values."""
+    def as_dict(self, names: tuple[str, ...] = ()) -> dict[str, Any]:
+        """The fields that are not empty, as JSON values: those named, or else all."""
         values: dict[str, Any] = {}
-        for name in _RECORD_FIELDS:
+        for name in names or _RECORD_FIELDS:
             value = getattr(self, name)
+            if value is None:
+                continue
             if isinstance(value, datetime):
                 value = times.show(value)
             elif isinstance(value, tuple):
                 value = list(value)
             elif isinstance(value, Details):
                 value = value.as_dict()
-            if value is not False and value not in (None, [], {}):
+            if value is not False and value not in ([], {}):
                 values[name] = value
         return values
 

@@ -58,7 +58,7 @@ class Page:
         """The entries that fit, or if there are none, the nearest."""
         entries = self.entries[:limit] or self.nearest
         hits = [hit_of(entry, own_namespace, whole) for entry in entries]
-        if not whole and _size(hits) > _ROOM:
+        if not whole and not _surely_fits(hits) and _size(hits) > _ROOM:
             hits = self._fitted(entries, hits)
         result: Searched = {"status": "ok", "results": cast(list[Hit], hits)}
         if hits and not self.entries:
@@ -113,7 +113,7 @@ def hit_of(entry: Entry, own_namespace: str, whole: bool) -> Fields:
         "score": round(entry.score, 4),
     }
     hit["occurred_at"] = times.show(record.occurred_at)
-    stored = record.as_dict()
+    stored = record.as_dict(_EXTRAS)
     for name in _EXTRAS:
         if name in stored and (whole or len(compact_json(stored[name])) <= _LONGEST_EXTRA):
             hit[name] = stored[name]
@@ -128,6 +128,11 @@ def hit_of(entry: Entry, own_namespace: str, whole: bool) -> Fields:
     if entry.namespace != own_namespace:
         hit["namespace"] = entry.namespace
     return hit
+
+
+def _surely_fits(hits: Sequence[Fields]) -> bool:
+    """Far quicker than `_size`. As text, a hit is at most twice as long as it is in bytes of data."""
+    return 3 * len(compact_json(hits).encode()) <= _ROOM
 
 
 def _size(hits: Sequence[Fields]) -> int:

@@ -86,7 +86,7 @@ def _indented(text: str) -> str:
 
 
 def _labelled(values: Values, names: Iterable[str]) -> list[str]:
-    given = ((name, values.get(name)) for name in names)
+    given = [(name, values[name]) for name in names if name in values]
     return [
         f"{name} {v if isinstance(v, str) else compact_json(v)}"
         for name, v in given

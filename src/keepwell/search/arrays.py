@@ -35,9 +35,27 @@ def best(scores: Scores | Rows, count: int) -> Rows:
     if len(scores) <= count:
         return np.arange(len(scores))
     lowest = np.partition(scores, -count)[-count]
-    places = np.flatnonzero(scores >= lowest)
-    ties = np.flatnonzero(scores[places] == lowest)
-    return np.delete(places, ties[: len(places) - count])
+    is_chosen = scores >= lowest
+    too_many = np.count_nonzero(is_chosen) - count
+    if too_many:
+        is_chosen[(scores == lowest).nonzero()[0][:too_many]] = False
+    return is_chosen.nonzero()[0]
+
+
+def distinct(rows: Rows) -> Rows:
+    """As `np.unique`, which takes several times as long."""
+    rows = np.sort(rows)
+    is_first = np.ones(len(rows), bool)
+    is_first[1:] = rows[1:] != rows[:-1]
+    return rows[is_first]
+
+
+def is_among(rows: Rows, ordered: Rows) -> NDArray[np.bool_]:
+    """As `np.isin`, which takes several times as long."""
+    if not len(ordered):
+        return np.zeros(len(rows), bool)
+    found: NDArray[np.bool_] = ordered.take(ordered.searchsorted(rows), mode="clip") == rows
+    return found
 
 
 def dot(matrix: NDArray[Any], vector: NDArray[Any]) -> Scores:
@@ -50,5 +68,5 @@ def dot(matrix: NDArray[Any], vector: NDArray[Any]) -> Scores:
 def unit(matrix: NDArray[Any]) -> NDArray[np.float32]:
     """Each row stretched to length one."""
     lengths = np.sqrt(np.einsum("ij,ij->i", matrix, matrix))
-    stretched: NDArray[np.float32] = matrix / np.maximum(lengths, 1e-9)[:, None]
+    stretched: NDArray[np.float32] = matrix * (1 / np.maximum(lengths, 1e-9))[:, None]
     return stretched

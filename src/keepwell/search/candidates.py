@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from keepwell.providers.embedding import Embedding
 from keepwell.providers.ports import Vectors
 from keepwell.search import timing
-from keepwell.search.arrays import Rows, Scores, best, dot, unit
+from keepwell.search.arrays import Rows, Scores, best, distinct, dot, is_among, unit
 from keepwell.search.keywords import Keywords
 from keepwell.search.query import Query
 from keepwell.search.vectors import EXACT_ROWS, FACTS, LABELS
@@ -22,6 +22,7 @@ from keepwell.storage.index.traits import Voice, name_code
 _SHORTLIST = 300
 # A list of cues is close to more queries by chance than a sentence is.
 _LABEL_FLUKE = 0.04
+_WORDS_AROUND = 0.7
 _REGULAR, _NAME_SAMPLE, _NAME_SHARE = 12, 100, 0.7
 
 
@@ -29,6 +30,14 @@ _REGULAR, _NAME_SAMPLE, _NAME_SHARE = 12, 100, 0.7
 class QueryVector:
     embedding: Embedding
     values: Vectors
+
+
+class Around(NamedTuple):
+    """How well the turns next to each candidate match the query."""
+
+    before_last: Scores
+    before: Scores
+    after: Scores
 
 
 class Candidates:
@@ -47,7 +56,7 @@ class Candidates:
         self.table = None
         if vector:
             self.table = view.load_vectors(snapshot, vector.embedding.fingerprint, vector.embedding.dimensions)
-        self.keywords = Keywords(snapshot, view, query)
+        self.keywords = Keywords.of(snapshot, view, query)
         self.vector = self._without_regulars(vector)
         self.periods = timing.periods_meant(view, query, allowed)
         # It asks for whatever a period covers.
@@ -82,8 +91,9 @@ class Candidates:
             return np.zeros(len(self.rows))
         products = dot(self.vectors, self.vector.values)
         labelled = self._labelled
-        labels = dot(self.table.unit(self.rows[labelled] - 1), self.vector.values)
-        products[labelled] = np.maximum(products[labelled], labels - _LABEL_FLUKE)
+        if len(labelled):
+            labels = dot(self.table.unit(self.rows[labelled] - 1), self.vector.values)
+            products[labelled] = np.maximum(products[labelled], labels - _LABEL_FLUKE)
         scale = self.vector.embedding
         return np.where(self.has_vector, products * scale.gain + scale.offset, 0)
 
@@ -100,26 +110,27 @@ class Candidates:
 
     def meaning_of(self, rows: Rows, centred: Vectors | None = None) -> Scores:
         """The cosine to the query, once what the passage's family has in common is taken from both."""
-        scores = np.zeros(len(rows), np.float32)
-        if self.vector is None or self.table is None or not len(rows):
-            return scores
+        if self.table is None or not len(rows):
+            return np.zeros(len(rows), np.float32)
         if centred is None:
             centred = self.table.centred(rows)
-        families = self.view.families[rows]
-        for family, query in enumerate(unit(self.vector.values - self.table.means)):
-            is_member = families == family
-            if is_member.any():
-                scores += is_member * dot(centred, query)
-        return scores * self.table.has_direction(rows)
-
-    def meaning_near(self, rows: Rows) -> Scores:
-        """As `meaning_of`, for rows that are mostly candidates themselves. Row 0 gives nothing."""
-        places = np.minimum(np.searchsorted(self.rows, rows), len(self.rows) - 1)
-        is_candidate = self.rows[places] == rows
-        scores: Scores = self.meaning[places] * is_candidate
-        others = np.flatnonzero(~is_candidate & (rows > 0))
-        scores[others] = self.meaning_of(rows[others])
+        queries = self._centred_queries.take(self.view.families[rows], axis=0)
+        scores: Scores = np.einsum("ij,ij->i", centred, queries) * self.table.has_direction(rows)
         return scores
+
+    @cached_property
+    def keyword_scores(self) -> Scores:
+        return self.keywords.scores(self.rows)
+
+    @cached_property
+    def around(self) -> Around:
+        rows = np.concatenate([self.view.neighbours()[0][self.before], self.before, self.after])
+        meaning = self.meaning.take(self.rows.searchsorted(rows), mode="clip")
+        is_other = ~is_among(rows, self.rows)
+        # Most are candidates themselves, and row 0, which stands for no turn, gives nothing.
+        others = distinct(rows[is_other])
+        meaning[is_other] = self.meaning_of(others)[others.searchsorted(rows[is_other])]
+        return Around(*(meaning + _WORDS_AROUND * self.keywords.scores(rows)).reshape(3, -1))
 
     @cached_property
     def holds_term(self) -> NDArray[np.bool_]:
@@ -130,11 +141,6 @@ class Candidates:
     def holds_identifier(self) -> NDArray[np.bool_]:
         postings = self.keywords.identifier_postings
         return np.array([np.isin(self.rows, rows) for rows in postings], bool).reshape(len(postings), len(self.rows))
-
-    @cached_property
-    def match_before(self) -> Scores:
-        """How well the turn before each matches."""
-        return self.meaning_near(self.before) + 0.7 * self.keywords.scores(self.before)
 
     @cached_property
     def is_by_term(self) -> NDArray[np.bool_]:
@@ -156,6 +162,11 @@ class Candidates:
     @cached_property
     def date_fit(self) -> Scores:
         return timing.fit(self.traits, self.periods, self.query)
+
+    @cached_property
+    def _centred_queries(self) -> Vectors:
+        assert self.vector and self.table
+        return unit(self.vector.values - self.table.means)
 
     @cached_property
     def _labelled(self) -> Rows:
@@ -194,8 +205,8 @@ class Candidates:
         sources.append(dated[best(both[np.searchsorted(pool, dated)], 2 * count)])
         # Each kind has places of its own, so that long answers cannot crowd out facts and what the user said.
         voices = view.traits["voice"][pool]
-        for voice in np.unique(voices).tolist():
-            own = np.flatnonzero(voices == voice)
+        for voice in np.bincount(voices).nonzero()[0].tolist():
+            own = (voices == voice).nonzero()[0]
             most = count // 2 if voice == Voice.ASSISTANT else count
             sources += [pool[own[best(scores[own], most)]] for scores in (dense, both)]
             own = own[words[own] > 0]
@@ -203,26 +214,22 @@ class Candidates:
         rows = self._owners(np.concatenate(sources))
         strongest = pool[best(both, count)]
         before, after = view.neighbours()
-        rows = np.unique(np.concatenate([rows, before[strongest], after[strongest], after[after[strongest]]]))
+        rows = distinct(np.concatenate([rows, before[strongest], after[strongest], after[after[strongest]]]))
         return rows[allowed[rows]]
 
     def _compare(self, allowed: NDArray[np.bool_], count: int, others: Rows) -> tuple[Rows, Scores]:
         """The rows that may be close in meaning and the `others`, in order, each with a rough closeness."""
         if not self.vector or not self.table:
-            pool = np.unique(others)
+            pool = distinct(others)
             return pool, np.zeros(len(pool))
-        pool, dense = self.table.compare(self.vector.values, allowed, count)
+        pool = self.table.shortlist(self.vector.values, allowed, count)
         counts = self.view.counts
         if counts[FACTS] + counts[LABELS] <= _SHORTLIST * 3 < len(allowed):
             # A few facts among many turns are all compared.
             others = np.concatenate([others, np.flatnonzero(allowed & (self.view.traits["voice"] == Voice.FACT))])
-        others = np.setdiff1d(others, pool)
-        pool = np.concatenate([pool, others])
-        dense = np.concatenate([dense, self.table.products(others, self.vector.values)])
-        order = np.argsort(pool)
-        return pool[order], dense[order]
+        pool = distinct(np.concatenate([pool, others]))
+        return pool, self.table.products(pool, self.vector.values)
 
     def _owners(self, rows: Rows) -> Rows:
         """In order, with each label's memory in its place."""
-        owners: Rows = np.unique(rows + (self.view.families[rows] == LABELS))
-        return owners
+        return distinct(rows + (self.view.families[rows] == LABELS))

@@ -23,6 +23,7 @@ from keepwell.search.backfill import BACKGROUND_BATCH, Backfill, Progress
 from keepwell.search.candidates import QueryVector
 from keepwell.search.facts import Facts
 from keepwell.search.hits import Hit
+from keepwell.search.keywords import Keywords
 from keepwell.search.signals import RERANKER_WEIGHT
 from keepwell.search.versions.marking import Fact, put_current_first
 from keepwell.search.views import Views
@@ -166,9 +167,7 @@ class SearchEngine:
 
     def _prepare(self, query: queries.Query, snapshot: Snapshot) -> int:
         """Do what needs no vector while the query is being embedded. Returns the last commit's number."""
-        view = self._views.of(snapshot)
-        for phrase in query.terms:
-            view.matching(snapshot, phrase)
+        Keywords.of(snapshot, self._views.of(snapshot), query)
         return snapshot.head
 
     async def _find(

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from keepwell.model import Filters
+from keepwell.search.arrays import is_among
 from keepwell.search.candidates import Candidates, QueryVector
 from keepwell.search.hits import Hit
 from keepwell.search.query import Query
@@ -57,7 +58,7 @@ def find(snapshot: Snapshot, view: View, search: Search) -> Finds:
             marking.mark(snapshot, ranking, finds.nearest, allowed, true_now)
             add_replaced(snapshot, finds.nearest)
             break
-        new = places[~np.isin(found.traits["ordinal"][places], list(taken))]
+        new = places[~is_among(found.traits["ordinal"][places], np.array(sorted(taken)))]
         wanted = min(max(search.count, marking.REORDERED), depth) - len(taken)
         hits = ranking.hits(snapshot, new[: max(wanted, 0)], lead_ins=search.lead_ins and not taken)
         marking.mark(snapshot, ranking, hits, allowed, true_now)

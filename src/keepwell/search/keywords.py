@@ -37,17 +37,28 @@ class Keywords:
         for rows, held, weights, bit in zip(self.postings, families, self._weights.T, self._bits, strict=True):
             self.sums[rows] += weights.take(held)
             self.held[rows] |= bit
+        self._matched = np.flatnonzero(self.sums > 0)
+
+    @classmethod
+    def of(cls, snapshot: Snapshot, view: View, query: Query) -> "Keywords":
+        """Worked out once for a search, which can then do it while it waits for its vector."""
+        asked, keywords = view.derived.get("keywords", (None, None))
+        if asked is not query:
+            keywords = cls(snapshot, view, query)
+            view.derived["keywords"] = query, keywords
+        assert isinstance(keywords, Keywords)
+        return keywords
 
     def scores(self, rows: Rows) -> Scores:
         view = self._view
         inverse_mean = view.counts / np.maximum(view.word_counts, 1)
-        length = view.traits["words"][rows] * inverse_mean[view.families[rows]]
+        length = view.traits["words"][rows] * inverse_mean.take(view.families[rows])
         scores: Scores = self.sums[rows] * (_K1 + 1) / (1 + _K1 * (1 - _B + _B * length))
         return scores
 
     def best_rows(self, allowed: NDArray[np.bool_], count: int) -> Rows:
         """The allowed rows that hold the most of the query, whatever their length."""
-        matched = np.flatnonzero((self.sums > 0) & allowed)
+        matched = self._matched[allowed[self._matched]]
         return matched[best(self.sums[matched], count)]
 
     def spread(self, held: Terms) -> NDArray[np.bool_]:
@@ -63,7 +74,8 @@ class Keywords:
 
     def coverage(self, rows: Rows, held: Terms) -> Scores:
         """How much of the query these terms meet, for each row."""
-        scores: Scores = (self._weights[self._view.families[rows]] * self.spread(held).T).sum(axis=1)
+        weights = self._weights.take(self._view.families[rows], axis=0)
+        scores: Scores = np.einsum("ij,ji->i", weights, self.spread(held))
         return scores
 
     def share(self, rows: Rows, holds: NDArray[np.bool_]) -> Scores:

@@ -54,7 +54,7 @@ class Ranking(NamedTuple):
     def hits(self, snapshot: Snapshot, places: Rows, *, lead_ins: bool = False) -> list[Hit]:
         found = self.found
         closeness = relevance.closeness(found)
-        hits = [hit_at(snapshot, found, row) for row in found.rows[places].tolist()]
+        hits = hits_at(snapshot, found, found.rows[places])
         shares, holds = self.shares[:, places].T.tolist(), found.holds_term[:, places].T.tolist()
         for hit, place, own_shares, own_terms in zip(hits, places.tolist(), shares, holds, strict=True):
             hit.shares = dict(zip(SIGNALS, own_shares, strict=True))
@@ -63,7 +63,7 @@ class Ranking(NamedTuple):
             if found.vectors is not None and found.has_vector[place]:
                 hit.vector = found.vectors[place]
             if lead_ins and found.before[place]:
-                hit.lead_in = hit_at(snapshot, found, int(found.before[place])).passage
+                hit.lead_in = hits_at(snapshot, found, found.before[[place]])[0].passage
         return hits
 
 
@@ -71,21 +71,24 @@ def rank(found: Candidates) -> Ranking:
     shares = np.zeros((len(SIGNALS), len(found.rows)))
     if not len(found.rows):
         return Ranking(found, shares, np.zeros(0, bool))
-    voices = np.unique(found.voices).tolist()
-    for share, (name, signal) in zip(shares, SIGNALS.items(), strict=True):
-        is_used = any(WEIGHTS[name][voice] for voice in voices)
-        if is_used and (name in _FOR_LISTINGS or not found.is_listing):
-            share[:] = np.array(WEIGHTS[name])[found.voices] * signal(found)
+    weights = np.array([WEIGHTS[name] for name in SIGNALS])
+    is_used = weights[:, np.bincount(found.voices).nonzero()[0]].any(axis=1).tolist()
+    for place, (name, signal) in enumerate(SIGNALS.items()):
+        if is_used[place] and (name in _FOR_LISTINGS or not found.is_listing):
+            shares[place] = signal(found)
+    shares *= weights.take(found.voices, axis=1)
     return Ranking(found, shares, relevance.worth_showing(found))
 
 
-def hit_at(snapshot: Snapshot, found: Candidates, row: int) -> Hit:
-    """A hit with no score yet."""
-    traits = found.view.traits[row]
-    record = snapshot.body(int(traits["ref"]))
-    assert record is not None
-    span = int(traits["start"]), int(traits["end"])
-    hit = Hit(snapshot.namespace, record, int(traits["ordinal"]), span, dict.fromkeys(SIGNALS, 0.0))
-    hit.is_turn = bool(traits["voice"] != Voice.FACT)
-    hit.passed = bool(traits["day_after"] and timing.has_passed(traits, found.query.now))
-    return hit
+def hits_at(snapshot: Snapshot, found: Candidates, rows: Rows) -> list[Hit]:
+    """Hits with no score yet."""
+    traits = found.view.traits[rows]
+    records = snapshot.bodies(traits["ref"].tolist())
+    passed = timing.has_passed(traits, found.query.now).tolist()
+    columns = [traits[name].tolist() for name in ("ref", "ordinal", "start", "end", "voice")]
+    hits = []
+    for ref, ordinal, start, end, voice, has_passed in zip(*columns, passed, strict=True):
+        hit = Hit(snapshot.namespace, records[ref], ordinal, (start, end), dict.fromkeys(SIGNALS, 0.0))
+        hit.is_turn, hit.passed = voice != Voice.FACT, has_passed
+        hits.append(hit)
+    return hits

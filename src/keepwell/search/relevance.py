@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from keepwell import text
 from keepwell.search import timing
-from keepwell.search.arrays import Scores
+from keepwell.search.arrays import Scores, is_among
 from keepwell.search.candidates import Candidates
 
 # The cosine, on the default model's scale, that shows a namespace to hold a topic, by its number of passages.
@@ -51,7 +51,7 @@ def worth_showing(found: Candidates) -> NDArray[np.bool_]:
     shown: NDArray[np.bool_] = certain | (close >= _WORTH_SHOWING * _strictness(found)) | (words >= _SOME_WORDS)
     # The turns around a match give it its sense.
     context = np.concatenate([found.before[shown], found.after[shown]])
-    return shown | np.isin(found.rows, context)
+    return shown | is_among(found.rows, np.sort(context))
 
 
 def _strictness(found: Candidates) -> float:

@@ -26,7 +26,7 @@ def cues(found: Candidates) -> Scores:
 
 def keywords(found: Candidates) -> Scores:
     """Where there is no vector, the words must speak for the meaning too."""
-    return found.keywords.scores(found.rows) * np.where(found.has_vector, 1, _WITHOUT_VECTOR)
+    return found.keyword_scores * np.where(found.has_vector, 1, _WITHOUT_VECTOR)
 
 
 def identifier(found: Candidates) -> Scores:
@@ -37,7 +37,7 @@ def identifier(found: Candidates) -> Scores:
 
 def answer(found: Candidates) -> Scores:
     """A reply seldom repeats the words of its question, so it inherits how well the question just before matches."""
-    scores: Scores = found.match_before * found.view.traits["asks"][found.before]
+    scores: Scores = found.around.before * found.view.traits["asks"][found.before]
     return scores
 
 
@@ -63,8 +63,8 @@ def _words_within(found: Candidates, turns: int) -> Scores:
 
 def session_meaning(found: Candidates) -> Scores:
     """The best match in the same session. Memories without one share it with those of the same moment."""
-    groups, places = np.unique(found.groups, return_inverse=True)
-    peaks = np.full(len(groups), -1.0, np.float32)
+    places = np.sort(found.groups).searchsorted(found.groups)
+    peaks = np.full(len(places), -1.0, np.float32)
     np.maximum.at(peaks, places, found.meaning)
     return peaks[places]
 
@@ -77,7 +77,7 @@ def feedback(found: Candidates) -> Scores:
     """Closeness to the best few matches, which say what the query means in the namespace's own words."""
     if found.centred is None:
         return np.zeros(len(found.rows))
-    top = best(found.meaning + 0.3 * found.keywords.scores(found.rows), _FEEDBACK_PASSAGES)
+    top = best(found.meaning + 0.3 * found.keyword_scores, _FEEDBACK_PASSAGES)
     scores = dot(found.centred, found.centred[top].sum(axis=0))
     scores[top] -= 1
     return scores * found.has_vector / _FEEDBACK_PASSAGES
@@ -125,13 +125,12 @@ def likeness(found: Candidates) -> Scores:
 
 def following(found: Candidates) -> Scores:
     """How well the turn after it matches, which often takes it up."""
-    return found.meaning_near(found.after) + 0.7 * found.keywords.scores(found.after)
+    return found.around.after
 
 
 def own_last(found: Candidates) -> Scores:
     """How well the turn before the last matches: most often the same speaker's, whose subject this one goes on with."""
-    earlier = found.view.neighbours()[0][found.before]
-    return found.meaning_near(earlier) + 0.7 * found.keywords.scores(earlier)
+    return found.around.before_last
 
 
 def opening(found: Candidates) -> Scores:
@@ -199,18 +198,8 @@ SIGNALS: dict[str, Callable[[Candidates], Scores]] = {
     signal.__name__: signal
     for signal in (
         *(speaker, meaning, likeness, cues, keywords, identifier, feedback, commonplace, author),
-        *(
-            answer,
-            following,
-            own_last,
-            window,
-            stretch,
-            session_meaning,
-            session_keywords,
-            substance,
-            personal,
-            later_part,
-        ),
+        *(answer, following, own_last, window, stretch, session_meaning, session_keywords),
+        *(substance, personal, later_part),
         *(opening, question, standing),
         *(date, time_words, outlook, change, pinned, tie_break),
     )

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from keepwell import text
 from keepwell.model import Record
 from keepwell.providers.embedding import Embedding
-from keepwell.search.arrays import Rows, Scores, best, dot
+from keepwell.search.arrays import Rows, Scores, best, distinct, dot
 from keepwell.search.vectors import FACTS, LABELS, VectorTable
 from keepwell.search.versions import evidence
 from keepwell.search.versions.evidence import ENOUGH_TO_MARK
@@ -74,10 +74,10 @@ def find(snapshot: Snapshot, view: View, record: Record, embedding: Embedding | 
 def _nearest(view: View, table: VectorTable, others: NDArray[np.bool_], own: list[int]) -> Rows:
     found = []
     for vector in table.unit(np.array(own)):
-        rows, products = table.compare(vector, others, _COMPARED)
-        found.append(rows[best(products, _COMPARED)])
+        rows = table.shortlist(vector, others, _COMPARED)
+        found.append(rows[best(table.products(rows, vector), _COMPARED)])
     rows = np.concatenate(found)
-    return np.unique(rows + (view.families[rows] == LABELS))
+    return distinct(rows + (view.families[rows] == LABELS))
 
 
 def _sharing_words(snapshot: Snapshot, view: View, others: NDArray[np.bool_], record: Record) -> tuple[Rows, Scores]:

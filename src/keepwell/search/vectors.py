@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from keepwell.providers.ports import Vectors
-from keepwell.search.arrays import Growing, Rows, Scores, best, dot, unit
+from keepwell.search.arrays import Growing, Rows, Scores, best, unit
 from keepwell.storage.index import passages as index
 from keepwell.storage.index.snapshot import Snapshot
 
@@ -16,6 +16,7 @@ _MEAN_DAMPING = 30
 # Up to this many rows are all compared exactly. Of more, the sign bits choose those that are.
 EXACT_ROWS = 3_000
 _SHORTLIST = 800
+_BLOCK = 200
 # Each has a mean of its own, so that importing a long chat does not change what sets the facts apart.
 FACTS, TURNS, LABELS = range(3)
 
@@ -70,7 +71,7 @@ class VectorTable:
         return (scales > 0) & (scales < 1)
 
     def unit(self, rows: Rows) -> Vectors:
-        vectors: Vectors = self._matrix.values[rows].astype(np.float32)
+        vectors: Vectors = self._matrix.values.take(rows, axis=0).astype(np.float32)
         vectors *= self._scales.values[rows, None]
         return vectors
 
@@ -78,19 +79,21 @@ class VectorTable:
         """Of length one, once their family's mean is taken out."""
         if vectors is None:
             vectors = self.unit(rows)
-        return unit(vectors - self.means[self._view.families[rows]])
+        return unit(vectors - self.means.take(self._view.families[rows], axis=0))
 
-    def compare(self, vector: Vectors, allowed: NDArray[np.bool_], wanted: int) -> tuple[Rows, Scores]:
-        """Allowed rows among which the `wanted` closest are, each with its product with the centred `vector`."""
+    def shortlist(self, vector: Vectors, allowed: NDArray[np.bool_], wanted: int) -> Rows:
+        """Allowed rows among which the `wanted` closest are."""
         if np.count_nonzero(allowed) <= max(EXACT_ROWS, 4 * wanted):
-            rows: Rows = np.flatnonzero(allowed)
-        else:
-            rows = self._shortlist(vector, allowed, max(_SHORTLIST, 4 * wanted))
-        return rows, self.products(rows, vector)
+            return np.flatnonzero(allowed)
+        return self._agreeing(vector, allowed, max(_SHORTLIST, 4 * wanted))
 
     def products(self, rows: Rows, vector: Vectors) -> Scores:
-        mean = (self._sums.sum(axis=0) / (self.count + _MEAN_DAMPING)).astype(np.float32)
-        scores: Scores = dot(self._matrix.values[rows].astype(np.float32), vector - mean) * self._scales.values[rows]
+        """A rough closeness: each one's product with the centred `vector`."""
+        centred = vector - (self._sums.sum(axis=0) / (self.count + _MEAN_DAMPING)).astype(np.float32)
+        # In blocks that stay in the processor's cache, and are too small for BLAS to wake its threads.
+        blocks = [rows[start : start + _BLOCK] for start in range(0, len(rows) + 1, _BLOCK)]
+        products = [self._matrix.values.take(block, axis=0).astype(np.float32) @ centred for block in blocks]
+        scores: Scores = np.concatenate(products) * self._scales.values[rows]
         return scores
 
     def remove(self, rows: Rows) -> None:
@@ -129,13 +132,13 @@ class VectorTable:
 
     def _tally(self, rows: Rows, vectors: Vectors, sign: int, scales: Scores | float = 1.0) -> None:
         families = self._view.families[rows]
-        for family in np.unique(families).tolist():
+        for family in np.bincount(families).nonzero()[0].tolist():
             is_member = families == family
             self._sums[family] += sign * np.einsum("i,ij->j", (is_member * scales).astype(np.float32), vectors)
             self._counts[family] += sign * np.count_nonzero(is_member)
         self.count += sign * len(rows)
 
-    def _shortlist(self, vector: Vectors, allowed: NDArray[np.bool_], count: int) -> Rows:
+    def _agreeing(self, vector: Vectors, allowed: NDArray[np.bool_], count: int) -> Rows:
         self._sign_new_rows()
         count = min(count, len(allowed) // 2)
         agreement = np.ones(len(allowed), np.uint16)

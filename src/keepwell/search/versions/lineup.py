@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from keepwell.model import commit_of
+from keepwell.model import Record, commit_of
 from keepwell.providers.ports import Vectors
 from keepwell.search.arrays import Rows, Scores, unit
 from keepwell.search.vectors import FACTS, VectorTable
@@ -72,6 +72,10 @@ class Lineup:
             self._statements[place] = Statement(record)
         return self._statements[place]
 
+    def know(self, place: int, record: Record) -> None:
+        """Spare it the reading of a record that the caller has."""
+        self._statements.setdefault(place, Statement(record))
+
     def current_versions(self, places: list[int]) -> list[Link | None]:
         """For each, the last of its later versions. A fact that has become true again has none."""
         self._link(places)
@@ -100,11 +104,14 @@ class Lineup:
             block = places[start : start + _BLOCK]
             likeness = self.likeness(block)
             likeness[np.arange(len(self.rows)) <= np.array(block)[:, None]] = -1
+            is_close = likeness >= self._worth_reading
             found = []
-            for place, own in zip(block, likeness, strict=True):
-                close = np.flatnonzero(own >= self._worth_reading)
+            for place, own, own_close in zip(block, likeness, is_close, strict=True):
+                close = own_close.nonzero()[0]
                 close = close[np.argsort(-own[close], kind="stable")[:_NEIGHBOURS]]
                 found += [(place, later, own) for later in ([only] if only else close.tolist())]
+            if not found:
+                continue
             laters = sorted({later for _, later, _ in found})
             backwards = dict(zip(laters, self.likeness(laters), strict=True))
             for earlier, later, forwards in found:
@@ -156,8 +163,8 @@ class Lineup:
         texts, labels = self._vectors
         alike = float(forwards[later])
         # A repeat of either is no rival to the other.
-        before = np.delete(backwards[:later], earlier)
-        after = np.delete(forwards, later)
+        before, after = backwards[:later].copy(), forwards.copy()
+        before[earlier] = after[later] = 0
         first, second = self.traits[earlier], self.traits[later]
         return Pair(
             self.statement(earlier),

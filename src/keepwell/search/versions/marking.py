@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 
 from keepwell.model import Filters, Record
 from keepwell.search import timing
-from keepwell.search.arrays import Rows, best
+from keepwell.search.arrays import Rows, best, distinct
 from keepwell.search.hits import Hit
 from keepwell.search.query import Query
-from keepwell.search.ranking import Ranking, hit_at
+from keepwell.search.ranking import Ranking, hits_at
 from keepwell.search.vectors import FACTS, VectorTable
 from keepwell.search.versions.evidence import ENOUGH_TO_ORDER
 from keepwell.search.versions.lineup import Lineup, fact_rows
@@ -93,12 +93,15 @@ def mark(
     if view.counts[FACTS] > ALL_COMPARED:
         is_fact = view.families[found.rows] == FACTS
         closest = found.rows[is_fact][best(ranking.shares.sum(axis=0)[is_fact], max(_AT_HAND, len(hits)))]
-        rows = np.unique(closest - view.traits["part"][closest])
+        rows = distinct(closest - view.traits["part"][closest])
         rows = rows[(view.traits["part"][rows] == 0) & true_now[rows] & ~view.traits["is_entity"][rows]]
     else:
         rows = fact_rows(view, true_now)
     lineup = lineup_of(snapshot, view, found.table, rows, query.now)
     places = dict(zip(lineup.traits["ordinal"].tolist(), range(len(rows)), strict=True))
+    for hit in hits:
+        if hit.ordinal in places:
+            lineup.know(places[hit.ordinal], hit.record)
 
     def hit_for(place: int) -> Hit | None:
         ordinal, row = lineup.traits["ordinal"][place], int(lineup.rows[place])
@@ -106,7 +109,7 @@ def mark(
         if known or not allowed[row]:
             return known
         among = ranking.best(found.traits["ordinal"] == ordinal)
-        hits.append(ranking.hits(snapshot, among)[0] if len(among) else hit_at(snapshot, found, row))
+        hits.append(ranking.hits(snapshot, among)[0] if len(among) else hits_at(snapshot, found, np.array([row]))[0])
         return hits[-1]
 
     leading = [hit for hit in hits[:REORDERED] if hit.ordinal in places]

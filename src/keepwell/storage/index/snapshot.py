@@ -74,6 +74,11 @@ class Snapshot:
         found = self.db.execute("SELECT body FROM records WHERE ns = ? AND ref = ?", (self.ns, ref)).fetchone()
         return self._decode(found[0]) if found else None
 
+    def bodies(self, refs: list[int]) -> dict[int, Record]:
+        query = "SELECT ref, body FROM records WHERE ns = ? AND ref IN (SELECT value FROM json_each(?))"
+        rows = self.db.execute(query, (self.ns, compact_json(refs))).fetchall()
+        return {ref: self._decode(body) for ref, body in rows}
+
     def with_key(self, key: str, occurred_at: datetime | None = None) -> Iterator[Record]:
         if occurred_at:
             return self._records("records_by_key", "key = ? AND live AND occurred_at = ?", key, occurred_at.timestamp())
