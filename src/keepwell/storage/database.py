@@ -13,6 +13,7 @@ from keepwell.errors import StoreError
 from keepwell.storage import sqlite_file, stamps, swaps
 from keepwell.storage.connections import Connection, Readers
 from keepwell.storage.index import schema
+from keepwell.storage.write_lock import WriteLock
 
 T = TypeVar("T")
 Work = Callable[[sqlite3.Connection], T]
@@ -37,7 +38,7 @@ class Database:
         self._lock: AbstractContextManager[object] = nullcontext()
         self._readers: Readers | None = None
         if path:
-            self._lock = sqlite_file.write_lock(path)
+            self._lock = WriteLock(path)
             self._writer = Connection(sqlite_file.uri(path, "mode=rw"))
             self._readers = Readers(sqlite_file.uri(path, "mode=ro"))
         else:

@@ -11,6 +11,7 @@ from keepwell.keys import digest
 from keepwell.storage import sqlite_file, swaps
 from keepwell.storage.database import Database
 from keepwell.storage.index import schema
+from keepwell.storage.write_lock import WriteLock
 
 logger = logging.getLogger(__name__)
 
@@ -53,6 +54,6 @@ def _remove_unused(folder: Path) -> None:
 
 
 def _remove(path: Path) -> None:
-    with sqlite_file.write_lock(path):
+    with WriteLock(path):
         swaps.remove_side_files(path)
         path.unlink(missing_ok=True)

@@ -18,6 +18,7 @@ from keepwell.storage.database import Database
 from keepwell.storage.index import schema
 from keepwell.storage.ports import Log
 from keepwell.storage.store import Store
+from keepwell.storage.write_lock import WriteLock
 
 
 class PutBack(TypedDict):
@@ -163,7 +164,7 @@ def _overwrite(copy: Path, previous: Path | None, db: sqlite3.Connection) -> Non
 
 
 def _move_aside(path: Path, copy: Path, previous: Path) -> None:
-    with sqlite_file.write_lock(path):
+    with WriteLock(path):
         path.replace(previous)
         with suppress(FileNotFoundError):
             sqlite_file.wal_of(path).replace(sqlite_file.wal_of(previous))

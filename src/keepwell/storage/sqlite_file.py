@@ -7,8 +7,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePath
 
-import filelock
-
 from keepwell.errors import StoreError
 
 # Below the 60 seconds after which most clients give up on a call.
@@ -42,11 +40,6 @@ def uri(path: PurePath, options: str) -> str:
     if not address.startswith("///"):
         address = f"//{address}"
     return f"file:{address}?{options}"
-
-
-def write_lock(path: Path) -> filelock.BaseFileLock:
-    """SQLite's own lock is unfair, and before 3.51.3 a checkpoint could race with another process's write."""
-    return filelock.FileLock(f"{path}.lock", WAIT_SECONDS, mode=0o600, poll_interval=0.001)
 
 
 def wal_of(path: Path) -> Path:
