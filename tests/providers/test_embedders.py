@@ -224,6 +224,22 @@ def test_a_refused_input_is_told_from_an_outage(monkeypatch, status, is_refusal)
     assert isinstance(raised.value, RefusedInput) == is_refusal
 
 
+async def test_a_passage_that_the_model_refuses_holds_up_no_other(store):
+    class Choosy(WordHasher):
+        def embed(self, texts, *, query):
+            if not query and any("quokka" in text for text in texts):
+                raise RefusedInput("the model refused it")
+            return super().embed(texts, query=query)
+
+    async with keepwell.open(store, embedder=Choosy(8)) as memory:
+        texts = ["The heron wades", "The quokka sleeps", "The otter swims"]
+        await memory.add_messages("zoo", [{"role": "user", "content": text} for text in texts])
+        await memory.reindex()
+        found = await memory.search_memory("quokka", 1)
+    assert found["results"][0]["content"] == "The quokka sleeps"
+    assert "notice" not in found
+
+
 def test_a_long_retry_after_is_not_waited_for(monkeypatch):
     with scripted_openai(monkeypatch) as endpoint:
         endpoint.fail_embeddings(Status(429, retry_after_ms=35_000))

@@ -68,7 +68,8 @@ _ANY_EVENT = _words(
     learn learned list memories memory mention mentioned new note notes plan planned plans recap remember remind said
     save saved say schedule scheduled show something sort sorts speak spoke store stored stuff summarise summarize
     summary talk talked talking thing things told topics went work worked working onwards onward prior till thru
-    upcoming coming ahead calendar agenda booked due next end start last time session previous"""
+    upcoming coming ahead calendar agenda booked due next end start last time session previous since within around ago
+    past"""
 )
 # A capital in the middle of a sentence, or a possessive at its start. An acronym is no name.
 _NAME = re.compile(r"(?<=[\w,] )[A-Z][^\WA-Z]\w*|^[A-Z]\w+(?=['’]s| and )")

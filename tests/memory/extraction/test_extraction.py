@@ -158,3 +158,13 @@ async def test_the_model_writes_the_summary_of_an_automatic_compression(model, s
             await memory.store_memory(f"note {number}", "short_term")
         assert await contents(memory) == ["Two notes."]
     assert "Rhyme." in model.structured_chats[0]["messages"][0]["content"]
+
+
+@pytest.mark.parametrize(
+    ("said", "name"),
+    [("My name is Mohamed.", "Mohamed"), ("My name is Xiaoping.", "Xiaoping"), ("I'm Peruvian.", None)],
+)
+async def test_a_name_may_end_like_a_verb_and_a_nationality_is_none(memory, said, name):
+    await memory.extract_memories(said)
+    stored = [hit["content"] for hit in (await memory.search_memory())["results"]]
+    assert [fact.rstrip(".").split()[-1] for fact in stored if "name" in fact] == ([name] if name else [])

@@ -1,0 +1,184 @@
+"""Which version of a fact comes first, and what a store says of the facts that it meets."""
+
+import pytest
+from support import in_process_client
+
+import keepwell
+from keepwell.errors import Conflict, KeepwellError
+
+BYSTANDERS = [
+    "The user keeps bees on an allotment.",
+    "The user's sister is called Ines.",
+    "The user plays the cello on Sundays.",
+    "The user dislikes coriander.",
+]
+
+
+@pytest.fixture
+async def memory(memory):
+    for content in BYSTANDERS:
+        await memory.store_memory(content, occurred_at="2024-01-05")
+    return memory
+
+
+async def add(memory, content, day=None, **fields):
+    return (await memory.store_memory(content, occurred_at=day, **fields))["id"]
+
+
+async def hits(memory, query, **options):
+    return (await memory.search_memory(query, **options))["results"]
+
+
+@pytest.mark.parametrize(
+    ("earlier", "later", "query", "topics"),
+    [
+        ("The user lives in Ghent.", "The user lives in Tartu.", "Where does the user live?", (None, None)),
+        (
+            "The user's rent is 900 euros.",
+            "The user's rent went up to 980 euros.",
+            "How much is my rent?",
+            (None, None),
+        ),
+        ("The user drives a red Fiat.", "Sold the Fiat; has a Kia now.", "What car do I drive?", ("car", "their car")),
+    ],
+)
+async def test_the_current_version_is_first_and_the_earlier_is_marked(memory, earlier, later, query, topics):
+    old = await add(memory, earlier, "2024-02-01", topic=topics[0])
+    new = await add(memory, later, "2024-09-01", topic=topics[1])
+    first, second = (await hits(memory, query))[:2]
+    assert (first["id"], first.get("outdated_by")) == (new, None)
+    assert (second["id"], second["outdated_by"]) == (old, new)
+    async with in_process_client(memory) as client:
+        reply = await client.call_tool("search_memory", {"query": query})
+    assert f"(outdated by {new}) {earlier}" in reply.content[0].text
+
+
+async def test_the_date_decides_and_not_the_order_of_storing(memory):
+    new = await add(memory, "The user lives in Tartu.", "2024-09-01")
+    await add(memory, "The user lives in Ghent.", "2024-02-01")
+    assert (await hits(memory, "Where does the user live?"))[0]["id"] == new
+
+
+async def test_a_question_about_the_past_finds_the_earlier_version(memory):
+    old = await add(memory, "The user lives in Ghent.", "2024-02-01")
+    await add(memory, "The user lives in Tartu.", "2024-09-01")
+    assert (await hits(memory, "Where did the user live before?"))[0]["id"] == old
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "topic"),
+    [
+        ("The user is allergic to peanuts.", "The user is allergic to latex.", "allergies"),
+        ("Staging listens on port 8443.", "Production listens on port 443.", None),
+        ("Ines lives in Porto.", "Bram lives in Leuven.", None),
+        ("The user speaks Dutch.", "The user also speaks Estonian.", "languages"),
+    ],
+)
+async def test_two_facts_that_are_both_true_are_neither_marked_nor_hidden(memory, one, other, topic):
+    ids = {await add(memory, one, "2024-02-01", topic=topic), await add(memory, other, "2024-09-01", topic=topic)}
+    found = await hits(memory, f"{one} {other}")
+    assert ids <= {hit["id"] for hit in found}
+    assert not any(hit.get("outdated_by") for hit in found)
+
+
+async def test_a_fact_that_becomes_true_again_is_current_again(memory, clock):
+    for floor in (2, 5, 2):
+        await memory.store_memory(f"The user's desk is on floor {floor}.")
+        clock(days=1)
+    first, second = (await hits(memory, "Which floor is the user's desk on?"))[:2]
+    assert "floor 2" in first["content"]
+    assert "outdated_by" not in first
+    assert second["outdated_by"] == first["id"]
+    briefing = (await memory.get_context())["context"]
+    assert "floor 2" in briefing
+    assert "floor 5" not in briefing
+
+
+async def test_with_no_model_a_changed_fact_is_still_told(store):
+    async with keepwell.open(store, embedder="none") as memory:
+        old = await add(memory, "The user lives in Ghent.", "2024-02-01")
+        new = await add(memory, "The user lives in Tartu.", "2024-09-01")
+        found = await hits(memory, "where the user lives")
+    assert [(hit["id"], hit.get("outdated_by")) for hit in found] == [(new, None), (old, new)]
+
+
+async def test_as_of_leaves_out_what_came_later_and_what_that_superseded_is_back(memory):
+    old = await add(memory, "The user works at the bakery.", "2024-02-01")
+    new = await add(memory, "The user works at the library.", "2024-09-01", supersedes=old)
+    [now] = await hits(memory, "Where does the user work?", limit=1)
+    assert (now["id"], now["replaces"]["id"]) == (new, old)
+    then = await hits(memory, "Where does the user work?", as_of="2024-06-01")
+    assert (then[0]["id"], then[0].get("outdated_by")) == (old, None)
+    assert new not in [hit["id"] for hit in then]
+    assert "bakery" in (await memory.get_context(as_of="2024-06-01"))["context"]
+
+
+async def test_a_cue_finds_a_fact_that_shares_no_word_with_the_query(memory):
+    query = "The dentist wants to prescribe an antibiotic"
+    id = await add(
+        memory, "Comes out in hives from one common mould-derived drug.", cues=["antibiotic", "prescription"]
+    )
+    assert (await hits(memory, query))[0]["id"] == id
+
+
+async def test_an_allergy_is_found_for_a_related_drug_with_no_cue(memory):
+    id = await add(memory, "The user is allergic to penicillin.")
+    assert (await hits(memory, "Can I take amoxicillin?"))[0]["id"] == id
+
+
+@pytest.mark.parametrize(
+    ("earlier", "later"),
+    [
+        ("The user lives in Ghent.", "The user lives in Tartu."),
+        ("The user is a nurse.", "The user is a pilot."),
+        ("The user is single.", "The user got married."),
+        ("The user is vegetarian.", "The user has started eating meat again."),
+        ("The user works at Brightmoor.", "The user left for a job at Kestrel."),
+    ],
+)
+async def test_a_store_names_what_it_contradicts_and_how_to_supersede_it(memory, earlier, later):
+    old = await add(memory, earlier, "2024-02-01")
+    stored = await memory.store_memory(later)
+    assert stored["similar"][0]["id"] == old
+    assert "update_memory" in stored["notice"]
+    assert "supersedes" in stored["notice"]
+
+
+async def test_supersedes_takes_several_ids_on_a_store_and_works_on_an_update(memory):
+    first, second, third = [await add(memory, f"The door code is {code}.") for code in (1111, 2222, 3333)]
+    await memory.update_memory(third, importance=0.8, supersedes=second)
+    assert {hit["id"] for hit in await hits(memory, "door code")} == {first, third}
+    async with in_process_client(memory) as client:
+        reply = await client.call_tool(
+            "store_memory", {"content": "The door code is 4444.", "supersedes": [first, third]}
+        )
+    assert [hit["id"] for hit in await hits(memory, "door code")] == [reply.structured_content["id"]]
+
+
+async def test_one_unknown_id_among_several_supersedes_none(memory):
+    old = await add(memory, "The door code is 1111.")
+    with pytest.raises(KeepwellError, match="m-missing"):
+        await memory.store_memory("The door code is 2222.", supersedes=[old, "m-missing"])
+    assert [hit["id"] for hit in await hits(memory, "door code")] == [old]
+
+
+@pytest.mark.parametrize("fields", [{"occurred_at": "2024-09-01"}, {"author": "Ines"}, {"session": "monday"}])
+async def test_storing_a_text_again_to_supersede_makes_no_second_copy(memory, fields):
+    old = await add(memory, "Rent is 900.")
+    await memory.store_memory("Rent is 950.", **fields)
+    await memory.store_memory("Rent is 950.", supersedes=old)
+    assert [hit["content"] for hit in await hits(memory, "rent")] == ["Rent is 950."]
+
+
+async def test_an_update_from_an_older_revision_changes_nothing(memory):
+    id = await add(memory, "The boiler is in the attic.")
+    seen = max(entry["revision"] for entry in (await memory.get_memory(id))["history"])
+    await memory.update_memory(id, content="The boiler is in the cellar.", if_revision=seen)
+    with pytest.raises(Conflict, match="revision"):
+        await memory.update_memory(id, content="The boiler is in the shed.", if_revision=seen)
+    assert "cellar" in (await hits(memory, "boiler"))[0]["content"]
+
+
+async def test_a_credential_is_stored_as_asked_with_a_warning(memory):
+    stored = await memory.store_memory("The deploy key is ghp_" + "a1B2" * 9)
+    assert "credential" in stored["notice"]

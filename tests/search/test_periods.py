@@ -1,0 +1,31 @@
+"""No text, however it mixes dates, makes a store or a search fail."""
+
+import asyncio
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import keepwell
+
+WORDS = """since before after between and from to until by on in the of next last this every ago for at am pm
+day days week weeks month months year years quarter weekend morning tonight today tomorrow yesterday recently
+Monday Sunday January February May December Sept spring winter first second last 1st 31st 30th 0 1 2 12 13 29 30 31 99
+0000 0001 1969 2024 9999 99999999999999999999 2024-02-30 9999-12-31 0001-01-01 31/12/9999 1/2 2024-13 Q4 25:61 ² ٣ - , . 's
+""".split()  # noqa: SIM905
+texts = st.lists(st.sampled_from(WORDS), min_size=1, max_size=6).map(" ".join)
+moments = st.sampled_from(["0001-01-02", "1969-12-31", "2024-02-29T23:59:00Z", "9999-12-30", None])
+
+
+@settings(max_examples=25)
+@given(st.lists(texts, min_size=20, max_size=20), moments)
+def test_any_mix_of_dates_is_stored_searched_and_briefed(phrases, said):
+    async def use():
+        async with keepwell.open("memory://", embedder="none") as memory:
+            for phrase in phrases:
+                stored = await memory.store_memory(f"The user will see Ines {phrase}", occurred_at=said)
+                assert stored["status"] == "ok"
+                assert (await memory.search_memory(f"Ines {phrase}"))["status"] == "ok"
+            assert (await memory.get_context())["status"] == "ok"
+            assert (await memory.review_memory())["status"] == "ok"
+
+    asyncio.run(use())
