@@ -31,7 +31,8 @@ a method of the [Python API](python.md). Required arguments are in bold, and `?`
 - `undo` is a token for `restore_checkpoint`; see [Undo, checkpoints and erasure](undo.md).
 
 A search hit has `id`, `content`, `memory_type`, `score` (0 to 1, higher is closer) and `occurred_at`, and whichever
-other fields are set. `get_memory` gives every field, with `created_at` and `updated_at`.
+other fields are set. `outdated_by`, `passed` and `replaces` say [how it stands now](current.md), and `written_by` names
+the token that wrote it. `get_memory` gives every field, with `created_at` and `updated_at`.
 
 ## Resources and prompts
 
@@ -42,7 +43,7 @@ other fields are set. `get_memory` gives every field, with `created_at` and `upd
 | prompt `remember` | a request to store what matters in a text or the conversation |
 | prompt `save_session` | a request to save and summarise the conversation |
 """
-_EFFECTS = {"reads": "Read-only", "adds": "Only adds", "changes": "Changes or removes"}
+_EFFECTS = {"reads": "Read-only", "adds": "Adds, and destroys nothing", "changes": "Changes or removes"}
 
 
 def page() -> str:

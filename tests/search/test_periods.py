@@ -10,7 +10,8 @@ import keepwell
 WORDS = """since before after between and from to until by on in the of next last this every ago for at am pm
 day days week weeks month months year years quarter weekend morning tonight today tomorrow yesterday recently
 Monday Sunday January February May December Sept spring winter first second last 1st 31st 30th 0 1 2 12 13 29 30 31 99
-0000 0001 1969 2024 9999 99999999999999999999 2024-02-30 9999-12-31 0001-01-01 31/12/9999 1/2 2024-13 Q4 25:61 ² ٣ - , . 's
+0000 0001 1969 2024 9999 99999999999999999999 2024-02-30 9999-12-31 0001-01-01 31/12/9999 1/2 2024-13
+Q4 25:61 ² ٣ - , . 's
 """.split()  # noqa: SIM905
 texts = st.lists(st.sampled_from(WORDS), min_size=1, max_size=6).map(" ".join)
 moments = st.sampled_from(["0001-01-02", "1969-12-31", "2024-02-29T23:59:00Z", "9999-12-30", None])
