@@ -151,6 +151,7 @@ def test_ctrl_c_stops_the_answer_and_the_chat_goes_on(model, store):
 
 @pytest.mark.opt_in
 @needs_signals
+@pytest.mark.sweep
 def test_ctrl_c_ends_a_single_turn(model, store):
     code, _, notes = _interrupted(model, store, "--message", "First")
     assert (code, notes.splitlines()[-1]) == (130, "Interrupted.")

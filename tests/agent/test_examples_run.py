@@ -29,6 +29,7 @@ def test_every_example_has_a_test():
     assert [path.name for path in EXAMPLES.glob("*.py") if f"test_{path.stem}" not in globals()] == []
 
 
+@pytest.mark.sweep
 def test_personal_assistant(model, run):
     model.say("Noted.", lambda body: "No: peanuts." if "allergic to peanuts" in prompt_of(body) else "Enjoy it.")
     model.structured(facts("The user is allergic to peanuts"))
@@ -37,6 +38,7 @@ def test_personal_assistant(model, run):
     assert "allergic to peanuts" in recalled and reply == "No: peanuts."
 
 
+@pytest.mark.sweep
 def test_research_team(model, run):
     findings = ["Heat pumps move heat", "Heat pumps work in frost"]
     model.say(Calls(*(("store_memory", {"content": finding}) for finding in findings)), "Stored.")
