@@ -51,7 +51,6 @@ CASES = {
         [],
     ),
     "change": ("editor", fact("Switched to Zed"), fact("Uses a trackball"), []),
-    "pinned": ("crate", fact("A red crate", pinned=True), fact("Crates stack"), []),
     "keywords": ("firing kilns", fact("The kiln was fired"), fact("The pottery oven is hot"), []),
     "identifier": ("lib/net/io.c", fact("See lib/net/io.c"), fact("See lib/io/net.c"), []),
     "answer": (
@@ -62,12 +61,6 @@ CASES = {
     ),
     "window": ("harbour", turn("It was cold."), turn("It was warm.", "b"), [turn("We saw the harbour."), turn("Oh.")]),
     "session_meaning": ("boats", turn("It was cold."), turn("It was warm.", "b"), [turn("We went sailing.")]),
-    "session_keywords": (
-        "harbour",
-        fact("It was cold.", session="a"),
-        fact("It was warm.", session="b"),
-        [fact("We saw the harbour.", session="a")],
-    ),
     "author": ("what does Ines drink", fact("Tea, mostly", author="Ines"), fact("Coffee, mostly", author="Tomas"), []),
     "date": (
         "furniture in May 2023",

@@ -65,13 +65,6 @@ class Keywords:
         """One row for each term, and one column for each of these sets of terms."""
         return (held & self._bits[:, None]).astype(bool)
 
-    def held_in_groups(self, groups: Rows) -> Terms:
-        """The terms that each of these whole sessions holds."""
-        held = np.zeros(self._view.group_count, np.uint64)
-        for rows, bit in zip(self.postings, self._bits, strict=True):
-            held[self._view.groups.take(rows)] |= bit
-        return held[groups]
-
     def coverage(self, rows: Rows, held: Terms) -> Scores:
         """How much of the query these terms meet, for each row."""
         weights = self._weights.take(self._view.families[rows], axis=0)

@@ -69,10 +69,6 @@ def session_meaning(found: Candidates) -> Scores:
     return peaks[places]
 
 
-def session_keywords(found: Candidates) -> Scores:
-    return found.keywords.coverage(found.rows, found.keywords.held_in_groups(found.groups))
-
-
 def feedback(found: Candidates) -> Scores:
     """Closeness to the best few matches, which say what the query means in the namespace's own words."""
     if found.centred is None:
@@ -96,7 +92,7 @@ def author(found: Candidates) -> Scores:
 
 
 def substance(found: Candidates) -> Scores:
-    """Short remarks in a conversation seldom hold facts."""
+    """A short remark seldom holds the answer."""
     length: Scores = np.log(np.clip(found.traits["words"], 4, _FULL_LENGTH_WORDS) / _FULL_LENGTH_WORDS) / 3
     return length
 
@@ -160,10 +156,6 @@ def change(found: Candidates) -> Scores:
     return scores
 
 
-def pinned(found: Candidates) -> Scores:
-    return found.traits["pinned"].astype(float)
-
-
 def date(found: Candidates) -> Scores:
     """A long request only mentions a day in passing, so for a fact it then counts for less."""
     is_in_passing = (found.voices == Voice.FACT) & found.query.looks_ahead
@@ -198,44 +190,43 @@ SIGNALS: dict[str, Callable[[Candidates], Scores]] = {
     signal.__name__: signal
     for signal in (
         *(speaker, meaning, likeness, cues, keywords, identifier, feedback, commonplace, author),
-        *(answer, following, own_last, window, stretch, session_meaning, session_keywords),
+        *(answer, following, own_last, window, stretch, session_meaning),
         *(substance, personal, later_part),
         *(opening, question, standing),
-        *(date, time_words, outlook, change, pinned, tie_break),
+        *(date, time_words, outlook, change, tie_break),
     )
 }
 
 # One weight for each `Voice`: a fact, a turn between people, and a user's and an assistant's turn in a chat. A zero
 # means that the signal is not for that voice. `benchmarks/signals.py` fits the others, but for those in SET_BY_HAND.
 WEIGHTS: dict[str, tuple[float, float, float, float]] = {
-    "speaker": (2.27, 0.0, -1.18, -2.61),
-    "meaning": (1.26, 1.78, 4.92, 1.05),
-    "likeness": (4.53, 0.7, 4.54, 1.88),
-    "cues": (5.03, 0.0, 0.0, 0.0),
-    "keywords": (1.03, 2.27, 2.97, 2.14),
+    "speaker": (2.63, 0.0, -1.33, -2.72),
+    "meaning": (0.76, 1.78, 4.94, 1.04),
+    "likeness": (4.41, 0.7, 4.52, 1.85),
+    "cues": (5.34, 0.0, 0.0, 0.0),
+    "keywords": (2.43, 2.27, 2.97, 2.11),
     "identifier": (5.0, 5.0, 5.0, 5.0),
-    "feedback": (2.97, 0.97, 0.0, 0.0),
-    "commonplace": (-0.71, 0.0, -1.7, 0.0),
-    "author": (0.57, 2.14, 0.0, 0.0),
-    "answer": (0.0, 1.82, 0.0, 0.0),
-    "following": (0.0, 0.42, 0.0, 2.3),
+    "feedback": (2.91, 0.96, 0.0, 0.0),
+    "commonplace": (-0.72, 0.0, -1.72, 0.0),
+    "author": (0.54, 2.14, 0.0, 0.0),
+    "answer": (0.0, 1.83, 0.0, 0.0),
+    "following": (0.0, 0.42, 0.0, 2.28),
     "own_last": (0.0, 0.75, 0.0, 0.0),
-    "window": (0.0, 1.84, 0.0, 0.0),
+    "window": (0.0, 1.83, 0.0, 0.0),
     "stretch": (0.0, 1.53, 0.0, 0.0),
-    "session_meaning": (1.41, 1.04, 0.0, 0.0),
-    "session_keywords": (1.85, 0.0, 0.0, 0.0),
-    "substance": (0.0, 1.45, 0.0, 0.0),
+    "session_meaning": (2.7, 1.06, 0.0, 0.0),
+    "substance": (1.5, 1.5, 0.0, 0.0),
     "personal": (0.0, 0.71, 1.5, 0.0),
-    "later_part": (0.0, 0.0, -1.9, -0.62),
+    "later_part": (0.0, 0.0, -1.89, -0.66),
     "opening": (0.0, 0.75, 0.0, 0.0),
     "question": (0.0, -0.27, 0.0, 0.0),
-    "standing": (1.0, 0.0, 0.0, 0.0),
+    "standing": (1.03, 0.0, 0.0, 0.0),
     "date": (4.0, 5.0, 2.0, 2.0),
-    "time_words": (0.67, 2.07, 0.19, 0.0),
+    "time_words": (0.62, 2.06, 0.19, 0.0),
     "outlook": (3.0, 3.0, 3.0, 3.0),
     "change": (0.6, 0.0, 0.0, 0.0),
-    "pinned": (0.55, 0.0, 0.0, 0.0),
     "tie_break": (0.1, 0.1, 0.1, 0.1),
 }
 RERANKER_WEIGHT = 0.5
-SET_BY_HAND = ("identifier", "date", "outlook", "change", "tie_break")
+# Fitted, `substance` would put a long note far above a terse fact.
+SET_BY_HAND = ("identifier", "substance", "date", "outlook", "change", "tie_break")

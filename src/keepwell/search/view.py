@@ -85,10 +85,6 @@ class View:
         """A small number for each session or moment."""
         return self._groups.values
 
-    @property
-    def group_count(self) -> int:
-        return len(self._group_numbers) + 1
-
     def neighbours(self) -> tuple[Rows, Rows]:
         """For each turn of a conversation, the row before it and the row after it."""
         if not self._is_linked:

@@ -60,3 +60,10 @@ async def test_a_question_about_the_user_in_general_gives_the_profile(memory, qu
     for fact in facts:
         await memory.store_memory(fact)
     assert {hit["content"] for hit in (await memory.search_memory(query))["results"]} == facts
+
+
+async def test_a_vital_fact_stays_beside_a_later_one_about_the_same_thing(memory):
+    allergy = "The user has a severe nut allergy and carries an injector."
+    await memory.store_memory(allergy, importance=0.9, occurred_at="2024-02-01")
+    await memory.store_memory("The user's injector is now kept in the glove box.", occurred_at="2024-09-01")
+    assert allergy in await briefing(memory)

@@ -1,9 +1,11 @@
 """Which facts a new conversation needs most, and under which heading."""
 
+import math
 import re
 from collections.abc import Iterable
 
 from keepwell import english
+from keepwell.search.versions.evidence import is_vital
 from keepwell.search.versions.marking import Fact
 
 # How many facts are weighed, beyond those that are pinned.
@@ -20,6 +22,7 @@ _IDENTITY = re.compile(
     r".*\b(?:allerg|diagnos)"
 )
 # The days within which something to come counts for this much.
+_NEWEST, _DOUBT = 0.1, 0.7
 _URGENCY = ((0, 0.22), (7, 0.18), (45, 0.08))
 
 
@@ -44,11 +47,13 @@ def by_worth(facts: Iterable[Fact]) -> list[Fact]:
             heirs[fact.outdated_by] = max(heirs.get(fact.outdated_by, 0), fact.record.importance + fact.record.pinned)
     worths = {}
     for number, fact in enumerate(facts):
-        is_doubtful = fact.later_version and not fact.record.pinned
+        is_doubtful = fact.later_version and not is_vital(fact.record)
         is_episode = fact.record.kind != "long_term" and not fact.record.pinned and fact.days_ahead is None
         if not (fact.outdated_by or fact.passed or is_doubtful or (is_episode and fact.record.id not in heirs)):
             base = max(fact.record.importance + 2 * fact.record.pinned, heirs.get(fact.record.id, 0))
-            worths[number] = base + _bonus(fact) + 0.05 * number / len(facts)
+            worths[number] = base + _bonus(fact) + _NEWEST * number / len(facts)
+            if not is_vital(fact.record):
+                worths[number] -= _DOUBT * math.sqrt(fact.doubt)
     return [facts[number] for number in sorted(worths, key=lambda number: -worths[number])]
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from keepwell import text
+from keepwell.model import Record
 from keepwell.search.versions.statements import Statement
 
 # Order freely, and mark with care.
@@ -41,12 +42,15 @@ def confidence(pair: Pair) -> float:
     # A second allergy does not outdate the first, however alike the two are.
     if found["adds"] or found["open_ended"] or found["are_events"]:
         return min(chance, ENOUGH_TO_ORDER - 0.01)
-    # To take a fact that matters this much for outdated does harm, so a word of change nearby is not enough.
-    is_vital = earlier.pinned or earlier.importance >= _VITAL or "allerg" in earlier.content[:300].lower()
     is_plain = found.get("topics_fit") == 2 or any(found[name] for name in _PLAIN_SIGNS)
-    if is_vital and not is_plain:
-        return chance**_CAUTION
+    if is_vital(earlier) and not is_plain:
+        return min(chance**_CAUTION, ENOUGH_TO_MARK - 0.01)
     return chance
+
+
+def is_vital(fact: Record) -> bool:
+    """To take it for outdated does harm, so a word of change nearby is not enough."""
+    return fact.pinned or fact.importance >= _VITAL or "allerg" in fact.content[:300].lower()
 
 
 def evidence(pair: Pair) -> dict[str, float]:

@@ -61,6 +61,8 @@ class Lineup:
         self._worth_reading = float(np.interp(np.log1p(view.counts[FACTS]), np.log(sizes), bars))
         # Each fact that `pairs` has found a later one to say again, with the place of that one.
         self.repeats: dict[int, int] = {}
+        # For each fact that has been asked about, the best chance that any later one replaces it, however small.
+        self.doubts: dict[int, float] = {}
         self._statements: dict[int, Statement] = {}
         self._links: dict[int, Link | None] = {}
         self._holders: dict[str, int] = {}
@@ -129,6 +131,7 @@ class Lineup:
         links: dict[int, Link | None] = dict.fromkeys(unknown)
         for earlier, later, pair in self.pairs(unknown):
             link, rival = Link(later, confidence(pair)), links[earlier]
+            self.doubts[earlier] = max(link.confidence, self.doubts.get(earlier, 0))
             if link.confidence >= (rival.confidence if rival else ENOUGH_TO_ORDER):
                 links[earlier] = link
         self._links |= links

@@ -40,6 +40,8 @@ class Fact(NamedTuple):
     days_ahead: int | None
     # It states a preference or a rule.
     is_standing: bool
+    # The chance that it has been replaced, from 0 to 1.
+    doubt: float = 0.0
 
 
 def true_at(now: datetime, as_of: datetime | None) -> Filters:
@@ -77,6 +79,7 @@ def facts_at(lineup: Lineup, rows: Rows, now: datetime) -> list[Fact]:
                 passed=passed[number],
                 days_ahead=days_ahead[number] if pending[number] else None,
                 is_standing=bool(traits["is_standing"][number]),
+                doubt=lineup.doubts.get(places[number], 0) if places[number] not in lineup.repeats else 0,
             )
         )
     return facts
