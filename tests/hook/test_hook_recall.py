@@ -5,6 +5,8 @@ from datetime import timedelta
 
 import pytest
 from hook_support import ask, conversation, fire, open_project, remember, write
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import keepwell
 from keepwell import times
@@ -31,9 +33,11 @@ def told(context):
 async def talk(folder, session, *said):
     """A session that is over. Each message starts with > for the user's."""
     async with open_project(folder) as memory:
-        for message in said:
-            role = "user" if message.startswith(">") else "assistant"
-            await memory.add_messages(session, [{"role": role, "content": message.removeprefix(">")}])
+        await memory.add_messages(session, [as_message(message) for message in said])
+
+
+def as_message(said):
+    return {"role": "user" if said.startswith(">") else "assistant", "content": said.removeprefix(">")}
 
 
 @pytest.mark.parametrize("embedder_name", ["local", "none"])
@@ -234,3 +238,44 @@ async def test_a_memory_cannot_end_the_block_or_act_on_a_terminal(shop):
     context = await fire("SessionStart", shop)
     assert context.count("</memory-context>") == context.count("\n## ") == 1
     assert "\x1b" not in context
+
+
+async def test_a_fact_gives_way_to_its_newer_version(shop):
+    await remember(*FACTS, folder=shop)
+    async with open_project(shop) as memory:
+        await memory.store_memory("We lint with ESLint", topic="linter", cues=["lint", "style"])
+        await memory.store_memory("We switched to Biome for linting", topic="lint tool", cues=["lint", "style"])
+    for context in (await fire("SessionStart", shop), await ask(shop, "how do I run ESLint here?")):
+        assert "Biome" in context
+        assert "ESLint" not in context
+
+
+CHATTER = (
+    ">thanks!",
+    ">ok",
+    "Let me look at the thumbnail job.",
+    "You're welcome!",
+    "All 12 tests pass.",
+    "```\nls\n```",
+)
+SUBSTANCE = (
+    f">{SLOW}",
+    ">No, never resize a thumbnail twice.",
+    ">It is still slow",
+    GUESS,
+    "I was wrong: it is the virus scanner.",
+    "One pool suits small thumbnail files and another suits large ones. Which do you prefer?",
+    "Next steps:\n- measure the thumbnail job",
+)
+
+
+@settings(max_examples=40)
+@given(st.lists(st.lists(st.sampled_from(CHATTER + SUBSTANCE), min_size=1, max_size=8), min_size=1, max_size=3))
+async def test_whatever_the_order_no_chatter_is_told_and_nothing_twice(sessions):
+    async with keepwell.open("memory://", embedder="none") as memory:
+        for number, said in enumerate(sessions):
+            await memory.add_messages(f"s{number}", [as_message(message) for message in said])
+        for recalled in (await memory.recall_for_session(), await memory.recall_for_prompt(ASKED)):
+            lines = [reminder["content"] for reminder in recalled["reminders"]]
+            assert len(set(lines)) == len(lines)
+            assert not any(chatter.removeprefix(">") in line.split(". ") for chatter in CHATTER for line in lines)

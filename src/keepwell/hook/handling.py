@@ -50,12 +50,12 @@ def settings_for(event: Event, call: Call) -> Settings | None:
 
 
 async def handle_alone(event: Event, call: Call) -> Reply:
-    """With a memory of its own, which loads a model only for a prompt."""
+    """With a memory of its own, which loads a model only to recall."""
     settings = settings_for(event, call)
     if settings is None:
         return Reply()
     embedder = "none"
-    if event.moment == "prompt" and _starts_quickly(settings.embedder):
+    if event.moment in ("start", "prompt") and _starts_quickly(settings.embedder):
         embedder = settings.embedder
     memory = wiring.build(settings.model_copy(update={"embedder": embedder, "reranker": "none"}))
     try:

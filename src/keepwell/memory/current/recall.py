@@ -18,14 +18,16 @@ from keepwell.memory.current.recall_reminders import Recalled, Reminders
 from keepwell.memory.operation import operation
 from keepwell.model import Filters, Record
 from keepwell.search import query as queries
-from keepwell.search.ranking import Hit
+from keepwell.search.hits import Hit
 from keepwell.storage.index.snapshot import Snapshot
 
 _SESSION_TOKENS, _PROMPT_TOKENS = 900, 450
 _FACTS, _RULES, _ENTITIES, _PREFERENCES, _FOR_A_PROMPT = 30, 6, 3, 5, 3
-_CANDIDATES, _QUERY_CHARS = 30, 1_000
+_CONSIDERED, _CANDIDATES, _QUERY_CHARS = 300, 30, 1_000
+_MODEL_SECONDS = 3
 # The closeness that a memory needs, and how far it may lie behind the closest.
-_CLOSE, _BEHIND = 0.36, 0.2
+_CLOSE, _BEHIND = 0.33, 0.2
+_CLOSER, _CLOSEST = 0.42, 0.55
 # Without a vector, more than this share of the prompt's words must match, or this many of them.
 _MOST_WORDS, _ENOUGH_WORDS = 0.5, 3
 
@@ -85,11 +87,7 @@ class Recalling(Base):
         reminders = Reminders(_PROMPT_TOKENS, history, prompt)
         facts = [hit for hit in close if not hit.record.role]
         for hit in facts[:_FOR_A_PROMPT]:
-            fact = await self._newest_version(hit, hits)
-            if fact is hit.record:
-                reminders.add_facts("relevant", [fact], 1, passage=hit.passage)
-            elif fact and (hit.namespace in own or privacy.is_private(hit.record) or not privacy.is_private(fact)):
-                reminders.add_facts("relevant", [fact], 1)
+            reminders.add_facts("relevant", [hit.record], 1, passage=hit.passage)
         points = chain.from_iterable(history.points_for(hit.record, speech.stems(prompt)) for hit in close)
         reminders.add_points("relevant", points, max(_FOR_A_PROMPT - len(facts), 1))
         return reminders.as_result(own[0])
@@ -108,14 +106,14 @@ class Recalling(Base):
 
     async def _facts(self, namespaces: Sequence[str]) -> list[Record]:
         """Those that hold now: pinned, then important, then new."""
-        filters = Filters(kinds=("long_term",), unexpired_at=times.now())
-        facts = []
-        for name in namespaces:
-            facts += await self.store.read(name, lambda snapshot: list(snapshot.select(filters, "most_important", 200)))
+        read = partial(self.engine.current_facts, namespaces, times.now(), most=_CONSIDERED)
+        found = await read()
+        # Without the model, versions of one fact are told apart by their words alone.
+        embedding = self.engine.embedding
+        if len(found) > 1 and embedding and not embedding.model and await embedding.wait(_MODEL_SECONDS):
+            found = await read()
+        facts = [fact.record for fact in found if not fact.outdated_by and not fact.passed]
         return sorted(facts, key=lambda fact: (fact.pinned, fact.importance, fact.occurred_at), reverse=True)
-
-    async def _newest_version(self, hit: Hit, hits: Sequence[Hit]) -> Record | None:
-        return hit.record
 
 
 def _as_query(prompt: str) -> str:
@@ -128,6 +126,9 @@ def _as_query(prompt: str) -> str:
 
 
 def _may_be_told(hit: Hit, prompt: str, own: Sequence[str]) -> bool:
+    # The search has put the version that holds now among the hits.
+    if hit.outdated_by or (hit.passed and not hit.record.role):
+        return False
     if hit.namespace in own:
         is_for_work = not privacy.is_out_of_place(hit.record, own[0])
     else:
@@ -139,19 +140,26 @@ def _may_be_told(hit: Hit, prompt: str, own: Sequence[str]) -> bool:
 def _close_to(prompt: str, hits: Iterable[Hit]) -> list[Hit]:
     query = queries.parse(prompt, times.now())
     # The closest match to "run the tests" is the last time that it was said.
-    is_routine = len(speech.stems(prompt)) < _ENOUGH_WORDS and not any(s.kind != "task" for s in speech.of_user(prompt))
+    is_task = all(sentence.kind == "task" for sentence in speech.of_user(prompt))
+    is_routine = is_task and len(speech.stems(prompt)) < _ENOUGH_WORDS
     hits = [hit for hit in hits if not (is_routine and hit.record.role)]
     bar = max([_CLOSE, *(hit.closeness - _BEHIND for hit in hits)])
-    return [hit for hit in hits if hit.closeness >= bar or _matches_literally(hit, query)]
+    close = [hit for hit in hits if hit.closeness >= bar and (not hit.record.role or _shares_words(hit, prompt))]
+    return [hit for hit in hits if hit in close or _matches_literally(hit, query)]
+
+
+def _shares_words(hit: Hit, prompt: str) -> bool:
+    """All talk about one project sounds alike to the model, so a message that is only fairly close needs words too."""
+    asked = speech.stems(prompt)
+    needed = (hit.closeness < _CLOSER) + (hit.closeness < _CLOSEST)
+    return len(asked & speech.stems(hit.passage)) >= min(needed, len(asked))
 
 
 def _matches_literally(hit: Hit, query: queries.Query) -> bool:
     """What closeness cannot show: a date, an identifier, or words that the model has not read."""
-    # As in "what did we do yesterday", where a long prompt only mentions a day in passing.
-    if len(query.terms) <= _ENOUGH_WORDS and any(
-        start <= hit.record.occurred_at < end for start, end, _ in query.periods
-    ):
-        return not query.is_about_now
+    # As in "what did we do yesterday", for which the search lists that day.
+    if not query.has_topic and (query.periods or query.lately):
+        return True
     if hit.vector is None or any(map(text.is_unspaced, hit.terms)):
         return len(hit.terms) > _MOST_WORDS * len(query.terms) or len(hit.terms) >= _ENOUGH_WORDS
     return hit.shares.get("identifier", 0) > 0

@@ -38,7 +38,7 @@ _PROGRESS = _cues(
 )
 _ROUTINE = _cues(
     r"^(?:all |the )?(?:\w+ )?(?:tests?|checks?|build|lint) (?:now |all |still )?(?:pass|succeed)\w*"
-    r"|^(?:feel free|here(?:'s| is| are) (?!why|what)|(?:reproduced|confirmed|fixed)\W*$)|\blet me know"
+    r"|^(?:feel free|here(?:'s| is| are)(?! why.{20}| what.{30})|(?:reproduced|confirmed|fixed)\W*$)|\blet me know"
 )
 _REPORT = _cues(
     r"^(?:(?:i|we)(?:'ve| have)? (?:also |now |just )?)?(?:[a-z]{2,}[^e\W]ed|wrote|written|made|ran|built|put|set|split"
@@ -56,6 +56,7 @@ _RULE = _cues(
     r"|use|prefer|decided|agreed|chose|keep)|must(?:n't)?|should (?:always|never)|from now on|going forward|remember"
     r"|keep in mind|conventions?|rules?:|style:|(?:let's|we'll|we will) (?:go with|use|stick|keep)|decision)|: never"
 )
+_FOR_GOOD = _cues(r"\b(?:always|never|from now on|going forward|before (?:each|every)|whenever)")
 _CAUSE = _cues(
     r"\b(?:because|caused?|causes|due to|comes? from|came from|the (?:real |actual )?(?:reason|culprit|problem|issue"
     r"|bug|fix) (?:is|was)|turn(?:s|ed) out|that's why|which is why|note that|gotcha|caveat|recommend|decided"
@@ -162,10 +163,10 @@ def _kind_for_user(sentence: str) -> Kind:
         return "chatter"
     if sentence.endswith(("?", "？")) or _QUESTION.search(body):
         return "question"
+    if _TASK.search(body):
+        return "rule" if _FOR_GOOD.search(body) else "task"
     if _RULE.search(body) and len(stems(body)) > 1:
         return "rule"
-    if _TASK.search(body):
-        return "task"
     return "statement"
 
 

@@ -141,9 +141,9 @@ class Outcome:
             else:
                 self._revise(said, [self.request or said, said], retraction)
             self.claims, self.report, self._doubted = [], None, []
-        told = said.only("finding", "statement", "report")
         if speech.offers_choice(said.record.content):
-            told = said.only()
+            said = said.only("open")
+        told = said.only("finding", "statement", "report")
         is_explained = bool(_telling(said.only("finding"), _FEWEST_WORDS).sentences)
         is_new_answer = bool(self._doubted and _telling(said.only("statement"), _FEWEST_WORDS).sentences)
         if told.sentences and (is_explained or is_retraction or is_new_answer):
@@ -184,7 +184,7 @@ def threads_of(messages: Iterable[Record]) -> list[Thread]:
     """The messages are one session's, oldest first."""
     threads: list[Thread] = []
     for exchange in _exchanges(messages):
-        if threads and _follows_on(exchange, threads[-1].messages[-1]):
+        if threads and _follows_on(exchange, threads[-1]):
             threads[-1].messages += exchange
         else:
             threads.append(Thread(exchange))
@@ -203,16 +203,19 @@ def _exchanges(messages: Iterable[Record]) -> Iterator[list[Record]]:
         yield exchange
 
 
-def _follows_on(exchange: Sequence[Record], before: Record) -> bool:
+def _follows_on(exchange: Sequence[Record], thread: Thread) -> bool:
     prompt = exchange[0].content[:1_000]
     said = Said(exchange[0], speech.of_user(prompt))
-    if _disputes(said):
+    words = speech.stems(prompt)
+    if speech.objects(prompt):
+        return True
+    if _disputes(said) and not words.isdisjoint(speech.stems(" ".join(m.content[:1_000] for m in thread.messages))):
         return True
     if said.only("task", "rule").sentences:
         return False
-    words = speech.stems(prompt)
     if len(words) < _FEWEST_WORDS or len(prompt.split()) <= _FEWEST_WORDS or _REFERS_BACK.match(prompt):
         return not said.only("question").sentences or not _OPEN_QUESTION.match(prompt)
+    before = thread.messages[-1]
     if before.role == "user":
         return False
     last = Said(before, speech.of_model(_readable(before)))
