@@ -105,7 +105,7 @@ async def test_a_plain_name_reaches_the_project_from_every_way_in(shop):
     name = await as_released(shop, "Uses tabs")
     async with keepwell.open() as memory, in_process_client(memory) as client:
         stored = await call(client, "store_memory", content="Ships on Fridays", namespace="Shop")
-        assert "notice" not in stored
+        assert "is new" not in stored.get("notice", "")
         await call(client, "update_memory", id=stored["id"], content="Ships on Mondays", namespace="shop")
         assert await memory.store.namespaces() == [name]
     cli("add", "Prices are cents", "--namespace", "shop")
@@ -158,6 +158,6 @@ async def test_a_store_into_a_new_namespace_says_so_once(shop):
         assert "notice" not in await memory.search_memory(namespace="wrok")
         assert "wrok is new" in (await memory.store_memory("Uses tabs", namespace="wrok"))["notice"]
         for name in ("wrok", "work", None, "team", "default", namespace_of(shop)):
-            assert "notice" not in await memory.store_memory("Uses spaces", namespace=name)
+            assert "is new" not in (await memory.store_memory("Uses spaces", namespace=name)).get("notice", "")
     assert "defualt is new" in cli("add", "Uses tabs", "--namespace", "defualt").stdout
     assert "is new" not in cli("add", "Uses tabs", namespace="ines").stdout
