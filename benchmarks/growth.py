@@ -123,7 +123,7 @@ async def observe_in_one_call(memory: keepwell.Memory, size: int) -> Job:
     return partial(memory.add_observations, [{"entityName": "Atlas", "contents": [prose(60)]} for _ in range(size)])
 
 
-async def observe_one_at_a_time(memory: keepwell.Memory, size: int) -> Job:
+async def observe_in_many_calls(memory: keepwell.Memory, size: int) -> Job:
     async def job() -> None:
         for _ in range(size):
             await memory.store_entity("Atlas", observations=[prose(60)])
@@ -177,7 +177,7 @@ JOBS: dict[Prepare, int] = {
     add_repeated_dated_messages: 100,
     refuse_bad_items: 50_000,
     observe_in_one_call: 100,
-    observe_one_at_a_time: 100,
+    observe_in_many_calls: 100,
     walk_and_delete_spokes: 100,
 }
 

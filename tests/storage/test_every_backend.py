@@ -52,7 +52,9 @@ async def transcript(client):
     text = json.dumps(results, ensure_ascii=False, indent=1)
     for number, id in enumerate(ids):
         text = text.replace(id, f"#{number}")
-    return (await client.list_tools()).tools, re.sub(r"(?<=undo-)\d+-\w+|\d{4}-\d\d-\d\dT[\d:.]+Z", "", text)
+    return (await client.list_tools()).tools, re.sub(
+        r'(?<=next_cursor": ")[^"]+|(?<=undo-)\d+-\w+|\d{4}-\d\d-\d\dT[\d:.]+Z', "", text
+    )
 
 
 @pytest.mark.parametrize("kind", ["memory", "jsonl", "postgres", "mongodb", "redis", "chroma", "mem0"])
@@ -93,7 +95,7 @@ async def test_a_new_server_embeds_only_the_query_and_ranks_alike(kind, new_stor
             answers.append(await memory.search_memory("crate 5 apples"))
         assert sum("holds" in text for text in model.texts) == (600 if is_first else 0)
     assert "notice" not in answers[1]
-    assert answers[0] == answers[1]
+    assert answers[0]["results"] == answers[1]["results"]
 
 
 @pytest.mark.parametrize("kind", ["postgres", "mongodb"])

@@ -139,15 +139,13 @@ class Searching(Base):
         return page
 
     async def _search(self, request: _Request, count: int, heads: list[int] | None = None) -> Found:
-        namespaces, query, filters, keep_weak = (
-            request.namespaces,
-            request.query,
-            request.filters,
-            request.min_score == 0,
+        keep_weak = request.min_score == 0
+        found = await self.engine.search(
+            request.namespaces, request.query, request.filters, count, keep_weak=keep_weak, now=request.now, heads=heads
         )
-        return await self.engine.search(
-            namespaces, query, filters, count, keep_weak=keep_weak, now=request.now, heads=heads
-        )
+        if found.store_error:
+            found.notices.insert(0, f"New vectors could not be added. {self._explain(found.store_error)}")
+        return found
 
     async def _bring_up_to_date(self, page: Page, request: _Request) -> None:
         """A later page is ranked as the first was, but shows no text that has been changed or deleted since."""

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from keepwell import controls
 from keepwell.keys import compact_json
 from keepwell.results import NOTHING_TO_UNDO
 
@@ -82,7 +81,7 @@ def _moment(time: str) -> str:
 
 def _indented(text: str) -> str:
     """Later lines are indented, so that a memory cannot pose as further results."""
-    return controls.removed("\n  ".join(text.splitlines()))
+    return "\n  ".join(text.splitlines())
 
 
 def _labelled(values: Values, names: Iterable[str]) -> list[str]:

@@ -49,6 +49,8 @@ class Found:
     nearest: list[Hit] = field(default_factory=list)
     # The commit at which each namespace was searched.
     heads: list[int] = field(default_factory=list)
+    # Why a store took no new vectors. It says where that store is, which is not for every caller to know.
+    store_error: StoreError | None = None
 
 
 class SearchEngine:
@@ -218,13 +220,12 @@ class SearchEngine:
                 missing = await self._backfill.fetch(namespace, embedding)
             if missing <= _EMBEDDED_BY_SEARCH:
                 await self._backfill.step(namespace, embedding, _EMBEDDED_BY_SEARCH)
-        except (ModelError, StoreError) as error:
-            # A store's error says where it is, which is not for every caller to know.
+        except ModelError as error:
+            found.notices.append(f"New vectors could not be added: {str(error).rstrip('.')}.")
+            return False
+        except StoreError as error:
             logger.warning("New vectors could not be added: %s", error)
-            cause = (
-                str(error).rstrip(".") if isinstance(error, ModelError) else "the store failed, and the log says why"
-            )
-            found.notices.append(f"New vectors could not be added: {cause}.")
+            found.store_error = error
             return False
         return True
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from keepwell import text
+from keepwell import controls, text
 from keepwell.errors import InvalidInput
 from keepwell.memory import for_models, operation
 from keepwell.memory.api import Memory
@@ -65,7 +65,7 @@ class Tool:
             add_notice(result, f"Ignored the unknown argument {named}.")
         if self.render and result["status"] == "ok":
             return result, self.render(result)
-        return result, replies.render(self.name, result)
+        return result, controls.removed(replies.render(self.name, result))
 
     @property
     def _method(self) -> Callable[..., Any]:

@@ -130,7 +130,7 @@ def mark(
             hit.outdated_by = hit.later_version
         if any(hit is leader for leader in leading) and _wants_current(query, hit):
             later = hit_for(link.place)
-            if later and not _singles_out(hit, later, link.is_sure):
+            if later and not _singles_out(query, hit, later, link.is_sure):
                 later.closeness = max(later.closeness, hit.closeness)
                 hit.goes_after = later
 
@@ -152,7 +152,9 @@ def _wants_current(query: Query, hit: Hit) -> bool:
     return not query.asks_earlier and not is_in_past_period
 
 
-def _singles_out(hit: Hit, later: Hit, is_sure: bool) -> bool:
+def _singles_out(query: Query, hit: Hit, later: Hit, is_sure: bool) -> bool:
     """The query spells out a code or a number of the earlier one alone, or names someone else than the later does."""
+    if any(term.isdigit() for term in hit.terms - later.terms) and not query.asks_now:
+        return True
     reasons = ("identifier",) if is_sure else ("identifier", "author")
     return any(hit.shares[name] > later.shares[name] for name in reasons)
