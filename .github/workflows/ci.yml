@@ -15,7 +15,6 @@ jobs:
     env:
       # Ubuntu's own browser packages are snaps.
       KEEPWELL_TEST_CHROMIUM: /usr/bin/google-chrome
-      KEEPWELL_TEST_FIREFOX: /usr/bin/firefox
     steps:
       - uses: actions/checkout@v4
         with:

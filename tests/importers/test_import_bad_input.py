@@ -14,9 +14,10 @@ from import_support import counts, exported, has, held, write, zipped
 
 from keepwell import InvalidInput
 from keepwell.importers import limits
-from keepwell.importers.containers import databases, decoding
+from keepwell.importers.containers import decoding
 from keepwell.importers.containers.files import files_at
 from keepwell.importers.sources import Source
+from keepwell.storage import sqlite_file
 
 SAVED_AS = {
     "bom": lambda text: text.encode("utf-8-sig"),
@@ -228,5 +229,7 @@ async def test_utf_8_that_is_cut_short_is_still_utf_8(memory, bring):
 
 
 def test_a_database_on_a_network_share_has_no_host_in_its_uri():
-    assert databases.uri_of(PureWindowsPath("//server/share/a b.db")) == "file:////server/share/a%20b.db"
-    assert databases.uri_of(PureWindowsPath("C:/a.db")) == "file:///C:/a.db"
+    assert (
+        sqlite_file.uri(PureWindowsPath("//server/share/a b.db"), "mode=ro") == "file:////server/share/a%20b.db?mode=ro"
+    )
+    assert sqlite_file.uri(PureWindowsPath("C:/a.db"), "mode=ro") == "file:///C:/a.db?mode=ro"

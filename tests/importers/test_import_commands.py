@@ -20,10 +20,12 @@ real = getattr(writer, name)
 
 def pausing(*arguments):
     global calls
-    real(*arguments)
-    if not (calls := calls - 1):
+    result = real(*arguments)
+    # False is one slice of a commit that has more.
+    if result is not False and not (calls := calls - 1):
         print("paused", flush=True)
         threading.Event().wait()
+    return result
 
 setattr(writer, name, pausing)
 cli.main(sys.argv[3:])

@@ -47,7 +47,8 @@ def distinct(rows: Rows) -> Rows:
     rows = np.sort(rows)
     is_first = np.ones(len(rows), bool)
     is_first[1:] = rows[1:] != rows[:-1]
-    return rows[is_first]
+    firsts: Rows = rows[is_first]
+    return firsts
 
 
 def is_among(rows: Rows, ordered: Rows) -> NDArray[np.bool_]:

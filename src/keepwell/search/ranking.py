@@ -72,7 +72,7 @@ def rank(found: Candidates) -> Ranking:
     if not len(found.rows):
         return Ranking(found, shares, np.zeros(0, bool))
     weights = np.array([WEIGHTS[name] for name in SIGNALS])
-    is_used = weights[:, np.bincount(found.voices).nonzero()[0]].any(axis=1).tolist()
+    is_used = np.count_nonzero(weights[:, np.bincount(found.voices).nonzero()[0]], axis=1)
     for place, (name, signal) in enumerate(SIGNALS.items()):
         if is_used[place] and (name in _FOR_LISTINGS or not found.is_listing):
             shares[place] = signal(found)

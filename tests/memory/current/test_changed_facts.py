@@ -70,6 +70,9 @@ async def test_a_question_about_the_past_finds_the_earlier_version(memory):
     [
         ("The user is allergic to peanuts.", "The user is allergic to latex.", "allergies"),
         ("Staging listens on port 8443.", "Production listens on port 443.", None),
+        ("Heat pumps move heat.", "Heat pumps work in frost.", None),
+        ("The API returns JSON.", "The API needs a token.", None),
+        ("Ines is a doctor.", "Ines is married to Bram.", None),
         ("Ines lives in Porto.", "Bram lives in Leuven.", None),
         ("The user speaks Dutch.", "The user also speaks Estonian.", "languages"),
     ],

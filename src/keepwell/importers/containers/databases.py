@@ -4,13 +4,14 @@ import sqlite3
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from pathlib import Path, PurePath
+from pathlib import Path
 
 from keepwell.errors import InvalidInput
 from keepwell.importers import limits
 from keepwell.importers.containers.files import File, UnknownFormat
 from keepwell.importers.fields import Fields, Reading, Shape, read_record
 from keepwell.importers.items import Item
+from keepwell.storage import sqlite_file
 from keepwell.storage.index.schema import APPLICATION_ID
 
 SIGNATURE = b"SQLite format 3\0"
@@ -35,14 +36,6 @@ def read(file: File, shapes: Sequence[Shape]) -> Reading:
     return Reading(next(iter(tables.values())).format, _rows(file, tables))
 
 
-def uri_of(path: PurePath) -> str:
-    """As SQLite takes it. It refuses a host, so a network share's server goes into the path."""
-    uri = path.as_uri()
-    if uri.startswith("file:///"):
-        return uri
-    return uri.replace("file://", "file:////", 1)
-
-
 def _rows(file: File, tables: dict[str, Shape]) -> Iterator[Item]:
     with _connected(file) as db:
         for table, shape in tables.items():
@@ -65,7 +58,7 @@ def _connected(file: File) -> Iterator[sqlite3.Connection]:
                 log = file.beside(f"{file.path.name}-wal")
                 if log:
                     _unpack(log, path.with_name("import.db-wal"))
-            db = resources.enter_context(closing(sqlite3.connect(f"{uri_of(path.resolve())}?mode=ro", uri=True)))
+            db = resources.enter_context(closing(sqlite3.connect(sqlite_file.uri(path.resolve(), "mode=ro"), uri=True)))
             db.text_factory = lambda text: text.decode(errors="replace")
             db.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, limits.RECORD_CHARS)
             db.execute("PRAGMA trusted_schema = OFF")

@@ -164,7 +164,15 @@ class Statement:
         if not set(kept) - text.STOP_WORDS - {"user"} or not gaps:
             return 0
         # A gap at the very start is another subject, and one after a single word a number in a series.
-        _, start, end, _, _ = gaps[0]
+        _, start, end, other_start, other_end = gaps[0]
         # "Prefers short answers" and "prefers metric units" are about different things.
         is_other_matter = first[start - 1].startswith(("prefer", "want")) and end - start > 1
+        # So are "the API returns JSON" and "the API needs a token", which fill the gap with things of two kinds.
+        fillings = first[start:end], second[other_start:other_end]
+        are_values = earlier._holds_value(fillings[0]) and self._holds_value(fillings[1])
+        longest = max(map(len, fillings))
+        is_other_matter |= not are_values and longest > 1 and len(kept) < 1.5 * longest
         return len(gaps) + (start < 2 or is_other_matter)
+
+    def _holds_value(self, words: list[str]) -> bool:
+        return any(word in self.capitalised or not word.isalpha() for word in words)
