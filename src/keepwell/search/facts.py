@@ -8,8 +8,8 @@ from keepwell.providers.embedding import Embedding
 from keepwell.search import timing
 from keepwell.search.arrays import Rows, best
 from keepwell.search.vectors import VectorTable
-from keepwell.search.versions.lineup import Lineup, fact_rows
-from keepwell.search.versions.marking import ALL_COMPARED, Fact, facts_at, lineup_of, true_at
+from keepwell.search.versions.lineup import ALL_COMPARED, Lineup, fact_rows
+from keepwell.search.versions.marking import Fact, facts_at, lineup_of, true_at
 from keepwell.search.view import View
 from keepwell.storage.index import passages as index
 from keepwell.storage.index.snapshot import Snapshot

@@ -185,3 +185,14 @@ async def test_an_update_from_an_older_revision_changes_nothing(memory):
 async def test_a_credential_is_stored_as_asked_with_a_warning(memory):
     stored = await memory.store_memory("The deploy key is ghp_" + "a1B2" * 9)
     assert "credential" in stored["notice"]
+
+
+async def test_a_change_is_still_found_among_over_a_thousand_facts(memory, tmp_path):
+    crowd = tmp_path / "crowd.jsonl"
+    crowd.write_text("".join(f'{{"content": "Crate {n} holds {n % 37} jars."}}\n' for n in range(1_050)), "utf-8")
+    await memory.import_from(crowd)
+    old = await add(memory, "The user lives in Ghent.", "2024-02-01")
+    new = await add(memory, "The user lives in Tartu.", "2024-09-01")
+    await memory.reindex()
+    found = await hits(memory, "Where does the user live?", limit=2)
+    assert [(hit["id"], hit.get("outdated_by")) for hit in found] == [(new, None), (old, new)]

@@ -25,6 +25,9 @@ _NEIGHBOURS = 3
 _WORTH_READING = {200: 0.15, 1_000: 0.3, 5_000: 0.55}
 _SAME, _REWORDED = 0.97, 0.8
 _BLOCK = 256
+_TIE, _TERSE_WORDS = 0.001, 14
+# Up to this many facts are all compared. Of more, a search compares those that it has at hand.
+ALL_COMPARED = 1_000
 _WORD_DIMENSIONS = 512
 
 
@@ -117,6 +120,8 @@ class Lineup:
             laters = sorted({later for _, later, _ in found})
             backwards = dict(zip(laters, self.likeness(laters), strict=True))
             for earlier, later, forwards in found:
+                if not only and self._is_lost_in_crowd(earlier, later, forwards, backwards[later]):
+                    continue
                 if self._is_repeat(earlier, later):
                     self.repeats.setdefault(earlier, later)
                 elif not self._are_siblings(earlier, later):
@@ -148,6 +153,15 @@ class Lineup:
         if link and self._is_repeat(place, link.place):
             return None
         return link
+
+    def _is_lost_in_crowd(self, earlier: int, later: int, forwards: Scores, backwards: Scores) -> bool:
+        """Reading a pair is slow, so among many facts it takes a topic, or great likeness, or some promise."""
+        alike, traits = forwards[later], self.traits[later]
+        if self._view.counts[FACTS] <= ALL_COMPARED or alike >= _REWORDED or traits["has_label"]:
+            return False
+        is_promising = traits["tells_change"] or traits["words"] <= _TERSE_WORDS
+        has_closer_rival = alike < max(forwards.max(), backwards[:later].max()) - _TIE
+        return bool(has_closer_rival or not is_promising)
 
     def _are_siblings(self, earlier: int, later: int) -> bool:
         """The items of one list are stored together, under one date and often one topic."""

@@ -14,13 +14,11 @@ from keepwell.search.query import Query
 from keepwell.search.ranking import Ranking, hits_at
 from keepwell.search.vectors import FACTS, VectorTable
 from keepwell.search.versions.evidence import ENOUGH_TO_ORDER
-from keepwell.search.versions.lineup import Lineup, fact_rows
+from keepwell.search.versions.lineup import ALL_COMPARED, Lineup, fact_rows
 from keepwell.search.view import View
 from keepwell.storage.index.snapshot import Snapshot
 from keepwell.storage.index.traits import DAY
 
-# Up to this many facts are all compared. Of more, a search compares those that it has at hand.
-ALL_COMPARED = 1_000
 _AT_HAND = 60
 # Only these many hits are reordered, on whichever page they fall.
 REORDERED = 12
