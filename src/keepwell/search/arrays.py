@@ -39,7 +39,8 @@ def best(scores: Scores | Rows, count: int) -> Rows:
     too_many = np.count_nonzero(is_chosen) - count
     if too_many:
         is_chosen[(scores == lowest).nonzero()[0][:too_many]] = False
-    return is_chosen.nonzero()[0]
+    places: Rows = is_chosen.nonzero()[0]
+    return places
 
 
 def distinct(rows: Rows) -> Rows:
@@ -47,8 +48,7 @@ def distinct(rows: Rows) -> Rows:
     rows = np.sort(rows)
     is_first = np.ones(len(rows), bool)
     is_first[1:] = rows[1:] != rows[:-1]
-    firsts: Rows = rows[is_first]
-    return firsts
+    return rows[is_first]
 
 
 def is_among(rows: Rows, ordered: Rows) -> NDArray[np.bool_]:
