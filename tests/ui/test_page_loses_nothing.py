@@ -143,7 +143,9 @@ async def test_an_undo_that_cannot_act_says_so(page, url, memory):
     await expect(page.locator("#toasts")).not_to_contain_text(id)
 
 
-async def test_a_double_click_acts_once(page, url, memory, edited):
+async def test_a_double_click_acts_once(browser, page, url, memory, edited):
+    if browser.browser_type.name == "firefox":
+        pytest.skip("Playwright sends Firefox two single clicks, with no click count.")
     # Slow enough for the page to be redrawn between the clicks.
     delay = 150
     await memory.update_memory(edited, "Atlas is deployed on Fridays.")
