@@ -96,12 +96,14 @@ class Backfill:
 
     async def complete(self, namespace: str, embedding: Embedding, progress: Progress | None = None) -> int:
         await self._store.catch_up(namespace)
-        embedded, left = 0, 1
+        embedded, total, left = 0, 0, 1
         while left:
             done, left = await self.step(namespace, embedding, _BULK_BATCH)
             embedded += done
+            # Another task may be filling the namespace too, and its passages count as progress.
+            total = max(total, embedded + left)
             if progress:
-                progress(embedded, left)
+                progress(total - left, left)
         return embedded
 
     def schedule(self, namespace: str) -> None:

@@ -68,7 +68,7 @@ class Candidates:
         self.traits: NDArray[Any] = view.traits[self.rows]
         self.voices: NDArray[np.uint8] = self.traits["voice"]
         self.before, self.after = (links[self.rows] for links in view.neighbours())
-        self.groups = view.groups[self.rows]
+        self.groups = self.traits["group"]
 
     @cached_property
     def vectors(self) -> Vectors | None:

@@ -72,7 +72,7 @@ class SearchEngine:
         """Do now what the first search would have to. Whatever fails here fails again there, and is reported then."""
         self.start_loading()
         with suppress(KeepwellError):
-            await self._store.read(namespace, self._views.of)
+            await self._store.read(namespace, self._warm_up)
             self.fill_later(namespace)
 
     async def close(self, patience: float) -> None:
@@ -166,6 +166,11 @@ class SearchEngine:
             lambda snapshot: similar.find(snapshot, self._views.of(snapshot), record, embedding, times.now()),
             caught_up_to=0,
         )
+
+    def _warm_up(self, snapshot: Snapshot) -> None:
+        view = self._views.of(snapshot)
+        if self.embedding:
+            view.warm_up(snapshot)
 
     def _prepare(self, query: queries.Query, snapshot: Snapshot) -> int:
         """Do what needs no vector while the query is being embedded. Returns the last commit's number."""

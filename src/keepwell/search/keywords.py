@@ -19,7 +19,7 @@ class Keywords:
     """Facts and turns are counted apart, so that importing a long chat does not reorder the facts."""
 
     def __init__(self, snapshot: Snapshot, view: View, query: Query) -> None:
-        self._view = view
+        self._view = view.weak
         self.postings = [view.matching(snapshot, term) for term in query.terms]
         self.identifier_postings = [view.matching(snapshot, phrase) for phrase in query.identifiers]
         self._bits = np.uint64(1) << np.arange(len(self.postings), dtype=np.uint64)

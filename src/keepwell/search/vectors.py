@@ -1,6 +1,7 @@
 """One model's vectors for the rows of a view: as int8, and as sign bits for a quick first pass over many."""
 
-from typing import Any, Protocol
+from collections.abc import Iterable
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,9 +9,10 @@ from numpy.typing import NDArray
 from keepwell.providers.ports import Vectors
 from keepwell.search.arrays import Growing, Rows, Scores, best, unit
 from keepwell.storage.index import passages as index
+from keepwell.storage.index.batches import Batch
 from keepwell.storage.index.snapshot import Snapshot
 
-_LOAD_BATCH = 5_000
+_SIGN_BATCH = 5_000
 # The mean of a few vectors is mostly the vectors themselves, so it counts for less until there are more.
 _MEAN_DAMPING = 30
 # Up to this many rows are all compared exactly. Of more, the sign bits choose those that are.
@@ -117,11 +119,23 @@ class VectorTable:
             self._load(index.vectors_of(snapshot, self.model, view.passages[known:].tolist()))
         self._last_arrival = index.last_arrival(snapshot)
 
-    def _load(self, cursor: Any) -> None:
-        while batch := cursor.fetchmany(_LOAD_BATCH):
-            passages, blobs = zip(*batch, strict=True)
-            rows = self._view.rows_of(np.array(passages))
-            vectors = np.frombuffer(b"".join(blobs), np.int8).reshape(len(batch), -1)
+    def sign_new_rows(self) -> None:
+        matrix = self._matrix.values
+        if self._centred_on < _SIGN_BATCH // 2 and self.count > 2 * self._centred_on:
+            sample = matrix[np.flatnonzero(self.present)[:_SIGN_BATCH]]
+            self._centre, self._centred_on, self._signed = np.rint(sample.mean(axis=0)).astype(np.int8), len(sample), 0
+        for column in self._signs:
+            column.grow_to(len(matrix))
+        for start in range(self._signed, len(matrix), _SIGN_BATCH):
+            packed = self._pack(matrix[start : start + _SIGN_BATCH])
+            for column, bits in zip(self._signs, packed.T, strict=True):
+                column.values[start : start + len(bits)] = bits
+        self._signed = len(matrix)
+
+    def _load(self, batches: Iterable[Batch]) -> None:
+        for batch in batches:
+            rows = self._view.rows_of(batch.passages)
+            vectors = np.frombuffer(batch.packed, np.int8).reshape(len(rows), -1)
             wanted = (rows > 0) & ~self.present[rows]
             rows, vectors = rows[wanted], vectors[wanted]
             exact = vectors.astype(np.float32)
@@ -139,7 +153,7 @@ class VectorTable:
         self.count += sign * len(rows)
 
     def _agreeing(self, vector: Vectors, allowed: NDArray[np.bool_], count: int) -> Rows:
-        self._sign_new_rows()
+        self.sign_new_rows()
         count = min(count, len(allowed) // 2)
         agreement = np.ones(len(allowed), np.uint16)
         opposite = ~self._pack(quantise(vector)[None])[0]
@@ -151,19 +165,6 @@ class VectorTable:
         cut = np.partition(agreement[::step], -(count // step + 1))[-(count // step + 1)]
         rows = np.flatnonzero(agreement >= max(int(cut), 1))
         return rows[best(agreement[rows], 2 * count)]
-
-    def _sign_new_rows(self) -> None:
-        matrix = self._matrix.values
-        if self._centred_on < _LOAD_BATCH // 2 and self.count > 2 * self._centred_on:
-            sample = matrix[np.flatnonzero(self.present)[:_LOAD_BATCH]]
-            self._centre, self._centred_on, self._signed = np.rint(sample.mean(axis=0)).astype(np.int8), len(sample), 0
-        for column in self._signs:
-            column.grow_to(len(matrix))
-        for start in range(self._signed, len(matrix), _LOAD_BATCH):
-            packed = self._pack(matrix[start : start + _LOAD_BATCH])
-            for column, bits in zip(self._signs, packed.T, strict=True):
-                column.values[start : start + len(bits)] = bits
-        self._signed = len(matrix)
 
     def _pack(self, vectors: NDArray[np.int8]) -> NDArray[np.uint64]:
         packed = np.zeros((len(vectors), 8 * len(self._signs)), np.uint8)

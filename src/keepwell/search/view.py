@@ -1,5 +1,7 @@
 """One namespace's passages as arrays in memory, kept in step with the index."""
 
+import weakref
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -7,15 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from keepwell.model import Filters
-from keepwell.search.arrays import Growing, Rows, parse_integers
+from keepwell.search.arrays import Growing, Rows, distinct, parse_integers
 from keepwell.search.filtering import fits
 from keepwell.search.postings import Postings
-from keepwell.search.vectors import FACTS, LABELS, TURNS, VectorTable
+from keepwell.search.vectors import EXACT_ROWS, FACTS, LABELS, TURNS, VectorTable
 from keepwell.storage.index import passages as index
+from keepwell.storage.index.batches import Batch
 from keepwell.storage.index.snapshot import Snapshot
 from keepwell.storage.index.traits import TRAITS, Voice
 
-_LOAD_BATCH = 10_000
 # Past this many changed records, loading afresh is quicker than following them one by one.
 _MOST_CHANGES_TO_FOLLOW = 5_000
 
@@ -29,6 +31,8 @@ class View:
 
     def __init__(self, snapshot: Snapshot, seq: int | None = None, revived: list[int] | None = None) -> None:
         """With `seq`, the namespace as it was at that commit, and the `revived` bodies too."""
+        # For what the view keeps and that needs it in turn. In a cycle, its arrays would long outlive their use.
+        self.weak: View = weakref.proxy(self)
         self.epoch = snapshot.epoch
         self.head = snapshot.head
         self.revived = revived or []
@@ -46,18 +50,14 @@ class View:
         self._passages = Growing(np.int64)
         self._alive = Growing(np.bool_)
         self._families = Growing(np.uint8)
-        self._groups = Growing(np.int32)
         self._before = Growing(np.int32)
         self._after = Growing(np.int32)
         self._row_of_passage = Growing(np.int32)
-        self._group_numbers: dict[int, int] = {}
         self._last_turn: dict[int, int] = {}
         self._is_linked = False
         self._has_expiry = False
         self._resize(1)
-        cursor = index.visible(snapshot) if seq is None else index.visible_at(snapshot, seq, self.revived)
-        while batch := cursor.fetchmany(_LOAD_BATCH):
-            self._add(batch)
+        self._add(index.visible(snapshot) if seq is None else index.visible_at(snapshot, seq, self.revived))
 
     @property
     def count(self) -> int:
@@ -79,11 +79,6 @@ class View:
     @property
     def alive(self) -> NDArray[np.bool_]:
         return self._alive.values
-
-    @property
-    def groups(self) -> Rows:
-        """A small number for each session or moment."""
-        return self._groups.values
 
     def neighbours(self) -> tuple[Rows, Rows]:
         """For each turn of a conversation, the row before it and the row after it."""
@@ -132,40 +127,48 @@ class View:
         ended = index.refs_at(snapshot, ids, self.head)
         if ended:
             self._remove(np.flatnonzero(self.alive & np.isin(self.traits["ref"], ended)))
-        added = index.visible_of(snapshot, ids)
-        if added:
-            self._add(added)
+        self._add(index.visible_of(snapshot, ids))
         self.head = snapshot.head
         self.derived.clear()
         return True
 
     def load_vectors(self, snapshot: Snapshot, model: str, dimensions: int) -> VectorTable:
         if self.vectors is None or self.vectors.model != model:
-            self.vectors = VectorTable(model, dimensions, self)
+            self.vectors = VectorTable(model, dimensions, self.weak)
         self.vectors.follow(snapshot)
         return self.vectors
 
-    def _resize(self, size: int) -> None:
-        for column in (self._traits, self._passages, self._alive, self._families, self._groups):
-            column.grow_to(size)
-        self._before.grow_to(size)
-        self._after.grow_to(size)
+    def warm_up(self, snapshot: Snapshot) -> None:
+        """Work out all that a first search needs, taking the newest vector's model for the one that is loading."""
+        self.neighbours()
+        model = index.latest_model(snapshot)
+        if model and self.vectors is None:
+            table = self.load_vectors(snapshot, *model)
+            if table.count > EXACT_ROWS:
+                table.sign_new_rows()
 
-    def _add(self, batch: list[tuple[int, bytes]]) -> None:
+    def _resize(self, size: int) -> None:
+        for column in (self._traits, self._passages, self._alive, self._families, self._before, self._after):
+            column.grow_to(size)
+
+    def _add(self, batches: Iterable[Batch]) -> None:
+        every = list(batches)
+        if not every:
+            return
+        passages = np.concatenate([batch.passages for batch in every])
         start = len(self.alive)
-        rows = np.arange(start, start + len(batch))
-        numbers, packed = zip(*batch, strict=True)
-        passages, traits = np.array(numbers), np.frombuffer(b"".join(packed), TRAITS)
-        self._resize(start + len(batch))
-        self.traits[start:], self.passages[start:], self.alive[start:] = traits, passages, True
+        rows = np.arange(start, start + len(passages))
+        self._resize(start + len(passages))
+        traits = self.traits[start:]
+        # As bytes, since numpy would copy them field by field.
+        np.concatenate([np.frombuffer(batch.packed, np.uint8) for batch in every], out=traits.view(np.uint8))
+        self.passages[start:], self.alive[start:] = passages, True
         self.families[start:] = np.select([traits["is_label"], traits["voice"] == Voice.FACT], [LABELS, FACTS], TURNS)
-        groups = self._group_numbers
-        self.groups[start:] = [groups.setdefault(group, len(groups) + 1) for group in traits["group"].tolist()]
         self._row_of_passage.grow_to(int(passages.max()) - self.first + 1)
         self._row_of_passage.values[passages - self.first] = rows
         self._tally(rows, 1)
         self.latest_known = max(self.latest_known, traits["known_at"].max())
-        self.authors.update(traits["author"].tolist())
+        self.authors.update(distinct(traits["author"]).tolist())
         self._has_expiry |= bool(np.isfinite(traits["expires_at"]).any())
         for row in rows[self.families[start:] == TURNS].tolist() if self._is_linked else ():
             self._link(row)
@@ -186,7 +189,7 @@ class View:
         def place(row: int) -> tuple[float, int, int]:
             return self.traits["occurred_at"][row], self.traits["ordinal"][row], self.traits["part"][row]
 
-        group = int(self.groups[row])
+        group = int(self.traits["group"][row])
         last = self._last_turn.get(group)
         if last:
             self._is_linked &= bool(place(last) < place(row))
@@ -195,13 +198,12 @@ class View:
 
     def _link_all(self) -> None:
         rows = np.flatnonzero(self.alive & (self.families == TURNS))
-        rows = rows[
-            np.lexsort([*(self.traits[key][rows] for key in ("part", "ordinal", "occurred_at")), self.groups[rows]])
-        ]
-        same = self.groups[rows[1:]] == self.groups[rows[:-1]]
+        rows = rows[np.lexsort([self.traits[key][rows] for key in ("part", "ordinal", "occurred_at", "group")])]
+        groups = self.traits["group"][rows]
+        same = groups[1:] == groups[:-1]
         before, after = self._before.values, self._after.values
         before[:] = after[:] = 0
         before[rows[1:][same]], after[rows[:-1][same]] = rows[:-1][same], rows[1:][same]
         ends = rows[after[rows] == 0]
-        self._last_turn = dict(zip(self.groups[ends].tolist(), ends.tolist(), strict=True))
+        self._last_turn = dict(zip(self.traits["group"][ends].tolist(), ends.tolist(), strict=True))
         self._is_linked = True

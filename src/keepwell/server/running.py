@@ -1,5 +1,9 @@
 """A server's life, from its settings to its end."""
 
+import asyncio
+import gc
+from importlib import import_module
+
 from keepwell import wiring
 from keepwell.config import Settings
 from keepwell.hook import answering
@@ -14,6 +18,7 @@ async def over_stdio(settings: Settings) -> None:
 
     async def serve(memory: Memory) -> None:
         async with answering.hooks(memory), syncing.in_background(memory):
+            await _import_aside("keepwell.server.stdio")
             from keepwell.server import stdio
 
             await stdio.serve(memory, wire)
@@ -26,8 +31,20 @@ async def over_http(settings: Settings, host: str, port: int, *, no_auth: bool) 
 
     async def serve(memory: Memory) -> None:
         async with answering.hooks(memory), syncing.in_background(memory):
+            await _import_aside("keepwell.server.http")
             from keepwell.server import http
 
             await http.serve(memory, host, port, no_auth=no_auth)
 
     await wiring.run_until_stopped(settings, serve)
+
+
+async def _import_aside(module: str) -> None:
+    """The SDK takes most of a start to import, so the store opens and loads meanwhile."""
+    # What an import makes is there to stay, and looking for garbage in it would take a tenth of the time.
+    gc.disable()
+    try:
+        await asyncio.to_thread(import_module, module)
+    finally:
+        gc.freeze()
+        gc.enable()

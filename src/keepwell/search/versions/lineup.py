@@ -53,7 +53,7 @@ class Lineup:
     """Use it only inside `Store.read`, after setting `snapshot` to that read's."""
 
     def __init__(self, snapshot: Snapshot, view: View, table: VectorTable | None, rows: Rows, now: datetime) -> None:
-        self.snapshot, self._view, self._table = snapshot, view, table
+        self.snapshot, self._view, self._table = snapshot, view.weak, table
         traits = view.traits[rows]
         confirmed_at = np.where(traits["confirmed_at"] <= now.timestamp(), traits["confirmed_at"], -np.inf)
         order = np.lexsort((traits["ordinal"], np.maximum(traits["known_at"], confirmed_at)))

@@ -1,16 +1,17 @@
 """Reading a namespace's passages, words and vectors in bulk, for the arrays that a search works on."""
 
-import sqlite3
+from collections.abc import Iterator
 from datetime import datetime
 
 from keepwell import english
 from keepwell.keys import compact_json, digest
 from keepwell.model import Filters, Record
-from keepwell.storage.index import spans
+from keepwell.storage.index import batches, spans
+from keepwell.storage.index.batches import Batch
 from keepwell.storage.index.snapshot import Position, Snapshot
 from keepwell.storage.index.writer import PASSAGE_BITS
 
-_VECTORS = "SELECT passage, vector FROM vectors"
+_VECTORS = "SELECT passage, vector AS packed FROM vectors"
 
 
 def bounds(snapshot: Snapshot) -> tuple[int, int]:
@@ -19,29 +20,30 @@ def bounds(snapshot: Snapshot) -> tuple[int, int]:
     return first, first + (1 << PASSAGE_BITS) - 1
 
 
-def visible(snapshot: Snapshot) -> sqlite3.Cursor:
+def visible(snapshot: Snapshot) -> Iterator[Batch]:
     """Each visible passage's number and packed traits."""
-    query = "SELECT passage, traits FROM passages WHERE passage BETWEEN ? AND ? AND live"
-    return snapshot.db.execute(query, bounds(snapshot))
+    query = "SELECT passage, traits AS packed FROM passages WHERE passage BETWEEN ? AND ? AND live"
+    return batches.of_range(snapshot.db, query, *bounds(snapshot))
 
 
-def visible_of(snapshot: Snapshot, ids: list[str]) -> list[tuple[int, bytes]]:
+def visible_of(snapshot: Snapshot, ids: list[str]) -> Iterator[Batch]:
     """As `visible`, for these memories."""
     query = (
         "SELECT passage, traits FROM records r INDEXED BY records_by_id CROSS JOIN passages "
         "ON passage BETWEEN first_passage AND last_passage WHERE ns = ? AND id = ? AND r.live"
     )
-    return sorted(row for id in ids for row in snapshot.db.execute(query, (snapshot.ns, id)))
+    return batches.of_rows(sorted(row for id in ids for row in snapshot.db.execute(query, (snapshot.ns, id))))
 
 
-def visible_at(snapshot: Snapshot, seq: int, revived: list[int]) -> sqlite3.Cursor:
+def visible_at(snapshot: Snapshot, seq: int, revived: list[int]) -> Iterator[Batch]:
     """As `visible` was at commit `seq`, and with the `revived` bodies too."""
-    return snapshot.db.execute(
+    rows = snapshot.db.execute(
         "SELECT passage, traits FROM records CROSS JOIN passages ON passage BETWEEN first_passage AND last_passage "
         f"WHERE ns = :ns AND ref IN (SELECT ref FROM spans WHERE ns = :ns AND {spans.visible('spans', ':seq')} "
         "UNION SELECT value FROM json_each(:revived)) ORDER BY passage",
         {"ns": snapshot.ns, "seq": seq, "revived": str(revived)},
     )
+    return batches.of_rows(rows)
 
 
 def superseded_after(snapshot: Snapshot, moment: datetime) -> list[int]:
@@ -106,20 +108,21 @@ def refs_at(snapshot: Snapshot, ids: list[str], seq: int) -> list[int]:
     return [ref for id in ids for (ref,) in snapshot.db.execute(query, (snapshot.ns, id, seq))]
 
 
-def vectors(snapshot: Snapshot, model: str) -> sqlite3.Cursor:
+def vectors(snapshot: Snapshot, model: str) -> Iterator[Batch]:
     """Each passage's number and vector under this model."""
-    return snapshot.db.execute(f"{_VECTORS} WHERE passage BETWEEN ? AND ? AND model = ?", (*bounds(snapshot), model))
+    query = f"{_VECTORS} WHERE passage BETWEEN ? AND ? AND model = ?"
+    return batches.of_range(snapshot.db, query, *bounds(snapshot), model)
 
 
-def vectors_of(snapshot: Snapshot, model: str, passages: list[int]) -> sqlite3.Cursor:
+def vectors_of(snapshot: Snapshot, model: str, passages: list[int]) -> Iterator[Batch]:
     query = f"{_VECTORS} WHERE passage IN (SELECT value FROM json_each(?)) AND model = ?"
-    return snapshot.db.execute(query, (str(passages), model))
+    return batches.of_rows(snapshot.db.execute(query, (str(passages), model)))
 
 
-def vectors_since(snapshot: Snapshot, model: str, arrival: int) -> sqlite3.Cursor:
+def vectors_since(snapshot: Snapshot, model: str, arrival: int) -> Iterator[Batch]:
     """Those that were stored after `last_arrival` gave this number."""
     query = f"{_VECTORS} NOT INDEXED WHERE arrival > ? AND passage BETWEEN ? AND ? AND model = ?"
-    return snapshot.db.execute(query, (arrival, *bounds(snapshot), model))
+    return batches.of_rows(snapshot.db.execute(query, (arrival, *bounds(snapshot), model)))
 
 
 def last_arrival(snapshot: Snapshot) -> int:
