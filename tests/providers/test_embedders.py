@@ -15,9 +15,11 @@ from scripted_openai import Status, scripted_openai
 from support import cli_json, contents, store_all
 
 import keepwell
+from keepwell import wiring
 from keepwell.agent.model import Model
+from keepwell.config import load_settings
 from keepwell.errors import ModelError
-from keepwell.providers import loader
+from keepwell.providers import loader, local
 from keepwell.providers.embedding import calibrate
 from keepwell.providers.openai_models import OpenAIChat, OpenAIEmbedder
 from keepwell.providers.ports import RefusedInput
@@ -57,6 +59,22 @@ async def test_two_models_on_one_store_keep_each_others_vectors(store):
         await first.store_memory(THREE[0])
         await second.store_memory(THREE[1])
         assert [(await memory.reindex())["embedded"] for memory in (first, second, first, second)] == [1, 0, 0, 0]
+
+
+async def test_a_search_leaves_a_slow_download_and_a_reindex_waits_for_it(store, monkeypatch):
+    async with keepwell.open(store, embedder="none") as memory:
+        await store_all(memory, THREE)
+    files, has_arrived = local.cached_files(), threading.Event()
+    monkeypatch.setattr(local, "cached_files", lambda: None)
+    monkeypatch.setattr(local, "download", lambda: has_arrived.wait(60) and files)
+    memory = wiring.build(load_settings(store=store), download_patience=0)
+    try:
+        assert "still downloading" in (await memory.search_memory("kiln"))["notice"]
+        asyncio.get_running_loop().call_later(0.2, has_arrived.set)
+        await memory.reindex()
+        assert "notice" not in await memory.search_memory("kiln")
+    finally:
+        await wiring.close(memory)
 
 
 async def test_re_embedding_resumes_and_search_works_meanwhile(store):

@@ -1,7 +1,9 @@
 """Each ranking signal by itself: which of two memories it favours."""
 
 import pytest
+from support import contents
 
+import keepwell
 from keepwell.search.signals import SIGNALS
 
 
@@ -72,6 +74,15 @@ CASES = {
     "time_words": ("when did we move", fact("We moved last week"), fact("We moved by van"), []),
     "tie_break": ("crate", fact("crate A", importance=0.9), fact("crate B", importance=0.1), []),
 }
+
+
+async def test_a_fact_gains_from_the_words_of_one_told_with_it(store):
+    async with keepwell.open(store, embedder="none") as memory:
+        await memory.store_memory("The regatta was in Cowes", occurred_at="2024-05-01")
+        await memory.store_memory("Ines came second", occurred_at="2024-05-01")
+        await memory.store_memory("Ines came late", occurred_at="2024-06-01")
+        found = await contents(memory, "Ines regatta")
+    assert found.index("Ines came second") < found.index("Ines came late")
 
 
 @pytest.mark.parametrize("signal", SIGNALS)

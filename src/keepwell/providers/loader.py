@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable
@@ -52,11 +53,12 @@ class Loader(Generic[T]):
             self._thread.start()
 
     async def wait(self, patience: float) -> T | None:
+        """With an infinite `patience`, it sits out a download too."""
         self.start()
         deadline = time.monotonic() + patience
         # After one failure, later attempts go on in the background.
         while self._is_loading and not self._failure and time.monotonic() < deadline:
-            if self._download_started and time.monotonic() > self._download_started + self._download_patience:
+            if self._is_download_slow and math.isfinite(patience):
                 break
             await asyncio.sleep(_POLL_SECONDS)
         return self.model
@@ -77,6 +79,11 @@ class Loader(Generic[T]):
     @property
     def _is_loading(self) -> bool:
         return self._thread is not None and self._thread.is_alive()
+
+    @property
+    def _is_download_slow(self) -> bool:
+        started = self._download_started
+        return started is not None and time.monotonic() > started + self._download_patience
 
     @property
     def _is_resting(self) -> bool:

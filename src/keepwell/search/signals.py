@@ -13,6 +13,7 @@ _FULL_LENGTH_WORDS = 50
 _FEEDBACK_PASSAGES = 5
 _SHORT_QUERY = 4
 _WITHOUT_VECTOR = 4
+_WORDS_IN_SESSION = 0.5
 
 
 def meaning(found: Candidates) -> Scores:
@@ -65,7 +66,9 @@ def session_meaning(found: Candidates) -> Scores:
     """The best match in the same session. Memories without one share it with those of the same moment."""
     places = np.sort(found.groups).searchsorted(found.groups)
     peaks = np.full(len(places), -1.0, np.float32)
-    np.maximum.at(peaks, places, found.meaning)
+    # A turn has `window` and `stretch` for the words around it, and a fact has only this.
+    words = _WORDS_IN_SESSION * keywords(found) * (found.voices == Voice.FACT)
+    np.maximum.at(peaks, places, (found.meaning + words).astype(np.float32))
     return peaks[places]
 
 
@@ -200,29 +203,29 @@ SIGNALS: dict[str, Callable[[Candidates], Scores]] = {
 # One weight for each `Voice`: a fact, a turn between people, and a user's and an assistant's turn in a chat. A zero
 # means that the signal is not for that voice. `benchmarks/signals.py` fits the others, but for those in SET_BY_HAND.
 WEIGHTS: dict[str, tuple[float, float, float, float]] = {
-    "speaker": (2.63, 0.0, -1.33, -2.72),
-    "meaning": (0.76, 1.78, 4.94, 1.04),
-    "likeness": (4.41, 0.7, 4.52, 1.85),
-    "cues": (5.34, 0.0, 0.0, 0.0),
-    "keywords": (2.43, 2.27, 2.97, 2.11),
+    "speaker": (2.62, 0.0, -1.34, -2.71),
+    "meaning": (0.75, 1.7, 4.98, 1.1),
+    "likeness": (4.35, 0.74, 4.55, 1.89),
+    "cues": (5.28, 0.0, 0.0, 0.0),
+    "keywords": (1.38, 2.29, 2.94, 2.1),
     "identifier": (5.0, 5.0, 5.0, 5.0),
-    "feedback": (2.91, 0.96, 0.0, 0.0),
-    "commonplace": (-0.72, 0.0, -1.72, 0.0),
-    "author": (0.54, 2.14, 0.0, 0.0),
+    "feedback": (2.9, 0.99, 0.0, 0.0),
+    "commonplace": (-0.72, 0.0, -1.75, 0.0),
+    "author": (0.58, 2.13, 0.0, 0.0),
     "answer": (0.0, 1.83, 0.0, 0.0),
-    "following": (0.0, 0.42, 0.0, 2.28),
+    "following": (0.0, 0.46, 0.0, 2.22),
     "own_last": (0.0, 0.75, 0.0, 0.0),
-    "window": (0.0, 1.83, 0.0, 0.0),
-    "stretch": (0.0, 1.53, 0.0, 0.0),
-    "session_meaning": (2.7, 1.06, 0.0, 0.0),
+    "window": (0.0, 1.84, 0.0, 0.0),
+    "stretch": (0.0, 1.5, 0.0, 0.0),
+    "session_meaning": (2.6, 0.98, 0.0, 0.0),
     "substance": (1.5, 1.5, 0.0, 0.0),
-    "personal": (0.0, 0.71, 1.5, 0.0),
-    "later_part": (0.0, 0.0, -1.89, -0.66),
-    "opening": (0.0, 0.75, 0.0, 0.0),
-    "question": (0.0, -0.27, 0.0, 0.0),
+    "personal": (0.0, 0.71, 1.49, 0.0),
+    "later_part": (0.0, 0.0, -1.9, -0.72),
+    "opening": (0.0, 0.73, 0.0, 0.0),
+    "question": (0.0, -0.26, 0.0, 0.0),
     "standing": (1.03, 0.0, 0.0, 0.0),
     "date": (4.0, 5.0, 2.0, 2.0),
-    "time_words": (0.62, 2.06, 0.19, 0.0),
+    "time_words": (0.67, 2.04, 0.21, 0.0),
     "outlook": (3.0, 3.0, 3.0, 3.0),
     "change": (0.6, 0.0, 0.0, 0.0),
     "tie_break": (0.1, 0.1, 0.1, 0.1),

@@ -25,7 +25,8 @@ _OPEN_ENDED = re.compile(
     r"ha(?:s|ve) (?:an?|two|three)|takes?|keeps?|grows?)\b"
 )
 _PAST_TENSE = re.compile(
-    r"(?:\S+ ){0,3}?(?<!is )(?<!are )(?:went|had|was|were|bought|saw|met|ran|took|made|won|[a-z]{2,}[^e\W]ed)\b"
+    r"(?:\S+ ){0,3}?(?<!is )(?<!are )(?:went|had|was|were|bought|saw|met|ran|took|made|won|came|ate|flew|drove|sang|"
+    r"swam|spoke|wrote|spent|[a-z]{2,}[^e\W]ed)\b"
 )
 _NUMBER = re.compile(r"(\b[a-z]+ |[$£€]|\b)(\d[\d.,:]*\d|\d)(?= ?([a-z]+|%|))")
 _IDLE = frozenset(("the", "a", "an", "user", "s", "i", "my", "is", "am", "are", "that"))
