@@ -69,6 +69,10 @@ def removed(text: str, mark: str = MARK) -> str:
     return text.replace(_GAP, mark)
 
 
+def are_in(text: str) -> bool:
+    return removed(text) != text
+
+
 def _replace(text: str, pattern: re.Pattern[str], is_secret: Callable[[str], bool]) -> str:
     def replacement(found: re.Match[str]) -> str:
         if not is_secret(found["secret"]):

@@ -208,7 +208,7 @@ def _add(draft: Draft, kind: str, content: str, fields: Mapping[str, Any], super
 
 def _warn(result: Result, content: str | None, source: str | None, tags: Sequence[str] | None) -> None:
     add_notice(result, comma_notice(tags))
-    if any(part and credentials.removed(part) != part for part in (content, source)):
+    if any(part and credentials.are_in(part) for part in (content, source)):
         add_notice(result, _CREDENTIAL)
 
 

@@ -67,3 +67,13 @@ async def test_a_vital_fact_stays_beside_a_later_one_about_the_same_thing(memory
     await memory.store_memory(allergy, importance=0.9, occurred_at="2024-02-01")
     await memory.store_memory("The user's injector is now kept in the glove box.", occurred_at="2024-09-01")
     assert allergy in await briefing(memory)
+
+
+async def test_a_credential_is_told_only_when_asked_for_or_pinned(memory):
+    await memory.store_memory("I live in Bristol")
+    stored = await memory.store_memory("My router password is hunter2!x9", importance=0.9)
+    assert stored["id"] not in (await memory.get_context())["ids"]
+    assert [hit["content"] for hit in (await memory.search_memory("who am I"))["results"]] == ["I live in Bristol"]
+    assert stored["id"] in (await memory.get_context("router password"))["ids"]
+    await memory.update_memory(stored["id"], pinned=True)
+    assert stored["id"] in (await memory.get_context())["ids"]

@@ -93,7 +93,8 @@ class ContextBuilding(Base):
             entries += [entry for name in namespaces for entry in await self.store.read(name, read)]
         await listing.mark(self.engine, entries, now, filters.known_by)
         entries.sort(key=lambda entry: entry.place, reverse=True)
-        return [context.Item(e.record, e.record.content) for e in entries if not (e.outdated_by or e.passed)]
+        current = [entry.record for entry in entries if not (entry.outdated_by or entry.passed)]
+        return [context.Item(record, record.content) for record in current if profile.may_be_volunteered(record)]
 
 
 def _select(snapshot: Snapshot, filters: Filters, order: Order, count: int) -> list[Record]:

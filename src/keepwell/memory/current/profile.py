@@ -4,12 +4,15 @@ import math
 import re
 from collections.abc import Iterable
 
-from keepwell import english
+from keepwell import credentials, english
+from keepwell.model import Record
 from keepwell.search.versions.evidence import is_vital
 from keepwell.search.versions.marking import Fact
 
 # How many facts are weighed, beyond those that are pinned.
 CONSIDERED = 200
+# More than a briefing shows of one memory.
+_CHECKED_CHARS = 2_000
 PINNED, ABOUT, STANDING, COMING, OTHER = (
     "Pinned",
     "Important facts about the user",
@@ -38,9 +41,15 @@ def heading(fact: Fact) -> str:
     return OTHER
 
 
+def may_be_volunteered(record: Record) -> bool:
+    """A credential is told only to a search for it, unless it is pinned."""
+    return record.pinned or not credentials.are_in(record.content[:_CHECKED_CHARS])
+
+
 def by_worth(facts: Iterable[Fact]) -> list[Fact]:
     """Those that hold now, the most needed first. The current version of a pinned fact is as good as pinned."""
-    facts = sorted(facts, key=lambda fact: fact.record.confirmed_at or fact.record.known_at)
+    facts = [fact for fact in facts if may_be_volunteered(fact.record)]
+    facts.sort(key=lambda fact: fact.record.confirmed_at or fact.record.known_at)
     heirs: dict[str, float] = {}
     for fact in facts:
         if fact.outdated_by:
