@@ -4,6 +4,7 @@ import asyncio
 import gc
 import weakref
 
+import pytest
 from support import store_all
 
 import keepwell
@@ -18,7 +19,8 @@ async def ranked(memory):
     return [(hit["id"], hit["score"]) for hit in hits]
 
 
-async def test_a_namespace_loaded_in_batches_ranks_as_one_that_was_followed(memory, store, monkeypatch):
+@pytest.mark.parametrize("joins", sorted({False, batches._CAN_JOIN_BYTES}))
+async def test_a_namespace_loaded_in_batches_ranks_as_one_that_was_followed(memory, store, monkeypatch, joins):
     for fact in FACTS:
         stored = await memory.store_memory(fact, topic=fact.split()[1])
         await memory.store_memory(f"Is it true that {fact}?", memory_type="episodic", session="tidying")
@@ -27,6 +29,7 @@ async def test_a_namespace_loaded_in_batches_ranks_as_one_that_was_followed(memo
     followed = await ranked(memory)
 
     monkeypatch.setattr(batches, "_SIZE", 4)
+    monkeypatch.setattr(batches, "_CAN_JOIN_BYTES", joins)
     async with keepwell.open(store) as again:
         assert await ranked(again) == followed
     assert len(followed) == 11

@@ -137,7 +137,8 @@ class VectorTable:
             rows = self._view.rows_of(batch.passages)
             vectors = np.frombuffer(batch.packed, np.int8).reshape(len(rows), -1)
             wanted = (rows > 0) & ~self.present[rows]
-            rows, vectors = rows[wanted], vectors[wanted]
+            if not wanted.all():
+                rows, vectors = rows[wanted], vectors[wanted]
             exact = vectors.astype(np.float32)
             scales = 1 / np.maximum(np.sqrt(np.einsum("ij,ij->i", exact, exact)), 1)
             self._matrix.values[rows], self._scales.values[rows], self.present[rows] = vectors, scales, True

@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import sys
 from importlib import import_module
 
 from keepwell import wiring
@@ -43,8 +44,12 @@ async def _import_aside(module: str) -> None:
     """The SDK takes most of a start to import, so the store opens and loads meanwhile."""
     # What an import makes is there to stay, and looking for garbage in it would take a tenth of the time.
     gc.disable()
+    # The loading needs Python's lock often and briefly, and would wait the whole interval each time.
+    usual_interval = sys.getswitchinterval()
+    sys.setswitchinterval(usual_interval / 10)
     try:
         await asyncio.to_thread(import_module, module)
     finally:
+        sys.setswitchinterval(usual_interval)
         gc.freeze()
         gc.enable()

@@ -9,6 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 _SIZE = 5_000
+# In older versions, group_concat may end at a zero byte.
+_CAN_JOIN_BYTES = sqlite3.sqlite_version_info >= (3, 40)
 
 
 class Batch(NamedTuple):
@@ -29,14 +31,15 @@ def of_range(db: sqlite3.Connection, query: str, first: int, last: int, *values:
 
     SQLite joins each batch without Python's lock, so a namespace can load beside a server's imports.
     """
-    # As hex, because before SQLite 3.37 group_concat ends at a zero byte.
-    joined = (
-        f"SELECT group_concat(passage), group_concat(hex(packed), '') FROM ({query} ORDER BY passage LIMIT {_SIZE})"
-    )
+    if not _CAN_JOIN_BYTES:
+        yield from of_rows(db.execute(f"{query} ORDER BY passage", (first, last, *values)))
+        return
+    columns = "group_concat(passage), CAST(group_concat(packed, '') AS BLOB)"
+    joined = f"SELECT {columns} FROM ({query} ORDER BY passage LIMIT {_SIZE})"
     while True:
         numbers, packed = db.execute(joined, (first, last, *values)).fetchone()
         if numbers is None:
             return
         passages = np.fromstring(numbers, np.int64, sep=",")
-        yield Batch(passages, bytes.fromhex(packed))
+        yield Batch(passages, packed)
         first = int(passages.max()) + 1
