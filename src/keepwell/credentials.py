@@ -4,6 +4,8 @@ import re
 from collections.abc import Callable
 from itertools import pairwise
 
+from keepwell import lazy
+
 MARK = "[credential removed]"
 # Stands for the mark until the end, so that no pattern reads the mark itself.
 _GAP = "\U0010fffd"
@@ -18,7 +20,7 @@ _VALUE = r"""(?P<secret>"[^"\n]{1,500}"|'[^'\n]{1,500}'|`[^`\n]{1,500}`|[^\s"'`=
 
 # Each is a credential whatever it looks like.
 _CERTAIN = [
-    re.compile(pattern)
+    lazy.pattern(pattern)
     for pattern in (
         r"(?s)(?P<secret>-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,10}-----.*?(?:-----END [A-Z ]{0,50}-----|\Z))",
         r"(?<![\w-])(?P<secret>eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)",
@@ -34,25 +36,27 @@ _CERTAIN = [
     )
 ]
 # What follows a name such as "password". As a setting it is taken for one unless it reads as code.
-_SETTING = re.compile(rf"""(?i)(?:{_NAME}["'*]{{0,2}}[ \t]{{0,9}}(?::=|=>|[:=])\**|--password )[ \t]{{0,9}}{_VALUE}""")
-_CODE = re.compile(
+_SETTING = lazy.pattern(
+    rf"""(?i)(?:{_NAME}["'*]{{0,2}}[ \t]{{0,9}}(?::=|=>|[:=])\**|--password )[ \t]{{0,9}}{_VALUE}"""
+)
+_CODE = lazy.pattern(
     r"""["'`]?(?:[$<{\[%]\W?[A-Za-z_][A-Za-z_. -]*[>}\]%]*["'`]?|[A-Za-z_][\w.]*[(\[].*|\*+"""
     r"|(?:self|this|os|process|env|config|settings|args)\.[\w.]+"
     r"|(?i:str|string|int|bool|bytes|none|null|nil|true|false|the|a|an|it|is|password|token|secret))[,;.:)]*"
 )
 # In a sentence it must be quoted or unlike a word, as "the token is expired" is not.
-_SENTENCE = re.compile(
+_SENTENCE = lazy.pattern(
     rf"(?i)(?:{_NAME}|\bbearer)(?:(?: (?:for|of|on|to)(?: \S{{1,40}}){{1,4}}?)?(?::| (?:is|was|to)(?: now)?:?))?"
     rf" {_VALUE}"
 )
 # Words, names in code, paths and small numbers.
-_WORD = re.compile(r"(?:\W|_)*+(?:[^\W\d_]++(?:['’/\\_.:=<(-]++[^\W\d_]++)*+|\d{1,3}(?:\.\d{1,3})*)?(?:\W|_)*")
+_WORD = lazy.pattern(r"(?:\W|_)*+(?:[^\W\d_]++(?:['’/\\_.:=<(-]++[^\W\d_]++)*+|\d{1,3}(?:\.\d{1,3})*)?(?:\W|_)*")
 # A password may well be a word, so it goes when the sentence ends there.
-_PASSWORD_SENTENCE = re.compile(
+_PASSWORD_SENTENCE = lazy.pattern(
     r"(?im)pass(?:word|phrase) is:? (?!(?:wrong|correct|incorrect|invalid|valid|empty|missing|weak|set|\w+ed)\b)"
     r"(?P<secret>[^\s.,;]+)(?=[.,;]|$)"
 )
-_LONG_RUN = re.compile(r"(?P<secret>[A-Za-z0-9+/_-]{24,}={0,2})")
+_LONG_RUN = lazy.pattern(r"(?P<secret>[A-Za-z0-9+/_-]{24,}={0,2})")
 # How often random letters and digits change between upper case, lower case and digit is about 0.6; names, 0.3.
 _RANDOM = 0.45
 

@@ -2,10 +2,12 @@
 
 import re
 
+from keepwell import lazy
+
 
 def _any_of(pattern: str) -> re.Pattern[str]:
     """Matches in lower-case text."""
-    return re.compile(rf"\b(?:{pattern})\b")
+    return lazy.pattern(rf"\b(?:{pattern})\b")
 
 
 # Something is no longer as it was.
@@ -29,7 +31,7 @@ HINT_OF_CHANGE = _any_of(
 ADDITION = _any_of(r"also|too(?=[.,;]|$)|as well|another|a second(?!-)|additional(?:ly)?|in addition|alongside|besides")
 NEGATION = _any_of(r"not|no|never|cannot|\w+n['’]t")
 GUESS = _any_of(r"suspect\w*|probably|assum\w+|maybe|perhaps|might|looks? like|seems?|likely|guess\w*|theory|blamed?")
-FIRST_PERSON = re.compile(r"\b(?:i(?:['’](?:m|ve|d|ll))?|my|mine|we|our)\b")
+FIRST_PERSON = lazy.pattern(r"\b(?:i(?:['’](?:m|ve|d|ll))?|my|mine|we|our)\b")
 # A preference or a rule, which holds until it is changed.
 STANDING = _any_of(
     r"prefers?|preferences?|likes?|dislikes?|loves?|hates?|wants?|favou?rites?|always|never|must|avoids?|refuses?|"
@@ -78,7 +80,7 @@ _IRREGULAR = """begin began begun, break broke broken, bring brought, build buil
     run ran, see saw seen, sell sold, send sent, sing sang, sleep slept, speak spoke, spend spent, swim swam,
     take took taken, teach taught, think thought, wear wore, win won, write wrote written, mother mom mum, father dad"""
 OTHER_FORMS = {word: group.split() for group in _IRREGULAR.split(",") for word in group.split()}
-_IS_A = re.compile(r"\b(?:is|am)(?: now)? an? ((?:[\w-]+ ?){1,3})")
+_IS_A = lazy.pattern(r"\b(?:is|am)(?: now)? an? ((?:[\w-]+ ?){1,3})")
 
 
 def is_job(word: str) -> bool:

@@ -2,8 +2,10 @@
 
 import re
 
-COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
-HALF_CHARACTER = re.compile("[\ud800-\udfff]")
+from keepwell import lazy
+
+COLOUR_CODE = lazy.pattern(r"\x1b\[[0-9;]*[A-Za-z]")
+HALF_CHARACTER = lazy.pattern("[\ud800-\udfff]")
 
 # `memory-context` is Keepwell's own, and must never be remembered again.
 _INJECTED_TAGS = (
@@ -13,10 +15,10 @@ _INJECTED_TAGS = (
     "|hook_context|session_context|state_snapshot"
 )
 # Gemini CLI escapes the brackets in what a hook gives it.
-_INJECTED = re.compile(rf"(<|&lt;)({_INJECTED_TAGS})(?:\s[^<>]{{0,200}}?)?(>|&gt;)")
+_INJECTED = lazy.pattern(rf"(<|&lt;)({_INJECTED_TAGS})(?:\s[^<>]{{0,200}}?)?(>|&gt;)")
 # What is left of a hook's own reply once the context is out of it.
-_EMPTY_REPLY = re.compile(r'\{\s*(?:"hookSpecificOutput":\s*\{[^{}]{0,200}\}|"additional_context":\s*"")\s*\}')
-_PRIVATE = re.compile(r"(?:<|&lt;)\s{0,9}(/?)\s{0,9}private(?:\s[^<>]{0,200}?)?(?:>|&gt;)", re.IGNORECASE)
+_EMPTY_REPLY = lazy.pattern(r'\{\s*(?:"hookSpecificOutput":\s*\{[^{}]{0,200}\}|"additional_context":\s*"")\s*\}')
+_PRIVATE = lazy.pattern(r"(?:<|&lt;)\s{0,9}(/?)\s{0,9}private(?:\s[^<>]{0,200}?)?(?:>|&gt;)", re.IGNORECASE)
 
 
 def spoken_text(text: str) -> str:

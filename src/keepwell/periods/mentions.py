@@ -5,6 +5,7 @@ from collections.abc import Callable
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
+from keepwell import lazy
 from keepwell.periods.calendar import DAY, Period, shift, whole, yearly
 
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
@@ -29,7 +30,7 @@ _TO = r"(?: ?[-–] ?| (?:to|and|until|through) (?:the )?)"
 _LEADS = "in|during|since|of|from|by|for|until|till|before|after|between|and|to|through|early|late|mid"
 _AFTER_LEAD = "(?:" + "|".join(f"(?<=\\b{word}[ -])" for word in _LEADS.split("|")) + ")"
 # Every form holds one of these, and most texts hold none.
-_HINT = re.compile(
+_HINT = lazy.pattern(
     r"\d|day|week|month|year|night|morning|afternoon|evening|tomorrow|spring|summer|autumn|fall|winter"
     r"|\b(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
 )
@@ -216,4 +217,4 @@ _FORMS: list[tuple[str, Callable[..., list[Period]]]] = [
         lambda anchor, year: [whole("year", _first_of(anchor, 1, year))],
     ),
 ]
-_PHRASES = [(re.compile(rf"(?<!\w)(?a:{form})(?!\w|-\w\d)", re.IGNORECASE), resolver) for form, resolver in _FORMS]
+_PHRASES = [(lazy.pattern(rf"(?<!\w)(?a:{form})(?!\w|-\w\d)", re.IGNORECASE), resolver) for form, resolver in _FORMS]

@@ -5,35 +5,36 @@ import re
 from datetime import UTC, datetime
 from typing import NamedTuple
 
+from keepwell import lazy
 from keepwell.periods import mentions
 from keepwell.periods.calendar import DAY, Period, midnight, whole
 from keepwell.periods.mentions import Anchor, Mention
 
-_AHEAD = re.compile(
+_AHEAD = lazy.pattern(
     r"\b(?:will|won't|going to|plans?|planned|planning|intends?|booked|scheduled|due|deadline|target|set for|must|"
     r"ha(?:s|ve) to|needs? to|expires?|until|till|next|coming|upcoming|tomorrow|tonight|moved to|postponed|"
     r"rescheduled|pushed|slipped|(?:is|are|am) \w+ing)\b|['’]ll\b",
     re.IGNORECASE,
 )
-_PAST = re.compile(
+_PAST = lazy.pattern(
     r"\b(?:was|were|had|did|went|came|got|took|made|said|told|saw|met|left|fell|won|lost|bought|sold|paid|ran|began|"
     r"broke|found|gave|sent|spent|wrote|built|held|born|ago|since|(?<!is )(?<!are )(?<!be )[a-z]{2,}[^e\W]ed)\b",
     re.IGNORECASE,
 )
-_RECURS = re.compile(
+_RECURS = lazy.pattern(
     r"\b(?:every|each|daily|weekly|monthly|yearly|annual(?:ly)?|always|never|usually|birthday is|anniversary is|born|"
     r"(?:mon|tues|wednes|thurs|fri|satur|sun)days)\b",
     re.IGNORECASE,
 )
-_DEFINITE = re.compile(r"\b(?:next|this|coming|tomorrow|tonight|today|from now|(?:19|20)\d\d)\b", re.IGNORECASE)
-_WEEKDAY_ALONE = re.compile(r"(?:the )?(?:[a-z]+day|weekend)", re.IGNORECASE)
-_OPENS = re.compile(r"\b(?:from|since|as of|starting|effective|after) (?:the )?$", re.IGNORECASE)
-_CLOSES = re.compile(r"\b(?:until|till|through|for the(?: rest of)?) (?:the )?(?:end of )?$", re.IGNORECASE)
-_DAY_RANGE = re.compile(r"\d(?:st|nd|rd|th)?(?: ?[-–] ?\d\d? ?[A-Za-z]| (?:to|until|through) )")
-_ARTICLE = re.compile(r"\b(?:an?|its|his|her|their) $", re.IGNORECASE)
-_IN_A_WHILE = re.compile(r"\bin ((?:\d{1,3}|[a-z]+) (?:day|week|month)s?)\b(?!['’]| from)", re.IGNORECASE)
-_FOR_A_WHILE = re.compile(r"\b((?:is|are|am) (?:on|off|away|in|\w+ing)\b[^.;]{0,60}? for) (\w+ (?:day|week)s?)\b")
-_CLAUSE_END = re.compile(r"[;:!?]|\.(?= )|, (?:and|but|so) ")
+_DEFINITE = lazy.pattern(r"\b(?:next|this|coming|tomorrow|tonight|today|from now|(?:19|20)\d\d)\b", re.IGNORECASE)
+_WEEKDAY_ALONE = lazy.pattern(r"(?:the )?(?:[a-z]+day|weekend)", re.IGNORECASE)
+_OPENS = lazy.pattern(r"\b(?:from|since|as of|starting|effective|after) (?:the )?$", re.IGNORECASE)
+_CLOSES = lazy.pattern(r"\b(?:until|till|through|for the(?: rest of)?) (?:the )?(?:end of )?$", re.IGNORECASE)
+_DAY_RANGE = lazy.pattern(r"\d(?:st|nd|rd|th)?(?: ?[-–] ?\d\d? ?[A-Za-z]| (?:to|until|through) )")
+_ARTICLE = lazy.pattern(r"\b(?:an?|its|his|her|their) $", re.IGNORECASE)
+_IN_A_WHILE = lazy.pattern(r"\bin ((?:\d{1,3}|[a-z]+) (?:day|week|month)s?)\b(?!['’]| from)", re.IGNORECASE)
+_FOR_A_WHILE = lazy.pattern(r"\b((?:is|are|am) (?:on|off|away|in|\w+ing)\b[^.;]{0,60}? for) (\w+ (?:day|week)s?)\b")
+_CLAUSE_END = lazy.pattern(r"[;:!?]|\.(?= )|, (?:and|but|so) ")
 # With no year and no word that looks ahead, a date further off than this is more likely one in the past.
 _NEAR = 200 * DAY
 

@@ -66,8 +66,12 @@ def dot(matrix: NDArray[Any], vector: NDArray[Any]) -> Scores:
     return products
 
 
+def inverse_lengths(matrix: NDArray[Any]) -> Scores:
+    inverses: Scores = 1 / np.maximum(np.sqrt(np.einsum("ij,ij->i", matrix, matrix)), 1e-9)
+    return inverses
+
+
 def unit(matrix: NDArray[Any]) -> NDArray[np.float32]:
     """Each row stretched to length one."""
-    lengths = np.sqrt(np.einsum("ij,ij->i", matrix, matrix))
-    stretched: NDArray[np.float32] = matrix * (1 / np.maximum(lengths, 1e-9))[:, None]
+    stretched: NDArray[np.float32] = matrix * inverse_lengths(matrix)[:, None]
     return stretched

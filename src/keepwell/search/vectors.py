@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from keepwell.providers.ports import Vectors
-from keepwell.search.arrays import Growing, Rows, Scores, best, unit
+from keepwell.search.arrays import Growing, Rows, Scores, best, inverse_lengths
 from keepwell.storage.index import passages as index
 from keepwell.storage.index.batches import Batch
 from keepwell.storage.index.snapshot import Snapshot
@@ -81,7 +81,11 @@ class VectorTable:
         """Of length one, once their family's mean is taken out."""
         if vectors is None:
             vectors = self.unit(rows)
-        return unit(vectors - self.means.take(self._view.families[rows], axis=0))
+        # In one array, since each further one costs more than the arithmetic.
+        centred: Vectors = self.means.take(self._view.families[rows], axis=0)
+        np.subtract(vectors, centred, out=centred)
+        centred *= inverse_lengths(centred)[:, None]
+        return centred
 
     def shortlist(self, vector: Vectors, allowed: NDArray[np.bool_], wanted: int) -> Rows:
         """Allowed rows among which the `wanted` closest are."""

@@ -2,7 +2,7 @@
 
 import re
 
-from keepwell import projects, text
+from keepwell import lazy, projects, text
 from keepwell.model import Record
 
 _WORK = frozenset(
@@ -17,8 +17,8 @@ _WORK = frozenset(
     ruff rust schema script semicolon software sql sqlite svelte tab tailwind tdd terminal terraform test
     testing tmux typescript ubuntu uv variable verbose vim vitest vscode vue webpack yaml yarn zsh""".split()  # noqa: SIM905
 )
-_WORK_PHRASE = re.compile(r"\b(?:pull request|type hint|vs code|\w+_case|camelcase|\d spaces)|c\+\+|c#|`", re.I)
-_PRIVATE = re.compile(
+_WORK_PHRASE = lazy.pattern(r"\b(?:pull request|type hint|vs code|\w+_case|camelcase|\d spaces)|c\+\+|c#|`", re.I)
+_PRIVATE = lazy.pattern(
     r"\b(?:health|medic|doctor|dentist|therap|psych|diagnos[ei]d|allerg|asthma|diabet|cancer|depress|anxi|adhd|autis"
     r"|pregnan|surger|hospital|clinic|blood|symptom|prescri|illness|sick|disease|disorder|migraine|biopsy|covid|fertil"
     r"|sober|rehab|famil(?:y|ies)|wife|husband|spouse|partner|[a-z]+friend|daughter|mother|father|parent|sister|brother"

@@ -5,20 +5,20 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
-from keepwell import text
+from keepwell import lazy, text
 
 # The user gives rules, sets tasks and asks. The model gives findings, reports what it did, and says what is open.
 Kind = Literal["chatter", "progress", "question", "task", "rule", "statement", "finding", "report", "open"]
 
 
 def _cues(pattern: str) -> re.Pattern[str]:
-    return re.compile(rf"(?:{pattern})(?!\w)", re.IGNORECASE)
+    return lazy.pattern(rf"(?:{pattern})(?!\w)", re.IGNORECASE)
 
 
-_CODE_BLOCK = re.compile(r"```.*?(?:```|\Z)", re.DOTALL)
-_LIST_MARK = re.compile(r"^\s*(?:[-*+•]|\d+[.)])\s+(?:\[ \]\s+)?")
-_HEADING = re.compile(r"#+ .*|\*\*[^*]+\*\*:?|.{0,60}:")
-_OPENER = re.compile(
+_CODE_BLOCK = lazy.pattern(r"```.*?(?:```|\Z)", re.DOTALL)
+_LIST_MARK = lazy.pattern(r"^\s*(?:[-*+•]|\d+[.)])\s+(?:\[ \]\s+)?")
+_HEADING = lazy.pattern(r"#+ .*|\*\*[^*]+\*\*:?|.{0,60}:")
+_OPENER = lazy.pattern(
     r"^(?:(?:ok(?:ay)?|great|good|fine|cool|nice|perfect|thanks|right|so|and|also|btw|now|next(?! step)|first|then"
     r"|please|hmm+|alright|yes|no(?=[,.])|wait|actually|but|done|sure)\b[\s,.!:—-]*)+",
     re.IGNORECASE,
@@ -84,7 +84,7 @@ _OBJECTION = _cues(
     r"|\b(?:(?:didn't|did not|doesn't|does not) (?:help|fix)|changed my mind|on second thought|after all"
     r"|double.check|(?:check|look|think) again|nothing changed|no (?:difference|change|luck|effect)|are you certain)"
 )
-_ENDING = re.compile(r"(?<=...)(?:ing|ed|es|[es])$")
+_ENDING = lazy.pattern(r"(?<=...)(?:ing|ed|es|[es])$")
 _CHOICE = _cues(r"\bwhich\b[^.?!]* you [^.?!]*\?\W*$")
 _RECURRENCE = _cues(r"\b(?:still|again|as well|too\W*$|same)")
 _CHANGE = _cues(r"\b(?:no longer|any ?more|instead|from now on|(?:is|are|we) now|switch(?:ed|ing)?|changed|replaced)")

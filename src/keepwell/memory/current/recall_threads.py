@@ -7,15 +7,16 @@ from datetime import datetime
 from functools import cached_property
 from typing import NamedTuple
 
+from keepwell import lazy
 from keepwell.memory.current import recall_speech as speech
 from keepwell.memory.current.recall_speech import Kind, Sentence
 from keepwell.model import Record
 
 # Meaningful words that a sentence needs to be understood in another session.
 _FEWEST_WORDS, _ENOUGH_WORDS = 3, 5
-_REFERS_BACK = re.compile(r"\W*(?:it|it's|that|that's|same|here)\b", re.IGNORECASE)
-_OPEN_QUESTION = re.compile(r"\W*(?:why (?:is|are|does|do)|how (?:do|does|can)|what is|what's) (?!it|th[ai])", re.I)
-_CONFIRMS = re.compile(r"\W*(?:yes|confirmed|i(?:'m| am) sure)\b", re.IGNORECASE)
+_REFERS_BACK = lazy.pattern(r"\W*(?:it|it's|that|that's|same|here)\b", re.IGNORECASE)
+_OPEN_QUESTION = lazy.pattern(r"\W*(?:why (?:is|are|does|do)|how (?:do|does|can)|what is|what's) (?!it|th[ai])", re.I)
+_CONFIRMS = lazy.pattern(r"\W*(?:yes|confirmed|i(?:'m| am) sure)\b", re.IGNORECASE)
 # The start and the end of a message say what it concludes. What lies between in a longer one was mostly pasted.
 _READ_CHARS = 6_000
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from keepwell import english, text
+from keepwell import english, lazy, text
 from keepwell.memory.extraction import words as known
 
 
@@ -37,7 +37,7 @@ KINDS = {
 
 
 def _rule(kind: str, lead: str, verb: str, rest: str, wording: str) -> Rule:
-    return Rule(kind, re.compile(rf"(?i:{lead})((?i:{verb})) ({rest})"), wording)
+    return Rule(kind, lazy.pattern(rf"(?i:{lead})((?i:{verb})) ({rest})"), wording)
 
 
 _ADVERB = r"(?:(?:really|also|currently|now|mostly|mainly|usually|always|still|actually|absolutely|just|much) )*"
@@ -65,23 +65,25 @@ _RULES = (
     _rule("location", "i am (?:originally )?", "from", _PLACE, " is from {1}"),
 )
 
-_CODE_OR_QUOTE = re.compile(r"```.*?(?:```|\Z)|^>[^\n]*", re.DOTALL | re.MULTILINE)
+_CODE_OR_QUOTE = lazy.pattern(r"```.*?(?:```|\Z)|^>[^\n]*", re.DOTALL | re.MULTILINE)
 _CONTRACTIONS = {"i'm": "I am", "im": "I am", "we're": "we are", "i've": "I have", "we've": "we have"}
-_CONTRACTION = re.compile(rf"\b({'|'.join(_CONTRACTIONS)})\b", re.IGNORECASE)
-_NEW_CLAUSE = re.compile(r"(?:[,;:] |,? (?:and|but|so|because|though|-|—) )(?=(?:I|i|[Ww]e|[Mm]y) )")
-_SAME_SUBJECT = re.compile(r",? and (?=(?:live in|work (?:as|at|for|on)|prefer|love|enjoy|use) )")
-_OPENER = re.compile(
+_CONTRACTION = lazy.pattern(rf"\b({'|'.join(_CONTRACTIONS)})\b", re.IGNORECASE)
+_NEW_CLAUSE = lazy.pattern(r"(?:[,;:] |,? (?:and|but|so|because|though|-|—) )(?=(?:I|i|[Ww]e|[Mm]y) )")
+_SAME_SUBJECT = lazy.pattern(r",? and (?=(?:live in|work (?:as|at|for|on)|prefer|love|enjoy|use) )")
+_OPENER = lazy.pattern(
     r"(?:(?:hi|hello|hey|there|well|so|also|oh|yes|ok|okay|btw|by the way|fyi|actually|personally|honestly|and|right "
     r"now|these days|at work|for context|(?:please )?remember(?: that)?|note that)\b[,:! ]*)*",
     re.IGNORECASE,
 )
-_DOUBT = re.compile(
+_DOUBT = lazy.pattern(
     r"[?？\"“”]|\b(?:if|unless|suppose|imagine|pretend|assume|wish|maybe|perhaps|said|says|say|told|kidding|joking"
     r"|translate|example|used to|whether)\b",
     re.IGNORECASE,
 )
-_NEGATION = re.compile(r"n't\b|\b(?:not|no|never|neither|nor|nothing|none|nobody|hardly|anymore|dont)\b", re.IGNORECASE)
-_TRAILER = re.compile(r"(?:[,;] | (?:but|because|so|though|which|and it|at the moment|right now|these days)\b).*")
+_NEGATION = lazy.pattern(
+    r"n't\b|\b(?:not|no|never|neither|nor|nothing|none|nobody|hardly|anymore|dont)\b", re.IGNORECASE
+)
+_TRAILER = lazy.pattern(r"(?:[,;] | (?:but|because|so|though|which|and it|at the moment|right now|these days)\b).*")
 _LONGEST_SENTENCE = 300
 
 

@@ -11,7 +11,7 @@ from pydantic import AfterValidator, Field, TypeAdapter, with_config
 # Pydantic needs this one before Python 3.12.
 from typing_extensions import TypedDict
 
-from keepwell import controls, times
+from keepwell import controls, lazy, times
 from keepwell.details import Entity, SavedItem
 from keepwell.errors import InvalidInput
 from keepwell.keys import compact_json
@@ -83,10 +83,10 @@ class _Entity(TypedDict):
     flips: NotRequired[dict[Name, Annotated[int, Field(ge=0)]]]
 
 
-_LINE = TypeAdapter(_Line)
-_ENTITY = TypeAdapter(_Entity)
-_BUFFERED = TypeAdapter(_Buffered)
-_JSON: TypeAdapter[Mapping[str, Any]] = TypeAdapter(Json)
+_LINE = lazy.made(TypeAdapter, _Line)
+_ENTITY = lazy.made(TypeAdapter, _Entity)
+_BUFFERED = lazy.made(TypeAdapter, _Buffered)
+_JSON: TypeAdapter[Mapping[str, Any]] = lazy.made(TypeAdapter, Json)
 
 
 def line_of(snapshot: Snapshot, record: Record) -> dict[str, Any]:

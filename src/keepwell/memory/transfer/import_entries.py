@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter
 
-from keepwell import limits
+from keepwell import lazy, limits
 from keepwell.config import check_namespace
 from keepwell.errors import AccessDenied, InvalidInput
 from keepwell.importers import ids, items, messages, speech
@@ -27,15 +27,15 @@ from keepwell.model import Record
 
 _BATCH_RECORDS = 500
 _BATCH_CHARS = 4_000_000
-_NAME: TypeAdapter[str] = TypeAdapter(Name)
-_JSON: TypeAdapter[Mapping[str, Any]] = TypeAdapter(Json)
+_NAME: TypeAdapter[str] = lazy.made(TypeAdapter, Name)
+_JSON: TypeAdapter[Mapping[str, Any]] = lazy.made(TypeAdapter, Json)
 _ENTITY_FIELDS: Mapping[str, TypeAdapter[Any]] = {
     "name": _NAME,
-    "entity_type": TypeAdapter(Name | None),
+    "entity_type": lazy.made(TypeAdapter, Name | None),
     "attributes": _JSON,
-    "observations": TypeAdapter(list[Content]),
-    "relations": TypeAdapter(list[Relation]),
-    "tags": TypeAdapter(Names),
+    "observations": lazy.made(TypeAdapter, list[Content]),
+    "relations": lazy.made(TypeAdapter, list[Relation]),
+    "tags": lazy.made(TypeAdapter, Names),
 }
 
 

@@ -57,7 +57,7 @@ def evidence(pair: Pair) -> dict[str, float]:
     """What speaks for or against it, by the names of `WEIGHTS`."""
     earlier, later = pair.earlier, pair.later
     are_labelled = all(side.topic or side.cues for side in (earlier, later))
-    shared_names = {name for name in earlier.capitalised & later.capitalised if pair.is_rare(name)}
+    changed_names = later.changed_words and later.changed_words & earlier.capitalised & later.capitalised
     alike = max(pair.text, pair.label * are_labelled, 0)
     denies = later.denies != earlier.denies and 3 * len(earlier.stems & later.stems) >= 2 * len(earlier.stems)
     is_steady = not (later.changes or denies)
@@ -74,7 +74,7 @@ def evidence(pair: Pair) -> dict[str, float]:
         "changes_alike": later.changes * min(alike, 0.5) * 2,
         "hints": (later.hints_at_change and not later.changes) * min(alike, 0.5) * 2,
         "denies": denies,
-        "name_changed": bool(shared_names & later.changed_words),
+        "name_changed": any(map(pair.is_rare, changed_names)),
         "other_number": any(not values & later.numbers.get(word, values) for word, values in earlier.numbers.items()),
         "same_slot": bool(earlier.slots & later.slots) and not others,
         "about_others": others,
@@ -124,10 +124,12 @@ def _are_about_others(pair: Pair) -> bool:
         return False
     if relative != later_relative:
         return relative not in pair.later.words and later_relative not in pair.earlier.words
+    if name == later_name or name in pair.later.words:
+        return False
     are_people = bool(pair.earlier.slots & pair.later.slots) or pair.earlier.words[1:3] == pair.later.words[1:3]
     # A person is often called by name in one memory, and the user in the next.
     is_user = bool(name) != bool(later_name) and pair.is_everywhere(name or later_name)
-    return name != later_name and name not in pair.later.words and are_people and not is_user
+    return are_people and not is_user
 
 
 def _speak_of_themselves(pair: Pair) -> bool:

@@ -159,9 +159,9 @@ class Lineup:
         alike, traits = forwards[later], self.traits[later]
         if self._view.counts[FACTS] <= ALL_COMPARED or alike >= _REWORDED or traits["has_label"]:
             return False
-        is_promising = traits["tells_change"] or traits["words"] <= _TERSE_WORDS
-        has_closer_rival = alike < max(forwards.max(), backwards[:later].max()) - _TIE
-        return bool(has_closer_rival or not is_promising)
+        if not traits["tells_change"] and traits["words"] > _TERSE_WORDS:
+            return True
+        return bool(alike < forwards.max() - _TIE or alike < backwards[:later].max() - _TIE)
 
     def _are_siblings(self, earlier: int, later: int) -> bool:
         """The items of one list are stored together, under one date and often one topic."""

@@ -1,34 +1,33 @@
 """A fact as words, for comparing it with another."""
 
-import re
 from collections.abc import Callable
 from difflib import SequenceMatcher
 from functools import cached_property
 
-from keepwell import english, text
+from keepwell import english, lazy, text
 from keepwell.model import Record
 
 _READ_CHARS = 500
 _WORDS_COMPARED = 60
-_ENDING = re.compile(r"(?<=\w{3})(?:ing|ed|ers?|es|s|e)$")
-_CAPITALISED = re.compile(r"\b[A-Z][\w-]+")
-_INNER_NAME = re.compile(r"(?<=[\w,] )[A-Z][\w-]+")
-_SUBJECT = re.compile(
+_ENDING = lazy.pattern(r"(?<=\w{3})(?:ing|ed|ers?|es|s|e)$")
+_CAPITALISED = lazy.pattern(r"\b[A-Z][\w-]+")
+_INNER_NAME = lazy.pattern(r"(?<=[\w,] )[A-Z][\w-]+")
+_SUBJECT = lazy.pattern(
     r"(?:(?:[Tt]he )?[Uu]ser|My|I|([A-Z]\w+))(?:['’]s)? (?:\w+ )??"
     r"(wife|husband|partner|son|daughter|mother|father|mum|mom|dad|sister|brother|friend|colleague|boss|neighbou?r|"
     r"grand\w+|aunt|uncle|cousin|cat|dog)?\b"
 )
 # Any number of things can follow these.
-_OPEN_ENDED = re.compile(
+_OPEN_ENDED = lazy.pattern(
     r"\b(?:likes?|loves?|enjoys?|hates?|dislikes?|allerg\w+|intolerant|speaks?|knows?|plays?|owns?|learning|interested|"
     r"collects?|volunteers?|member|visited|read|afraid|avoids?|cannot|never|always|supports?|"
     r"ha(?:s|ve) (?:an?|two|three)|takes?|keeps?|grows?)\b"
 )
-_PAST_TENSE = re.compile(
+_PAST_TENSE = lazy.pattern(
     r"(?:\S+ ){0,3}?(?<!is )(?<!are )(?:went|had|was|were|bought|saw|met|ran|took|made|won|came|ate|flew|drove|sang|"
     r"swam|spoke|wrote|spent|[a-z]{2,}[^e\W]ed)\b"
 )
-_NUMBER = re.compile(r"(\b[a-z]+ |[$£€]|\b)(\d[\d.,:]*\d|\d)(?= ?([a-z]+|%|))")
+_NUMBER = lazy.pattern(r"(\b[a-z]+ |[$£€]|\b)(\d[\d.,:]*\d|\d)(?= ?([a-z]+|%|))")
 _IDLE = frozenset(("the", "a", "an", "user", "s", "i", "my", "is", "am", "are", "that"))
 _GENERAL = frozenset(("user", "current", "the", "statu", "preferenc", "info", "detail"))
 
@@ -49,7 +48,7 @@ class Statement:
 
     @cached_property
     def stems(self) -> frozenset[str]:
-        return frozenset(stems(self._content)) - _GENERAL
+        return frozenset(_ENDING.sub("", word) for word in self.words if word not in text.STOP_WORDS) - _GENERAL
 
     @cached_property
     def topic(self) -> frozenset[str]:
@@ -92,6 +91,8 @@ class Statement:
     def changed_words(self) -> frozenset[str]:
         """Those next to a word of change, as "Jest" is in "Jest is gone"."""
         found: list[str] = []
+        if not (self.changes or self.hints_at_change):
+            return frozenset()
         for pattern in (english.CHANGE, english.HINT_OF_CHANGE):
             for match in pattern.finditer(self._lower):
                 found += text.words(self._lower[: match.start()])[-2:] + text.words(self._lower[match.end() :])[:3]
@@ -129,15 +130,18 @@ class Statement:
         return is_told_as_past and not (self.changes or self.hints_at_change or self.guesses or self.slots)
 
     def topic_without(self, is_unwanted: Callable[[str], bool]) -> frozenset[str]:
-        unwanted = filter(is_unwanted, text.content_words(self.record.topic or ""))
+        if not self.record.topic:
+            return frozenset()
+        unwanted = filter(is_unwanted, text.content_words(self.record.topic))
         return self.topic - set(stems(" ".join(unwanted))) or self.topic
 
     def restates(self, earlier: "Statement") -> bool:
         """It says all that the earlier one does, and nothing that turns it round."""
-        is_turned = self.denies != earlier.denies or self.changes > earlier.changes
-        if is_turned or earlier.guesses > self.guesses or len(earlier.record.content) > _READ_CHARS:
+        if len(earlier.record.content) > _READ_CHARS:
             return self.record.content == earlier.record.content
-        return set(earlier.words) - _IDLE <= set(self.words)
+        if not set(earlier.words) - _IDLE <= set(self.words):
+            return False
+        return self.denies == earlier.denies and self.changes <= earlier.changes and earlier.guesses <= self.guesses
 
     def is_as_full_as(self, other: "Statement") -> bool:
         """Neither has more than twice the other's words."""
@@ -147,12 +151,14 @@ class Statement:
     def rewords(self, earlier: "Statement") -> bool:
         """Given that they mean much the same: it has the same names and numbers, and swaps no word for its opposite."""
         numbers = [{word for word in side.words if not word.isalpha()} for side in (self, earlier)]
-        has_same_facts = (
-            numbers[0] == numbers[1] and self.names <= earlier.capitalised and earlier.names <= self.capitalised
-        )
-        is_turned = self.denies != earlier.denies or self.changes != earlier.changes or self.subject != earlier.subject
-        is_swap = self.stems != earlier.stems and self.gaps_from(earlier) and not (self.names or numbers[0])
-        return has_same_facts and not is_turned and not is_swap and len(self.words) != len(earlier.words)
+        if numbers[0] != numbers[1] or len(self.words) == len(earlier.words) or self.subject != earlier.subject:
+            return False
+        if not (self.names <= earlier.capitalised and earlier.names <= self.capitalised):
+            return False
+        if self.denies != earlier.denies or self.changes != earlier.changes:
+            return False
+        is_swap = not (self.names or numbers[0]) and self.stems != earlier.stems and self.gaps_from(earlier)
+        return not is_swap
 
     def gaps_from(self, earlier: "Statement") -> int:
         """If the two are one sentence with other words filled in, in how many places; else 0."""

@@ -8,6 +8,7 @@ from pydantic import Field, TypeAdapter, with_config
 # Pydantic needs this one before Python 3.12.
 from typing_extensions import TypedDict
 
+from keepwell import lazy
 from keepwell.config import check_namespace
 from keepwell.errors import InvalidInput
 from keepwell.memory.arguments import validated
@@ -43,7 +44,7 @@ class _Line(TypedDict):
     memory: NotRequired[dict[str, Any]]
 
 
-_LINE = TypeAdapter(_Line)
+_LINE = lazy.made(TypeAdapter, _Line)
 
 
 class Line(NamedTuple):
