@@ -61,13 +61,13 @@ def is_among(rows: Rows, ordered: Rows) -> NDArray[np.bool_]:
 
 def dot(matrix: NDArray[Any], vector: NDArray[Any]) -> Scores:
     """Each row's product with the vector."""
-    # Not `@`: BLAS would wake a pool of spinning threads for a product this small.
-    products: Scores = np.einsum("ij,j->i", matrix, vector)
+    # Not `@`, for which BLAS would wake a pool of spinning threads for a product this small.
+    products: Scores = np.vecdot(matrix, vector)
     return products
 
 
 def inverse_lengths(matrix: NDArray[Any]) -> Scores:
-    inverses: Scores = 1 / np.maximum(np.sqrt(np.einsum("ij,ij->i", matrix, matrix)), 1e-9)
+    inverses: Scores = 1 / np.maximum(np.sqrt(np.vecdot(matrix, matrix)), 1e-9)
     return inverses
 
 

@@ -115,7 +115,7 @@ class Candidates:
         if centred is None:
             centred = self.table.centred(rows)
         queries = self._centred_queries.take(self.view.families[rows], axis=0)
-        scores: Scores = np.einsum("ij,ij->i", centred, queries) * self.table.has_direction(rows)
+        scores: Scores = np.vecdot(centred, queries) * self.table.has_direction(rows)
         return scores
 
     @cached_property

@@ -15,7 +15,7 @@ async def confirmed(doubtful: list[Hit], vector: QueryVector, backfill: Backfill
     if not distinct:
         return []
     scale = vector.embedding
-    products = np.einsum("ij,j->i", await backfill.embed(scale, distinct), vector.values)
+    products = np.vecdot(await backfill.embed(scale, distinct), vector.values)
     cosines = dict(zip(distinct, products * scale.gain + scale.offset, strict=True))
     return [
         hit

@@ -144,7 +144,7 @@ class VectorTable:
             if not wanted.all():
                 rows, vectors = rows[wanted], vectors[wanted]
             exact = vectors.astype(np.float32)
-            scales = 1 / np.maximum(np.sqrt(np.einsum("ij,ij->i", exact, exact)), 1)
+            scales = 1 / np.maximum(np.sqrt(np.vecdot(exact, exact)), 1)
             self._matrix.values[rows], self._scales.values[rows], self.present[rows] = vectors, scales, True
             self._tally(rows, exact, 1, scales)
             self._signed = int(rows.min(initial=self._signed))

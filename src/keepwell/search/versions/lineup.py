@@ -174,7 +174,7 @@ class Lineup:
         texts, _ = self._vectors
         if second.restates(first) or first.restates(second):
             return True
-        return bool(np.einsum("i,i", texts[earlier], texts[later]) >= _REWORDED) and second.rewords(first)
+        return bool(np.vecdot(texts[earlier], texts[later]) >= _REWORDED) and second.rewords(first)
 
     def _pair(self, earlier: int, later: int, forwards: Scores, backwards: Scores) -> Pair:
         texts, labels = self._vectors
@@ -186,8 +186,8 @@ class Lineup:
         return Pair(
             self.statement(earlier),
             self.statement(later),
-            text=float(np.einsum("i,i", texts[earlier], texts[later])),
-            label=float(np.einsum("i,i", labels[earlier], labels[later])),
+            text=float(np.vecdot(texts[earlier], texts[later])),
+            label=float(np.vecdot(labels[earlier], labels[later])),
             lead_of_earlier=alike - float(before.max(initial=0, where=before < _SAME)),
             lead_of_later=alike - float(after.max(initial=0, where=after < _SAME)),
             are_plans=bool(first["day_after"] and second["day_after"]),
@@ -243,5 +243,5 @@ def _products(some: Vectors, every: Vectors) -> Scores:
     # BLAS is far quicker at scale, but for a few rows it would only wake a pool of spinning threads.
     if len(some) * len(every) > 30_000:
         return some @ every.T
-    products: Scores = np.einsum("ij,kj->ik", some, every)
+    products: Scores = np.vecdot(some[:, None], every)
     return products
