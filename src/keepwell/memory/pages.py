@@ -114,10 +114,11 @@ def hit_of(entry: Entry, own_namespace: str, whole: bool) -> Fields:
     }
     hit["occurred_at"] = times.show(record.occurred_at)
     stored = record.as_dict(_EXTRAS)
-    for name in _EXTRAS:
-        if name in stored and (whole or len(compact_json(stored[name])) <= _LONGEST_EXTRA):
-            hit[name] = stored[name]
-        elif name in stored:
+    all_fit = whole or len(compact_json(stored)) <= _LONGEST_EXTRA
+    for name, value in stored.items():
+        if all_fit or len(compact_json(value)) <= _LONGEST_EXTRA:
+            hit[name] = value
+        else:
             hit["truncated"] = True
     if entry.outdated_by:
         hit["outdated_by"] = entry.outdated_by

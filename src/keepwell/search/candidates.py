@@ -114,8 +114,8 @@ class Candidates:
             return np.zeros(len(rows), np.float32)
         if centred is None:
             centred = self.table.centred(rows)
-        queries = self._centred_queries.take(self.view.families[rows], axis=0)
-        scores: Scores = np.vecdot(centred, queries) * self.table.has_direction(rows)
+        to_each_family = np.vecdot(centred[:, None], self._centred_queries)
+        scores: Scores = to_each_family[np.arange(len(rows)), self.view.families[rows]] * self.table.has_direction(rows)
         return scores
 
     @cached_property

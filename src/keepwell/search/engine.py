@@ -111,6 +111,8 @@ class SearchEngine:
         query = queries.parse(text, now or times.now())
         embedding_query = asyncio.create_task(self._embed_query(query.text, found))
         try:
+            # The model takes longest, so it starts first.
+            await asyncio.sleep(0)
             latest = [await self._store.read(name, partial(self._prepare, query)) for name in namespaces]
             vector = await embedding_query
         finally:

@@ -45,7 +45,8 @@ class Finds:
 def find(snapshot: Snapshot, view: View, search: Search) -> Finds:
     """The first hits are the same, in the same order, however many are asked for."""
     allowed = view.allowed(snapshot, search.filters)
-    true_now = view.allowed(snapshot, marking.true_at(search.query.now, search.filters.known_by))
+    unfiltered = marking.true_at(search.query.now, search.filters.known_by)
+    true_now = allowed if search.filters == unfiltered else view.allowed(snapshot, unfiltered)
     finds, taken = Finds(snapshot.head), set[int]()
     for depth in _DEPTHS:
         found = Candidates(snapshot, view, search.query, search.vector, allowed, depth)

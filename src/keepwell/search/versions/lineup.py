@@ -62,6 +62,7 @@ class Lineup:
         self.places = {row: place for place, row in enumerate(self.rows.tolist())}
         sizes, bars = zip(*_WORTH_READING.items(), strict=True)
         self._worth_reading = float(np.interp(np.log1p(view.counts[FACTS]), np.log(sizes), bars))
+        self._is_crowd = bool(view.counts[FACTS] > ALL_COMPARED)
         # Each fact that `pairs` has found a later one to say again, with the place of that one.
         self.repeats: dict[int, int] = {}
         # For each fact that has been asked about, the best chance that any later one replaces it, however small.
@@ -109,18 +110,13 @@ class Lineup:
             block = places[start : start + _BLOCK]
             likeness = self.likeness(block)
             likeness[np.arange(len(self.rows)) <= np.array(block)[:, None]] = -1
-            is_close = likeness >= self._worth_reading
-            found = []
-            for place, own, own_close in zip(block, likeness, is_close, strict=True):
-                close = own_close.nonzero()[0]
-                close = close[np.argsort(-own[close], kind="stable")[:_NEIGHBOURS]]
-                found += [(place, later, own) for later in ([only] if only else close.tolist())]
+            found = [(block[number], later, likeness[number]) for number, later in self._closest(likeness, only)]
             if not found:
                 continue
             laters = sorted({later for _, later, _ in found})
             backwards = dict(zip(laters, self.likeness(laters), strict=True))
             for earlier, later, forwards in found:
-                if not only and self._is_lost_in_crowd(earlier, later, forwards, backwards[later]):
+                if not only and self._is_lost_in_crowd(later, forwards[later], backwards[later]):
                     continue
                 if self._is_repeat(earlier, later):
                     self.repeats.setdefault(earlier, later)
@@ -154,14 +150,28 @@ class Lineup:
             return None
         return link
 
-    def _is_lost_in_crowd(self, earlier: int, later: int, forwards: Scores, backwards: Scores) -> bool:
-        """Reading a pair is slow, so among many facts it takes a topic, or great likeness, or some promise."""
-        alike, traits = forwards[later], self.traits[later]
-        if self._view.counts[FACTS] <= ALL_COMPARED or alike >= _REWORDED or traits["has_label"]:
+    def _closest(self, likeness: Scores, only: int | None) -> list[tuple[int, int]]:
+        """For each row of `likeness`, its number with each of the places that are worth reading beside it."""
+        if only:
+            return [(number, only) for number in range(len(likeness))]
+        numbers, laters = np.nonzero(likeness >= self._worth_reading)
+        order = np.lexsort((-likeness[numbers, laters], numbers))
+        order = order[np.arange(len(order)) - numbers.searchsorted(numbers) < _NEIGHBOURS]
+        numbers, laters = numbers[order], laters[order]
+        if self._is_crowd:
+            # Reading a pair is slow, so among many facts it takes a topic, or great likeness, or some promise.
+            alike = likeness[numbers, laters]
+            is_promising = self.traits["tells_change"][laters] | (self.traits["words"][laters] <= _TERSE_WORDS)
+            is_promising &= alike >= likeness.max(axis=1)[numbers] - _TIE
+            is_read = is_promising | (alike >= _REWORDED) | self.traits["has_label"][laters]
+            numbers, laters = numbers[is_read], laters[is_read]
+        return list(zip(numbers.tolist(), laters.tolist(), strict=True))
+
+    def _is_lost_in_crowd(self, later: int, alike: float, backwards: Scores) -> bool:
+        """A pair that only has promise is passed over if the later is closer to another fact."""
+        if not self._is_crowd or alike >= _REWORDED or self.traits["has_label"][later]:
             return False
-        if not traits["tells_change"] and traits["words"] > _TERSE_WORDS:
-            return True
-        return bool(alike < forwards.max() - _TIE or alike < backwards[:later].max() - _TIE)
+        return bool(alike < backwards[:later].max() - _TIE)
 
     def _are_siblings(self, earlier: int, later: int) -> bool:
         """The items of one list are stored together, under one date and often one topic."""
