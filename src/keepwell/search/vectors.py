@@ -1,6 +1,7 @@
 """One model's vectors for the rows of a view: as int8, and as sign bits for a quick first pass over many."""
 
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Protocol
 
 import numpy as np
@@ -116,7 +117,7 @@ class VectorTable:
         if self.count == np.count_nonzero(view.alive):
             return
         if not known:
-            self._load(index.vectors(snapshot, self.model))
+            self._load_all(index.vectors(snapshot, self.model))
         else:
             if (view.alive & ~self.present)[:known].any():
                 self._load(index.vectors_since(snapshot, self.model, self._last_arrival))
@@ -136,18 +137,32 @@ class VectorTable:
                 column.values[start : start + len(bits)] = bits
         self._signed = len(matrix)
 
+    def _load_all(self, batches: Iterable[Batch]) -> None:
+        """Taking a batch in lasts as long as reading it, so the next is read meanwhile."""
+        with ThreadPoolExecutor(1) as helper:
+            taking = None
+            for batch in batches:
+                if taking:
+                    taking.result()
+                taking = helper.submit(self._take, batch)
+            if taking:
+                taking.result()
+
     def _load(self, batches: Iterable[Batch]) -> None:
         for batch in batches:
-            rows = self._view.rows_of(batch.passages)
-            vectors = np.frombuffer(batch.packed, np.int8).reshape(len(rows), -1)
-            wanted = (rows > 0) & ~self.present[rows]
-            if not wanted.all():
-                rows, vectors = rows[wanted], vectors[wanted]
-            exact = vectors.astype(np.float32)
-            scales = 1 / np.maximum(np.sqrt(np.vecdot(exact, exact)), 1)
-            self._matrix.values[rows], self._scales.values[rows], self.present[rows] = vectors, scales, True
-            self._tally(rows, exact, 1, scales)
-            self._signed = int(rows.min(initial=self._signed))
+            self._take(batch)
+
+    def _take(self, batch: Batch) -> None:
+        rows = self._view.rows_of(batch.passages)
+        vectors = np.frombuffer(batch.packed, np.int8).reshape(len(rows), -1)
+        wanted = (rows > 0) & ~self.present[rows]
+        if not wanted.all():
+            rows, vectors = rows[wanted], vectors[wanted]
+        exact = vectors.astype(np.float32)
+        scales = 1 / np.maximum(np.sqrt(np.vecdot(exact, exact)), 1)
+        self._matrix.values[rows], self._scales.values[rows], self.present[rows] = vectors, scales, True
+        self._tally(rows, exact, 1, scales)
+        self._signed = int(rows.min(initial=self._signed))
 
     def _tally(self, rows: Rows, vectors: Vectors, sign: int, scales: Scores | float = 1.0) -> None:
         families = self._view.families[rows]
