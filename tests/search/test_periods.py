@@ -2,6 +2,7 @@
 
 import asyncio
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -30,3 +31,18 @@ def test_any_mix_of_dates_is_stored_searched_and_briefed(phrases, said):
             assert (await memory.review_memory())["status"] == "ok"
 
     asyncio.run(use())
+
+
+@pytest.mark.parametrize(
+    ("content", "passes"),
+    [
+        ("The annual audit is due 20 May.", True),
+        ("On site in Cork for the whole of June.", True),
+        ("The annual fair is on 20 May.", False),
+        ("The annual fee is due every 20 May.", False),
+    ],
+)
+async def test_one_of_a_series_passes_and_the_series_does_not(memory, content, passes):
+    await memory.store_memory(content, occurred_at="2024-05-02")
+    (hit,) = (await memory.search_memory(as_of="2024-09-01"))["results"]
+    assert hit.get("passed", False) == passes

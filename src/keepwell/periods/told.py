@@ -26,10 +26,12 @@ _RECURS = lazy.pattern(
     r"(?:mon|tues|wednes|thurs|fri|satur|sun)days)\b",
     re.IGNORECASE,
 )
+# "The annual report is due on 3 May" is about this year's.
+_ONE_OF_A_SERIES = lazy.pattern(r"\b(?:weekly|monthly|yearly|annual)(?= .{1,80}\b(?:due|booked) )", re.IGNORECASE)
 _DEFINITE = lazy.pattern(r"\b(?:next|this|coming|tomorrow|tonight|today|from now|(?:19|20)\d\d)\b", re.IGNORECASE)
 _WEEKDAY_ALONE = lazy.pattern(r"(?:the )?(?:[a-z]+day|weekend)", re.IGNORECASE)
 _OPENS = lazy.pattern(r"\b(?:from|since|as of|starting|effective|after) (?:the )?$", re.IGNORECASE)
-_CLOSES = lazy.pattern(r"\b(?:until|till|through|for the(?: rest of)?) (?:the )?(?:end of )?$", re.IGNORECASE)
+_CLOSES = lazy.pattern(r"\b(?:until|till|through|for the(?: (?:rest|whole) of)?) (?:the )?(?:end of )?$", re.IGNORECASE)
 _DAY_RANGE = lazy.pattern(r"\d(?:st|nd|rd|th)?(?: ?[-–] ?\d\d? ?[A-Za-z]| (?:to|until|through) )")
 _ARTICLE = lazy.pattern(r"\b(?:an?|its|his|her|their) $", re.IGNORECASE)
 _IN_A_WHILE = lazy.pattern(r"\bin ((?:\d{1,3}|[a-z]+) (?:day|week|month)s?)\b(?!['’]| from)", re.IGNORECASE)
@@ -104,7 +106,7 @@ def _ahead(text: str, mention: Mention, anchor: Anchor) -> Period | None:
     is_definite = bool(_DEFINITE.search(phrase))
     if _CLOSES.search(before) or (is_definite and period.start > anchor.today):
         return period
-    if _RECURS.search(clause) or (_PAST.search(clause) and not looks_ahead):
+    if _RECURS.search(_ONE_OF_A_SERIES.sub("", clause)) or (_PAST.search(clause) and not looks_ahead):
         return None
     # "Bins go out on Monday" is a habit.
     if _WEEKDAY_ALONE.fullmatch(phrase) and not is_definite:
