@@ -18,6 +18,7 @@ texts = st.lists(st.sampled_from(WORDS), min_size=1, max_size=6).map(" ".join)
 moments = st.sampled_from(["0001-01-02", "1969-12-31", "2024-02-29T23:59:00Z", "9999-12-30", None])
 
 
+@pytest.mark.sweep
 @settings(max_examples=25)
 @given(st.lists(texts, min_size=20, max_size=20), moments)
 def test_any_mix_of_dates_is_stored_searched_and_briefed(phrases, said):
