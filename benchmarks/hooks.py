@@ -26,7 +26,7 @@ from typing import Any
 
 import keepwell
 from keepwell import projects, times
-from keepwell.hook import channel, events, handling
+from keepwell.hooks import channel, events, handling
 from keepwell.providers.local import LocalEmbedder
 
 _DATA = Path(__file__).parent / "data" / "coding"

@@ -14,8 +14,8 @@ from pathlib import Path
 
 import keepwell
 from keepwell.access import tokens
-from keepwell.memory.past import files
-from keepwell.memory.past.checkpoints import add_checkpoint
+from keepwell.operations.past import files
+from keepwell.operations.past.checkpoints import add_checkpoint
 from keepwell.storage.index import schema
 
 TARGET = Path(__file__).resolve().parents[1] / "tests" / "formats" / str(schema.version())

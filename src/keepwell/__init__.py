@@ -24,7 +24,7 @@ from keepwell.errors import (
 if TYPE_CHECKING:
     from keepwell.agent.loop import Agent
     from keepwell.blocking import SyncMemory, open_sync
-    from keepwell.memory.api import Memory
+    from keepwell.memory import Memory
     from keepwell.wiring import open
 
 __version__ = "0.2.0"
@@ -48,7 +48,7 @@ __all__ = [
 # Imported on first use, so that each command pays only for what it needs.
 _LATE = {
     "Agent": "keepwell.agent.loop",
-    "Memory": "keepwell.memory.api",
+    "Memory": "keepwell.memory",
     "SyncMemory": "keepwell.blocking",
     "open": "keepwell.wiring",
     "open_sync": "keepwell.blocking",

@@ -6,7 +6,7 @@ import sys
 def main() -> None:
     # Someone is waiting for a hook, so a running server is asked before anything else is imported.
     if sys.argv[1:2] == ["hook"]:
-        from keepwell.hook import channel
+        from keepwell.hooks import channel
 
         if channel.ask(sys.argv[2:]):
             return

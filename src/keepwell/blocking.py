@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
 from keepwell import wiring
 from keepwell.blocking_loop import MemoryLoop
 from keepwell.config import Settings
-from keepwell.memory.api import Memory
+from keepwell.memory import Memory
 from keepwell.providers.ports import AskModel, Embedder
 
 P = ParamSpec("P")

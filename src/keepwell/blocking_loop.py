@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from anyio.from_thread import start_blocking_portal
 
 from keepwell.errors import InvalidInput, StoreError
-from keepwell.memory.api import Memory
+from keepwell.memory import Memory
 
 T = TypeVar("T")
 

@@ -1,10 +1,11 @@
 """The types of arguments and results. Results are plain dictionaries, so these serve annotations."""
 
 from keepwell.agent.turn import Event, Turn
-from keepwell.importers.items import Skipped
-from keepwell.memory.arguments import MemoryType, Message, Quality, StoredType, Time
-from keepwell.memory.current.recall_reminders import Recalled, Reminder
-from keepwell.memory.entities.graph_shapes import (
+from keepwell.hooks.recall_reminders import Recalled, Reminder
+from keepwell.importing.importing import Step
+from keepwell.importing.items import Skipped
+from keepwell.operations.arguments import MemoryType, Message, Quality, StoredType, Time
+from keepwell.operations.entities.graph_shapes import (
     Added,
     Addition,
     Additions,
@@ -16,8 +17,6 @@ from keepwell.memory.entities.graph_shapes import (
     Node,
     Nodes,
 )
-from keepwell.memory.transfer.importing import Step
-from keepwell.memory.transfer.sync.results import SyncConflict, Synced, SyncedMachine, SyncUndo
 from keepwell.providers.ports import AskModel, Embedder
 from keepwell.results import (
     Brief,
@@ -62,6 +61,7 @@ from keepwell.results import (
     Summarized,
     Updated,
 )
+from keepwell.sync.results import SyncConflict, Synced, SyncedMachine, SyncUndo
 
 __all__ = [
     "Added",

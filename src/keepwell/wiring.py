@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 from keepwell.config import Settings, load_settings
 from keepwell.errors import ConfigError, KeepwellError
-from keepwell.memory.api import Memory
+from keepwell.memory import Memory
 from keepwell.providers import choice
 from keepwell.providers.chat import FunctionModel, NamedModel
 from keepwell.providers.ports import AskModel, ChatModel, Embedder

@@ -11,7 +11,7 @@ from agent_support import facts, prompt_of, said_in
 from scripted_openai import Calls, Stall, Status
 from support import KEEPWELL, cli, cli_json, environment, http_server
 
-from keepwell.memory import slash
+from keepwell.operations import slash
 
 needs_signals = pytest.mark.skipif(os.name == "nt", reason="Windows cannot send Ctrl-C to one process")
 

@@ -8,8 +8,8 @@ from support import contents, environment, quick_keepwell
 
 import keepwell
 from keepwell import projects
-from keepwell.hook import events
-from keepwell.hook.handling import Call, handle_alone
+from keepwell.hooks import events
+from keepwell.hooks.handling import Call, handle_alone
 
 
 def git(folder, *args):

@@ -13,7 +13,7 @@ from hook_support import context_in, conversation, event, kept, remember, run_ho
 from support import KEEPWELL, stdio_client
 
 import keepwell
-from keepwell.hook import answering, channel
+from keepwell.hooks import answering, channel
 
 FACT = "The kiln fires on Fridays"
 

@@ -77,7 +77,7 @@ def test_with_no_store_it_does_nothing(shop, home):
 
 
 def test_a_locked_store_does_not_hold_up_a_prompt(shop, store):
-    hurried = "import keepwell.cli as c, keepwell.hook.events as e; e.SECONDS_ALLOWED['prompt'] = 2; c.run()"
+    hurried = "import keepwell.cli as c, keepwell.hooks.events as e; e.SECONDS_ALLOWED['prompt'] = 2; c.run()"
     with filelock.FileLock(f"{store}.lock"):
         data = event("UserPromptSubmit", shop, prompt="the kiln")
         stdout, stderr = run_hook(data, command=[sys.executable, "-c", hurried, "hook"], store=store)
@@ -91,6 +91,6 @@ async def test_it_imports_no_server_and_a_model_only_for_a_prompt(shop, name):
     data = event(name, shop, prompt="when does the kiln fire?", last_assistant_message="On Fridays.")
     _, stderr = run_hook(data, "hook", command=KEEPWELL, PYTHONPROFILEIMPORTTIME="1")
     imported = {line.rpartition("|")[2].strip() for line in stderr.splitlines()}
-    assert "keepwell.hook.handling" in imported
+    assert "keepwell.hooks.handling" in imported
     assert not imported & {"mcp", "mcp_types", "keepwell.server", "keepwell.tools", "starlette", "torch"}
     assert ("onnxruntime" in imported) == (name == "UserPromptSubmit")

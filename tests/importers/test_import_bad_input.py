@@ -13,10 +13,10 @@ from import_samples import SAMPLES, chat, document, lines
 from import_support import counts, exported, has, held, write, zipped
 
 from keepwell import InvalidInput
-from keepwell.importers import limits
-from keepwell.importers.containers import decoding
-from keepwell.importers.containers.files import files_at
-from keepwell.importers.sources import Source
+from keepwell.importing import limits
+from keepwell.importing.containers import decoding
+from keepwell.importing.containers.files import files_at
+from keepwell.importing.sources import Source
 from keepwell.storage import sqlite_file
 
 SAVED_AS = {

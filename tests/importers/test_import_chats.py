@@ -12,7 +12,7 @@ from import_support import counts, exported, has, held, write, zipped
 from support import contents
 
 from keepwell import InvalidInput
-from keepwell.importers import transcripts
+from keepwell.importing import transcripts
 
 
 async def test_chatgpt_conversations_without_title_or_time(memory, bring):

@@ -3,8 +3,8 @@
 import pytest
 from import_support import exported, has, held, open_store, write
 
-from keepwell.importers.items import Note
-from keepwell.importers.sources import Source
+from keepwell.importing.items import Note
+from keepwell.importing.sources import Source
 
 
 async def test_basic_memory_note(memory, bring_sample):

@@ -7,7 +7,7 @@ from import_samples import document, lines
 from import_support import counts, exported, write
 from transcript_samples import CLIENTS, claude_code, claude_line, codex, gemini, stamp
 
-from keepwell.importers import transcripts
+from keepwell.importing import transcripts
 
 SAID = ["Weigh the hives in kilos.", "Kilos it is.", "And the honey?", "In grams."]
 REJECTED = "The user doesn't want to proceed with this tool use. To tell you how to proceed, the user said:\n"

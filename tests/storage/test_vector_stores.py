@@ -14,8 +14,8 @@ from support import cli_json
 
 import keepwell
 from keepwell.errors import InvalidInput
-from keepwell.importers.formats.vector_stores import read
-from keepwell.importers.items import Note, Notice, Skipped
+from keepwell.importing.formats.vector_stores import read
+from keepwell.importing.items import Note, Notice, Skipped
 from keepwell.storage.adapters import chroma, mem0
 from keepwell.storage.backends import vector_store_for
 from keepwell.storage.urls import Place

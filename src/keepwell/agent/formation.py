@@ -8,7 +8,7 @@ from keepwell import limits, text, times
 from keepwell.agent.model import Model
 from keepwell.agent.toolbox import Toolbox
 from keepwell.config import Settings
-from keepwell.memory.extraction.proposing import propose
+from keepwell.operations.extraction.proposing import propose
 from keepwell.prompts import context
 
 _CATEGORIES = ("core_bio", "event", "work_project")

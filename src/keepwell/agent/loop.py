@@ -15,7 +15,7 @@ from keepwell.agent.toolbox import Confirm, Toolbox, decoded
 from keepwell.agent.turn import Event, Listener, Turn, log_warnings
 from keepwell.config import load_settings
 from keepwell.errors import ConfigError, InvalidInput, KeepwellError, ModelError
-from keepwell.memory import slash
+from keepwell.operations import slash
 from keepwell.prompts import chatting
 
 

@@ -9,7 +9,7 @@ from keepwell import limits
 from keepwell.agent.connection import Connection, Reply
 from keepwell.agent.turn import Listener
 from keepwell.errors import ConfigError, InvalidInput, KeepwellError
-from keepwell.memory import slash
+from keepwell.operations import slash
 
 # Given a question, it says whether to go ahead.
 Confirm = Callable[[str], bool]

@@ -14,7 +14,7 @@ from keepwell.errors import ConfigError
 from keepwell.prompts import instructions, replies
 
 if TYPE_CHECKING:
-    from keepwell.memory.api import Memory
+    from keepwell.memory import Memory
 
 Parser = argparse.ArgumentParser
 Args = argparse.Namespace
@@ -53,7 +53,7 @@ def calls(parser: Parser, method: str, **fixed: Any) -> None:
 @asynccontextmanager
 async def open_memory(args: Args) -> AsyncIterator["Memory"]:
     """The memory that the options name, with a project's name or folder settled to its namespace."""
-    from keepwell.memory import naming
+    from keepwell.operations import naming
 
     async with keepwell.open(args.store, args.namespace) as memory:
         settled, _ = await naming.settle(memory, args.namespace)
@@ -67,8 +67,8 @@ def require_configured(memory: "Memory") -> None:
 
 async def call(args: Args) -> None:
     from keepwell.config import load_settings
-    from keepwell.memory import naming
-    from keepwell.memory.operation import parameters
+    from keepwell.operations import naming
+    from keepwell.operations.operation import parameters
     from keepwell.results import add_notice
 
     async with open_memory(args) as memory:

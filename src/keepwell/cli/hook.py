@@ -10,7 +10,7 @@ from pathlib import Path
 from keepwell.cli import common
 from keepwell.cli.common import Args, Parser
 from keepwell.errors import KeepwellError
-from keepwell.hook import events
+from keepwell.hooks import events
 
 logger = logging.getLogger(__name__)
 
@@ -43,7 +43,7 @@ def _handle_in_time(event: events.Event, args: Args) -> None:
     try:
         import asyncio
 
-        from keepwell.hook import handling
+        from keepwell.hooks import handling
 
         call = handling.Call(os.environ, str(Path.cwd()), args.store, args.namespace, args.no_capture)
         reply = asyncio.run(handling.handle_alone(event, call))

@@ -4,8 +4,8 @@ import shlex
 
 from keepwell.cli import common, output, transfer
 from keepwell.cli.common import Args, Parser
-from keepwell.memory.transfer.sync.results import SyncConflict, Synced
 from keepwell.results import Restored
+from keepwell.sync.results import SyncConflict, Synced
 
 _LISTED = 10
 # Embedding loads the model and all of the vectors. The next search does that anyway, and fills in a few.

@@ -5,7 +5,7 @@ from typing import Any
 from keepwell.access import oauth_grants, tokens
 from keepwell.cli import common, output
 from keepwell.cli.common import Args, Parser
-from keepwell.memory.api import Memory
+from keepwell.memory import Memory
 
 _Outcome = tuple[dict[str, Any], str]
 

@@ -18,8 +18,8 @@ from keepwell.results import Imported, Result, add_notice
 from keepwell.storage import tasks
 
 if TYPE_CHECKING:
-    from keepwell.memory.api import Memory
-    from keepwell.memory.transfer.importing import Step
+    from keepwell.importing.importing import Step
+    from keepwell.memory import Memory
 
 _LARGE_RECORDS = 1_500
 _FORMATS = (

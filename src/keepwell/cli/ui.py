@@ -6,7 +6,7 @@ from keepwell import wiring
 from keepwell.cli import common
 from keepwell.cli.common import Args, Parser
 from keepwell.config import load_settings
-from keepwell.memory.api import Memory
+from keepwell.memory import Memory
 from keepwell.ui import serving
 
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from keepwell import text
-from keepwell.periods.asked import find_periods
-from keepwell.periods.calendar import Period
+from keepwell.language.asked import find_periods
+from keepwell.language.calendar import Period
 
 _MAX_TERMS = 48
 # Past this, a query is mostly something pasted, and the request is at its start or its end.

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from keepwell.periods.calendar import Period, midnight, whole
-from keepwell.periods.told import wall_clock
+from keepwell.language.calendar import Period, midnight, whole
+from keepwell.language.told import wall_clock
 from keepwell.search.arrays import Rows, Scores
 from keepwell.search.query import Query
 from keepwell.search.view import View

@@ -10,7 +10,7 @@ from mcp.server.lowlevel import Server
 from keepwell import __version__, text, tools
 from keepwell.config import Settings
 from keepwell.errors import InvalidInput, KeepwellError
-from keepwell.memory.api import Memory
+from keepwell.memory import Memory
 from keepwell.prompts import instructions
 from keepwell.server.briefing import Briefing
 from keepwell.server.callers import Callers

@@ -11,7 +11,7 @@ from keepwell.access import discretion
 from keepwell.access.grants import Grant
 from keepwell.access.rate_limit import RateLimit
 from keepwell.errors import KeepwellError
-from keepwell.memory.api import Memory
+from keepwell.memory import Memory
 
 logger = logging.getLogger(__name__)
 

@@ -13,7 +13,7 @@ from keepwell.access import oauth_grants, tokens
 from keepwell.access.grants import Grant
 from keepwell.errors import KeepwellError, StoreUnavailable
 from keepwell.keys import digest
-from keepwell.memory.api import Memory
+from keepwell.memory import Memory
 from keepwell.server.callers import VERDICT
 from keepwell.server.oauth.routes import SignIn
 

@@ -14,7 +14,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from keepwell import limits, listening
 from keepwell.access import tokens
 from keepwell.errors import ConfigError
-from keepwell.memory.api import Memory
+from keepwell.memory import Memory
 from keepwell.server.assembly import build_server
 from keepwell.server.gate import Gate
 from keepwell.server.oauth.address import PublicAddress

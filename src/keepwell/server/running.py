@@ -7,8 +7,8 @@ from importlib import import_module
 
 from keepwell import wiring
 from keepwell.config import Settings
-from keepwell.hook import answering
-from keepwell.memory.api import Memory
+from keepwell.hooks import answering
+from keepwell.memory import Memory
 from keepwell.server import syncing
 from keepwell.server.wire import Wire
 

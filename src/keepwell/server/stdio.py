@@ -4,7 +4,7 @@ from typing import Any, cast
 
 from mcp.server.stdio import stdio_server
 
-from keepwell.memory.api import Memory
+from keepwell.memory import Memory
 from keepwell.server.assembly import build_server
 from keepwell.server.callers import Callers
 from keepwell.server.wire import Wire

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
 from keepwell.errors import KeepwellError
-from keepwell.memory.api import Memory
+from keepwell.memory import Memory
 from keepwell.storage import tasks
 
 logger = logging.getLogger(__name__)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from keepwell.hook.adapters import ADAPTERS, Moment
+from keepwell.hooks.adapters import ADAPTERS, Moment
 from keepwell.setup.clients import CLIENTS, folder_from
 
 # Each lies beyond the hook's own deadline.

@@ -6,7 +6,7 @@ from typing import Any, Literal, NotRequired, TypedDict
 
 from keepwell.config import load_settings
 from keepwell.errors import InvalidInput
-from keepwell.hook.adapters import ADAPTERS
+from keepwell.hooks.adapters import ADAPTERS
 from keepwell.setup import hook_entries, launch, models, remote
 from keepwell.setup.clients import CLAUDE_CODE, SERVER, Client
 from keepwell.setup.config_file import ConfigFile

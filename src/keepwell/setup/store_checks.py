@@ -8,7 +8,7 @@ from functools import partial
 from keepwell import times, wiring
 from keepwell.config import Settings
 from keepwell.errors import InvalidInput, KeepwellError, StoreError
-from keepwell.memory.api import Memory
+from keepwell.memory import Memory
 from keepwell.providers import choice, local
 from keepwell.setup import file_checks
 from keepwell.setup.findings import Finding, of_error, ok, problem, warning

@@ -8,15 +8,15 @@ from pathlib import Path
 from keepwell import times
 from keepwell.config import Settings
 from keepwell.errors import InvalidInput, KeepwellError
-from keepwell.memory.transfer.sync import folder, links
-from keepwell.memory.transfer.sync.folder import File, Machine
-from keepwell.memory.transfer.sync.links import Link
 from keepwell.setup.findings import Finding, ok, warning
 from keepwell.storage import backends
 from keepwell.storage.adapters.jsonl import JsonlLog
 from keepwell.storage.adapters.sqlite import SqliteLog
 from keepwell.storage.copying import existing_log
 from keepwell.storage.store import Store
+from keepwell.sync import folder, links
+from keepwell.sync.folder import File, Machine
+from keepwell.sync.links import Link
 
 _CARRIED_NAME = re.compile(
     r"(Dropbox|OneDrive|Google ?Drive|My Drive|iCloud ?Drive|Mobile Documents|CloudStorage|Nextcloud|ownCloud)"

@@ -1,7 +1,7 @@
 """The `core` toolset."""
 
 from keepwell import limits
-from keepwell.memory import fitting
+from keepwell.operations import fitting
 from keepwell.tools.tool import Tool
 
 TOOLS = (

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from keepwell.memory import operation
+from keepwell.operations import operation
 
 Schema = dict[str, Any]
 

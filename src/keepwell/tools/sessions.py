@@ -1,6 +1,6 @@
 """The `sessions` toolset."""
 
-from keepwell.memory import fitting
+from keepwell.operations import fitting
 from keepwell.tools.tool import Tool
 
 TOOLS = (

@@ -7,9 +7,9 @@ from typing import Any, Literal
 
 from keepwell import controls, text
 from keepwell.errors import InvalidInput
-from keepwell.memory import for_models, operation
-from keepwell.memory.api import Memory
-from keepwell.memory.arguments import is_given
+from keepwell.memory import Memory
+from keepwell.operations import for_models, operation
+from keepwell.operations.arguments import is_given
 from keepwell.prompts import replies
 from keepwell.results import add_notice
 from keepwell.tools import schemas

@@ -10,8 +10,8 @@ from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
 from keepwell.errors import InvalidInput, KeepwellError, NotFound
-from keepwell.memory.api import Memory
-from keepwell.memory.operation import parameters
+from keepwell.memory import Memory
+from keepwell.operations.operation import parameters
 from keepwell.ui.operations import PageMemory
 
 logger = logging.getLogger(__name__)

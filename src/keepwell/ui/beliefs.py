@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from functools import partial
 
 from keepwell.errors import Conflict
-from keepwell.memory import records
-from keepwell.memory.api import Memory
-from keepwell.memory.arguments import Json, Name, Positive
-from keepwell.memory.operation import operation
+from keepwell.memory import Memory
+from keepwell.operations import records
+from keepwell.operations.arguments import Json, Name, Positive
+from keepwell.operations.operation import operation
 from keepwell.results import Fields, Finding, Settled
 from keepwell.storage.draft import Draft
 from keepwell.storage.index import passages

@@ -10,10 +10,10 @@ from pydantic import Field
 
 from keepwell import text, times
 from keepwell.keys import folded
-from keepwell.memory.api import Memory
-from keepwell.memory.arguments import Json, MemoryType, Name, Names, Query
-from keepwell.memory.operation import checked, operation
+from keepwell.memory import Memory
 from keepwell.model import MEMORY_TYPES, Filters
+from keepwell.operations.arguments import Json, MemoryType, Name, Names, Query
+from keepwell.operations.operation import checked, operation
 from keepwell.results import Fields
 from keepwell.storage.index import overview
 from keepwell.storage.index.snapshot import Snapshot

@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Iterable
 
 from keepwell import times
-from keepwell.memory import records
-from keepwell.memory.api import Memory
-from keepwell.memory.arguments import Count, Name, Positive
-from keepwell.memory.operation import operation
-from keepwell.memory.past import undo
+from keepwell.memory import Memory
 from keepwell.model import HIDING_CHANGES, MEMORY_TYPES, Record
+from keepwell.operations import records
+from keepwell.operations.arguments import Count, Name, Positive
+from keepwell.operations.operation import operation
+from keepwell.operations.past import undo
 from keepwell.results import NOTHING_TO_UNDO, Fields
 from keepwell.storage.draft import Draft, undo_token
 from keepwell.storage.index import overview, spans

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 
-from keepwell.memory import records
 from keepwell.model import Record
+from keepwell.operations import records
 from keepwell.results import Fields
 
 # A piece of text is "same", "removed" or "added".

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 from keepwell.details import Entity, Relation
 from keepwell.errors import InvalidInput
-from keepwell.memory import deleting, records
-from keepwell.memory.api import Memory
-from keepwell.memory.arguments import Content, Json, Name, Positive, Relations, Texts
-from keepwell.memory.entities import entity_records
-from keepwell.memory.operation import checked, operation
-from keepwell.memory.past import undo
+from keepwell.memory import Memory
 from keepwell.model import Record
+from keepwell.operations import deleting, records
+from keepwell.operations.arguments import Content, Json, Name, Positive, Relations, Texts
+from keepwell.operations.entities import entity_records
+from keepwell.operations.operation import checked, operation
+from keepwell.operations.past import undo
 from keepwell.results import Deleted, Fields, Result, Stored, Updated
 from keepwell.storage.draft import Draft
 from keepwell.storage.index import overview

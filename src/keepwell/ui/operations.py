@@ -1,11 +1,11 @@
 """What the page asks of memory, beyond what the tools offer. Each public method here is offered to it."""
 
 from keepwell.keys import entity_key
-from keepwell.memory import records
-from keepwell.memory.arguments import Name
-from keepwell.memory.entities import graph_records
-from keepwell.memory.operation import operation
 from keepwell.model import Filters, Record
+from keepwell.operations import records
+from keepwell.operations.arguments import Name
+from keepwell.operations.entities import graph_records
+from keepwell.operations.operation import operation
 from keepwell.results import Fields
 from keepwell.storage.index.snapshot import Snapshot
 from keepwell.ui import entity_map

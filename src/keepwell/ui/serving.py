@@ -5,7 +5,7 @@ import webbrowser
 from collections.abc import Callable
 
 from keepwell import listening
-from keepwell.memory.api import Memory
+from keepwell.memory import Memory
 from keepwell.ui.app import build_app
 from keepwell.ui.gate import Gate
 

@@ -5,12 +5,12 @@ from datetime import datetime
 
 from keepwell import text, times
 from keepwell.errors import NotFound
-from keepwell.memory import records
-from keepwell.memory.api import Memory
-from keepwell.memory.arguments import Count, Name, Positive
-from keepwell.memory.operation import operation
-from keepwell.memory.past import history
+from keepwell.memory import Memory
 from keepwell.model import Record
+from keepwell.operations import records
+from keepwell.operations.arguments import Count, Name, Positive
+from keepwell.operations.operation import operation
+from keepwell.operations.past import history
 from keepwell.results import Fields
 from keepwell.storage.index.snapshot import Revision, Snapshot
 from keepwell.ui import differences, rows, watching

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from keepwell.errors import Conflict
 from keepwell.keys import digest
-from keepwell.memory.api import Memory
+from keepwell.memory import Memory
 from keepwell.model import MEMORY_TYPES, Record
 from keepwell.storage.draft import Draft
 from keepwell.storage.index.snapshot import Snapshot

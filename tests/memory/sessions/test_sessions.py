@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from support import contents
 
 from keepwell import InvalidInput, NotFound
-from keepwell.memory import slash
-from keepwell.memory.sessions import resending
+from keepwell.operations import slash
+from keepwell.operations.sessions import resending
 
 CHAT = [
     {"role": "system", "content": "Be brief."},

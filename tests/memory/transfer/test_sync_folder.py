@@ -9,9 +9,9 @@ from import_support import open_store
 from sync_support import everything, files, holders, stores, sync_all, texts
 
 from keepwell import InvalidInput, atomic
-from keepwell.memory.transfer.sync import folder as sync_folder
-from keepwell.memory.transfer.sync import own_files
 from keepwell.storage.store import Store
+from keepwell.sync import folder as sync_folder
+from keepwell.sync import own_files
 
 
 def data_files(folder):

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from difflib import SequenceMatcher
 from functools import cached_property
 
-from keepwell import english, lazy, text
+from keepwell import lazy, text
+from keepwell.language import english
 from keepwell.model import Record
 
 _READ_CHARS = 500

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from datetime import datetime
 
-from keepwell import english
 from keepwell.keys import compact_json, digest
+from keepwell.language import english
 from keepwell.model import Filters, Record
 from keepwell.storage.index import batches, spans
 from keepwell.storage.index.batches import Batch

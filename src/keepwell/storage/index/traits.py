@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from keepwell import english, text
+from keepwell import text
+from keepwell.language import english, told
 from keepwell.model import Record
-from keepwell.periods import told
 
 TRAITS = np.dtype(
     [

@@ -1,0 +1,109 @@
+"""A running server's end of the channel that `channel.py` describes."""
+
+import asyncio
+import json
+import logging
+import secrets
+import socket
+import time
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from keepwell.errors import KeepwellError
+from keepwell.hooks import channel, events, handling
+from keepwell.hooks.handling import Call
+from keepwell.memory import Memory
+
+logger = logging.getLogger(__name__)
+
+# A younger socket may be that of a server which is about to listen.
+_ABANDONED_SECONDS = 5
+
+
+@asynccontextmanager
+async def hooks(memory: Memory) -> AsyncIterator[None]:
+    """Answer the owner's hooks during the block. Where that cannot be done, they work alone."""
+    async with AsyncExitStack() as stack:
+        folder = _private_folder()
+        if folder and memory.settings.is_configured and not memory.settings.store.startswith("memory://"):
+            path = folder / f"{channel.prefix()}{secrets.token_hex(4)}"
+            try:
+                _remove_abandoned(folder)
+                server = await asyncio.start_unix_server(partial(_answer, memory), path)
+                stack.callback(path.unlink, missing_ok=True)
+                stack.callback(server.close)
+                path.chmod(0o600)
+            except OSError as error:
+                logger.warning("Hooks cannot reach this server, and will be slower: %s.", error.strerror)
+        yield
+
+
+def _private_folder() -> Path | None:
+    place = channel.folder()
+    if place is None:
+        return None
+    with suppress(OSError):
+        Path(place).mkdir(mode=0o700)
+    # Asked again, because someone else may have made it first.
+    if channel.folder() is None or not Path(place).is_dir():
+        return None
+    return Path(place)
+
+
+def _remove_abandoned(folder: Path) -> None:
+    """The sockets of servers that were killed."""
+    for path in folder.iterdir():
+        with suppress(OSError), socket.socket(socket.AF_UNIX) as probe:
+            probe.setblocking(False)
+            try:
+                probe.connect(str(path))
+            except ConnectionRefusedError:
+                if time.time() - path.stat().st_mtime > _ABANDONED_SECONDS:
+                    path.unlink()
+
+
+async def _answer(memory: Memory, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    """Whatever goes wrong, the hook gets no reply, does the work itself and reports its own failure."""
+    try:
+        greeting = json.loads(await reader.readline())
+        call = Call(greeting["environ"], greeting["folder"], **greeting["options"])
+        if not _is_same_store(memory, call):
+            return
+        writer.write(channel.ACCEPTED)
+        event = events.parse(await reader.read(), call.environ, call.folder)
+        reply = {"stdout": "", "stderr": ""}
+        if event:
+            reply = await _reply(memory, event, call)
+        writer.write(json.dumps(reply).encode())
+        await writer.drain()
+    except (KeepwellError, OSError, ValueError, LookupError, TypeError) as error:
+        logger.debug("A hook was left to work alone after a %s.", type(error).__name__)
+    finally:
+        writer.close()
+
+
+async def _reply(memory: Memory, event: events.Event, call: Call) -> dict[str, str]:
+    settings = handling.settings_for(event, call)
+    if settings is None:
+        return {"stdout": "", "stderr": ""}
+    try:
+        async with asyncio.timeout(events.SECONDS_ALLOWED[event.moment]):
+            stdout, notice = await handling.handle(replace(memory, settings=settings), event)
+    except TimeoutError:
+        stdout, notice = "", events.OUT_OF_TIME
+    return {"stdout": stdout, "stderr": notice and f"keepwell: {notice}\n"}
+
+
+def _is_same_store(memory: Memory, call: Call) -> bool:
+    store = call.store_in_use()
+    if "://" in store:
+        return store == memory.settings.store and (call.folder == str(Path.cwd()) or not _is_relative(store))
+    return str((call.folder / Path(store).expanduser()).resolve()) == memory.store.log.location
+
+
+def _is_relative(url: str) -> bool:
+    scheme, _, place = url.partition("://")
+    return scheme.lower() == "jsonl" and not place.startswith(("/", "~"))

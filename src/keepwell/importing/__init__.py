@@ -1,0 +1,1 @@
+"""Import and export: containers, a reader for each format, and the merge into a namespace."""

@@ -1,0 +1,32 @@
+"""Files that hold no text, so that the error can say what they are."""
+
+import json
+import re
+
+from keepwell.importing.containers.files import File, UnknownFormat
+
+_SIGNATURES = {
+    b"%PDF-": "a PDF",
+    b"\x89PNG": "an image",
+    b"\xff\xd8\xff": "an image",
+    b"\xd0\xcf\x11\xe0": "an Office document",
+    b"{\\rtf": "rich text (RTF)",
+    b"PK\x03\x04": "a zip inside another archive",
+    b"7z\xbc\xaf": "a 7-Zip archive",
+    b"Rar!\x1a": "a RAR archive",
+}
+_CONTROL = re.compile("[\x00-\x08\x0e-\x1a]")
+
+
+def refuse(file: File) -> None:
+    """Raise `UnknownFormat` if the file is not text."""
+    head = file.head(4096)
+    for signature, what in _SIGNATURES.items():
+        if head.startswith(signature):
+            raise UnknownFormat(file, what)
+    encoding = file.encoding or json.detect_encoding(head)
+    sample = head.decode(encoding, "replace")
+    # Any bytes decode as UTF-16. Text without a byte order mark is told by its many NULs.
+    is_unlikely = not file.encoding and encoding.endswith(("-le", "-be")) and head.count(0) * 8 < len(head)
+    if is_unlikely or len(_CONTROL.findall(sample)) > 2 + len(sample) // 50:
+        raise UnknownFormat(file, "a binary file, or text that needs --encoding")

@@ -1,0 +1,72 @@
+"""Other programs' SQLite files. They are only read, and a table is known by its columns."""
+
+import sqlite3
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+
+from keepwell.errors import InvalidInput
+from keepwell.importing import limits
+from keepwell.importing.containers.files import File, UnknownFormat
+from keepwell.importing.fields import Fields, Reading, Shape, read_record
+from keepwell.importing.items import Item
+from keepwell.storage import sqlite_file
+from keepwell.storage.index.schema import APPLICATION_ID
+
+SIGNATURE = b"SQLite format 3\0"
+# Views and virtual tables run code of the file's choosing.
+_TABLES = "SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage > 0 AND typeof(name) = 'text' ORDER BY name"
+
+
+def read(file: File, shapes: Sequence[Shape]) -> Reading:
+    """A shape sees a row's columns, and its table's name as `table`."""
+    tables: dict[str, Shape] = {}
+    with _connected(file) as db:
+        if db.execute("PRAGMA application_id").fetchone()[0] == APPLICATION_ID:
+            raise InvalidInput(f"Cannot import {file}: it is a Keepwell store; import the result of `keepwell export`.")
+        for (table,) in db.execute(_TABLES).fetchall():
+            columns = [name for (name,) in db.execute("SELECT name FROM pragma_table_info(?)", (table,))]
+            row = Fields(dict.fromkeys(columns) | {"table": table}, table, file)
+            shape = next((shape for shape in shapes if shape.matches(row)), None)
+            if shape:
+                tables[table] = shape
+    if not tables:
+        raise UnknownFormat(file, "a SQLite database with no table of memories that Keepwell knows")
+    return Reading(next(iter(tables.values())).format, _rows(file, tables))
+
+
+def _rows(file: File, tables: dict[str, Shape]) -> Iterator[Item]:
+    with _connected(file) as db:
+        for table, shape in tables.items():
+            rows = db.execute('SELECT * FROM "{}"'.format(table.replace('"', '""')))
+            columns = [column[0] for column in rows.description]
+            for number, row in enumerate(rows, 1):
+                values = dict(zip(columns, row, strict=True)) | {"table": table}
+                yield from read_record(shape.read, values, f"{file} table {table!r} row {number}", file)
+
+
+@contextmanager
+def _connected(file: File) -> Iterator[sqlite3.Connection]:
+    with ExitStack() as resources:
+        try:
+            path = file.on_disk
+            if path is None or file.path.suffix.lower() == ".gz":
+                path = Path(resources.enter_context(tempfile.TemporaryDirectory(prefix="keepwell-")), "import.db")
+                _unpack(file, path)
+                # The newest rows of a database that was in use are still in this one.
+                log = file.beside(f"{file.path.name}-wal")
+                if log:
+                    _unpack(log, path.with_name("import.db-wal"))
+            db = resources.enter_context(closing(sqlite3.connect(sqlite_file.uri(path.resolve(), "mode=ro"), uri=True)))
+            db.text_factory = lambda text: text.decode(errors="replace")
+            db.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, limits.RECORD_CHARS)
+            db.execute("PRAGMA trusted_schema = OFF")
+            yield db
+        except (sqlite3.Error, OSError, UnicodeError) as error:
+            raise InvalidInput(f"Cannot read {file}: {error}; close its program, or import a copy of it.") from error
+
+
+def _unpack(file: File, target: Path) -> None:
+    with target.open("wb") as copy:
+        copy.writelines(file.chunks())

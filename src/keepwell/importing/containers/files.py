@@ -1,0 +1,191 @@
+"""The files in a file, folder or zip. A zip is read in place, so no name in it can become a path on disk."""
+
+import gzip
+import os
+import zipfile
+import zlib
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import IO, cast
+
+from keepwell.errors import InvalidInput
+from keepwell.importing import limits
+
+# Tool output, subagents' chatter, and other programs' own folders.
+_IGNORED_FOLDERS = frozenset(
+    {"tool-results", "subagents", "node_modules", "__MACOSX", "__pycache__", ".git", ".venv", ".obsidian", ".trash"}
+)
+_OFFICE_PARTS = {"xl/workbook.xml": "an Excel workbook", "[Content_Types].xml": "an Office document"}
+_READ_ERRORS = (OSError, EOFError, zipfile.BadZipFile, zlib.error, NotImplementedError, UnicodeDecodeError)
+
+
+class UnknownFormat(InvalidInput):
+    """Not an error in a folder or zip, which often holds more than memories."""
+
+    def __init__(self, name: object, what: str = "not in a format that Keepwell reads") -> None:
+        super().__init__(f"Cannot import {name}: it is {what}; `keepwell import --help` lists the formats.")
+
+
+@dataclass(eq=False)
+class File:
+    # From the folder that was asked for, whose own name is the first part.
+    path: PurePosixPath
+    size: int
+    open_raw: Callable[[], IO[bytes]]
+    on_disk: Path | None = None
+    # Where it is, for a later import to know it by: its path from the home folder or the root.
+    location: str = ""
+    # All files of the folder or zip; empty for a file that was named by itself.
+    collection: Mapping[PurePosixPath, "File"] = field(default_factory=dict, repr=False)
+    # As the user has said, or as `decoding.open_text` has found.
+    encoding: str | None = None
+    # How to read a date like 03/04/2025, if the user has said or the file shows it.
+    day_first: bool | None = None
+    notices: list[str] = field(default_factory=list)
+    # What it has grown to, if it is gzip.
+    unpacked: int = 0
+    _reading: IO[bytes] | None = None
+
+    def __str__(self) -> str:
+        return "".join(character if character.isprintable() else "?" for character in str(self.path))
+
+    @property
+    def suffix(self) -> str:
+        return PurePosixPath(self.path.name.lower().removesuffix(".gz")).suffix
+
+    @property
+    def position(self) -> int:
+        """How many of its `size` bytes have been read."""
+        if self._reading and not self._reading.closed:
+            return self._reading.tell()
+        return self.size
+
+    def beside(self, name: str) -> "File | None":
+        return self.collection.get(self.path.parent / name)
+
+    def head(self, size: int) -> bytes:
+        with self.open() as stream:
+            return stream.read(size)
+
+    @contextmanager
+    def open(self) -> Iterator[IO[bytes]]:
+        """The bytes, unpacked if they are gzip."""
+        with _reporting_errors(self), self.open_raw() as raw:
+            self._reading = raw
+            is_packed = raw.read(2) == b"\x1f\x8b"
+            raw.seek(0)
+            yield cast(IO[bytes], gzip.GzipFile(fileobj=raw)) if is_packed else raw
+
+    def check_size(self) -> None:
+        """Raise if it is gzip and unpacks too far, before anything is made of it."""
+        for _ in self.chunks():
+            pass
+
+    def chunks(self) -> Iterator[bytes]:
+        """All the bytes. Gzip does not say how many there will be, so they are counted here."""
+        total = 0
+        with self.open() as stream:
+            while chunk := stream.read(1 << 20):
+                total += len(chunk)
+                if total > self.size:
+                    self.unpacked = total
+                    check_unpacked(self, total, self.position)
+                yield chunk
+
+
+def files_at(path: Path, resources: ExitStack, is_wanted: Callable[[File], bool], ignored: Counter[str]) -> list[File]:
+    """Only the files that `is_wanted` count towards a zip's limit. `ignored` counts those that are not listed."""
+    name = PurePosixPath(Path(os.path.abspath(path)).name)  # noqa: PTH100 (a link keeps its own name)
+    with _reporting_errors(name):
+        if path.is_dir():
+            return _collect(name, _in_folder(path, name, ignored))
+        if not path.exists():
+            raise InvalidInput(f"Cannot import {path}: there is no such file or folder.")
+        if not path.is_file():
+            raise InvalidInput(f"Cannot import {path}: it is a pipe or a device; save its content to a file first.")
+        file = _on_disk(path, name)
+        if file.head(4) not in (b"PK\x03\x04", b"PK\x05\x06"):
+            return [file]
+        archive = resources.enter_context(zipfile.ZipFile(path))
+        files = _collect(name, _in_zip(archive, name, file.location, ignored))
+        check_unpacked(name, sum(member.size for member in files if is_wanted(member)), file.size)
+        return files
+
+
+def _collect(name: PurePosixPath, found: Iterator[File]) -> list[File]:
+    collection: dict[PurePosixPath, File] = {}
+    for file in found:
+        file.collection = collection
+        collection[file.path] = file
+        if len(collection) > limits.FILES:
+            raise InvalidInput(f"Cannot import {name}: it holds over {limits.FILES:,} files; import a part of it.")
+    return [collection[path] for path in sorted(collection, key=lambda path: (len(path.parts), path))]
+
+
+def _on_disk(path: Path, name: PurePosixPath) -> File:
+    return File(name, path.stat().st_size, lambda: path.open("rb"), path, _location(path))
+
+
+def _location(path: Path) -> str:
+    whole, home = path.resolve(), Path(os.path.expanduser("~"))  # noqa: PTH111 (never raises)
+    if whole.is_relative_to(home):
+        return f"~/{whole.relative_to(home).as_posix()}"
+    return whole.as_posix()
+
+
+def _in_folder(root: Path, name: PurePosixPath, ignored: Counter[str]) -> Iterator[File]:
+    def fail(error: OSError) -> None:
+        raise InvalidInput(f"Cannot list {error.filename}: {error.strerror}; move it away or allow reading it.")
+
+    for folder, folders, names in os.walk(root, onerror=fail):
+        ignored.update(f"{each} folders" for each in folders if each in _IGNORED_FOLDERS)
+        ignored.update("hidden files" for each in names if each.startswith("."))
+        folders[:] = [each for each in folders if each not in _IGNORED_FOLDERS]
+        for path in (Path(folder, each) for each in names if not each.startswith(".")):
+            if path.is_file():
+                yield _on_disk(path, name / path.relative_to(root).as_posix())
+
+
+def _in_zip(archive: zipfile.ZipFile, name: PurePosixPath, location: str, ignored: Counter[str]) -> Iterator[File]:
+    for part, what in _OFFICE_PARTS.items():
+        if part in archive.NameToInfo:
+            raise InvalidInput(f"Cannot import {name}: it is {what}; save it as CSV or plain text first.")
+    for member in archive.infolist():
+        path = PurePosixPath(member.filename.replace("\\", "/").lstrip("/"))
+        if member.filename.endswith("/"):
+            continue
+        folders = _IGNORED_FOLDERS.intersection(path.parts)
+        if folders or path.name.startswith("."):
+            ignored[f"files in {min(folders)} folders" if folders else "hidden files"] += 1
+            continue
+        # zipfile unpacks the other methods in steps of any size, so no limit could hold for them.
+        if member.flag_bits & 1 or member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise InvalidInput(
+                f"Cannot import {name}: it has a password or unusual compression; unpack it and import the folder."
+            )
+        yield File(name / path, member.file_size, partial(archive.open, member), location=f"{location}/{path}")
+
+
+def check_unpacked(name: object, unpacked: int, packed: int) -> None:
+    if unpacked > limits.UNPACKED_BYTES:
+        problem = f"over {limits.UNPACKED_BYTES / 1e9:g} GB"
+    elif unpacked > limits.UNPACKED_BYTES_AT_ANY_RATIO and unpacked > limits.UNPACKED_RATIO * packed:
+        problem = f"over {limits.UNPACKED_RATIO} times its size"
+    else:
+        return
+    raise InvalidInput(
+        f"Cannot import {name}: it unpacks to {problem}, which is the limit; if you trust it, unpack it first."
+    )
+
+
+@contextmanager
+def _reporting_errors(name: object) -> Iterator[None]:
+    try:
+        yield
+    except _READ_ERRORS as error:
+        reason = getattr(error, "strerror", None) or "it is damaged or cut short"
+        raise InvalidInput(f"Cannot read {name}: {reason}; check the file, or export it again.") from error

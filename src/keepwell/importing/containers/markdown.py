@@ -1,0 +1,170 @@
+"""Cutting Markdown into statements: a list item, a paragraph or a table's row, each with what leads up to it."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import zip_longest
+
+from keepwell import limits, text
+from keepwell.importing import days, messages
+from keepwell.importing.containers import markdown_tree, statements
+from keepwell.importing.containers.markdown_tree import Node
+from keepwell.importing.containers.statements import Leading, Statement
+
+_BOLD_LINE = re.compile(r"\*\*([^*\n]{0,79}?[^*\n.!]):?\*\*:?")
+_HEADING_CHARS = 200
+# Lines that serve as headings rank below real ones.
+_DATE_LEVEL, _BOLD_LEVEL = 7, 8
+# An item stays with its sub-items up to this size, since they often qualify it.
+_NEST_CHARS = 400
+_STATEMENT_CHARS = limits.CONTENT_CHARS - 10_000
+
+
+def cut(lines: Iterable[str], passed_over: Counter[str], first: int = 1) -> Iterator[Statement]:
+    """The statements in order. `first` is the number of the first line."""
+    cutter = _Cutter(passed_over)
+    for node in markdown_tree.nodes(lines, first):
+        yield from cutter.take(node)
+    yield from cutter.end_section(1)
+
+
+class _Cutter:
+    def __init__(self, passed_over: Counter[str]) -> None:
+        self._passed_over = passed_over
+        self._outline: dict[int, str] = {}
+        # The level of the last heading while nothing stands under it, and itself if it is a bold line.
+        self._empty: tuple[int, Statement | None] | None = None
+        self._is_label = False
+        self._headings: dict[int, str] = {}
+        # The last statement, to which code may yet be added, or which may lead up to what comes next.
+        self._held: Statement | None = None
+        self._lead: tuple[str, ...] = ()
+        self._follows_list = False
+
+    def take(self, node: Node) -> Iterator[Statement]:
+        if node.kind == "blockquote":
+            for child in node.children:
+                yield from self.take(child)
+        elif node.kind == "fence" and self._held and len(self._held.text) < _STATEMENT_CHARS:
+            held = self._held
+            self._held = held._replace(text=f"{held.text}\n{node.text}", span=range(held.span.start, node.end))
+        elif node.is_list or node.kind == "table":
+            yield from self._take_list(node)
+        elif node.kind == "heading":
+            yield from self.end_section(int(node.mark[1]))
+            self._head(int(node.mark[1]), node.text)
+            self._outline = _with_heading(self._outline, int(node.mark[1]), node.text)
+        elif node.kind == "hr":
+            yield from self.finish()
+            self._lead, self._follows_list = (), False
+        else:
+            yield from self._take_paragraph(node)
+
+    def end_section(self, level: int) -> Iterator[Statement]:
+        """Before a heading of this level."""
+        self._lead, self._follows_list = (), False
+        if self._empty and self._empty[0] >= level:
+            # A bold line with nothing under it was meant as a statement.
+            self._held = self._empty[1]
+            self._passed_over["headings with nothing under them"] += self._held is None
+        yield from self.finish()
+
+    def finish(self) -> Iterator[Statement]:
+        held, self._held = self._held, None
+        if held:
+            yield from (held._replace(text=part) for part in messages.parts(held.text, _STATEMENT_CHARS))
+
+    def _take_paragraph(self, node: Node) -> Iterator[Statement]:
+        first, _, rest = node.text.partition("\n")
+        bold, is_date = _BOLD_LINE.fullmatch(first), days.is_alone(first)
+        if self._follows_list and self._is_label:
+            # A bold line that ends in a colon reaches no further than its list.
+            self._headings.pop(_BOLD_LEVEL, None)
+        self._lead, self._follows_list = (), False
+        if self._held and statements.ends_in_colon(self._held.text) and not (bold or is_date or self._held.is_item):
+            yield from self._lead_on(node)
+        yield from self.finish()
+        if not (bold or is_date):
+            self._held = self._statement(node, self._lead, node.text)
+            self._lead = ()
+            return
+        level = _DATE_LEVEL if is_date else _BOLD_LEVEL
+        yield from self.end_section(level)
+        line = self._statement(node, (), first)
+        if not (bold or rest):
+            yield line._replace(is_lead=True)
+        self._head(level, bold[1] if bold else first)
+        self._is_label = statements.ends_in_colon(first)
+        if bold:
+            self._outline = _with_heading(self._outline, _BOLD_LEVEL, bold[1])
+        if not (is_date or self._is_label):
+            self._empty = level, line._replace(headings=tuple(self._headings.values())[:-1])
+        if rest:
+            self._held = self._statement(Node("paragraph", node.start + bool(bold), node.end), (), rest)
+
+    def _take_list(self, node: Node) -> Iterator[Statement]:
+        if self._held and not self._follows_list:
+            yield from self._lead_on(node)
+        self._follows_list = True
+        found = self._rows(node) if node.kind == "table" else self._items(node, self._lead)
+        for statement in found:
+            yield from self.finish()
+            self._held = statement
+
+    def _lead_on(self, node: Node) -> Iterator[Statement]:
+        held = self._held
+        assert held
+        how = Leading.NO
+        if not held.text.endswith(("```", "~~~")):
+            how = statements.leading(held.text, is_close=held.span.stop == node.start)
+        if how is not Leading.NO:
+            self._lead = (*held.leads[-1:], statements.carried(held.text))
+            self._held = held._replace(is_lead=how is Leading.ONLY)
+        yield from self.finish()
+
+    def _items(self, node: Node, leads: tuple[str, ...], outermost: Node | None = None) -> Iterator[Statement]:
+        for item in node.children:
+            own = "\n".join(_text_of(child) for child in item.children if not child.is_list)
+            lists, whole = [child for child in item.children if child.is_list], _text_of(item)
+            is_label = not own or statements.ends_in_colon(own) or days.is_alone(own)
+            is_label = is_label or item.children[0].kind == "heading"
+            statement = self._statement(outermost or item, leads, whole)._replace(line=item.start, is_item=True)
+            if not lists or not (is_label or len(whole) > _NEST_CHARS):
+                yield statement
+                continue
+            if len(own) > statements.CARRIED_CHARS:
+                yield statement._replace(text=own)
+            for child in lists:
+                yield from self._items(child, (*leads, statements.carried(own))[-6:], outermost or item)
+
+    def _rows(self, table: Node) -> Iterator[Statement]:
+        header, *rows = [row for section in table.children for row in section.children]
+        names = [cell.text for cell in header.children]
+        for row in rows:
+            named = zip_longest(names, (cell.text for cell in row.children), fillvalue="")
+            cells = [f"{name}: {cell}" if name else cell for name, cell in named if cell]
+            yield self._statement(row, self._lead, "; ".join(cells))
+
+    def _statement(self, node: Node, leads: tuple[str, ...], words: str) -> Statement:
+        self._empty = None
+        headings, outline = tuple(self._headings.values()), tuple(self._outline.values())
+        return Statement(node.start, headings, leads, words, False, range(node.start, node.end), outline=outline)
+
+    def _head(self, level: int, title: str) -> None:
+        self._headings, self._empty = _with_heading(self._headings, level, title), (level, None)
+
+
+def _with_heading(headings: dict[int, str], level: int, title: str) -> dict[int, str]:
+    kept = {above: name for above, name in headings.items() if above < level}
+    if title.strip():
+        kept[level] = text.shorten(title.strip().replace("\n", " ").rstrip(":"), _HEADING_CHARS)
+    return kept
+
+
+def _text_of(node: Node) -> str:
+    if node.is_list:
+        items = (f"{item.mark} {_text_of(item)}" for item in node.children if item.children)
+        return "\n".join("  " + item.replace("\n", "\n  ") for item in items)
+    if node.kind == "tr":
+        return " | ".join(cell.text for cell in node.children)
+    return node.text or "\n".join(filter(None, map(_text_of, node.children)))

@@ -1,0 +1,76 @@
+"""The transcripts of coding agents, stored as the hook stores them."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from keepwell.importing import ids, transcripts
+from keepwell.importing.containers import decoding, json_stream
+from keepwell.importing.containers.documents import ANY, Document
+from keepwell.importing.containers.files import File
+from keepwell.importing.containers.json_stream import BrokenJson
+from keepwell.importing.fields import Reading, clean
+from keepwell.importing.items import Counted, Item, Message, Skipped, Withdrawn
+from keepwell.importing.messages import Conversation
+from keepwell.importing.transcripts import Reader
+from keepwell.importing.transcripts.gemini import Gemini
+
+
+def read_lines(file: File, samples: Sequence[object]) -> Reading | None:
+    """A transcript with an entry on each line, if the first of those show it to be one."""
+    reader = _reader_for(samples)
+    if reader is None:
+        return None
+    return Reading(reader.format, _items(file, reader, _lines(file), "line"))
+
+
+def read_document(document: Document) -> Reading | None:
+    """A transcript that is one object, or a list of entries."""
+    is_list = isinstance(document.outline, list)
+    reader = _reader_for(document.outline if is_list else [document.outline])
+    if reader is None:
+        return None
+    values = document.values(ANY) if is_list else document.values()
+    entries = enumerate((value for _, value in values), 1)
+    return Reading(reader.format, _items(document.file, reader, entries, "record"))
+
+
+def _reader_for(samples: Sequence[object]) -> Reader | None:
+    for sample in samples:
+        for kind in transcripts.READERS:
+            if isinstance(sample, dict) and kind.matches(sample):
+                return kind()
+    return None
+
+
+def _lines(file: File) -> Iterator[tuple[int, Any]]:
+    for number, line in enumerate(decoding.lines(file), 1):
+        try:
+            for value in json_stream.parse(line):
+                yield number, value
+        except BrokenJson as error:
+            yield number, error
+
+
+def _items(file: File, reader: Reader, entries: Iterable[tuple[int, Any]], unit: str) -> Iterator[Item]:
+    for number, entry in entries:
+        if isinstance(entry, dict):
+            reader.take(entry, number)
+        elif isinstance(entry, BrokenJson):
+            yield Skipped(f"{file} {unit} {number}", f"It cannot be read: {entry}.")
+        else:
+            yield Skipped(f"{file} {unit} {number}", "It is not an object with named fields.")
+    yield from (Counted(what, count) for what, count in reader.passed_over.items() if count)
+    if isinstance(reader, Gemini):
+        # Version 0.1 took each of its messages and notices for a fact.
+        yield from (Withdrawn(str(file), ids.by_text(text), {"id": id}) for id, text in reader.notices)
+    abandoned, written = reader.abandoned(), {turn.uuid: turn.uncut for turn in reader.turns}
+    places_by_session: dict[str, list[int]] = {}
+    for place, turn in enumerate(reader.turns):
+        places_by_session.setdefault(turn.session or clean(file.path.stem), []).append(place)
+    for session, places in places_by_session.items():
+        turns = [reader.turns[place] for place in places]
+        dropped = {number for number, place in enumerate(places) if place in abandoned}
+        for item in Conversation(reader.format, session).turns(turns, dropped, f"{file} {unit}"):
+            if isinstance(item, Message) and isinstance(reader, Gemini) and item.origin:
+                item.misread_id = ids.by_text(written[item.origin[1]])
+            yield item

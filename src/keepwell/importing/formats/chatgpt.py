@@ -1,0 +1,124 @@
+"""The conversations of a ChatGPT export."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from keepwell.errors import InvalidInput
+from keepwell.importing import ids
+from keepwell.importing.fields import Fields, Shape, clean, read_record
+from keepwell.importing.formats import chatgpt_marks
+from keepwell.importing.items import Counted, Item, Note, Skipped
+from keepwell.importing.kinds import ABANDONED, ATTACHMENTS, NOTICES, THINKING, TOOLS
+from keepwell.importing.messages import Conversation
+
+_FORMAT = "chatgpt"
+# The app's own words around what the user wrote.
+_WRAPPED = re.compile(r"The user provided the (?:following|additional) info[^`]{0,1000}```(.*)```", re.DOTALL)
+_SPOKEN = ("", "text", "multimodal_text", "code")
+_SAVED_MEMORY = re.compile(r"^\d+\. (?:\[(\d{4}-\d\d-\d\d)\]\.? )?", re.MULTILINE)
+
+
+def _read(record: Fields) -> Iterator[Item]:
+    if record.word("is_do_not_remember") in ("true", "1"):
+        yield Skipped(record.where, "The conversation is marked as not to be remembered.")
+        return
+    name = record.text("conversation_id", "id", "title") or record.where
+    conversation = Conversation(_FORMAT, name, record.time("create_time", "update_time"), record.text("title"))
+    is_empty, branch = True, _current_branch(record)
+    written = sum(1 for node in record.mapping("mapping").values() if isinstance(node, dict) and node.get("message"))
+    if written > len(branch):
+        yield Counted(ABANDONED, written - len(branch))
+    for number, (id, message) in enumerate(branch, 1):
+        read = partial(_read_message, conversation=conversation, id=id)
+        for item in read_record(read, message, f"{record.where} message {number}", record.file):
+            is_empty = is_empty and isinstance(item, Counted)
+            yield item
+    if is_empty:
+        yield Skipped(record.where, "The conversation has no messages.")
+
+
+def _current_branch(record: Fields) -> list[tuple[str, Any]]:
+    """The map is in no order, and also holds the branches that an edit or a retry left behind."""
+    nodes = {id: record.nested(node) for id, node in record.mapping("mapping").items() if isinstance(node, dict)}
+    id = record.text("current_node")
+    if id not in nodes:
+        parents = {node.text("parent") for node in nodes.values()}
+        leaves = [leaf for leaf in reversed(nodes) if leaf not in parents]
+        id = max(leaves, key=lambda leaf: nodes[leaf].child("message").number("create_time") or 0, default=None)
+    branch = []
+    while id in nodes:
+        node = nodes.pop(id)
+        branch.append((id, node.get("message")))
+        id = node.text("parent")
+    return [(id, message) for id, message in reversed(branch) if message]
+
+
+def _read_message(message: Fields, conversation: Conversation, id: str) -> Iterator[Item]:
+    content, role, recipient = message.child("content"), message.child("author").word("role"), message.word("recipient")
+    standing = [*_instructions(message), *_saved_memories(message)]
+    yield from standing
+    attached = [part for part in content.sequence("parts") if isinstance(part, dict) and "text" not in part]
+    if attached:
+        yield Counted(ATTACHMENTS, len(attached))
+    text = "\n\n".join(_texts(content))
+    if role == "assistant" and recipient.startswith("canmore."):
+        text, recipient = _canvas(message, text), "all"
+    text = clean(chatgpt_marks.removed(text))
+    is_hidden = message.child("metadata").get("is_visually_hidden_from_conversation")
+    if text and role == "assistant" and recipient == "bio":
+        arguments = {"content": text, "session": conversation.name}
+        moment = message.time("create_time") or conversation.latest
+        yield Note(message.where, arguments, f"{_FORMAT}:{conversation.name}:{id}", created_at=moment, is_chat=True)
+    elif text and role in ("user", "assistant") and recipient in ("", "all") and not is_hidden:
+        yield from conversation.message(message.where, role, text, id, message.time("create_time"))
+    elif content.word("content_type") in ("thoughts", "reasoning_recap"):
+        yield Counted(THINKING)
+    elif role == "tool" or message.word("recipient") not in ("", "all"):
+        yield Counted(TOOLS)
+    elif not standing and (text or content.word("content_type") not in _SPOKEN):
+        yield Counted(NOTICES)
+
+
+def _instructions(message: Fields) -> Iterator[Note]:
+    """They come with every conversation, so they have no date or id that would tell the copies apart."""
+    content, older = message.child("content"), message.child("metadata").child("user_context_message_data")
+    for name, older_name in (("user_profile", "about_user_message"), ("user_instructions", "about_model_message")):
+        written = content.text(name) or older.text(older_name)
+        if written:
+            wrapped = _WRAPPED.match(written)
+            arguments = {"content": wrapped[1].strip() if wrapped else written, "category": "instructions"}
+            yield Note(message.where, arguments, is_chat=True, former_ids=[ids.by_text(written)])
+
+
+def _saved_memories(message: Fields) -> Iterator[Note]:
+    unnumbered, *numbered = _SAVED_MEMORY.split(message.child("content").text("model_set_context") or "")
+    for day, text in [(None, unnumbered), *zip(numbered[::2], numbered[1::2], strict=True)]:
+        if text.strip():
+            yield Note(message.where, {"content": text.strip(), "occurred_at": day}, is_chat=True)
+
+
+def _canvas(message: Fields, call: str) -> str:
+    """A document that was written beside the conversation, or a change to it."""
+    with suppress(InvalidInput):
+        given = message.nested({"call": call}).child("call")
+        changes = [message.nested(change).text("replacement") for change in given.sequence("updates")]
+        if given.text("content"):
+            return f"{given.text('name') or 'Document'}:\n{given.text('content')}"
+        if any(changes):
+            return "\n".join(["The document was changed to:", *filter(None, changes)])
+    return ""
+
+
+def _texts(content: Fields) -> Iterator[str]:
+    if content.word("content_type") in _SPOKEN:
+        for part in content.sequence("parts") or [content.get("text")]:
+            # Of the objects among the parts, only transcribed speech has a text.
+            text = content.nested(part).get("text") if isinstance(part, dict) else part
+            if isinstance(text, str) and text:
+                yield text
+
+
+SHAPE = Shape(_FORMAT, lambda record: record.has("mapping"), _read)

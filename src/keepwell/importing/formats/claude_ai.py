@@ -1,0 +1,119 @@
+"""The conversations, memories and projects of a Claude.ai export."""
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from keepwell.importing import ids, markup, messages
+from keepwell.importing.containers import markdown, statements
+from keepwell.importing.fields import Fields, Shape, read_record
+from keepwell.importing.formats import claude_ai_artifacts, notes_before
+from keepwell.importing.formats.claude_ai_artifacts import Artifacts
+from keepwell.importing.items import Counted, Item, Note, Skipped, Withdrawn
+from keepwell.importing.kinds import ABANDONED, ATTACHMENTS, THINKING, TOOLS
+
+_FORMAT = "claude.ai"
+
+
+def _read_conversation(record: Fields) -> Iterator[Item]:
+    name, started = record.text("uuid", "name") or record.where, record.time("created_at")
+    conversation = messages.Conversation(_FORMAT, name, started, record.text("name"))
+    said = record.sequence("chat_messages")
+    if not said:
+        yield Skipped(record.where, "The conversation has no messages.")
+        return
+    read, abandoned = partial(_read_message, conversation, Artifacts()), _abandoned(record)
+    for place, message in enumerate(said):
+        if place in abandoned:
+            yield Counted(ABANDONED)
+        else:
+            yield from read_record(read, message, f"{record.where} message {place + 1}", record.file)
+    summary = record.text("summary")
+    if summary:
+        arguments = {"content": summary, "session": name, "category": "session_summary", "importance": 0.6}
+        yield Note(record.where, arguments, f"{_FORMAT}:{name}", None, started, record.time("updated_at"), is_chat=True)
+
+
+def _abandoned(record: Fields) -> set[int]:
+    """The places of the messages that an edit or a retry left behind, where the export shows its branches."""
+    said = [each if isinstance(each, dict) else {} for each in record.sequence("chat_messages")]
+    places = {str(message.get("uuid")): place for place, message in enumerate(said)}
+    parents = [message.get("parent_message_uuid") for message in said]
+    # Without parents, or with one for all, there is no tree to follow.
+    if not all(parents) or not any(str(parent) in places for parent in parents):
+        return set()
+    left = set(range(len(said)))
+    place: int | None = places.get(record.text("current_leaf_message_uuid") or "", len(said) - 1)
+    while place in left:
+        left.remove(place)
+        root, place = parents[place], places.get(str(parents[place]))
+    # A branch that hangs on a missing message may well be the conversation's start.
+    if any(str(parent) not in places and parent != root for parent in parents):
+        return set()
+    return left
+
+
+def _read_message(conversation: messages.Conversation, artifacts: Artifacts, message: Fields) -> Iterator[Item]:
+    role = "assistant" if message.word("sender") == "assistant" else "user"
+    texts: list[str | None] = []
+    for block in (message.nested(block) for block in message.sequence("content") if isinstance(block, dict)):
+        kind = block.word("type")
+        written = artifacts.text_of(block) if kind == "tool_use" else None
+        if written or kind in ("text", "voice_note"):
+            texts.append(written or block.text("text"))
+        elif kind == "thinking" or kind.startswith("tool"):
+            yield Counted(THINKING if kind == "thinking" else TOOLS)
+    text = "\n\n".join(filter(None, texts)) or message.text("text") or ""
+    if role == "assistant":
+        text = claude_ai_artifacts.unmarked(text)
+    # A long paste is kept as an attachment.
+    attached = [each.text("extracted_content") for each in map(message.nested, message.sequence("attachments"))]
+    if message.sequence("files"):
+        yield Counted(ATTACHMENTS, len(message.sequence("files")))
+    text, id = "\n\n".join(filter(None, [text, *attached])), message.text("uuid")
+    if text:
+        yield from conversation.message(message.where, role, text, id, message.time("created_at"))
+        return
+    yield Skipped(message.where, "The message has no text.")
+    if message.text("text"):
+        # Version 0.1 stored its placeholder.
+        yield Withdrawn(message.where, ids.by_origin(None, f"{_FORMAT}:{conversation.name}:{id}:0"), {})
+
+
+def _read_memories(record: Fields) -> Iterator[Item]:
+    yield from _notes(record, "conversations_memory")
+    for project, text in record.mapping("project_memories").items():
+        yield from _notes(record.nested({"memory": text}), "memory", project=project)
+    yield from record.each("memory_files", "file", lambda file: _notes(file, "content", **file.pick("path")))
+
+
+def _read_project(record: Fields) -> Iterator[Item]:
+    project = record.text("name", "uuid")
+    for name in ("description", "prompt_template"):
+        yield from _notes(record, name, project=project)
+    yield from record.each(
+        "docs", "document", lambda doc: _notes(doc, "content", project=project, **doc.pick("filename"))
+    )
+
+
+def _notes(record: Fields, name: str, **metadata: Any) -> Iterator[Item]:
+    moment, written = record.time("created_at", "updated_at"), notes_before.Written()
+    passed_over: Counter[str] = Counter()
+    lines = markup.visible(written.keep((record.text(name) or "").splitlines()), passed_over)
+    for statement in markdown.cut(lines, passed_over):
+        former = ids.by_text(notes_before.under(statement.outline, written.text_of(statement)), dated=moment)
+        if statement.is_lead or not statement.text:
+            yield Withdrawn(record.where, former, metadata)
+            continue
+        content = markup.plain(statements.lead_of(statement.headings, statement.leads) + statement.text)
+        arguments = {"content": content, "metadata": metadata, "topic": "".join(statement.headings[-1:])}
+        yield Note(record.where, arguments, created_at=moment, former_ids=[former], is_chat=True)
+    yield from (Counted(what, count) for what, count in passed_over.items() if count)
+
+
+SHAPES = (
+    Shape(_FORMAT, lambda record: record.has("chat_messages"), _read_conversation),
+    Shape(_FORMAT, lambda record: record.has("conversations_memory") or record.has("project_memories"), _read_memories),
+    Shape(_FORMAT, lambda record: record.has("uuid", "prompt_template"), _read_project),
+)

@@ -1,0 +1,94 @@
+"""The ids that version 0.1 gave the statements of notes, so that importing them again finds what it stored."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from datetime import datetime
+
+from keepwell import limits, times
+from keepwell.errors import InvalidInput
+from keepwell.importing import dates, ids
+from keepwell.importing.containers.statements import Statement
+from keepwell.importing.fields import Fields, fold
+
+MARKER = re.compile(r"\s*(?:[-*+•]|\d{1,9}[.)])(?:\s+|$)")
+# Not a checkbox, a time code or a link.
+LABEL = re.compile(r"\[(?![ xX/>?-]\]|[\d:.]+\])([^\[\]()\n]{1,60})\]\s+(?=\S)")
+
+
+class Written:
+    """Keeps the lines that pass through it, until the statements in them have been read."""
+
+    def __init__(self, first: int = 1) -> None:
+        self._lines: dict[int, str] = {}
+        self._first = self._next = first
+
+    def keep(self, lines: Iterable[str]) -> Iterator[str]:
+        """The same lines."""
+        for line in lines:
+            self._lines[self._next] = line.rstrip()
+            self._next += 1
+            yield line
+
+    def text_of(self, statement: Statement) -> str:
+        """The statement as it was written, with all its sub-items and without its marker."""
+        while self._first < statement.span.start:
+            self._lines.pop(self._first, None)
+            self._first += 1
+        kept, is_code = [], False
+        for number in statement.span[:1_000]:
+            line = self._lines.get(number, "")
+            is_code = is_code != line.lstrip().startswith(("```", "~~~"))
+            if line or is_code:
+                kept.append(line)
+        written = "\n".join(kept)
+        if written.lstrip().startswith("|"):
+            return statement.text
+        marker = MARKER.match(written)
+        return written[marker.end() if marker else 0 :].strip()
+
+
+class FormerIds:
+    """For the statements of one file, whose front matter `fields` is."""
+
+    def __init__(self, fields: Fields) -> None:
+        self._name, self._title = fields.file.path.name, fields.text("title")
+        self._author, self._session = ", ".join(fields.tags("author")) or None, fields.text("originSessionId")
+        self._dated: datetime | None = None
+        with suppress(InvalidInput):
+            self._dated = fields.time("created", "created_at", "date") or fields.time(
+                "modified", "updated", "updated_at"
+            )
+
+    def in_markdown(self, statement: Statement, written: str) -> str:
+        """For a statement of Markdown, as `Written` gives it."""
+        days = (dates.ISO_DAY.search(place) for place in (*reversed(statement.outline), self._name))
+        day = next((day[0] for day in days if day), None)
+        label = LABEL.match(written) if statement.is_item else None
+        if label:
+            written = written[label.end() :]
+            day = label[1] if dates.ISO_DAY.fullmatch(label[1]) else day
+        headings = [heading for heading in statement.outline if fold(heading) not in ("observations", "relations")]
+        if self._title:
+            others = [heading for heading in headings if heading != self._title]
+            headings = [self._title[: limits.NAME_CHARS], *others[-1:]]
+        return self.of(under(headings, written), day)
+
+    def in_text(self, written: str) -> str:
+        """For a line of plain text."""
+        day = dates.ISO_DAY.match(written.lstrip("[")) or dates.ISO_DAY.search(self._name)
+        return self.of(written, day[0] if day else None)
+
+    def of(self, content: str, day: str | None = None) -> str:
+        """For a memory with this text."""
+        dated = self._dated
+        with suppress(InvalidInput):
+            dated = times.parse_optional(day, "date") or dated
+        return ids.by_text(content, author=self._author, session=self._session, dated=dated)
+
+
+def under(headings: Sequence[str], written: str) -> str:
+    """The text, led by its last two headings."""
+    if headings:
+        return f"{' > '.join(headings[-2:])}: {written}"
+    return written

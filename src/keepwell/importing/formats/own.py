@@ -1,0 +1,96 @@
+"""Keepwell's own two formats: the lines of an export, and the arguments of `store_memory`."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from keepwell import times
+from keepwell.errors import InvalidInput
+from keepwell.importing.fields import NO_VALUE, Fields, Shape, fold
+from keepwell.importing.items import Exported, Item, Note
+
+_AS_GIVEN = ("content", "category", "author", "session", "source", "topic")
+_TIMES = ("occurred_at", "expires_at", "created_at", "updated_at")
+_READ = (
+    *_AS_GIVEN,
+    *_TIMES,
+    "memory_type",
+    "importance",
+    "quality",
+    "tags",
+    "metadata",
+    "role",
+    "namespace",
+    "cues",
+    "pinned",
+    "supersedes",
+)
+_FLAGS = dict.fromkeys(("true", "yes", "y", "1", "1.0", "x", "✓", "wahr", "vrai", "verdadero"), True)
+_FLAGS |= dict.fromkeys(("false", "no", "n", "0", "0.0", "falsch", "faux", "falso"), False)
+_KNOWN = frozenset(map(fold, _READ))
+_EXPORTED = {fold(name): name for name in (*_READ, "id", "details", "derived_from", "written_by", "confirmed_at")}
+
+
+def read_arguments(record: Fields) -> Iterator[Item]:
+    """Fields that `store_memory` does not have are kept in the metadata."""
+    arguments = {name: record.get(name) for name in _AS_GIVEN} | {
+        "memory_type": record.word("memory_type"),
+        "importance": _number(record, "importance"),
+        "quality": _number(record, "quality"),
+        "tags": _names(record, "tags"),
+        "cues": _names(record, "cues"),
+        "supersedes": _names(record, "supersedes"),
+        "pinned": _flag(record, "pinned"),
+        "metadata": (record.others(_KNOWN) | record.mapping("metadata")) or None,
+        "occurred_at": record.time("occurred_at"),
+        "expires_at": record.time("expires_at"),
+    }
+    yield Note(
+        record.where,
+        arguments,
+        owner=record.text("namespace"),
+        created_at=record.time("created_at"),
+        updated_at=record.time("updated_at"),
+        role=record.text("role"),
+    )
+
+
+def _names(record: Fields, name: str) -> Any:
+    if isinstance(record.get(name), list):
+        return record.get(name)
+    return record.tags(name)
+
+
+def _flag(record: Fields, name: str) -> bool | None:
+    word = record.word(name)
+    if word in NO_VALUE:
+        return None
+    if word not in _FLAGS:
+        raise InvalidInput(f"{name} is neither true nor false: got {word[:20]!r}.")
+    return _FLAGS[word]
+
+
+def _number(record: Fields, name: str) -> Any:
+    value = record.get(name)
+    if isinstance(value, str) and not value.lstrip().startswith("{"):
+        return record.number(name)
+    return value
+
+
+def _is_exported(record: Fields) -> bool:
+    return all(record.get(name) is not None for name in ("id", "content", "memory_type", "created_at", "updated_at"))
+
+
+def _read(record: Fields) -> Iterator[Item]:
+    if not _is_exported(record):
+        yield from read_arguments(record)
+        return
+    values = {name: record.get(name) for name in _EXPORTED.values() if name != "namespace"}
+    unknown = record.others(frozenset(_EXPORTED))
+    if unknown:
+        raise InvalidInput(f"It has the unknown field {next(iter(unknown))[:40]!r}; remove that, or upgrade Keepwell.")
+    moments = {name: record.time(name) for name in _TIMES}
+    values |= {name: times.show(moment) for name, moment in moments.items() if moment}
+    yield Exported(record.where, values, str(record.file), record.text("namespace"))
+
+
+SHAPES = (Shape("keepwell", _is_exported, _read), Shape("store_memory", lambda record: record.has("content"), _read))

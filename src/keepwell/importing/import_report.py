@@ -1,0 +1,90 @@
+"""The running totals of an import, and its result."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from keepwell.importing.import_lines import NoteFiles
+from keepwell.importing.import_merging import Merger
+from keepwell.importing.items import Skipped
+from keepwell.importing.kinds import CREDENTIALS
+from keepwell.operations import records
+from keepwell.results import Imported, LeftLine, add_notice
+
+_SKIPS_LISTED = 1_000
+_NOTICES_SHOWN = 10
+_NAMESPACES_NAMED = 5
+
+
+class Merged(NamedTuple):
+    merger: Merger
+    checkpoint: str | None
+
+
+class Report:
+    def __init__(self, dry_run: bool) -> None:
+        self.dry_run = dry_run
+        self.checkpoints: dict[str, str] = {}
+        self.recent_skips: list[Skipped] = []
+        # What the readers have passed over or taken out, by kind.
+        self.counted: Counter[str] = Counter()
+        self.files: dict[str, NoteFiles] = {}
+        self._counts: Counter[str] = Counter()
+        self._namespaces: dict[str, None] = {}
+        self._notices: dict[str, None] = {}
+        self._skips: list[Skipped] = []
+
+    @property
+    def records(self) -> int:
+        return sum(self._counts[name] for name in ("imported", "updated", "duplicates", "skipped"))
+
+    def note(self, skipped: Sequence[Skipped], notices: Sequence[str]) -> None:
+        self._counts["skipped"] += len(skipped)
+        self._skips += skipped[: _SKIPS_LISTED - len(self._skips)]
+        self.recent_skips += skipped
+        self._notices |= dict.fromkeys(notices)
+
+    def add(self, namespace: str, merged: Merged) -> None:
+        self._namespaces[namespace] = None
+        self._counts.update(merged.merger.counts)
+        self.note(merged.merger.skipped, merged.merger.notices)
+        if merged.checkpoint and not self.dry_run:
+            self.checkpoints[namespace] = merged.checkpoint
+
+    def result(self, format: str, own: str) -> Imported:
+        left = [line for files in self.files.values() for line in _left_lines(files)]
+        result: Imported = {
+            "status": "ok",
+            "format": format,
+            "imported": self._counts["imported"],
+            "updated": self._counts["updated"],
+            "duplicates": self._counts["duplicates"],
+            "skipped": self._counts["skipped"],
+            "skips": [{"where": skip.where, "reason": skip.reason} for skip in self._skips],
+            "namespaces": list(self._namespaces),
+            "checkpoints": self.checkpoints,
+            "dry_run": self.dry_run,
+            "undated": self._counts["undated"],
+            "credentials": self.counted[CREDENTIALS],
+            "passed_over": {what: count for what, count in self.counted.most_common() if what != CREDENTIALS},
+            "superseded": self._counts["superseded"],
+            "left": left[:_SKIPS_LISTED],
+        }
+        if len(left) > _SKIPS_LISTED:
+            add_notice(result, f"{len(left):,} lines have left their files; the first {_SKIPS_LISTED:,} are listed.")
+        if self._counts["withdrawn"]:
+            count = self._counts["withdrawn"]
+            add_notice(result, f"Lead-ins, dates and notices that an earlier import stored were deleted: {count:,}.")
+        others = [name for name in self._namespaces if name != own]
+        if others:
+            named = ", ".join(others[:_NAMESPACES_NAMED]) + (", …" if others[_NAMESPACES_NAMED:] else "")
+            remedy = f"search with --namespace, or import with --namespace {own} to have everything there"
+            add_notice(result, f"Each owner's memories go to a namespace of their own ({named}); {remedy}.")
+        add_notice(result, *list(self._notices)[:_NOTICES_SHOWN])
+        if len(self._notices) > _NOTICES_SHOWN:
+            add_notice(result, f"There are {len(self._notices) - _NOTICES_SHOWN:,} more notices like these.")
+        return result
+
+
+def _left_lines(files: NoteFiles) -> list[LeftLine]:
+    return [{**records.brief(record), "file": record.metadata["file"]} for record in files.left]

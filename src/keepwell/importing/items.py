@@ -1,0 +1,158 @@
+"""What a reader yields. A reader is a plain generator: it reads lazily, and neither validates nor stores.
+
+It raises `InvalidInput` if the source cannot be read at all, and yields `Skipped` for one record that cannot.
+`where` names a record's place for the user, such as `notes.csv line 7`, and never holds its text.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from keepwell.importing import ids
+
+
+class NotesFile(NamedTuple):
+    """A file whose lines are memories. A reader yields it after the last of them."""
+
+    name: str
+    # Empty for standard input.
+    path: str
+    # Its name says what it is about, as `CLAUDE.md` does not.
+    has_own_name: bool
+
+
+class Line(NamedTuple):
+    """Where in a file of notes a memory stands."""
+
+    file: NotesFile
+    # The start of its text, which comes from its headings and its lead-in.
+    lead: str
+
+
+@dataclass(slots=True)
+class Note:
+    """A memory. With a `role`, and a session among its arguments, it is a message."""
+
+    where: str
+    # The arguments of `store_memory`. Without `occurred_at`, it is dated by `created_at`.
+    arguments: dict[str, Any]
+    # The source's id for it, by which a later import knows it again even if it has been edited.
+    # It starts with the source's name, as in `mem0:ID`, so that no other source's id can be the same.
+    origin: str | None = None
+    # The source's user, which becomes the namespace.
+    owner: str | None = None
+    created_at: datetime | None = None
+    updated_at: datetime | None = None
+    role: str | None = None
+    # It comes from a chat, so credentials are removed from it.
+    is_chat: bool = False
+    line: Line | None = None
+    # Its text before private passages or credentials were taken out, if any were.
+    written: str | None = None
+    # Those that earlier versions gave it, when they read it otherwise.
+    former_ids: Sequence[str] = ()
+
+
+@dataclass(slots=True)
+class Message:
+    """What was said in a conversation. `messages.Conversation` makes them."""
+
+    where: str
+    session: str
+    role: str
+    content: str
+    # Its role and squeezed text, with how often the session had that before. Then the same for its whole reply.
+    sayings: list[tuple[tuple[str, str], int]]
+    # The source's name, its id there, and which part of it this is.
+    origin: tuple[str, str, int] | None
+    occurred_at: datetime | None
+    # How often the session had the same text at the same time before.
+    said_at_once: int
+    created_at: datetime | None
+    metadata: Mapping[str, Any]
+    owner: str | None
+    id: str = ""
+    # Those that earlier versions gave it, when they read it otherwise.
+    former_ids: Sequence[str] = ()
+    # That of the fact which version 0.1 took it for.
+    misread_id: str | None = None
+
+    @property
+    def said_before(self) -> int:
+        """How often the session had the same text before."""
+        return self.sayings[0][1]
+
+    def place_id(self, session: str, saying: int = 0) -> str:
+        """Its id if a hook was told of it before the transcript had it."""
+        return ids.imported_id("hook", session, *self.sayings[saying])
+
+    def origin_id(self, session: str) -> str:
+        """Its id by the source's own, within one session."""
+        assert self.origin
+        source, id, part = self.origin
+        return ids.by_origin(self.owner, f"{source}:{session}:{id}:{part}")
+
+
+@dataclass(slots=True)
+class Entity:
+    """An entity, or more about one. The fields are those of `store_entity`."""
+
+    where: str
+    name: str
+    entity_type: str | None = None
+    attributes: Mapping[str, Any] = field(default_factory=dict)
+    observations: Sequence[str] = ()
+    relations: Sequence[Mapping[str, str]] = ()
+    tags: Sequence[str] = ()
+    owner: str | None = None
+    created_at: datetime | None = None
+    updated_at: datetime | None = None
+
+
+@dataclass(slots=True)
+class Exported:
+    """A line of `keepwell export`."""
+
+    where: str
+    values: dict[str, Any]
+    # Its file. Two lines of one export are two memories, however alike.
+    export: str
+    owner: str | None = None
+
+
+@dataclass(slots=True)
+class Withdrawn:
+    """Something that an earlier version stored, and that is no memory by itself, such as a lead-in."""
+
+    where: str
+    id: str
+    # What its metadata holds, if it is the same and not another with its text.
+    metadata: Mapping[str, Any]
+
+
+@dataclass(slots=True)
+class Skipped:
+    """A record that is left out."""
+
+    where: str
+    reason: str
+
+
+@dataclass(slots=True)
+class Notice:
+    """Something the user should know about the source as a whole, as a full sentence."""
+
+    text: str
+
+
+@dataclass(slots=True)
+class Counted:
+    """Something that holds no memory and is passed over, such as a tool call. `what` is a plural."""
+
+    what: str
+    count: int = 1
+
+
+Entry = Note | Message | Entity | Exported
+Item = Entry | Withdrawn | NotesFile | Skipped | Notice | Counted

@@ -1,0 +1,165 @@
+"""The messages of one conversation, fit to keep, each with the ids under which a store may have it already."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from itertools import groupby, zip_longest
+from typing import Any, NamedTuple
+
+from keepwell import credentials, limits
+from keepwell.importing import ids, speech
+from keepwell.importing.items import Counted, Message
+from keepwell.importing.kinds import ABANDONED, CREDENTIALS, PRIVATE
+from keepwell.importing.transcripts.reader import Turn
+
+# A shorter id may be a mere number, which other conversations use too.
+_UNIQUE_ID_CHARS = 20
+
+
+class _Part(NamedTuple):
+    number: int
+    text: str
+    # As earlier versions read it.
+    former: str
+
+
+@dataclass
+class Conversation:
+    source: str
+    name: str
+    # The last time that is known, which dates a message that has none.
+    latest: datetime | None = None
+    title: str | None = None
+    owner: str | None = None
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+    _times_said: Counter[object] = field(default_factory=Counter)
+
+    def __post_init__(self) -> None:
+        if self.title:
+            self.metadata = {**self.metadata, "title": fit_to_keep(self.title)}
+
+    def message(
+        self, where: str, role: str, text: str, id: str | None = None, moment: datetime | None = None
+    ) -> Iterator[Message | Counted]:
+        """A message of an export. Where it has an id, a later reading of it replaces an earlier one."""
+        role = role.lower()
+        self.latest = moment or self.latest
+        kept = fit_to_keep(text)
+        yield from removals(text, kept)
+        for part in _parts(kept, text):
+            message = self._message(where, role, part, id, moment)
+            if id and moment and len(id) >= _UNIQUE_ID_CHARS:
+                # A conversation that was branched off has copies of the messages before that.
+                message.id = ids.imported_id(self.source, ascii(id), moment.isoformat(), part.number)
+            elif id:
+                message.id = message.origin_id(self.name)
+            else:
+                repeats = 0 if moment else message.said_before
+                message.former_ids = [ids.by_text(part.former, "episodic", role, self.name, role, moment, repeats)]
+                message.id = ids.by_text(part.text, "episodic", role, self.name, role, moment, repeats)
+            yield message
+
+    def turns(self, turns: Sequence[Turn], abandoned: set[int], where: str = "") -> Iterator[Message | Counted]:
+        """The messages of a transcript, with the same ids whether it is imported or captured."""
+        for role, run in groupby(enumerate(turns), lambda numbered: numbered[1].role):
+            said = {place: list(self._turn(f"{where} {turn.entry}", turn)) for place, turn in run}
+            if role == "assistant" and len(said) > 1:
+                self._mark_as_one_reply([item for items in said.values() for item in items])
+            for place, items in said.items():
+                yield from [Counted(ABANDONED)] if place in abandoned else items
+
+    def _turn(self, where: str, turn: Turn) -> Iterator[Message | Counted]:
+        self.latest = turn.occurred_at or self.latest
+        text = former = fit_to_keep(turn.uncut)
+        if turn.content != turn.uncut:
+            former = credentials.removed(turn.uncut)
+        yield from removals(turn.uncut, text)
+        # Other clients' forks give their copies new times.
+        moment = str(turn.occurred_at) if self.source == "claude-code" else None
+        for part in _parts(text, former):
+            message = self._message(where, turn.role, part, turn.uuid, turn.occurred_at)
+            places = {"cwd": turn.cwd, "gitBranch": turn.branch}
+            message.metadata = {name: value for name, value in places.items() if value}
+            message.id = message.place_id(self.name)
+            if turn.uuid:
+                message.id = ids.imported_id("hook", ascii(turn.uuid), moment, (turn.role, squeezed(part.text)))
+            if turn.uuid and part.former != part.text:
+                message.former_ids = [
+                    ids.imported_id("hook", ascii(turn.uuid), moment, (turn.role, squeezed(part.former)))
+                ]
+            yield message
+
+    def _message(self, where: str, role: str, part: _Part, id: str | None, moment: datetime | None) -> Message:
+        saying = role, squeezed(part.text)
+        return Message(
+            where,
+            self.name,
+            role,
+            part.text,
+            sayings=[(saying, self._count(saying))],
+            origin=(self.source, id, part.number) if id else None,
+            occurred_at=moment,
+            said_at_once=self._count((saying, moment)),
+            created_at=self.latest,
+            metadata=self.metadata,
+            owner=self.owner,
+        )
+
+    def _mark_as_one_reply(self, items: Sequence[Message | Counted]) -> None:
+        """A client may tell its hook all that the assistant said in a turn as one text."""
+        messages = [item for item in items if isinstance(item, Message)]
+        if len(messages) > 1:
+            saying = "assistant", squeezed("".join(message.content for message in messages))
+            whole = saying, self._count(saying)
+            for message in messages:
+                message.sayings.append(whole)
+
+    def _count(self, saying: object) -> int:
+        self._times_said[saying] += 1
+        return self._times_said[saying] - 1
+
+
+def fit_to_keep(text: str) -> str:
+    """The text without private passages and credentials; nothing if it has no more than those."""
+    text = credentials.removed(speech.without_private(text))
+    if text.replace(credentials.MARK, "").strip():
+        return text
+    return ""
+
+
+def squeezed(text: str) -> str:
+    """The same for texts that differ only in their spaces."""
+    return "".join(text.split())
+
+
+def parts(text: str, size: int = limits.CONTENT_CHARS) -> Iterator[str]:
+    """A text that is too long for one memory, in pieces that end at a line or a word."""
+    start = 0
+    while start < len(text):
+        end = start + size
+        if end < len(text):
+            breaks = (text.rfind(mark, end - size // 2, end) for mark in "\n ")
+            end = next((at + 1 for at in breaks if at >= 0), end)
+        part = text[start:end].strip()
+        if part:
+            yield part
+        start = end
+
+
+def removals(text: str, kept: str) -> Iterator[Counted]:
+    """What `fit_to_keep` took out of the text to leave `kept`."""
+    if kept == text:
+        return
+    public = speech.without_private(text)
+    if public != text:
+        yield Counted(PRIVATE)
+    found = (kept or credentials.removed(public)).count(credentials.MARK) - public.count(credentials.MARK)
+    if found > 0:
+        yield Counted(CREDENTIALS, found)
+
+
+def _parts(text: str, former: str) -> Iterator[_Part]:
+    for number, (part, former_part) in enumerate(zip_longest(parts(text), parts(former))):
+        if part:
+            yield _Part(number, part, former_part or part)

@@ -1,0 +1,146 @@
+"""Drafting what another store's records add to a namespace."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import Literal
+
+from keepwell import times
+from keepwell.config import Settings
+from keepwell.errors import InvalidInput
+from keepwell.importing import export_lines, twins
+from keepwell.model import Filters, Record
+from keepwell.operations import entity_parts
+from keepwell.storage.draft import Draft
+
+Outcome = Literal["imported", "updated", "duplicates"]
+_ERASED = "It was erased from this store, and an import does not undo that."
+_NOTE_KINDS = {"long_term", "short_term", "episodic"}
+
+
+def with_token_of(known: Record | None, record: Record) -> Record:
+    """A contributor keeps the right to its own words, although no other store knows its token."""
+    if known and (known.written_by, known.content) == (record.written_by, record.content):
+        return replace(record, token_id=known.token_id)
+    return record
+
+
+@dataclass
+class RecordMerger:
+    draft: Draft
+    settings: Settings
+    # For each id that a record of this draft supersedes, that record's id. The index knows the rest.
+    _successors: dict[str, str] = field(default_factory=dict, init=False)
+
+    def merge_record(self, incoming: Record, *, is_kept_apart: bool = False) -> Outcome:
+        """`is_kept_apart` says that its store holds the same fact under another id too."""
+        draft, record = self.draft, incoming
+        outcome: Outcome = "duplicates"
+        known, twin = draft.get(record.id), None
+        if not known and (not is_kept_apart or record.kind == "entity"):
+            twin = twins.find(draft, record)
+        if known:
+            outcome = self._keep_newer(known, record)
+        elif twin:
+            self.check_not_erased(record.id)
+            record = twins.unite(draft, twin, record)
+        else:
+            self.check_may_enter(record, record.updated_at)
+            earlier = draft.snapshot.earlier_id(record.key) if record.kind == "entity" else None
+            if earlier and earlier != record.id:
+                # Or undoing its deletion would leave two entities of one name.
+                draft.hide(earlier, "superseded", successor=record.id)
+            draft.put(record, "created")
+            outcome = "imported"
+        if incoming.supersedes:
+            self._supersede(incoming.supersedes, draft.get(record.id) or record)
+        return outcome
+
+    def _supersede(self, superseded: Mapping[str, str], successor: Record) -> None:
+        draft = self.draft
+        self._successors.update(dict.fromkeys(superseded, successor.id))
+        marked = export_lines.also_superseding(draft.snapshot, successor, superseded)
+        if marked != successor:
+            draft.put(marked)
+        for id, moment in superseded.items():
+            old = draft.get(id) if id != successor.id else None
+            if old and old.kind in _NOTE_KINDS and old.updated_at <= times.parse(moment, "supersedes"):
+                draft.hide(id, "superseded", successor=successor.id)
+
+    def _keep_newer(self, known: Record, record: Record) -> Outcome:
+        if not {known.kind, record.kind} <= _NOTE_KINDS and known.key != record.key:
+            raise InvalidInput("Its id belongs to something else in this store; leave the id out to get a new one.")
+        if record.updated_at == known.updated_at and not twins.is_joined(record):
+            if any(replace(version, supersedes=record.supersedes) == record for version in self.versions(known)):
+                return "duplicates"
+            record = self._edited_by_hand(known, record)
+        elif record.kind == "entity":
+            record = twins.joined(known, record)
+            if record == known:
+                return "duplicates"
+        elif record.updated_at < known.updated_at:
+            return "duplicates"
+        record = replace(record, supersedes={**record.supersedes, **known.supersedes})
+        self.draft.put(with_token_of(known, record))
+        return "updated"
+
+    def _edited_by_hand(self, known: Record, record: Record) -> Record:
+        """A line that differs from its memory but has the same time is the newer one."""
+        record = replace(record, updated_at=max(self.draft.now, record.updated_at))
+        if record.kind == "entity":
+            record = replace(record, details=entity_parts.with_flips(known.entity, record.entity))
+        if record.content != known.content:
+            record = replace(record, written_by=None)
+        return record
+
+    def versions(self, known: Record) -> Iterable[Record]:
+        """The memory as it is, then as it has been."""
+        yield known
+        yield from (revision.record for revision in self.draft.snapshot.revisions(known.id) if revision.record)
+
+    def check_not_erased(self, id: str) -> None:
+        """Raises `InvalidInput` for an id that this store has erased."""
+        # A session's copy of a memory goes with that memory.
+        for each in {id, id.partition("~")[0]}:
+            if any(last.change == "erased" for last in self.draft.snapshot.revisions(each)[-1:]):
+                raise InvalidInput(_ERASED)
+
+    def check_may_enter(self, record: Record, changed_at: datetime | None) -> None:
+        """A deleted memory may come back. One that was erased or replaced may not, nor one with no room."""
+        snapshot, settings = self.draft.snapshot, self.settings
+        if record.kind == "short_term" and not settings.short_term_limit:
+            raise InvalidInput("Short-term memory is off; set KEEPWELL_SHORT_TERM_LIMIT above 0.")
+        self.check_not_erased(record.id)
+        for successor, replaced_at in self._replacements(record.id).items():
+            heir = self._heir(successor)
+            if heir:
+                # If each store has replaced the other's memory with its own, the later decision stands.
+                reversed_at = times.parse_optional(record.supersedes.get(heir), "supersedes")
+                if not any(moment and moment > replaced_at for moment in (changed_at, reversed_at)):
+                    raise InvalidInput(f"It was replaced in this store by {heir}.")
+        for last in snapshot.revisions(record.id)[-1:]:
+            limit = {"short_term": settings.short_term_limit, "long_term": settings.long_term_limit}.get(record.kind)
+            is_full = last.change == "evicted" and limit and snapshot.count(Filters(kinds=(record.kind,))) >= limit
+            if is_full or (last.change == "expired" and settings.episodic_retention_days):
+                raise InvalidInput(f"It was here before, and the limit on {record.kind} memories dropped it.")
+
+    def _replacements(self, id: str) -> dict[str, datetime]:
+        """The memories that have replaced this one, here or before they came here, and when they did."""
+        snapshot, found = self.draft.snapshot, {}
+        for last in snapshot.revisions(id)[-1:]:
+            if last.successor:
+                found[last.successor] = export_lines.superseded_at(snapshot, id, last)
+        holders = snapshot.labelled("supersedes", id, past_too=True)
+        drafted = self.draft.get(self._successors[id]) if id in self._successors else None
+        for holder in filter(None, [*holders, drafted]):
+            if id in holder.supersedes:
+                found[holder.id] = times.parse(holder.supersedes[id], "supersedes")
+        return found
+
+    def _heir(self, id: str | None) -> str | None:
+        """The visible memory at the end of a line of successors."""
+        passed = set()
+        while id and id not in passed and not self.draft.get(id):
+            passed.add(id)
+            id = next((last.successor for last in self.draft.snapshot.revisions(id)[-1:]), None)
+        return None if id in passed else id

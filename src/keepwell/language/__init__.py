@@ -1,0 +1,1 @@
+"""What knows English: dates in text, and the words that rules rest on."""

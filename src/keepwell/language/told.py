@@ -1,0 +1,120 @@
+"""The time that a memory looks ahead to: a plan's date, or the end of a temporary state."""
+
+import math
+import re
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from keepwell import lazy
+from keepwell.language import mentions
+from keepwell.language.calendar import DAY, Period, midnight, whole
+from keepwell.language.mentions import Anchor, Mention
+
+_AHEAD = lazy.pattern(
+    r"\b(?:will|won't|going to|plans?|planned|planning|intends?|booked|scheduled|due|deadline|target|set for|must|"
+    r"ha(?:s|ve) to|needs? to|expires?|until|till|next|coming|upcoming|tomorrow|tonight|moved to|postponed|"
+    r"rescheduled|pushed|slipped|(?:is|are|am) \w+ing)\b|['’]ll\b",
+    re.IGNORECASE,
+)
+_PAST = lazy.pattern(
+    r"\b(?:was|were|had|did|went|came|got|took|made|said|told|saw|met|left|fell|won|lost|bought|sold|paid|ran|began|"
+    r"broke|found|gave|sent|spent|wrote|built|held|born|ago|since|(?<!is )(?<!are )(?<!be )[a-z]{2,}[^e\W]ed)\b",
+    re.IGNORECASE,
+)
+_RECURS = lazy.pattern(
+    r"\b(?:every|each|daily|weekly|monthly|yearly|annual(?:ly)?|always|never|usually|birthday is|anniversary is|born|"
+    r"(?:mon|tues|wednes|thurs|fri|satur|sun)days)\b",
+    re.IGNORECASE,
+)
+# "The annual report is due on 3 May" is about this year's.
+_ONE_OF_A_SERIES = lazy.pattern(r"\b(?:weekly|monthly|yearly|annual)(?= .{1,80}\b(?:due|booked) )", re.IGNORECASE)
+_DEFINITE = lazy.pattern(r"\b(?:next|this|coming|tomorrow|tonight|today|from now|(?:19|20)\d\d)\b", re.IGNORECASE)
+_WEEKDAY_ALONE = lazy.pattern(r"(?:the )?(?:[a-z]+day|weekend)", re.IGNORECASE)
+_OPENS = lazy.pattern(r"\b(?:from|since|as of|starting|effective|after) (?:the )?$", re.IGNORECASE)
+_CLOSES = lazy.pattern(r"\b(?:until|till|through|for the(?: (?:rest|whole) of)?) (?:the )?(?:end of )?$", re.IGNORECASE)
+_DAY_RANGE = lazy.pattern(r"\d(?:st|nd|rd|th)?(?: ?[-–] ?\d\d? ?[A-Za-z]| (?:to|until|through) )")
+_ARTICLE = lazy.pattern(r"\b(?:an?|its|his|her|their) $", re.IGNORECASE)
+_IN_A_WHILE = lazy.pattern(r"\bin ((?:\d{1,3}|[a-z]+) (?:day|week|month)s?)\b(?!['’]| from)", re.IGNORECASE)
+_FOR_A_WHILE = lazy.pattern(r"\b((?:is|are|am) (?:on|off|away|in|\w+ing)\b[^.;]{0,60}? for) (\w+ (?:day|week)s?)\b")
+_CLAUSE_END = lazy.pattern(r"[;:!?]|\.(?= )|, (?:and|but|so) ")
+# With no year and no word that looks ahead, a date further off than this is more likely one in the past.
+_NEAR = 200 * DAY
+
+
+class Outlook(NamedTuple):
+    """On the wall clock of whoever reads it, as seconds from 1970. What starts for good ends at infinity."""
+
+    start: float
+    end: float
+
+
+def outlook(text: str, said_at: datetime) -> Outlook | None:
+    """None for a text that tells only of the past, or of what recurs."""
+    if _AHEAD.search(text):
+        text = _IN_A_WHILE.sub(r"\1 from now", text)
+    text = _FOR_A_WHILE.sub(r"\1 the next \2", text)
+    found = mentions.find(text)
+    if not found or not 1900 < said_at.year < 9000:
+        return None
+    anchor = Anchor(midnight(wall_clock(said_at)), ahead=True)
+    named: list[tuple[Mention, Period]] = []
+    for mention in found:
+        period = _ahead(text, mention, anchor)
+        if period and named and _CLOSES.search(text[: mention.start][-30:]):
+            # In "from Friday until Tuesday", the Tuesday is the one after that Friday.
+            period = (mention.periods(Anchor(named[-1][1].start, ahead=True)) or [period])[0]
+        if period:
+            named.append((mention, _generous(period, text[mention.start : mention.end], anchor.today)))
+    if not named:
+        return None
+    start = min(period.start for _, period in named)
+    end = max(period.end for _, period in named).timestamp()
+    first, last = named[0][0], named[-1][0]
+    if _CLOSES.search(text[: first.start][-30:]):
+        start = anchor.today
+    if _OPENS.search(text[: last.start][-30:]) and not _DAY_RANGE.search(text, last.start, last.end):
+        end = math.inf
+    return Outlook(start.timestamp(), end)
+
+
+def wall_clock(moment: datetime) -> datetime:
+    """What a clock here showed then, labelled as UTC. A bare date, stored as midnight in UTC, stays that day."""
+    if moment == midnight(moment):
+        return moment
+    return moment.astimezone().replace(tzinfo=UTC)
+
+
+def _generous(period: Period, phrase: str, today: datetime) -> Period:
+    """Said on a Monday, "next Friday" may be in this week or the next. It has not passed until both have."""
+    is_this_week = period.start < whole("week", today).end
+    if not (is_this_week and re.fullmatch(r"next \w+day", phrase, re.IGNORECASE)):
+        return period
+    if period.start - today == DAY:
+        return Period(period.start + 7 * DAY, period.end + 7 * DAY)
+    return Period(period.start, period.end + 7 * DAY)
+
+
+def _ahead(text: str, mention: Mention, anchor: Anchor) -> Period | None:
+    """The period, unless the words around it put it in the past or make it recur."""
+    periods = mention.periods(anchor)
+    if not periods or periods[0].end <= anchor.today or _ARTICLE.search(text[: mention.start][-10:]):
+        return None
+    period, phrase = periods[0], text[mention.start : mention.end]
+    before = _CLAUSE_END.split(text[: mention.start])[-1]
+    clause = before + phrase + _CLAUSE_END.split(text[mention.end :])[0]
+    looks_ahead = bool(_AHEAD.search(clause))
+    is_definite = bool(_DEFINITE.search(phrase))
+    if _CLOSES.search(before) or (is_definite and period.start > anchor.today):
+        return period
+    if _RECURS.search(_ONE_OF_A_SERIES.sub("", clause)) or (_PAST.search(clause) and not looks_ahead):
+        return None
+    # "Bins go out on Monday" is a habit.
+    if _WEEKDAY_ALONE.fullmatch(phrase) and not is_definite:
+        is_appointment = re.search(r"\b(?:has|have) an? \b", clause)
+        return period if looks_ahead or is_appointment else None
+    if looks_ahead:
+        return period
+    is_dated = is_definite or any(character.isdecimal() for character in phrase)
+    if is_dated and period.start - anchor.today < _NEAR and period.end - period.start < _NEAR:
+        return period
+    return None

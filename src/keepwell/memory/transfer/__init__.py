@@ -1,1 +1,0 @@
-"""Moving memories between stores: import, export and merging."""

@@ -1,0 +1,102 @@
+"""Forming memories from a conversation: by the language model if there is one, else by rules."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from keepwell import limits, text, times
+from keepwell.errors import InvalidInput, StoreError
+from keepwell.facts import lookalikes
+from keepwell.model import Filters
+from keepwell.operations.arguments import Content, Message, Messages, Name, Share
+from keepwell.operations.base import Base
+from keepwell.operations.extraction import rules
+from keepwell.operations.extraction.facts import Fact, keep_all
+from keepwell.operations.extraction.proposing import propose
+from keepwell.operations.operation import operation
+from keepwell.operations.past import undo
+from keepwell.prompts import context
+from keepwell.providers.ports import ChatModel
+from keepwell.results import Extracted, add_notice
+from keepwell.storage.draft import Draft
+from keepwell.storage.index.snapshot import Snapshot
+
+_RELATED = 15
+_COMPARED = 20
+# Each fact keeps its source, so of a longer message it keeps only its own sentence, or else the start.
+_LONGEST_SOURCE = 2_000
+
+
+class Extraction(Base):
+    @operation
+    async def extract_memories(
+        self,
+        user_message: Content | None = None,
+        assistant_message: Content | None = None,
+        *,
+        messages: Messages | None = None,
+        min_importance: Share = 0,
+        dry_run: bool = False,
+        author: Name | None = None,
+        session: Name | None = None,
+        namespace: Name | None = None,
+    ) -> Extracted:
+        """Store what is worth keeping from an exchange, as long-term memories that record their `source`."""
+        own = self.resolve_namespace(namespace, writing=not dry_run)
+        exchange = (("user", user_message), ("assistant", assistant_message))
+        said = [*(messages or ()), *(Message(role=role, content=words) for role, words in exchange if words)]
+        if not said:
+            raise InvalidInput("Nothing to extract from; give user_message, assistant_message or messages.")
+        said = [message | {"content": context.without_context(message["content"])} for message in said]
+        found = await self._ask(self.model, own, said) if self.model else _by_rules(said)
+        facts = [fact._replace(author=author or fact.author) for fact in found if fact.importance >= min_importance]
+
+        def decide(draft: Draft) -> Extracted:
+            result: Extracted = {"status": "ok", "memories": keep_all(draft, facts, session)}
+            if dry_run:
+                result["memories"] = [{k: v for k, v in m.items() if k != "id"} for m in result["memories"]]
+            elif not draft.is_empty:
+                result["undo"] = undo.token(draft)
+            return result
+
+        if dry_run:
+            return await self._write(namespace, decide, dry_run=True)
+        result = await self._add(namespace, decide)
+        # The facts are safe by now, so nothing below may make the call fail.
+        try:
+            await self._compare_all(result, own)
+        except StoreError as error:
+            add_notice(result, f"They are stored, but similar memories could not be looked up: {self._explain(error)}")
+        return result
+
+    async def _compare_all(self, result: Extracted, namespace: str) -> None:
+        """Name what each new fact may replace, as a store does."""
+        ids = [memory["id"] for memory in result["memories"]]
+        advice = []
+        for memory in result["memories"][:_COMPARED]:
+            record = await self.store.read(namespace, partial(Snapshot.get, id=memory["id"]))
+            found = await self.engine.similar_to(namespace, record) if record else []
+            if record and not memory["created"] and lookalikes.is_overtaken(record, found):
+                await self._write(namespace, partial(lookalikes.confirm, id=record.id))
+            similar = [other for other in found if other.record.id not in ids]
+            if similar:
+                memory["similar"] = list(map(lookalikes.shown, similar))
+                advice.append(lookalikes.advice(memory["id"], similar))
+        add_notice(result, *advice[:3])
+
+    async def _ask(self, model: ChatModel, namespace: str, said: Sequence[Message]) -> list[Fact]:
+        spoken = [message for message in said if message["role"].lower() in ("user", "assistant")] or said
+        source = "\n".join(m["content"] for m in [m for m in spoken if m["role"].lower() == "user"] or spoken)
+        filters = Filters(kinds=("long_term",), unexpired_at=times.now())
+        found = await self.engine.search([namespace], source[-limits.QUERY_CHARS :], filters, _RELATED, keep_weak=True)
+        related = [hit.record.as_dict() | {"content": hit.passage} for hit in found.hits[:_RELATED]]
+        source = text.shorten(source, _LONGEST_SOURCE)
+        return [Fact(**fact._asdict(), source=source) for fact in await propose(model, self.settings, related, spoken)]
+
+
+def _by_rules(said: Sequence[Message]) -> Iterator[Fact]:
+    # An assistant's "I" is not the user.
+    for message in (message for message in said if message["role"].lower() in ("user", "human")):
+        for sentence, (kind, content, is_guess) in rules.statements(message["content"]):
+            source = message["content"] if len(message["content"]) <= _LONGEST_SOURCE else sentence
+            importance, category = rules.KINDS[kind]
+            yield Fact(content, importance, category, source, (kind,), message.get("author"), is_guess=is_guess)

@@ -1,0 +1,141 @@
+"""Fitting a page of memories into one reply."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Self, cast
+
+from keepwell import limits, text, times
+from keepwell.keys import compact_json
+from keepwell.model import Record
+from keepwell.operations import cursors, records
+from keepwell.prompts.replies import hit_line
+from keepwell.results import Fields, Hit, Searched, add_notice
+from keepwell.search import hits as searched
+
+# What is left of the reply for hits, once notices and the envelope have had their share.
+_ROOM = limits.REPLY_CHARS - 1_500
+_SHORTEST_EXCERPT = 200
+_LONGEST_EXTRA = 600
+_EXTRAS = (
+    *("topic", "cues", "pinned", "written_by", "importance", "tags", "category", "author", "session", "role"),
+    *("quality", "confirmed_at", "expires_at", "metadata", "source"),
+)
+
+
+@dataclass
+class Entry:
+    namespace: str
+    record: Record
+    # Where the page after this entry starts.
+    place: cursors.Place
+    score: float = 1.0
+    # The part of the content that matched best.
+    span: tuple[int, int] = (0, 0)
+    shares: Mapping[str, float] = field(default_factory=dict)
+    outdated_by: str | None = None
+    passed: bool = False
+    replaces: Record | None = None
+    # It has been deleted since the first page was ranked.
+    is_gone: bool = False
+
+    @classmethod
+    def of(cls, hit: searched.Hit, place: cursors.Place = 0) -> Self:
+        return cls(
+            hit.namespace, hit.record, place, hit.score, hit.span, hit.shares, hit.outdated_by, hit.passed, hit.replaces
+        )
+
+
+@dataclass
+class Page:
+    entries: list[Entry]
+    notices: list[str]
+    query: str = ""
+    nearest: list[Entry] = field(default_factory=list)
+    # Where the next page starts, if the entries do not show that there is one.
+    next: cursors.Place | None = None
+
+    def as_result(self, own_namespace: str, limit: int, *, whole: bool, explain: bool) -> Searched:
+        """The entries that fit, or if there are none, the nearest."""
+        entries = self.entries[:limit] or self.nearest
+        hits = [hit_of(entry, own_namespace, whole) for entry in entries]
+        if not whole and not _surely_fits(hits) and _size(hits) > _ROOM:
+            hits = self._fitted(entries, hits)
+        result: Searched = {"status": "ok", "results": cast(list[Hit], hits)}
+        if hits and not self.entries:
+            result["results"], result["nearest"] = [], result["results"]
+        add_notice(result, *self.notices)
+        if any(hit.get("truncated") for hit in hits):
+            add_notice(result, "Long memories are cut to the matching part; get_memory gives the rest.")
+        if len(hits) < len(self.entries[:limit]):
+            add_notice(result, f"Only {len(hits)} fit in one reply; pass cursor to get the rest.")
+        if len(hits) < len(self.entries):
+            result["next_cursor"] = cursors.encode(entries[len(hits) - 1].place)
+        elif self.next is not None:
+            result["next_cursor"] = cursors.encode(self.next)
+        if explain:
+            for hit, entry in zip(hits, entries, strict=False):
+                hit["signals"] = {name: round(share, 3) for name, share in entry.shares.items()}
+        return result
+
+    def _fitted(self, entries: Sequence[Entry], hits: Sequence[Fields]) -> list[Fields]:
+        """Shorten the longest contents, and only when they are as short as is useful, leave hits to the next page."""
+        length = 2 * text.PASSAGE_WIDTH
+        while True:
+            cut = [hit | self._excerpt(entry, length) for entry, hit in zip(entries, hits, strict=True)]
+            if length == _SHORTEST_EXCERPT or _size(cut) <= _ROOM:
+                break
+            length = max(length * 2 // 3, _SHORTEST_EXCERPT)
+        room = _ROOM
+        return [hit for hit in cut if (room := room - _size([hit])) >= 0] or cut[:1]
+
+    def _excerpt(self, entry: Entry, length: int) -> Fields:
+        content, (start, end) = entry.record.content, entry.span
+        if len(content) <= length:
+            return {}
+        if end - start > length:
+            passage = content[start:end].lower()
+            found = (passage.find(word) for word in sorted(text.content_words(self.query), key=len, reverse=True))
+            start += next((place for place in found if place >= 0), 0) - length // 4
+        else:
+            start -= (length - (end - start)) // 2
+        start = max(0, min(start, len(content) - length))
+        before, after = "…" * (start > 0), "…" * (start + length < len(content))
+        return {"content": f"{before}{content[start : start + length]}{after}", "truncated": True}
+
+
+def hit_of(entry: Entry, own_namespace: str, whole: bool) -> Fields:
+    """The fields of a `Hit`. Without `whole`, a long one other than the content is left out."""
+    record = entry.record
+    hit: Fields = {
+        "id": record.id,
+        "content": record.content,
+        "memory_type": record.kind,
+        "score": round(entry.score, 4),
+    }
+    hit["occurred_at"] = times.show(record.occurred_at)
+    stored = record.as_dict(_EXTRAS)
+    all_fit = whole or len(compact_json(stored)) <= _LONGEST_EXTRA
+    for name, value in stored.items():
+        if all_fit or len(compact_json(value)) <= _LONGEST_EXTRA:
+            hit[name] = value
+        else:
+            hit["truncated"] = True
+    if entry.outdated_by:
+        hit["outdated_by"] = entry.outdated_by
+    if entry.passed:
+        hit["passed"] = True
+    if entry.replaces:
+        hit["replaces"] = records.brief(entry.replaces, _SHORTEST_EXCERPT)
+    if entry.namespace != own_namespace:
+        hit["namespace"] = entry.namespace
+    return hit
+
+
+def _surely_fits(hits: Sequence[Fields]) -> bool:
+    """Far quicker than `_size`. As text, a hit is at most twice as long as it is in bytes of data."""
+    return 3 * len(compact_json(hits).encode()) <= _ROOM
+
+
+def _size(hits: Sequence[Fields]) -> int:
+    # A reply holds each hit twice: as data and as text.
+    return len(compact_json(hits)) + len(compact_json([hit_line(hit) for hit in hits]))

@@ -1,0 +1,108 @@
+"""Adding a memory to a draft, finding one, and showing one to a caller."""
+
+from collections.abc import Mapping
+from copy import copy
+from dataclasses import replace
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from keepwell import text, times
+from keepwell.errors import NotFound
+from keepwell.model import MEMORY_TYPES, Record
+from keepwell.operations.arguments import quality_score
+from keepwell.results import Brief, Fields
+from keepwell.storage.draft import Draft
+from keepwell.storage.index.snapshot import Revision, Snapshot
+
+# The fields that a memory may lack, each with its empty value.
+OPTIONAL_FIELDS: Mapping[str, Any] = {
+    "tags": (),
+    "category": None,
+    "metadata": {},
+    "author": None,
+    "session": None,
+    "expires_at": None,
+    "quality": None,
+    "source": None,
+    "topic": None,
+    "cues": (),
+    "pinned": False,
+}
+
+
+class Added(NamedTuple):
+    record: Record
+    created: bool
+
+
+def stored_fields(**given: Any) -> dict[str, Any]:
+    """Checked arguments as the fields of a `Record`, without those that were not given."""
+    for name in ("occurred_at", "expires_at"):
+        given[name] = times.parse_optional(given.get(name), name)
+    given["quality"] = quality_score(given.get("quality"), given.get("metadata"))
+    return {name: value for name, value in given.items() if value not in (None, (), {})}
+
+
+def add(draft: Draft, kind: str, content: str, fields: Mapping[str, Any]) -> Added:
+    """Store a memory, or if it is an exact repeat, apply its other fields to the earlier one."""
+    record = Record.new(kind, content, draft.now, **fields)
+    earlier = repeat_of(draft, record, fields.get("occurred_at"))
+    if earlier is None:
+        return Added(draft.put(record, "created"), True)
+    return Added(revise(draft, earlier, fields), False)
+
+
+def repeat_of(draft: Draft, record: Record, occurred_at: datetime | None) -> Record | None:
+    # The same thing can be said, or happen, twice.
+    if record.kind == "episodic" and occurred_at is None:
+        return None
+    for earlier in draft.with_key(record.key, occurred_at):
+        is_as_dated = occurred_at is not None or earlier.occurred_at == earlier.created_at
+        if is_as_dated and earlier.role == record.role and not earlier.is_expired(draft.now):
+            return earlier
+    return None
+
+
+def revise(draft: Draft, record: Record, fields: Mapping[str, Any]) -> Record:
+    """Make a new revision, unless it would change nothing."""
+    revised = replace(record, **fields)
+    if revised == record:
+        return record
+    return draft.put(replace(revised, updated_at=draft.now))
+
+
+def current(snapshot: Snapshot, id: str) -> Record:
+    """The visible memory with this id, or an error that says what became of it."""
+    record = snapshot.get(id)
+    if record and record.kind in MEMORY_TYPES:
+        return record
+    last = revisions(snapshot, id)[-1]
+    remedy = f"use {last.successor}" if last.successor else "update_memory with a revision brings it back"
+    raise NotFound(f"The memory {id} was {last.change}; {remedy}.")
+
+
+def revisions(snapshot: Snapshot, id: str) -> list[Revision]:
+    """Every change to a memory that still has a revision to show."""
+    found = snapshot.revisions(id)
+    kinds = {revision.record.kind for revision in found if revision.record}
+    if found and not kinds:
+        what = "erased" if found[-1].change == "erased" else f"{found[-1].change} and its text has been freed"
+        raise NotFound(f"The memory {id} was {what}; nothing can bring it back.")
+    if not kinds.intersection(MEMORY_TYPES):
+        raise NotFound(f"There is no memory with the id {id}; search_memory gives ids, with any other namespace.")
+    return found
+
+
+def whole(record: Record) -> Fields:
+    fields = record.as_dict()
+    fields.pop("details", None)
+    fields.pop("supersedes", None)
+    empty: Fields = {
+        name: list(value) if isinstance(value, tuple) else copy(value) for name, value in OPTIONAL_FIELDS.items()
+    }
+    named = {"id": record.id, "content": record.content, "memory_type": fields.pop("kind")}
+    return named | empty | fields | ({"name": record.entity.name} if record.kind == "entity" else {})
+
+
+def brief(record: Record, length: int = 300) -> Brief:
+    return {"id": record.id, "content": text.shorten(record.content, length)}

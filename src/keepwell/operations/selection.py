@@ -1,0 +1,128 @@
+"""Which memories a delete or an erase is about.
+
+A saved session's copy of a short-term item has the id `ITEM~MARK`, and can outlive the item or differ from it.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import chain
+
+from keepwell.errors import InvalidInput, NotFound
+from keepwell.keys import folded
+from keepwell.model import MEMORY_TYPES, Filters, Record
+from keepwell.operations import records
+from keepwell.operations.matching import Literal
+from keepwell.storage.index.snapshot import Snapshot
+
+SAVED_COPIES = Filters(kinds=("buffered",))
+
+
+class Selector:
+    def __init__(
+        self,
+        id: str | None,
+        matching: str | None,
+        tags: Sequence[str] | None,
+        memory_type: str | None,
+        author: str | None,
+    ) -> None:
+        if matching is not None and not matching.strip():
+            raise InvalidInput("matching is blank; give the text to look for.")
+        self._is_filtered = bool(matching or tags or memory_type or author)
+        if not id and not self._is_filtered:
+            raise InvalidInput("Say what to delete: give id, matching, tags, memory_type or author.")
+        self._id = id
+        kinds = (memory_type,) if memory_type else MEMORY_TYPES
+        self._filters = Filters(kinds=kinds, tags=tuple(tags or ()), author=author)
+        self.literal = Literal(matching) if matching else None
+
+    def to_delete(self, snapshot: Snapshot) -> list[str]:
+        """The current memories that fit. An id or a text also finds what only a saved session still has."""
+        if self._id is None:
+            return self._fitting(snapshot)
+        is_saved = any(_saved_copies(snapshot, self._id))
+        if not is_saved and not records.revisions(snapshot, self._id)[-1].shown:
+            return []
+        if self._is_filtered and self._id not in self._fitting(snapshot):
+            return []
+        return [self._id]
+
+    def to_erase(self, snapshot: Snapshot) -> list[str]:
+        """As `to_delete`, but an id alone may be that of a deleted memory."""
+        if self._id and not self._is_filtered:
+            if not _had_saved_copy(snapshot, self._id):
+                records.revisions(snapshot, self._id)  # Raises if there is nothing left of it.
+            return [self._id]
+        found = self.to_delete(snapshot)
+        if self._id and not found:
+            raise NotFound(
+                f"The memory {self._id} does not fit the other selectors, so nothing was erased; give id alone."
+            )
+        return found
+
+    def everywhere(self, snapshot: Snapshot) -> list[str]:
+        """The memories, deleted or not, of which any revision or saved copy fits and has the text in any field."""
+        if self.literal is None:
+            raise InvalidInput("everywhere needs matching, the text to look for.")
+        found = []
+        for record in chain(snapshot.stream(Filters(kinds=(*MEMORY_TYPES, "buffered"))), snapshot.past()):
+            if self._has_labels(record) and self.literal.field_in(record):
+                found.append(original_of(record.id))
+        return list(dict.fromkeys(found))
+
+    def only_inside_words(self, snapshot: Snapshot, ids: Sequence[str]) -> list[str]:
+        """Those of the selected whose content has the text only as a part of longer words."""
+        literal = self.literal
+        if literal is None:
+            return []
+        found = []
+        for id in ids:
+            record = last_seen(snapshot, id)
+            if record and literal.is_in(record.content) and literal.is_only_inside_words_of(record.content):
+                found.append(id)
+        return found
+
+    def _fitting(self, snapshot: Snapshot) -> list[str]:
+        if self.literal is None:
+            return snapshot.ids(self._filters)
+        found = dict.fromkeys(_holding(snapshot, self._filters, self.literal))
+        if "short_term" in self._filters.kinds:
+            for copy in _holding(snapshot, replace(self._filters, kinds=SAVED_COPIES.kinds), self.literal):
+                original = original_of(copy)
+                # An item that no longer fits stays, and loses only this copy.
+                is_staying = original not in found and snapshot.get(original)
+                found[copy if is_staying else original] = None
+        return list(found)
+
+    def _has_labels(self, record: Record) -> bool:
+        """The filters, for a revision that the index does not filter because it is not current."""
+        wanted = self._filters
+        kind = "short_term" if record.kind == "buffered" else record.kind
+        has_tags = set(map(folded, wanted.tags)) <= set(map(folded, record.tags))
+        has_author = wanted.author is None or folded(wanted.author) == folded(record.author or "")
+        return kind in wanted.kinds and has_tags and has_author
+
+
+def original_of(id: str) -> str:
+    """The id of the record that a copy belongs to; any other id as it is."""
+    return id.partition("~")[0]
+
+
+def last_seen(snapshot: Snapshot, id: str) -> Record | None:
+    """The newest revision of a selected memory, or if that has been pruned, a saved copy."""
+    return snapshot.body(snapshot.ref_of(id)) or next(_saved_copies(snapshot, id), None)
+
+
+def _holding(snapshot: Snapshot, filters: Filters, literal: Literal) -> Iterator[str]:
+    return (record.id for record in snapshot.stream(filters) if literal.is_in(record.content))
+
+
+def _saved_copies(snapshot: Snapshot, id: str) -> Iterator[Record]:
+    return (copy for copy in snapshot.attached_to(id) if copy.kind == "buffered")
+
+
+def _had_saved_copy(snapshot: Snapshot, id: str) -> bool:
+    for copy in snapshot.attached_ids(id):
+        if any(revision.record and revision.record.kind == "buffered" for revision in snapshot.revisions(copy)):
+            return True
+    return False

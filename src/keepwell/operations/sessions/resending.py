@@ -1,0 +1,92 @@
+"""Telling which messages of a history are stored already. Callers pass all they have, each time that they save."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+
+from keepwell.model import Record
+from keepwell.operations.arguments import Message
+
+# A message's role and content.
+Said = tuple[str | None, str]
+# Fewer different messages than this may match by chance.
+_LEAST_RESENT = 3
+
+
+def unsaved(stored: Sequence[Record], given: Sequence[Message]) -> list[Message]:
+    """What a history adds to the stored one, in time that is linear in both."""
+    old: list[Said] = [(record.role, record.content) for record in stored if record.role != "system"]
+    known = {record.content for record in stored if record.role == "system"}
+    new: list[Said] = []
+    turns, repeated = [], set()
+    for place, message in enumerate(given):
+        role = message["role"].lower()
+        if role != "system":
+            turns.append(place)
+            new.append((role, message["content"]))
+        elif message["content"] in known:
+            repeated.add(place)
+    repeated.update(turns[: stored_already(old, new)])
+    return [message for place, message in enumerate(given) if place not in repeated]
+
+
+def stored_already(old: Sequence[Said], new: Sequence[Said]) -> int:
+    """How many of the first `new` messages are stored, or were until they were deleted."""
+    if not old or not new:
+        return 0
+    lengths = _prefix_lengths(old, new)
+    longest = max(lengths)
+    return max(lengths[-1], _followed(old, new, lengths.index(longest) + 1 - longest))
+
+
+def _prefix_lengths(old: Sequence[Said], new: Sequence[Said]) -> list[int]:
+    """For each old message, the longest start of `new` that ends with it. This is Knuth, Morris and Pratt's table."""
+    joined = [*new, None, *old]
+    lengths = [0]
+    for said in joined[1:]:
+        length = lengths[-1]
+        while length and said != joined[length]:
+            length = lengths[length - 1]
+        lengths.append(length + (said == joined[length]))
+    return lengths[len(new) + 1 :]
+
+
+def _followed(old: Sequence[Said], new: Sequence[Said], start: int) -> int:
+    """How far `new` runs along `old` from `start`, past what was added to the store meanwhile or deleted from it."""
+    in_old, in_new = _places(old), _places(new)
+    matched: list[Said] = []
+    at_old, at_new = start, 0
+    while at_old < len(old) and at_new < len(new):
+        ways = []
+        after_added = _next_place(in_old, new[at_new], at_old)
+        if after_added is not None:
+            ways.append((after_added, at_new))
+        after_deleted = _next_place(in_new, old[at_old], at_new)
+        if after_deleted is not None and after_deleted - at_new <= len(matched):
+            ways.append((at_old, after_deleted))
+        if not ways:
+            break
+        at_old, at_new = max(ways, key=lambda way: _run(old, new, *way))
+        size = _run(old, new, at_old, at_new)
+        matched += new[at_new : at_new + size]
+        at_old, at_new = at_old + size, at_new + size
+    return at_new if len(set(matched)) >= _LEAST_RESENT else 0
+
+
+def _places(messages: Sequence[Said]) -> dict[Said, list[int]]:
+    places: dict[Said, list[int]] = {}
+    for place, said in enumerate(messages):
+        places.setdefault(said, []).append(place)
+    return places
+
+
+def _next_place(places: dict[Said, list[int]], said: Said, start: int) -> int | None:
+    own = places.get(said, [])
+    index = bisect_left(own, start)
+    return own[index] if index < len(own) else None
+
+
+def _run(old: Sequence[Said], new: Sequence[Said], at_old: int, at_new: int) -> int:
+    size = 0
+    while at_old + size < len(old) and at_new + size < len(new) and old[at_old + size] == new[at_new + size]:
+        size += 1
+    return size
