@@ -5,12 +5,37 @@ from datetime import UTC, date, datetime, timedelta
 
 from keepwell.errors import InvalidInput
 
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _WHOLE_PERIOD = re.compile(r"(\d{4})(?:-(\d\d)(?:-(\d\d))?)?")
 
 
 def now() -> datetime:
     moment = datetime.now(UTC)
     return moment.replace(microsecond=moment.microsecond // 1000 * 1000)
+
+
+def local(moment: datetime) -> datetime:
+    """The moment in this machine's zone, in any year. One without a zone is taken to be in that zone already."""
+    try:
+        return moment.astimezone()
+    except (OSError, OverflowError, ValueError):
+        # Windows knows its zone only from 1970 to 3000, so borrow the offset of that day in a leap year that it knows.
+        zone = moment.replace(year=2000).astimezone().tzinfo
+    if moment.tzinfo is None:
+        return moment.replace(tzinfo=zone)
+    try:
+        return moment.astimezone(zone)
+    except OverflowError:
+        # The offset would carry it out of the years 1 to 9999.
+        return moment
+
+
+def from_timestamp(seconds: float) -> datetime:
+    """The moment in UTC, or the nearest that exists. On Windows `datetime.fromtimestamp` refuses most years."""
+    try:
+        return _EPOCH + timedelta(seconds=float(seconds))
+    except OverflowError:
+        return datetime.max.replace(tzinfo=UTC) if seconds > 0 else datetime.min.replace(tzinfo=UTC)
 
 
 def show(moment: datetime) -> str:
