@@ -20,8 +20,8 @@ BOOKKEEPING_KINDS = ("checkpoint", "file", "token", "grant", "sync")
 HIDING_CHANGES = frozenset({"deleted", "superseded", "evicted", "expired", "compressed", "erased"})
 
 _ID_ALPHABET = "abcdefghjkmnpqrstuvwxyz23456789"
-_TIME_FIELDS = ("created_at", "updated_at", "occurred_at", "expires_at", "confirmed_at")
-# A body keeps these among its details, where a reader of format 1 passes over them rather than failing.
+_TIME_FIELDS = ("created_at", "updated_at", "occurred_at", "expires_at", "confirmed_at", "stated_at")
+# A body of format 2 keeps these among its details.
 _NESTED_FIELDS = ("topic", "cues", "pinned", "confirmed_at", "written_by", "token_id", "supersedes")
 _POSITION_BITS = 20
 
@@ -64,14 +64,26 @@ class Record:
     topic: str | None = None
     cues: tuple[str, ...] = ()
     pinned: bool = False
-    # When it was last stored again after a later memory had seemed to replace it.
+    # When it takes place or holds, as its writer stated. Each is a day, or a time with its zone.
+    starts_at: str | None = None
+    ends_at: str | None = None
+    repeats: str | None = None
+    # The memories that it does not replace, each with a digest of the two texts that were judged.
+    also_true: Mapping[str, str] = field(default_factory=dict)
+    # The memories that it replaces once its `starts_at` has come.
+    will_supersede: tuple[str, ...] = ()
+    # When it was last stored again, after a later memory like it.
     confirmed_at: datetime | None = None
+    # When an edit last changed the dates that its text names. "Tomorrow" counts from then.
+    stated_at: datetime | None = None
     # The name of the token that wrote this text. Only `SignedDraft` sets it, or an import that carries it over.
     written_by: str | None = None
     # That token's id, since two can share a name. It means nothing outside this store, so only a body holds it.
     token_id: str | None = field(default=None, compare=False)
     # What an imported record superseded in another store, and when, to pass that on.
     supersedes: Mapping[str, str] = field(default_factory=dict)
+    # A merge made this version of an entity out of two others, and it has the later one's `updated_at`.
+    joined: bool = False
     details: Details | None = None
 
     @classmethod
@@ -98,8 +110,24 @@ class Record:
 
     @property
     def known_at(self) -> datetime:
-        """When it had first either occurred or been stored. Its text speaks from that moment."""
+        """When it had first either occurred or been stored."""
         return min(self.occurred_at, self.created_at)
+
+    @property
+    def start(self) -> datetime | None:
+        return times.parse_stated(self.starts_at, "starts_at") if self.starts_at else None
+
+    @property
+    def end(self) -> datetime | None:
+        return times.parse_stated(self.ends_at, "ends_at", end=True) if self.ends_at else None
+
+    def has_started(self, now: datetime) -> bool:
+        start = self.start
+        return start is None or start <= now
+
+    def has_ended(self, now: datetime) -> bool:
+        end = self.end
+        return end is not None and end < now
 
     def is_expired(self, now: datetime) -> bool:
         return self.expires_at is not None and self.expires_at <= now
@@ -126,9 +154,6 @@ class Record:
         values = self.as_dict()
         if self.token_id:
             values["token_id"] = self.token_id
-        for name in _NESTED_FIELDS:
-            if name in values:
-                values.setdefault("details", {})[name] = values.pop(name)
         return compact_json(values)
 
     @classmethod
@@ -144,8 +169,11 @@ class Record:
         for name in _TIME_FIELDS:
             if name in values:
                 values[name] = datetime.fromisoformat(values[name])
-        for name in ("tags", "cues", "derived_from"):
+        for name in ("tags", "cues", "derived_from", "will_supersede"):
             values[name] = tuple(values.get(name, ()))
+        # Earlier formats marked a joined entity by an odd microsecond.
+        if values["kind"] == "entity" and values["updated_at"].microsecond % 2:
+            values["joined"] = True
         return cls(**values)
 
 
@@ -178,12 +206,16 @@ class Commit:
     by: str | None = None
     # Refs of earlier bodies that this commit prunes, but that stay in the log because a later body only adds to them.
     retired: tuple[int, ...] = ()
+    # The way in, such as "page" or an MCP client's name. A client names itself, so this grants nothing.
+    via: str | None = None
 
     def header(self) -> str:
         changes = [change if change.successor else change[:3] for change in self.changes]
         values = {"nonce": self.nonce, "at": times.show(self.at), "changes": changes, "blanks": self.blanks}
         if self.by:
             values["by"] = self.by
+        if self.via:
+            values["via"] = self.via
         if self.retired:
             values["retired"] = self.retired
         return compact_json(values)
@@ -194,7 +226,7 @@ class Commit:
         changes = tuple(Change(*change) for change in values["changes"])
         at = datetime.fromisoformat(values["at"])
         blanks, retired = tuple(values["blanks"]), tuple(values.get("retired", ()))
-        return cls(seq, values["nonce"], at, changes, blanks, bodies, values.get("by"), retired)
+        return cls(seq, values["nonce"], at, changes, blanks, bodies, values.get("by"), retired, values.get("via"))
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -215,5 +247,5 @@ class Filters:
     written_by: str | None = None
     # Records that had neither occurred nor been stored by this time are left out.
     known_by: datetime | None = None
-    # Records that have expired by this time are left out.
+    # Records that by this time have expired, or have been replaced by a change announced ahead, are left out.
     unexpired_at: datetime | None = None

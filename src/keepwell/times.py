@@ -1,11 +1,12 @@
 """The clock, and times as ISO 8601 text."""
 
 import re
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 
 from keepwell.errors import InvalidInput
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_DAY_LENGTH = len("2025-03-14")
 _WHOLE_PERIOD = re.compile(r"(\d{4})(?:-(\d\d)(?:-(\d\d))?)?")
 
 
@@ -62,6 +63,35 @@ def parse(value: str | date, field: str, *, end: bool = False) -> datetime:
 
 def parse_optional(value: str | date | None, field: str, *, end: bool = False) -> datetime | None:
     return None if value is None else parse(value, field, end=end)
+
+
+def parse_stated(value: str | date, field: str, *, end: bool = False) -> datetime:
+    """As `parse`, for when something takes place: a day or a time with no zone is read in this machine's zone."""
+    text = value.isoformat() if isinstance(value, date) else value.strip()
+    moment = parse(text, field, end=end)
+    if not 1 < moment.year < 9999:
+        raise InvalidInput(f"{field} must lie between the years 2 and 9998; leave it out if there is none.")
+    if _WHOLE_PERIOD.fullmatch(text):
+        return local(moment.replace(tzinfo=None))
+    given = datetime.fromisoformat(text.upper())
+    if end and len(text) <= _DAY_LENGTH:
+        given = datetime.combine(given, time.max)
+    return given if given.tzinfo else local(given)
+
+
+def stated(value: str | date, field: str, *, end: bool = False) -> str:
+    """As it is stored: a day stays that day in every zone, and a time keeps its zone."""
+    moment = parse_stated(value, field, end=end)
+    if len(str(value).strip()) <= _DAY_LENGTH:
+        return moment.date().isoformat()
+    return show(moment)
+
+
+def wall_clock(moment: datetime) -> datetime:
+    """What a clock here showed then, labelled as UTC. A bare date, stored as midnight in UTC, stays that day."""
+    if moment.time() == time.min and not moment.utcoffset():
+        return moment
+    return local(moment).replace(tzinfo=UTC)
 
 
 def viewpoint(as_of: str | date | None) -> tuple[datetime, datetime | None]:

@@ -62,7 +62,7 @@ async def test_a_folder_is_marked_and_its_index_leaves_no_backup(folder):
     shutil.copy(folder / "memory.db", folder / "jsonl" / ".index.db")
     async with keepwell.open(f"jsonl://{folder / 'jsonl'}", embedder="none") as memory:
         await memory.memory_stats()
-    assert json.loads((folder / "jsonl" / "keepwell.json").read_bytes()) == {"format": 2}
+    assert json.loads((folder / "jsonl" / "keepwell.json").read_bytes()) == {"format": 3}
     assert not list(folder.rglob("*.backup"))
 
 
@@ -76,7 +76,7 @@ async def test_postgres_is_marked_and_turns_away_the_queries_of_format_1(new_sto
             async with open_store(url) as store:
                 await add(store, "after")
                 assert (len(await contents(store)), await store.namespaces()) == (count, ["a"])
-        assert old_server.execute("TABLE keepwell_format").fetchall() == [(2,)]
+        assert old_server.execute("TABLE keepwell_format").fetchall() == [(3,)]
         with pytest.raises(psycopg.Error, match="upgrade Keepwell"):
             old_server.execute("SELECT nonce FROM keepwell_commits WHERE namespace = 'new'")
 
@@ -93,7 +93,7 @@ async def test_mongodb_is_marked_and_turns_away_the_commits_of_format_1(new_stor
             await add(store, "after")
             assert await contents(store) == ["before", "after"]
             await store.log.blank("a", list((await store.log.read("a", 0, 1))[0].bodies))
-        assert database.keepwell_format.find_one()["format"] == 2
+        assert database.keepwell_format.find_one()["format"] == 3
         with pytest.raises(pymongo.errors.WriteError):
             database.keepwell_commits.insert_one({"namespace": "a", "seq": 3, "nonce": "", "parts": 0, "pieces": []})
 

@@ -16,7 +16,18 @@ from keepwell.details import Entity, SavedItem
 from keepwell.errors import InvalidInput
 from keepwell.keys import compact_json
 from keepwell.model import MEMORY_TYPES, Record
-from keepwell.operations.arguments import Choice, Content, Json, Name, Names, Relation, Share, is_given, validated
+from keepwell.operations.arguments import (
+    Choice,
+    Content,
+    Json,
+    Name,
+    Names,
+    Relation,
+    Repeats,
+    Share,
+    is_given,
+    validated,
+)
 from keepwell.operations.entities import entity_records
 from keepwell.storage.index.snapshot import Revision, Snapshot
 from keepwell.sync import versions
@@ -42,6 +53,13 @@ class _Line(TypedDict):
     occurred_at: NotRequired[_Time]
     expires_at: NotRequired[_Time]
     confirmed_at: NotRequired[_Time]
+    stated_at: NotRequired[_Time]
+    starts_at: NotRequired[Annotated[str, AfterValidator(lambda text: times.stated(text, "starts_at"))]]
+    ends_at: NotRequired[Annotated[str, AfterValidator(lambda text: times.stated(text, "ends_at", end=True))]]
+    repeats: NotRequired[Repeats]
+    also_true: NotRequired[dict[Name, Name]]
+    will_supersede: NotRequired[Annotated[Sequence[Name], AfterValidator(tuple)]]
+    joined: NotRequired[bool]
     importance: NotRequired[Share]
     quality: NotRequired[Share]
     tags: NotRequired[Names]
@@ -123,6 +141,9 @@ def record_of(line: Mapping[str, Any]) -> Record:
         for name, value in entity.attributes.items():
             validated("attributes", _JSON, {name: value})
         content = entity_records.content_of(entity)
+        # Earlier formats marked a joined entity by an odd microsecond.
+        if fields["updated_at"].microsecond % 2:
+            fields["joined"] = True
     fields["supersedes"] = {id: times.show(moment) for id, moment in fields.get("supersedes", {}).items()}
     return Record.new(kind, content, fields["created_at"], **fields)
 

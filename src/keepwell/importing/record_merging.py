@@ -70,7 +70,7 @@ class RecordMerger:
     def _keep_newer(self, known: Record, record: Record) -> Outcome:
         if not {known.kind, record.kind} <= _NOTE_KINDS and known.key != record.key:
             raise InvalidInput("Its id belongs to something else in this store; leave the id out to get a new one.")
-        if record.updated_at == known.updated_at and not twins.is_joined(record):
+        if record.updated_at == known.updated_at and not record.joined:
             if any(replace(version, supersedes=record.supersedes) == record for version in self.versions(known)):
                 return "duplicates"
             record = self._edited_by_hand(known, record)

@@ -54,6 +54,8 @@ def united(own: Record, other: Record) -> Record:
     for name, empty in records.OPTIONAL_FIELDS.items():
         fields[name] = getattr(older if getattr(newer, name) == empty else newer, name)
     fields |= {"tags": all_tags(elder.tags, younger.tags), "derived_from": elder.derived_from or younger.derived_from}
+    fields["also_true"] = {**older.also_true, **newer.also_true}
+    fields["will_supersede"] = tuple(sorted({*own.will_supersede, *other.will_supersede}))
     fields["confirmed_at"] = max(filter(None, (own.confirmed_at, other.confirmed_at)), default=None)
     if own.kind == "entity":
         first = entity_parts.without_forgotten(elder.entity, younger.entity)
@@ -68,18 +70,11 @@ def united(own: Record, other: Record) -> Record:
 
 def joined(one: Record, other: Record) -> Record:
     """Two versions of one entity, with what both have added. The result does not depend on which is which."""
-    older, newer = sorted((one, other), key=lambda record: (record.updated_at, record.content))
+    older, newer = sorted((one, other), key=lambda record: (record.updated_at, record.joined, record.content))
     entity = entity_parts.joined(older.entity, newer.entity)
     if entity == newer.entity:
         return newer
-    # Later than both, yet the same however many versions are joined. The clock itself gives whole milliseconds.
-    moment = newer.updated_at.replace(microsecond=newer.updated_at.microsecond | 1)
-    return replace(newer, details=entity, content=entity_records.content_of(entity), updated_at=moment)
-
-
-def is_joined(record: Record) -> bool:
-    """Whether `joined` made this version."""
-    return record.kind == "entity" and record.updated_at.microsecond % 2 == 1
+    return replace(newer, details=entity, content=entity_records.content_of(entity), joined=True)
 
 
 def all_tags(first: Sequence[str], second: Sequence[str]) -> tuple[str, ...]:

@@ -161,6 +161,7 @@ Names = Annotated[Items[Name], list_of(limits.TAGS), AfterValidator(_distinct)]
 Texts = Annotated[Items[Content], _Batch]
 Json = Annotated[Mapping[str, Any], BeforeValidator(lambda value: _decoded(value, dict)), AfterValidator(_plain_json)]
 StoredType = Annotated[Literal["long_term", "short_term", "episodic"], Choice]
+Repeats = Annotated[Literal["weekly", "monthly", "yearly"], Choice]
 MemoryType = Annotated[Literal["long_term", "short_term", "episodic", "entity"], Choice]
 # A share, or the metrics to work it out from.
 Quality = Annotated[Share | Json, WithJsonSchema({"type": "number", "minimum": 0, "maximum": 1})]

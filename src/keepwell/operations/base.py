@@ -31,6 +31,12 @@ class Base:
     model: ChatModel | None = None
     # None for the store's owner.
     grant: Grant | None = None
+    # The way in, which each commit records.
+    via: str = "python"
+
+    def through(self, via: str) -> Self:
+        """The same memory, with its changes recorded as coming this way."""
+        return replace(self, via=via)
 
     def restricted_to(self, grant: Grant) -> Self:
         """The same memory as the holder of a token sees it."""
@@ -77,6 +83,7 @@ class Base:
 
         def decide_and_check(draft: Draft) -> T:
             assert isinstance(draft, SignedDraft)
+            draft.via = self.via
             result = decide(draft)
             draft.check()
             return result

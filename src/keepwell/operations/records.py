@@ -27,6 +27,9 @@ OPTIONAL_FIELDS: Mapping[str, Any] = {
     "topic": None,
     "cues": (),
     "pinned": False,
+    "starts_at": None,
+    "ends_at": None,
+    "repeats": None,
 }
 
 
@@ -39,6 +42,9 @@ def stored_fields(**given: Any) -> dict[str, Any]:
     """Checked arguments as the fields of a `Record`, without those that were not given."""
     for name in ("occurred_at", "expires_at"):
         given[name] = times.parse_optional(given.get(name), name)
+    for name in ("starts_at", "ends_at"):
+        if given.get(name):
+            given[name] = times.stated(given[name], name, end=name == "ends_at")
     given["quality"] = quality_score(given.get("quality"), given.get("metadata"))
     return {name: value for name, value in given.items() if value not in (None, (), {})}
 
@@ -68,7 +74,7 @@ def revise(draft: Draft, record: Record, fields: Mapping[str, Any]) -> Record:
     revised = replace(record, **fields)
     if revised == record:
         return record
-    return draft.put(replace(revised, updated_at=draft.now))
+    return draft.put(replace(revised, updated_at=draft.now, joined=False))
 
 
 def current(snapshot: Snapshot, id: str) -> Record:
@@ -97,6 +103,9 @@ def whole(record: Record) -> Fields:
     fields = record.as_dict()
     fields.pop("details", None)
     fields.pop("supersedes", None)
+    fields.pop("joined", None)
+    if record.also_true:
+        fields["also_true"] = list(record.also_true)
     empty: Fields = {
         name: list(value) if isinstance(value, tuple) else copy(value) for name, value in OPTIONAL_FIELDS.items()
     }

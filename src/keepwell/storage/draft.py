@@ -23,6 +23,7 @@ class Draft:
         self.nonce = secrets.token_hex(6)
         # The name of the token that is writing; None for the store's owner.
         self.by: str | None = None
+        self.via: str | None = None
         self.blanks: set[int] = set()
         self._changes: dict[str, Change] = {}
         self._written: dict[str, Record] = {}
@@ -108,9 +109,8 @@ class Draft:
         if blanks:
             blanks, retired = growth.split_blanks(self.snapshot.db, self.snapshot.ns, blanks)
         changes = tuple(self._changes.values())
-        return Commit(
-            self.seq, self.nonce, self.now, changes, tuple(sorted(blanks)), bodies, self.by, tuple(sorted(retired))
-        )
+        gone, kept = tuple(sorted(blanks)), tuple(sorted(retired))
+        return Commit(self.seq, self.nonce, self.now, changes, gone, bodies, self.by, kept, self.via)
 
     def _addition(self, record: Record) -> str | None:
         if record.kind != "entity" or len(record.content) < growth.SHORTEST or self.blanks:

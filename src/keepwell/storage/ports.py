@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from keepwell.storage.database import Database
 
 # The version of headers and bodies. A backend records it, and refuses a store that has a higher one.
-LOG_FORMAT = 2
+LOG_FORMAT = 3
 
 
 def check_format(found: int, location: str) -> None:
@@ -45,7 +45,7 @@ class Log(ABC):
     async def mark_format(self) -> bool:
         """Called after `open`. Raise the store's format to `LOG_FORMAT`, so that an older Keepwell refuses it.
 
-        True once that is done. A log that says False is given only bodies that format 1 reads, which take more room.
+        True once that is done. A log that says False is given only whole bodies, which take more room.
         """
         return False
 

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, Self
 
 from keepwell.keys import digest
 from keepwell.model import Record
-from keepwell.operations import entity_parts, records
+from keepwell.operations import entity_parts
 from keepwell.storage.draft import Draft
 from keepwell.storage.index.changes import Step
 from keepwell.storage.index.snapshot import Snapshot
@@ -24,7 +24,8 @@ SUFFIX = "~sync"
 # These follow from one machine's own limits, so they make no version.
 LOCAL_CHANGES = frozenset({"evicted", "expired"})
 _LOSER = re.compile(r"\.v[0-9a-f]{20}$")
-_PLAIN_FIELDS = [name for name in records.OPTIONAL_FIELDS if name != "expires_at"]
+# Its order and names are part of what `fields_key` has stored.
+_PLAIN_FIELDS = ("tags", "category", "metadata", "author", "session", "quality", "source", "topic", "cues", "pinned")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 

@@ -23,11 +23,18 @@ _READ = (
     "cues",
     "pinned",
     "supersedes",
+    "starts_at",
+    "ends_at",
+    "repeats",
+)
+_ONLY_EXPORTED = (
+    *("id", "details", "derived_from", "written_by", "confirmed_at", "stated_at"),
+    *("also_true", "will_supersede", "joined"),
 )
 _FLAGS = dict.fromkeys(("true", "yes", "y", "1", "1.0", "x", "✓", "wahr", "vrai", "verdadero"), True)
 _FLAGS |= dict.fromkeys(("false", "no", "n", "0", "0.0", "falsch", "faux", "falso"), False)
 _KNOWN = frozenset(map(fold, _READ))
-_EXPORTED = {fold(name): name for name in (*_READ, "id", "details", "derived_from", "written_by", "confirmed_at")}
+_EXPORTED = {fold(name): name for name in (*_READ, *_ONLY_EXPORTED)}
 
 
 def read_arguments(record: Fields) -> Iterator[Item]:

@@ -120,7 +120,7 @@ class MongoLog(Log):
                 await self._format.insert_one({"_id": "log", "format": LOG_FORMAT})
 
     async def _refuse_older_writers(self) -> None:
-        """A server of format 1 looks at the format only when it starts, and its commits do not name theirs."""
+        """A server looks at the format only when it starts, so one that is running could go on writing."""
         rule = {"validator": {"format": {"$gte": LOG_FORMAT}}, "validationLevel": "moderate"}
         try:
             await self._client.database.command({"collMod": self._commits.name, **rule})

@@ -18,14 +18,14 @@ CREATE TABLE keepwell_commits (
 CREATE TABLE keepwell_bodies (namespace text COLLATE "C", ref bigint, body bytea NOT NULL, PRIMARY KEY (namespace, ref))
 """
 
-# A server of format 1 looks at the format only when it starts, and reads `keepwell_commits` in every call. So in a
-# store that has had format 1, the commits move to another table, and a view under the old name says why.
-_UPGRADED_COMMITS = "keepwell_commits_2"
+# A server looks at the format only when it starts, and one that went on would show what a newer one has hidden. So an
+# upgrade moves the commits to another table, and leaves a view under the old name that says why.
+_COMMITS = [f"keepwell_commits_{number}" for number in range(LOG_FORMAT, 1, -1)] + ["keepwell_commits"]
 _UPGRADE = f"""
-ALTER TABLE keepwell_commits RENAME TO {_UPGRADED_COMMITS};
+ALTER TABLE {{commits}} RENAME TO {_COMMITS[0]};
 CREATE OR REPLACE FUNCTION keepwell_refuse() RETURNS boolean STABLE LANGUAGE plpgsql AS $$
 BEGIN RAISE 'a newer Keepwell has upgraded this store; upgrade Keepwell and restart it'; END $$;
-CREATE VIEW keepwell_commits AS SELECT * FROM {_UPGRADED_COMMITS} WHERE keepwell_refuse();
+CREATE VIEW {{commits}} AS SELECT * FROM {_COMMITS[0]} WHERE keepwell_refuse();
 UPDATE keepwell_format SET format = {LOG_FORMAT}
 """
 
@@ -121,10 +121,12 @@ class PostgresLog(Log):
             connection.execute("SELECT pg_advisory_xact_lock(hashtext('keepwell'))")
             if connection.execute("SELECT to_regclass('keepwell_format')").fetchone() == (None,):
                 connection.execute(_TABLES)
+            self._commits = next(
+                name for name in _COMMITS if connection.execute("SELECT to_regclass(%s)", [name]).fetchone() != (None,)
+            )
             for (found,) in connection.execute("SELECT format FROM keepwell_format"):
                 check_format(found, self.location)
                 if found < LOG_FORMAT:
-                    connection.execute(_UPGRADE)
-            if connection.execute("SELECT to_regclass(%s)", [_UPGRADED_COMMITS]).fetchone() != (None,):
-                self._commits = _UPGRADED_COMMITS
+                    connection.execute(_UPGRADE.format(commits=self._commits))
+                    self._commits = _COMMITS[0]
             self._vectors.set_up(connection)

@@ -21,7 +21,6 @@ from keepwell.model import Record
 # A shorter entity takes little more room whole.
 SHORTEST = 1_000
 _ADDITION_START = '{"details":{"extends":'
-_FOR_OLDER_READERS = "Upgrade Keepwell to read this entity."
 
 
 def addition_body(base_ref: int, base: Record, record: Record) -> str | None:
@@ -31,11 +30,7 @@ def addition_body(base_ref: int, base: Record, record: Record) -> str | None:
     observations, relations = new.observations[len(old.observations) :], new.relations[len(old.relations) :]
     added = Entity(old.name, None, attributes, observations, relations).as_dict()
     details = {"extends": base_ref, "added": added, "writer": _writer(record)}
-    # It is also a record of format 1, for a server of that format that is still running where it cannot be stopped.
-    details |= Entity(old.name, observations=(_FOR_OLDER_READERS,)).as_dict()
-    at = times.show(record.updated_at)
-    values = {"id": record.id, "kind": "entity", "content": _FOR_OLDER_READERS}
-    body = compact_json({"details": details, **values, "created_at": at, "updated_at": at, "occurred_at": at})
+    body = compact_json({"details": details, "updated_at": times.show(record.updated_at)})
     if extended(base, body) != record or cut(record, stub(base_ref, base)) != base:
         return None
     return body

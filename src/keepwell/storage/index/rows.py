@@ -51,12 +51,12 @@ class Rows:
         self._add_labels(row, record)
         return first
 
-    def grow(self, base_ref: int, ref: int, addition: str, live: bool) -> None:
-        """Give the base's rows to the revision that adds to it, and leave a stub in their place."""
+    def grow(self, base_ref: int, ref: int, addition: str, live: bool) -> int:
+        """As `add`, giving the base's rows to the revision that adds to it, and leaving a stub in their place."""
         db, held = self.db, self._find(base_ref)
         if held is None:
             # A later commit blanks both, and the log has carried out half of that.
-            return
+            return 0
         base = Record.decode(held.body)
         record = growth.extended(base, addition)
         root = growth.root_of(db, self.ns, base_ref) or base_ref
@@ -76,6 +76,7 @@ class Rows:
         db.execute("DELETE FROM labels WHERE row = ? AND label != 'target'", (held.row,))
         added = replace(record.entity, relations=record.entity.relations[len(base.entity.relations) :])
         self._add_labels(held.row, replace(record, details=added))
+        return first
 
     def set_live(self, ref: int, live: bool) -> None:
         held = self._find(ref)

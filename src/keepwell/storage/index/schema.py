@@ -25,7 +25,7 @@ CREATE TABLE namespaces (
     ns INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT NOT NULL UNIQUE, head INTEGER NOT NULL DEFAULT 0,
     steps INTEGER NOT NULL DEFAULT 0, passages INTEGER NOT NULL DEFAULT 0, epoch INTEGER NOT NULL DEFAULT (random()),
     used_at REAL NOT NULL DEFAULT 0);
-CREATE TABLE commits (ns INTEGER, seq INTEGER, nonce TEXT NOT NULL, at REAL NOT NULL, writer TEXT,
+CREATE TABLE commits (ns INTEGER, seq INTEGER, nonce TEXT NOT NULL, at REAL NOT NULL, writer TEXT, via TEXT,
     PRIMARY KEY (ns, seq)) WITHOUT ROWID;
 CREATE TABLE spans (
     ns INTEGER, id TEXT, born INTEGER, died INTEGER NOT NULL, ref INTEGER NOT NULL, shown INTEGER NOT NULL,
@@ -54,6 +54,7 @@ CREATE VIRTUAL TABLE words USING fts5(text, tokenize = 'porter ascii', columnsiz
 CREATE TABLE vectors (
     arrival INTEGER PRIMARY KEY AUTOINCREMENT, passage INTEGER NOT NULL, model TEXT NOT NULL, vector BLOB NOT NULL,
     UNIQUE (passage, model));
+CREATE TABLE IF NOT EXISTS models (model TEXT PRIMARY KEY, background BLOB NOT NULL);
 CREATE TABLE IF NOT EXISTS erasures (
     erasure INTEGER PRIMARY KEY AUTOINCREMENT, namespace TEXT NOT NULL, refs TEXT NOT NULL, step TEXT NOT NULL);
 CREATE VIEW memories AS
@@ -116,13 +117,16 @@ def _replace_tables(db: sqlite3.Connection) -> None:
 
 
 def _to_format_2(db: sqlite3.Connection) -> None:
-    """The index is made again from the log. Its vectors, and the erasures still to finish, are kept."""
     stamps.create(db)
+
+
+def _reindex(db: sqlite3.Connection) -> None:
+    """The index is made again from the log. Its vectors, and the erasures still to finish, are kept."""
     db.execute(_CARRIED_VECTORS)
     names = []
     try:
         names = db.execute("SELECT ns, name FROM namespaces").fetchall()
-        upgrade.carry_vectors_of_format_1(db)
+        upgrade.carry_vectors(db)
     except sqlite3.DatabaseError as error:
         # A damaged index must not keep a sound log from opening.
         if error.sqlite_errorcode not in (sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CORRUPT):
@@ -131,8 +135,8 @@ def _to_format_2(db: sqlite3.Connection) -> None:
     db.executemany("INSERT INTO namespaces (ns, name) VALUES (?, ?)", names)
 
 
-# Step N takes a file from version N to N + 1. A step that changes only the index can be `reset_index`.
-MIGRATIONS: list[Callable[[sqlite3.Connection], None]] = [_create, _to_format_2]
+# Step N takes a file from version N to N + 1. The last must leave an index of today's shape.
+MIGRATIONS: list[Callable[[sqlite3.Connection], None]] = [_create, _to_format_2, _reindex]
 
 
 def set_up(db: sqlite3.Connection, path: Path | None, *, keeps_backup: bool = False) -> None:

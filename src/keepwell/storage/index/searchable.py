@@ -44,6 +44,7 @@ def labels(record: Record) -> set[tuple[str, str]]:
     found = {("tag", folded(tag)) for tag in record.tags}
     found |= {("derived_from", id) for id in record.derived_from}
     found |= {("supersedes", id) for id in record.supersedes}
+    found |= {("will_supersede", id) for id in record.will_supersede}
     found |= {("quote", quote) for quote in quotes(record.source or "")}
     if record.kind == "entity":
         found |= {("target", relation.target_key) for relation in record.entity.relations}

@@ -2,9 +2,10 @@
 
 import sqlite3
 from collections.abc import Iterator
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
+from keepwell import times
 from keepwell.keys import compact_json, folded
 from keepwell.model import Filters, Record
 from keepwell.storage.index import growth
@@ -42,6 +43,7 @@ class Revision(NamedTuple):
     record: Record | None
     # The name of the token that made the change.
     by: str | None
+    via: str | None
 
 
 class Snapshot:
@@ -108,6 +110,24 @@ class Snapshot:
         )
         return [self._decode(body) for (body,) in rows]
 
+    def announced(self) -> dict[str, Record]:
+        """For each id that a change announced ahead has not hidden yet, the memory that announces it."""
+        rows = self.db.execute(
+            "SELECT value, body FROM labels l CROSS JOIN records r USING (row) "
+            "WHERE l.ns = ? AND label = 'will_supersede' AND live AND NOT EXISTS "
+            "(SELECT 1 FROM spans s WHERE s.ns = l.ns AND s.id = l.value AND s.successor = r.id)",
+            (self.ns,),
+        )
+        return {id: Record.decode(body) for id, body in rows}
+
+    def replaced_on_schedule(self, now: datetime, known_by: datetime | None = None) -> dict[str, Record]:
+        """Those of `announced` whose day has come. No commit marks that day, so every reader asks."""
+        return {
+            id: successor
+            for id, successor in self.announced().items()
+            if successor.has_started(now) and (known_by is None or successor.known_at <= known_by)
+        }
+
     def past(self) -> Iterator[Record]:
         """The revisions that have been replaced or deleted, and not yet freed."""
         rows = self.db.execute("SELECT body FROM records WHERE ns = ? AND NOT live", (self.ns,))
@@ -158,6 +178,9 @@ class Snapshot:
         given = [(sql, value) for sql, value in conditions if value is not None]
         where = ["ns = ?", "live", f"kind IN ({', '.join('?' * len(filters.kinds))})", *(sql for sql, _ in given)]
         values = [self.ns, *filters.kinds, *(value for _, value in given)]
+        if filters.unexpired_at and (replaced := self.replaced_on_schedule(filters.unexpired_at, filters.known_by)):
+            where.append("id NOT IN (SELECT value FROM json_each(?))")
+            values.append(compact_json(list(replaced)))
         if filters.messages_only:
             where.append("role IS NOT NULL")
         if after:
@@ -180,16 +203,14 @@ class Snapshot:
 
     def revisions(self, id: str) -> list[Revision]:
         rows = self.db.execute(
-            "SELECT born, at, s.ref, shown, change, successor, body, writer FROM spans s "
+            "SELECT born, at, s.ref, shown, change, successor, body, writer, via FROM spans s "
             "JOIN commits c ON c.ns = s.ns AND c.seq = s.born LEFT JOIN records r ON r.ns = s.ns AND r.ref = s.ref "
             "WHERE s.ns = ? AND s.id = ? ORDER BY born",
             (self.ns, id),
         )
         return [
-            Revision(
-                seq, datetime.fromtimestamp(at, UTC), ref, bool(shown), change, heir, body and self._decode(body), by
-            )
-            for seq, at, ref, shown, change, heir, body, by in rows
+            Revision(seq, times.from_timestamp(at), ref, bool(shown), change, heir, body and self._decode(body), *who)
+            for seq, at, ref, shown, change, heir, body, *who in rows
         ]
 
     def predecessors(self, id: str) -> list[tuple[str, int]]:
@@ -201,7 +222,7 @@ class Snapshot:
         """The nonce and time of a commit."""
         found = self.db.execute("SELECT nonce, at FROM commits WHERE ns = ? AND seq = ?", (self.ns, seq)).fetchone()
         if found:
-            return (found[0], datetime.fromtimestamp(found[1], UTC))
+            return (found[0], times.from_timestamp(found[1]))
         return None
 
     def _decode(self, body: str) -> Record:

@@ -71,8 +71,8 @@ class _Writer:
     def add(self, commit: Commit, done: int) -> int:
         """Go on after `done` steps of a commit. Returns how many are done if time runs out first, else 0."""
         if not done:
-            row = (self.ns, commit.seq, commit.nonce, commit.at.timestamp(), commit.by)
-            self.db.execute("INSERT INTO commits VALUES (?, ?, ?, ?, ?)", row)
+            row = (self.ns, commit.seq, commit.nonce, commit.at.timestamp(), commit.by, commit.via)
+            self.db.execute("INSERT INTO commits VALUES (?, ?, ?, ?, ?, ?)", row)
         # Earlier bodies first, so that none of an entity's stubs is made whole only to be dropped.
         steps: list[Change | int] = [*commit.changes, *sorted([*commit.blanks, *commit.retired])]
         was_held = done > len(commit.changes)
@@ -114,17 +114,18 @@ class _Writer:
     def _add_body(self, commit: Commit, change: Change, body: str, live: bool) -> None:
         try:
             base = growth.base_of(body)
-            if base is not None:
-                self.rows.grow(base, change.ref, body, live)
-                return
-            record = Record.decode(body)
+            if base is None:
+                first_passage = self.rows.add(change.ref, Record.decode(body), body, self._ordinal(change.id), live)
+            else:
+                first_passage = self.rows.grow(base, change.ref, body, live)
         except (ValueError, TypeError, KeyError) as error:
             raise StoreError(f"The log is damaged at body {change.ref}; restore a backup.") from error
-        query = "SELECT ref FROM spans WHERE ns = ? AND id = ? ORDER BY born LIMIT 1"
-        (ordinal,) = self.db.execute(query, (self.ns, change.id)).fetchone()
-        first_passage = self.rows.add(change.ref, record, body, ordinal, live)
         if self._has_carried_vectors:
             upgrade.take_carried_vectors(self.db, self.ns, change.ref, commit.nonce, first_passage)
+
+    def _ordinal(self, id: str) -> int:
+        query = "SELECT ref FROM spans WHERE ns = ? AND id = ? ORDER BY born LIMIT 1"
+        return int(self.db.execute(query, (self.ns, id)).fetchone()[0])
 
     def _note_erasure(self, commit: Commit, was_held: bool) -> None:
         refs = compact_json(commit.blanks)
