@@ -16,6 +16,8 @@ os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 # Each of the many processes that the tests start would otherwise compile what it imports.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
+_SETTINGS = ("KEEPWELL_", "OPENAI_", "XDG_", "CLAUDE_", "CODEX_", "GEMINI_", "MEM0_API_", "MEM0_BASE_")
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
@@ -51,9 +53,7 @@ def embedder():
 def home(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("home")
     for name in list(os.environ):
-        if name.startswith(("KEEPWELL_", "OPENAI_", "XDG_", "CLAUDE_", "CODEX_", "GEMINI_")) and not name.startswith(
-            "KEEPWELL_TEST_"
-        ):
+        if name.startswith(_SETTINGS) and not name.startswith("KEEPWELL_TEST_"):
             monkeypatch.delenv(name)
     for name in ("HOME", "USERPROFILE"):
         monkeypatch.setenv(name, str(folder))

@@ -3,9 +3,13 @@
 import os
 import secrets
 import sys
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+
+# Seconds, about two in all.
+_PAUSES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.4, 0.6, 0.6)
 
 
 @contextmanager
@@ -21,18 +25,35 @@ def replacing(target: Path, partial_name: str | None = None) -> Iterator[Path]:
 def beside(target: Path, name: str | None = None) -> Iterator[Path]:
     """An empty file for its owner alone, gone after the block. A fixed `name` also clears what a crash left."""
     partial = target.with_name(name or f".keepwell-{secrets.token_hex(4)}.partial")
-    partial.unlink(missing_ok=True)
+    remove(partial)
     partial.touch(mode=0o600, exist_ok=False)
     try:
         yield partial
     finally:
-        partial.unlink(missing_ok=True)
+        # A leftover must not hide the block's own outcome.
+        with suppress(PermissionError):
+            remove(partial)
 
 
 def put_in_place(partial: Path, target: Path) -> None:
     """Rename a file that has been synced, and make the new name last."""
-    partial.replace(target)
+    _when_free(lambda: partial.replace(target))
     sync_folder(target.parent)
+
+
+def remove(path: Path) -> None:
+    """Delete a file, if it is there."""
+    _when_free(lambda: path.unlink(missing_ok=True))
+
+
+def _when_free(action: Callable[[], object]) -> None:
+    """Windows refuses to replace or delete a file for as long as a virus scanner or a sync client has it open."""
+    for pause in _PAUSES if sys.platform == "win32" else ():
+        with suppress(PermissionError):
+            action()
+            return
+        time.sleep(pause)
+    action()
 
 
 def sync(path: Path) -> None:

@@ -195,3 +195,11 @@ async def test_an_environment_that_lost_keepwell_is_mended_by_installing_again(t
     assert all("cannot run Keepwell" in problem for problem in problems.values())
     install(CLIENTS["claude-code"], None, {}, hooks=False)
     assert await found() == {}
+
+
+async def test_a_missing_visual_cpp_runtime_is_named(monkeypatch):
+    def load(*_):
+        raise ImportError("DLL load failed while importing onnxruntime_pybind11_state: Module not found.")
+
+    monkeypatch.setattr(local.LocalEmbedder, "__init__", load)
+    assert "Visual C++ Redistributable" in (await found())["model"]

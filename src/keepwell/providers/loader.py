@@ -70,8 +70,7 @@ class Loader(Generic[T]):
 
     def fail(self, error: Exception) -> None:
         """Leave the model alone for a while, rather than make every request wait for the same failure."""
-        # Another library's message could quote the text that it was given.
-        reason = str(error).rstrip(".") if isinstance(error, KeepwellError) else type(error).__name__
+        reason = _reason(error)
         if reason != self._failure:
             logger.warning("The %s is unavailable: %s.", self._what, reason)
         self._failure, self._failed_at = reason, time.monotonic()
@@ -99,3 +98,16 @@ class Loader(Generic[T]):
     def _note_download(self) -> None:
         logger.warning("Downloading the %s; this happens once.", self._what)
         self._download_started = time.monotonic()
+
+
+def _reason(error: Exception) -> str:
+    if isinstance(error, KeepwellError):
+        return str(error).rstrip(".")
+    # onnxruntime needs MSVCP140.dll and MSVCP140_1.dll, which come with neither it nor Windows.
+    if isinstance(error, ImportError) and "DLL load failed" in str(error):
+        return (
+            "it needs the Microsoft Visual C++ Redistributable; "
+            "install the latest from https://learn.microsoft.com/cpp/windows/latest-supported-vc-redist"
+        )
+    # Another library's message could quote the text that it was given.
+    return type(error).__name__

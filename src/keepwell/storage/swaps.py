@@ -105,7 +105,7 @@ def clear_foreign_wal(path: Path) -> None:
 
 def remove_side_files(path: Path) -> None:
     for suffix in ("-wal", "-shm"):
-        Path(f"{path}{suffix}").unlink(missing_ok=True)
+        atomic.remove(Path(f"{path}{suffix}"))
 
 
 def _detach(path: Path) -> None:

@@ -116,7 +116,7 @@ class JsonlLog(Log):
                         shutil.copyfile(path, partial)
             for path in old:
                 if not (other / path.name).exists():
-                    path.unlink()
+                    atomic.remove(path)
             for path in _log_files(other):
                 atomic.put_in_place(path, self.folder / path.name)
 

@@ -3,6 +3,7 @@
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
+from keepwell import times
 from keepwell.storage.index.snapshot import Snapshot
 
 # Clocks that differ by less may only have their time zones wrong.
@@ -69,4 +70,4 @@ def last_step_back(snapshot: Snapshot) -> Jump | None:
 
 
 def _moment(timestamp: float) -> datetime:
-    return datetime.fromtimestamp(timestamp, UTC)
+    return times.from_timestamp(timestamp)

@@ -3,9 +3,10 @@
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Sequence
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Literal, NamedTuple
 
+from keepwell import times
 from keepwell.model import Filters, Record
 from keepwell.storage.index.snapshot import Snapshot
 from keepwell.storage.index.writer import PASSAGE_BITS
@@ -84,7 +85,7 @@ def commits_before(snapshot: Snapshot, seq: int, limit: int) -> list[CommitSumma
         rows = db.execute(changes, (snapshot.ns, number)).fetchall()
         counts = {change: total for change, total, _ in rows}
         readable = sum(kept for _, _, kept in rows)
-        summaries.append(CommitSummary(number, nonce, datetime.fromtimestamp(at, UTC), by, counts, readable))
+        summaries.append(CommitSummary(number, nonce, times.from_timestamp(at), by, counts, readable))
     return summaries
 
 
