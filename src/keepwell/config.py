@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import platformdirs
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, ValidationError
 
 from keepwell import limits, projects
 from keepwell.errors import ConfigError, InvalidInput
@@ -87,6 +87,7 @@ class Settings(BaseModel):
     rate_limit: _OptionalCount = 1_200
     public_url: str | None = None
     sync_folder: Annotated[str | None, BeforeValidator(_path_as_text)] = None
+    sync_passphrase: SecretStr | None = None
     keep_index: bool = True
     hook_capture: bool = True
     cached_namespaces: Annotated[int, Field(ge=2)] = 64

@@ -30,7 +30,8 @@ def variables(given: Mapping[str, str | None]) -> dict[str, str]:
     for name in config.Settings.model_fields:
         variable = f"KEEPWELL_{name.upper()}"
         value = given.get(name) or os.environ.get(variable)
-        if not value:
+        # A server finds the key that `keepwell sync` has kept, so no client's file needs the passphrase.
+        if not value or name == "sync_passphrase":
             continue
         if name in ("store", "vectors") and _PASSWORD.search(value):
             raise ConfigError(
