@@ -1,6 +1,10 @@
 """Callers with tokens, in this process and over HTTP."""
 
+import base64
+import hashlib
+import secrets
 from contextlib import asynccontextmanager
+from urllib.parse import parse_qsl, urlsplit
 
 import httpx2
 from mcp import Client
@@ -8,6 +12,55 @@ from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 
 from keepwell.access import tokens
+from keepwell.server.http import build_app
+
+URL = "https://memory.example"
+BACK = "https://chat.example/callback"
+VERIFIER = secrets.token_urlsafe(40)
+CHALLENGE = base64.urlsafe_b64encode(hashlib.sha256(VERIFIER.encode()).digest()).decode().rstrip("=")
+
+
+class Connector:
+    """A client and its user's browser. Nothing leaves this process."""
+
+    def __init__(self, memory):
+        self.http = httpx2.AsyncClient(transport=httpx2.ASGITransport(build_app(memory)), base_url=URL)
+        self.credentials = {}
+
+    async def register(self, **metadata):
+        response = await self.http.post("/register", json={"client_name": "Chat", "redirect_uris": [BACK]} | metadata)
+        self.credentials = {k: v for k, v in response.json().items() if k in ("client_id", "client_secret")}
+        return response
+
+    async def authorize(self, **query):
+        if not self.credentials:
+            await self.register()
+        usual = {"client_id": self.credentials["client_id"], "response_type": "code", "redirect_uri": BACK}
+        usual |= {"code_challenge": CHALLENGE, "state": "a b&c", "resource": f"{URL}/mcp"}
+        return await self.http.get("/authorize", params=usual | query)
+
+    async def consent(self, **form):
+        return await self.http.post((await self.authorize()).headers["location"], data=form)
+
+    async def redeem(self, code, **form):
+        usual = {"grant_type": "authorization_code", "code": code, "code_verifier": VERIFIER, "redirect_uri": BACK}
+        return (await self.http.post("/token", data=usual | self.credentials | form)).json()
+
+    async def sign_in(self, token, **form):
+        return await self.redeem(answer_in(await self.consent(token=token, **form))["code"])
+
+    async def refresh(self, secret):
+        form = {"grant_type": "refresh_token", "refresh_token": secret} | self.credentials
+        return (await self.http.post("/token", data=form)).json()
+
+    async def is_let_in(self, secret):
+        status = (await self.http.get("/no-such-route", headers={"Authorization": f"Bearer {secret}"})).status_code
+        return {404: True, 401: False}[status]
+
+
+def answer_in(response, back=BACK):
+    assert response.headers["location"].startswith(back)
+    return dict(parse_qsl(urlsplit(response.headers["location"]).query))
 
 
 async def new_token(memory, *namespaces, name=None, write=True, contributes=False):

@@ -2,16 +2,12 @@
 
 import asyncio
 import base64
-import hashlib
-import secrets
 import subprocess
 import sys
 from pathlib import Path
-from urllib.parse import parse_qsl, urlsplit
 
-import httpx2
 import pytest
-from access_support import new_token
+from access_support import BACK, URL, Connector, answer_in, new_token
 from hypothesis import given
 from hypothesis import strategies as st
 from support import cli
@@ -19,57 +15,8 @@ from support import cli
 import keepwell
 from keepwell import ConfigError
 from keepwell.access import oauth_grants, tokens
-from keepwell.server.http import build_app
 from keepwell.server.oauth import clients
 from keepwell.server.oauth.address import PublicAddress
-
-URL = "https://memory.example"
-BACK = "https://chat.example/callback"
-VERIFIER = secrets.token_urlsafe(40)
-CHALLENGE = base64.urlsafe_b64encode(hashlib.sha256(VERIFIER.encode()).digest()).decode().rstrip("=")
-
-
-class Connector:
-    """A client and its user's browser. Nothing leaves this process."""
-
-    def __init__(self, memory):
-        self.http = httpx2.AsyncClient(transport=httpx2.ASGITransport(build_app(memory)), base_url=URL)
-        self.credentials = {}
-
-    async def register(self, **metadata):
-        response = await self.http.post("/register", json={"client_name": "Chat", "redirect_uris": [BACK]} | metadata)
-        self.credentials = {k: v for k, v in response.json().items() if k in ("client_id", "client_secret")}
-        return response
-
-    async def authorize(self, **query):
-        if not self.credentials:
-            await self.register()
-        usual = {"client_id": self.credentials["client_id"], "response_type": "code", "redirect_uri": BACK}
-        usual |= {"code_challenge": CHALLENGE, "state": "a b&c", "resource": f"{URL}/mcp"}
-        return await self.http.get("/authorize", params=usual | query)
-
-    async def consent(self, **form):
-        return await self.http.post((await self.authorize()).headers["location"], data=form)
-
-    async def redeem(self, code, **form):
-        usual = {"grant_type": "authorization_code", "code": code, "code_verifier": VERIFIER, "redirect_uri": BACK}
-        return (await self.http.post("/token", data=usual | self.credentials | form)).json()
-
-    async def sign_in(self, token, **form):
-        return await self.redeem(answer_in(await self.consent(token=token, **form))["code"])
-
-    async def refresh(self, secret):
-        form = {"grant_type": "refresh_token", "refresh_token": secret} | self.credentials
-        return (await self.http.post("/token", data=form)).json()
-
-    async def is_let_in(self, secret):
-        status = (await self.http.get("/no-such-route", headers={"Authorization": f"Bearer {secret}"})).status_code
-        return {404: True, 401: False}[status]
-
-
-def answer_in(response):
-    assert response.headers["location"].startswith(BACK)
-    return dict(parse_qsl(urlsplit(response.headers["location"]).query))
 
 
 @pytest.fixture
@@ -206,7 +153,28 @@ async def test_a_request_that_does_not_fit_is_refused(connector, token):
     assert (await connector.http.post(elsewhere, data={"token": token})).status_code == 400
     foreign = {"Origin": "https://other.example"}
     assert (await connector.http.post(page, data={"token": token}, headers=foreign)).status_code == 403
-    assert answer_in(await connector.consent(token=token, deny="yes")) == {"error": "access_denied", "state": "a b&c"}
+    denial = answer_in(await connector.consent(token=token, deny="yes"))
+    assert denial == {"error": "access_denied", "state": "a b&c", "iss": URL}
+
+
+async def test_every_answer_names_its_issuer(connector, token):
+    server = (await connector.http.get("/.well-known/oauth-authorization-server")).json()
+    assert server["authorization_response_iss_parameter_supported"]
+    for response in (await connector.consent(token=token), await connector.authorize(response_type="token")):
+        assert answer_in(response)["iss"] == server["issuer"]
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "localhost", "[::1]"])
+async def test_a_loopback_redirect_may_have_any_port_and_nothing_else_may_differ(connector, token, host):
+    await connector.register(redirect_uris=[f"http://{host}:33418", f"http://{host}/back", BACK])
+    for uri in (f"http://{host}:50123/", f"http://{host}:50123/back"):
+        page = (await connector.authorize(redirect_uri=uri)).headers["location"]
+        code = answer_in(await connector.http.post(page, data={"token": token}), uri)["code"]
+        assert "error" in await connector.redeem(code, redirect_uri=uri.replace("50123", "50124"))
+        assert "access_token" in await connector.redeem(code, redirect_uri=uri)
+    others = [f"http://{host}:1/other", f"http://{host}:1/back?x", f"http://a@{host}:1/back", f"https://{host}:1/back"]
+    for uri in (*others, "https://chat.example:8443/callback"):
+        assert (await connector.authorize(redirect_uri=uri)).status_code == 400
 
 
 async def test_a_registration_is_checked_and_writes_nothing(memory, connector):
@@ -220,7 +188,7 @@ async def test_a_registration_is_checked_and_writes_nothing(memory, connector):
 
 @given(st.text() | st.binary().map(lambda data: base64.urlsafe_b64encode(data).decode()))
 def test_text_that_is_no_registration_is_no_client(id):
-    assert clients.from_id(id) is None
+    assert clients.has_document(id) or clients.from_id(id) is None
 
 
 async def test_registrations_and_wrong_tokens_are_limited(connector, token, clock):

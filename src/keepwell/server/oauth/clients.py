@@ -1,4 +1,4 @@
-"""Registered clients. A client's id is its registration, written out.
+"""Clients. A registered one's id is its registration, written out; another's is the address of its metadata document.
 
 Anyone may register, so a registration proves nothing and needs no signature. Kept in the id, it holds on every server
 and for good, and strangers can write nothing to the store.
@@ -10,10 +10,11 @@ from typing import Annotated, Literal, NamedTuple
 
 from mcp.server.auth.provider import RegistrationError
 from mcp.shared.auth import OAuthClientInformationFull
-from pydantic import AfterValidator, AnyUrl, Field, TypeAdapter
+from pydantic import AfterValidator, AnyUrl, BaseModel, Field, TypeAdapter
 
 from keepwell import controls, text
 from keepwell.access import tokens
+from keepwell.errors import InvalidInput
 from keepwell.server.oauth.address import LOOPBACK
 
 _NAME_CHARS = 80
@@ -28,6 +29,17 @@ class Client(OAuthClientInformationFull):
     def validate_scope(self, requested_scope: str | None) -> list[str] | None:
         """Rights come from the approving token, so a client may call them what it likes."""
         return (requested_scope or "").split() or None
+
+    def validate_redirect_uri(self, redirect_uri: AnyUrl | None) -> AnyUrl:
+        """A program on the user's device listens on whichever port is free (RFC 8252, section 7.3)."""
+        is_loopback = redirect_uri and redirect_uri.scheme == "http" and redirect_uri.host in LOOPBACK
+        if redirect_uri and is_loopback and _without_port(redirect_uri) in map(_without_port, self.redirect_uris or ()):
+            return redirect_uri
+        return super().validate_redirect_uri(redirect_uri)
+
+
+def _without_port(uri: AnyUrl) -> tuple[str | None, ...]:
+    return uri.scheme, uri.username, uri.password, uri.host, uri.path or "/", uri.query, uri.fragment
 
 
 def _is_safe_return(uri: AnyUrl) -> bool:
@@ -66,10 +78,16 @@ def id_for(client: OAuthClientInformationFull) -> str:
     return id
 
 
+def has_document(id: str) -> bool:
+    return "://" in id
+
+
 def from_id(id: str) -> Client | None:
-    """The client with this id, or None if registering could not have given it."""
+    """The client with this id, or None if there can be none. One that has a document comes without what that says."""
     if len(id) > _ID_CHARS:
         return None
+    if has_document(id):
+        return Client(client_id=id, token_endpoint_auth_method="none")
     try:
         found = _REGISTRATION.validate_json(base64.urlsafe_b64decode(id + "=="))
     except ValueError:
@@ -83,3 +101,27 @@ def from_id(id: str) -> Client | None:
         token_endpoint_auth_method=found.method,
         client_secret=None if found.method == "none" else found.hash,
     )
+
+
+class _Document(BaseModel):
+    client_id: str
+    client_name: str = ""
+    redirect_uris: list[AnyUrl]
+    token_endpoint_auth_method: str = "none"
+    token_endpoint_auth_methods_supported: list[str] = []
+
+
+def from_document(id: str, body: bytes) -> Client:
+    """The client that a metadata document describes. Raises `InvalidInput` if it cannot be served."""
+    try:
+        found = _Document.model_validate_json(body)
+    except ValueError:
+        raise InvalidInput("it is not JSON with a client_id and redirect_uris") from None
+    if found.client_id != id:
+        raise InvalidInput("its client_id is not its own address")
+    if "none" not in (found.token_endpoint_auth_method, *found.token_endpoint_auth_methods_supported):
+        raise InvalidInput("it does not allow the token_endpoint_auth_method none; register the client instead")
+    if not found.redirect_uris or not all(map(_is_safe_return, found.redirect_uris)):
+        raise InvalidInput("a redirect URI must be https, http on loopback or an app's own scheme")
+    name = _plain_name(found.client_name)
+    return Client(client_id=id, client_name=name, redirect_uris=found.redirect_uris, token_endpoint_auth_method="none")

@@ -18,9 +18,10 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from keepwell.access import discretion, oauth_grants, tokens
 from keepwell.access.rate_limit import RateLimit
 from keepwell.details import OAuthGrant
-from keepwell.errors import KeepwellError
+from keepwell.errors import InvalidInput, KeepwellError, NotFound
 from keepwell.server.oauth import clients
 from keepwell.server.oauth.address import LOOPBACK
+from keepwell.server.oauth.documents import Documents
 from keepwell.storage.store import Store
 
 PATH = "/consent"
@@ -49,15 +50,18 @@ class Asked(BaseModel):
 
 
 class ConsentPage:
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, store: Store, issuer: str, documents: Documents) -> None:
+        self._store, self._issuer, self._documents = store, issuer, documents
         self._attempts = RateLimit(_WRONG_TOKENS_A_MINUTE)
 
     async def handle(self, request: Request) -> Response:
         """Show the page, or act on its form."""
-        question = _Question.read(request)
-        if question is None:
+        try:
+            question = await self._read(request)
+        except (ValidationError, InvalidRedirectUriError, NotFound):
             return _page(_NOT_A_REQUEST, 400)
+        except InvalidInput as error:
+            return _page(f"<h1>This app cannot sign in</h1><p>{escape(str(error))}</p>", 400)
         if request.method != "POST":
             return question.page()
         async with request.form() as form:
@@ -68,6 +72,16 @@ class ConsentPage:
             return await self._approve(question, secret, read_only, address_of(request))
         except KeepwellError as error:
             return question.page(str(discretion.for_token_holder(error)), 503, read_only=read_only)
+
+    async def _read(self, request: Request) -> "_Question":
+        asked = Asked.model_validate(dict(request.query_params))
+        client = await self._documents.client(asked.client_id, address_of(request))
+        if client is None:
+            raise NotFound
+        redirect_uri = client.validate_redirect_uri(asked.redirect_uri)
+        return _Question(
+            asked=asked, client_name=str(client.client_name), redirect_uri=redirect_uri, issuer=self._issuer
+        )
 
     async def _approve(self, question: "_Question", secret: str, read_only: bool, address: str) -> Response:
         wait = self._attempts.take(address)
@@ -98,31 +112,21 @@ class _Question(BaseModel):
     asked: Asked
     client_name: str
     redirect_uri: AnyUrl
-
-    @classmethod
-    def read(cls, request: Request) -> "_Question | None":
-        try:
-            asked = Asked.model_validate(dict(request.query_params))
-            client = clients.from_id(asked.client_id)
-            if client is None:
-                return None
-            redirect_uri = client.validate_redirect_uri(asked.redirect_uri)
-        except (ValidationError, InvalidRedirectUriError):
-            return None
-        return cls(asked=asked, client_name=str(client.client_name), redirect_uri=redirect_uri)
+    issuer: str
 
     def page(self, problem: str = "", status: int = 200, *, read_only: bool = False) -> Response:
         texts = {
             "client": self.client_name,
             "place": _place(self.redirect_uri),
             "uri": str(self.redirect_uri),
+            "described": _described(self.asked.client_id),
             "problem": problem,
             "checked": "checked" if read_only else "",
         }
         return _page(_FORM.substitute({name: escape(value) for name, value in texts.items()}), status)
 
     def answer(self, **outcome: str) -> Response:
-        url = construct_redirect_uri(str(self.redirect_uri), **outcome, state=self.asked.state)
+        url = construct_redirect_uri(str(self.redirect_uri), **outcome, state=self.asked.state, iss=self.issuer)
         # 303, so that the browser does not send the form, with its token, on to the client.
         return RedirectResponse(url, 303, _HEADERS)
 
@@ -130,6 +134,12 @@ class _Question(BaseModel):
 def address_of(request: Request) -> str:
     """The sender's address. Behind a proxy that uvicorn trusts, it is the one that the proxy reports."""
     return request.client.host if request.client else ""
+
+
+def _described(client_id: str) -> str:
+    if clients.has_document(client_id):
+        return f"The client says that it is the one described at {client_id}."
+    return ""
 
 
 def _place(uri: AnyUrl) -> str:

@@ -30,8 +30,12 @@ class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken,
     address: PublicAddress
     # The client secrets that one request came with. The SDK compares secrets whole, and only their hashes are known.
     presented: Sequence[str] = ()
+    # The client of one authorization request, with what its metadata document says.
+    described: clients.Client | None = None
 
     async def get_client(self, client_id: str) -> OAuthClientInformationFull | None:
+        if self.described and self.described.client_id == client_id:
+            return self.described
         client = clients.from_id(client_id)
         if client and client.client_secret:
             right = [secret for secret in self.presented if tokens.matches(secret, client.client_secret)]

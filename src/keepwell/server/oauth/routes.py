@@ -4,13 +4,18 @@ import base64
 from contextlib import suppress
 from dataclasses import replace
 
+from mcp.server.auth.handlers.authorize import AuthorizationHandler
+from mcp.server.auth.handlers.metadata import MetadataHandler
 from mcp.server.auth.handlers.revoke import RevocationHandler
 from mcp.server.auth.handlers.token import TokenHandler
 from mcp.server.auth.middleware.client_auth import ClientAuthenticator
+from mcp.server.auth.provider import construct_redirect_uri
 from mcp.server.auth.routes import (
+    AUTHORIZATION_PATH,
     REGISTRATION_PATH,
     REVOCATION_PATH,
     TOKEN_PATH,
+    build_metadata,
     cors_middleware,
     create_auth_routes,
     create_protected_resource_routes,
@@ -26,12 +31,14 @@ from starlette.types import Receive, Scope, Send
 
 from keepwell.access import discretion
 from keepwell.access.rate_limit import RateLimit
-from keepwell.errors import KeepwellError
+from keepwell.errors import InvalidInput, KeepwellError
 from keepwell.server.oauth import consent
 from keepwell.server.oauth.address import RESOURCE_PATHS, PublicAddress
+from keepwell.server.oauth.documents import Documents
 from keepwell.server.oauth.provider import Provider
 from keepwell.storage.store import Store
 
+_METADATA_PATH = "/.well-known/oauth-authorization-server"
 _BODY_BYTES = 32_000
 _REGISTRATIONS_A_MINUTE = 20
 _POSTS_A_MINUTE = 120
@@ -42,10 +49,13 @@ class SignIn:
 
     def __init__(self, store: Store, address: PublicAddress) -> None:
         self.address = address
-        routes = _sdk_routes(Provider(store, address))
+        self._provider, self._documents = Provider(store, address), Documents()
+        routes = _sdk_routes(self._provider)
+        routes.append(Route(AUTHORIZATION_PATH, self._authorize, methods=["GET", "POST"]))
         # Their credentials are in the request and never in a cookie, so the pages of other sites may call them.
         self.cross_origin_paths = {route.path for route in routes}
-        routes.append(Route(consent.PATH, consent.ConsentPage(store).handle, methods=["GET", "POST"]))
+        page = consent.ConsentPage(store, address.url, self._documents)
+        routes.append(Route(consent.PATH, page.handle, methods=["GET", "POST"]))
         self.paths = {route.path for route in routes}
         app = Starlette(routes=routes, exception_handlers={KeepwellError: _unavailable})
         self._app = RequestBodyLimitMiddleware(app, _BODY_BYTES)
@@ -54,6 +64,19 @@ class SignIn:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         await (self._refusal(Request(scope)) or self._app)(scope, receive, send)
+
+    async def _authorize(self, request: Request) -> Response:
+        asked = await request.form() if request.method == "POST" else request.query_params
+        try:
+            client = await self._documents.client(str(asked.get("client_id", "")), consent.address_of(request))
+        except InvalidInput as error:
+            return JSONResponse({"error": "invalid_client", "error_description": str(error)}, 400)
+        response = await AuthorizationHandler(replace(self._provider, described=client)).handle(request)
+        # An error that goes back to the client names its issuer too (RFC 9207), and the SDK leaves that out.
+        location = response.headers.get("location")
+        if location and not location.startswith(f"{self.address.url}{consent.PATH}?"):
+            response.headers["location"] = construct_redirect_uri(location, iss=self.address.url)
+        return response
 
     def _refusal(self, request: Request) -> Response | None:
         if request.method != "POST":
@@ -88,15 +111,19 @@ def _sdk_routes(provider: Provider) -> list[Route]:
         for path in RESOURCE_PATHS
     ]
     issuer = resources[0].issuer_url
-    routes = create_auth_routes(
-        provider, issuer, None, ClientRegistrationOptions(enabled=True), RevocationOptions(enabled=True)
-    )
+    options = ClientRegistrationOptions(enabled=True), RevocationOptions(enabled=True)
+    routes = create_auth_routes(provider, issuer, None, *options)
+    metadata = build_metadata(issuer, None, *options)
+    metadata.client_id_metadata_document_supported = True
+    metadata.authorization_response_iss_parameter_supported = True
     authenticator = _HashedSecrets(provider)
     handlers = {
         TOKEN_PATH: TokenHandler(provider, authenticator).handle,
         REVOCATION_PATH: RevocationHandler(provider, authenticator).handle,
     }
-    routes = [route for route in routes if route.path not in handlers]
+    routes = [route for route in routes if route.path not in (*handlers, AUTHORIZATION_PATH, _METADATA_PATH)]
+    methods = ["GET", "OPTIONS"]
+    routes.append(Route(_METADATA_PATH, cors_middleware(MetadataHandler(metadata).handle, methods), methods=methods))
     methods = ["POST", "OPTIONS"]
     routes += [Route(path, cors_middleware(handle, methods), methods=methods) for path, handle in handlers.items()]
     for resource in resources:
