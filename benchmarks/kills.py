@@ -2,9 +2,10 @@
 
     python benchmarks/kills.py [--kills 2000] [--seed 0] [--jobs 2]
 
-Each process is forked from this one, so it starts at once, and uses the Python API with no embedder. A round starts
-from a store of format 1, with kills during its upgrade. Then come kills during writes, erases, restores and syncs with
-a second store, at times while another process has the store open too.
+Each process is forked from this one, so it starts at once, and uses the Python API with no embedder. A round begins
+with kills while a sync folder of release 0.2 is encrypted or gets a new passphrase, and while a store of format 1 or 2
+is upgraded. Then come kills during writes, erases, restores and encrypted syncs with a second store, at times while
+another process has the store open too. Keys are derived at a low cost, since nothing is written meanwhile.
 """
 
 import argparse
@@ -13,6 +14,8 @@ import gc
 import json
 import math
 import multiprocessing
+import os
+import platform
 import random
 import shutil
 import sqlite3
@@ -32,12 +35,14 @@ from keepwell import wiring
 from keepwell.config import load_settings
 from keepwell.model import Filters
 from keepwell.storage.index.snapshot import Snapshot
+from keepwell.sync import encryption
 
 State = frozenset[str]
 
-SAMPLE = Path(__file__).parents[1] / "tests" / "formats" / "1"
-UPGRADES_IN_A_ROUND, KILLS_IN_A_ROUND = 2, 20
-_MOST_CALLS = 16
+SAMPLES = Path(__file__).parents[1] / "tests" / "formats"
+CONVERSIONS_IN_A_ROUND, UPGRADES_IN_A_ROUND, KILLS_IN_A_ROUND = 2, 3, 40
+PASSPHRASE = "correct horse battery"
+_MOST_CALLS = 8
 _WEIGHTS = {"store": 5, "messages": 1, "observe": 3, "delete": 2, "erase": 1, "prune": 1, "checkpoint": 1, "restore": 1}
 _WEIGHTS |= {"sync": 2, "store there": 1, "sync there": 1}
 
@@ -69,7 +74,7 @@ async def serve(pipe: Connection, stores: dict[str, str]) -> None:
 class Process:
     """Keepwell in a process of its own, which only a kill ends."""
 
-    _seconds: ClassVar[dict[str, float]] = {}
+    _seconds: ClassVar[dict[tuple[object, ...], float]] = {}
 
     def __init__(self, stores: dict[str, str]) -> None:
         self._pipe, theirs = multiprocessing.Pipe()
@@ -77,6 +82,7 @@ class Process:
         self._process = fork.Process(target=lambda: asyncio.run(serve(theirs, stores)), daemon=True)
         self._process.start()
         theirs.close()
+        self._opened: set[str] = set()
         # With this, the next call is killed after that share of the time that such a call last took.
         self.doom: float | None = None
 
@@ -89,12 +95,15 @@ class Process:
 
     def call(self, name: str, place: str = "here", /, **arguments: Any) -> Any:
         started, doom, self.doom = time.monotonic(), self.doom, None
+        # The first call for a place also opens its store, and a sync with a passphrase may convert a folder.
+        alike = (name, place in self._opened, *arguments)
+        self._opened.add(place)
         self._pipe.send((place, name, arguments))
-        if doom is not None and not self._pipe.poll(doom * self._seconds.get(name, 0.01)):
+        if doom is not None and not self._pipe.poll(doom * self._seconds.get(alike, 0.01)):
             self.__exit__()
             raise Killed
         answer = self._pipe.recv()
-        self._seconds[name] = time.monotonic() - started
+        self._seconds[alike] = time.monotonic() - started
         return answer
 
     def state(self, place: str = "here") -> State:
@@ -184,18 +193,21 @@ class Run:
         self.folder = folder
         self.kills: Counter[str] = Counter()
         self.acknowledged = 0
-        expected = json.loads((SAMPLE / "expected.json").read_text("utf-8"))["memories"]
-        self.sample = {old["memory"]["content"] for old in expected if old["memory"]["memory_type"] != "entity"}
 
     def round(self, chance: random.Random, is_jsonl: bool, has_witness: bool) -> None:
         self.chance = chance
         here = f"jsonl://{self.folder / 'jsonl'}" if is_jsonl else str(self.folder / "memory.db")
         stores = {"here": here, "there": str(self.folder / "there" / "memory.db")}
+        for _ in range(CONVERSIONS_IN_A_ROUND):
+            self.kill_a_conversion()
         for _ in range(UPGRADES_IN_A_ROUND):
-            state = self.kill_an_upgrade(stores)
+            state = self.kill_an_upgrade(stores, SAMPLES / chance.choice("12"))
+        with Process(stores) as process:
+            for place in stores:
+                process.call("sync", place, folder=str(self.folder / "carried"), passphrase=PASSPHRASE, plain=False)
         work = Work(self.chance, state, str(self.folder / "carried"))
         with Process(stores) as witness:
-            for _ in range(KILLS_IN_A_ROUND - UPGRADES_IN_A_ROUND):
+            for _ in range(KILLS_IN_A_ROUND - UPGRADES_IN_A_ROUND - CONVERSIONS_IN_A_ROUND):
                 self.kill_some_work(stores, work)
                 if has_witness:
                     work.settle(witness.state())
@@ -209,11 +221,44 @@ class Run:
             with closing(sqlite3.connect(path)) as db:
                 assert db.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
 
-    def kill_an_upgrade(self, stores: dict[str, str]) -> State:
+    def kill_a_conversion(self) -> None:
+        """One of the sample's machines, or a new one, encrypts the folder or changes its passphrase."""
+        sample, carried = SAMPLES / "sync-1", str(self.folder / "folder")
+        stores = {"here": str(self.folder / self.chance.choice(["laptop.db", "new.db"])), "there": "memory://"}
+        is_change = self.chance.random() < 0.3
+        arguments = {"new_passphrase": "another"} if is_change else {"passphrase": PASSPHRASE}
         while True:
-            shutil.rmtree(self.folder)
-            shutil.copytree(SAMPLE, self.folder)
-            (self.folder / "carried").mkdir()
+            self.begin_with(sample)
+            with Process(stores) as process, suppress(Killed):
+                process.call("store_memory", content="Acknowledged")
+                if is_change:
+                    process.call("sync", folder=carried, passphrase=PASSPHRASE)
+                process.doom = self.chance.random()
+                process.call("sync", folder=carried, **arguments)
+                continue
+            break
+        self.kills["new passphrase" if is_change else "conversion"] += 1
+        self.acknowledged += 1
+        with Process(stores) as process:
+            process.call("sync", folder=carried, **arguments)
+            process.call("sync", "there", folder=carried, passphrase=next(iter(arguments.values())))
+            state = process.state()
+            assert state == process.state("there"), "The folder does not hold what the store does."
+        wanted = {"Acknowledged"}
+        for line in map(json.loads, (sample / "export.jsonl").read_bytes().splitlines()):
+            if line["namespace"] == "default" and line["memory_type"] != "session":
+                wanted.update(line.get("details", {}).get("observations", [line["content"]]))
+        assert state == wanted, f"A conversion lost or brought back {state ^ wanted}."
+        clear = [path for path in Path(carried).glob("*/*") if path.stat().st_size and path.suffix != ".enc"]
+        assert not clear, f"A conversion left {clear}."
+
+    def begin_with(self, sample: Path) -> None:
+        shutil.rmtree(self.folder)
+        shutil.copytree(sample, self.folder)
+
+    def kill_an_upgrade(self, stores: dict[str, str], sample: Path) -> State:
+        while True:
+            self.begin_with(sample)
             with Process(stores) as process, suppress(Killed):
                 process.doom = self.chance.random()
                 process.call("memory_stats")
@@ -223,7 +268,9 @@ class Run:
         self.kills["upgrade"] += 1
         with Process(stores) as process:
             state = process.state()
-        assert state >= self.sample, f"An upgrade lost {self.sample - state}."
+        expected = json.loads((sample / "expected.json").read_text("utf-8"))["memories"]
+        wanted = {old["memory"]["content"] for old in expected if old["memory"]["memory_type"] != "entity"}
+        assert state >= wanted, f"An upgrade lost {wanted - state}."
         return state
 
     def kill_some_work(self, stores: dict[str, str], work: Work) -> None:
@@ -245,7 +292,7 @@ async def preload(folder: Path) -> None:
             await memory.store_memory("A memory")
             await memory.add_messages("s", [{"role": "user", "content": "A message"}])
             await memory.store_entity("Ledger", observations=["An observation"])
-            await memory.sync(folder / "carried")
+            await memory.sync(folder / "carried", passphrase=PASSPHRASE)
             await memory.delete_memory(matching="message")
             await memory.restore_checkpoint(mark["id"])
             await memory.prune()
@@ -255,6 +302,9 @@ async def preload(folder: Path) -> None:
 def run_rounds(seed: int, numbers: range) -> tuple[Counter[str], int]:
     """The kills during each kind of call, and how many calls were acknowledged."""
     with tempfile.TemporaryDirectory() as folder:
+        # The keys go with each round's files, and the machine is the sample's laptop.
+        os.environ["XDG_DATA_HOME"], platform.node = f"{folder}/data", lambda: "laptop"
+        encryption.SCRYPT_COST = 16
         asyncio.run(preload(Path(folder)))
         # Or each process would copy every page that the collector visits.
         gc.freeze()

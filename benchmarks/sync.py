@@ -7,6 +7,7 @@ the store anew, as `keepwell sync` does. There is no embedder.
 """
 
 import asyncio
+import os
 import random
 import sys
 import tempfile
@@ -32,9 +33,11 @@ def megabytes(*paths: Path) -> str:
 
 
 async def measure(what: str, store: Path, folder: Path) -> None:
+    # Only a machine's first sync is given the passphrase.
+    passphrase = "correct horse battery" if what.startswith("First") else None
     (read, written), started = traffic(), time.process_time()
     async with keepwell.open(store, embedder="none") as memory:
-        result = await memory.sync(folder)
+        result = await memory.sync(folder, passphrase=passphrase)
     seconds = time.process_time() - started
     now_read, now_written = traffic()
     moved = result["sent"] + result["added"] + result["changed"]
@@ -62,4 +65,5 @@ async def main(size: int, root: Path) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as temporary:
+        os.environ["XDG_DATA_HOME"] = temporary
         asyncio.run(main(int(sys.argv[1]) if sys.argv[1:] else 100_000, Path(temporary)))

@@ -28,6 +28,19 @@ class ConfigError(KeepwellError):
     """A setting is wrong, or needs an extra that is not installed."""
 
 
+class PassphraseNeeded(ConfigError):
+    """A sync folder has no passphrase yet, or this machine does not know it."""
+
+    def __init__(self, message: str, *, is_new: bool = False) -> None:
+        super().__init__(message)
+        # The folder has none, so the user is about to choose it.
+        self.is_new = is_new
+
+
+class WrongPassphrase(AccessDenied):
+    """It is not that of the sync folder."""
+
+
 class StoreError(KeepwellError):
     """The store cannot be opened, read or written."""
 

@@ -30,7 +30,7 @@ from keepwell.operations.arguments import (
 )
 from keepwell.operations.entities import entity_records
 from keepwell.storage.index.snapshot import Revision, Snapshot
-from keepwell.sync import versions
+from keepwell.sync import merging, versions
 
 KINDS = (*MEMORY_TYPES, "session", "buffered")
 ID_PATTERN = r"[A-Za-z0-9_.:-]{1,100}(~[A-Za-z0-9_]{1,40})?"
@@ -163,17 +163,17 @@ def _superseded_here(snapshot: Snapshot, record: Record) -> dict[str, str]:
     while pending:
         for id, seq in snapshot.predecessors(pending.pop()):
             last = snapshot.revisions(id)[-1]
-            if id not in visited and last.seq == seq and not versions.is_loser(id):
+            if id not in visited and last.seq == seq and not merging.is_loser(id):
                 visited.add(id)
                 pending.append(id)
                 # Another store finds a second id of the same fact by its text.
-                if not _is_twin(snapshot, id, last, record):
+                if not _is_duplicate(snapshot, id, last, record):
                     earlier = dict(last.record.supersedes) if last.record else {}
                     found = earlier | {id: times.show(superseded_at(snapshot, id, last))} | found
     return found
 
 
-def _is_twin(snapshot: Snapshot, id: str, last: Revision, heir: Record) -> bool:
+def _is_duplicate(snapshot: Snapshot, id: str, last: Revision, heir: Record) -> bool:
     held, noted_at = versions.saved(snapshot, id)
     if held and noted_at >= last.seq and held.version.is_united:
         return True

@@ -8,21 +8,15 @@ from typing import Literal
 from keepwell import times
 from keepwell.config import Settings
 from keepwell.errors import InvalidInput
-from keepwell.importing import export_lines, twins
-from keepwell.model import Filters, Record
+from keepwell.importing import export_lines
+from keepwell.model import MEMORY_TYPES, Filters, Record
 from keepwell.operations import entity_parts
 from keepwell.storage.draft import Draft
+from keepwell.sync import merging
 
 Outcome = Literal["imported", "updated", "duplicates"]
 _ERASED = "It was erased from this store, and an import does not undo that."
 _NOTE_KINDS = {"long_term", "short_term", "episodic"}
-
-
-def with_token_of(known: Record | None, record: Record) -> Record:
-    """A contributor keeps the right to its own words, although no other store knows its token."""
-    if known and (known.written_by, known.content) == (record.written_by, record.content):
-        return replace(record, token_id=known.token_id)
-    return record
 
 
 @dataclass
@@ -36,14 +30,18 @@ class RecordMerger:
         """`is_kept_apart` says that its store holds the same fact under another id too."""
         draft, record = self.draft, incoming
         outcome: Outcome = "duplicates"
-        known, twin = draft.get(record.id), None
+        known, duplicate = draft.get(record.id), None
         if not known and (not is_kept_apart or record.kind == "entity"):
-            twin = twins.find(draft, record)
+            duplicate = next(merging.duplicates(draft, record), None)
         if known:
             outcome = self._keep_newer(known, record)
-        elif twin:
+        elif duplicate:
             self.check_not_erased(record.id)
-            record = twins.unite(draft, twin, record)
+            record = merging.united(duplicate, record)
+            if record != duplicate:
+                draft.put(record)
+            if record.id != duplicate.id:
+                draft.hide(duplicate.id, "superseded", successor=record.id)
         else:
             self.check_may_enter(record, record.updated_at)
             earlier = draft.snapshot.earlier_id(record.key) if record.kind == "entity" else None
@@ -74,14 +72,35 @@ class RecordMerger:
             if any(replace(version, supersedes=record.supersedes) == record for version in self.versions(known)):
                 return "duplicates"
             record = self._edited_by_hand(known, record)
-        elif record.kind == "entity":
-            record = twins.joined(known, record)
-            if record == known:
-                return "duplicates"
-        elif record.updated_at < known.updated_at:
+        else:
+            return self._merge_edits(known, record)
+        return self._put_update(known, record)
+
+    def _merge_edits(self, known: Record, record: Record) -> Outcome:
+        draft = self.draft
+        revisions = [revision for revision in draft.snapshot.revisions(known.id) if revision.record]
+        # What a line superseded is added to by `_supersede`, and never taken away.
+        history = [replace(each, supersedes=known.supersedes) for each in [*self.versions(known)][1:]]
+        record = replace(record, supersedes=known.supersedes)
+        is_newer = (record.updated_at, record.joined, record.content) > (known.updated_at, known.joined, known.content)
+        merged, conflicts, loser = merging.resolve_by_history([*history, known], record, is_newer=is_newer)
+        if record.kind == "entity":
+            merged = merging.joined(merged, known, record)
+            loser = loser and replace(loser, details=merged.details, content=merged.content)
+        # A line may be older or newer than one that was imported before, with no edit made here.
+        is_edited_here = len(revisions) > 1 and revisions[-1].via != "import"
+        if loser and is_edited_here and record.updated_at > history[0].updated_at and known.kind in MEMORY_TYPES:
+            place = merging.keep_loser(draft, known.id, loser)
+            if merged != known or place[1] == draft.seq:
+                merging.note_conflict(draft, known.id, conflicts, place)
+                return self._put_update(known, merged)
+        if merged == known:
             return "duplicates"
+        return self._put_update(known, merged)
+
+    def _put_update(self, known: Record, record: Record) -> Outcome:
         record = replace(record, supersedes={**record.supersedes, **known.supersedes})
-        self.draft.put(with_token_of(known, record))
+        self.draft.put(merging.with_token_of(known, record))
         return "updated"
 
     def _edited_by_hand(self, known: Record, record: Record) -> Record:

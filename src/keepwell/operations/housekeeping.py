@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from keepwell import times
 from keepwell.model import MEMORY_TYPES, Filters
-from keepwell.operations import policies
+from keepwell.operations import policies, sync_state
 from keepwell.operations.arguments import Count, Name
 from keepwell.operations.base import Base
 from keepwell.operations.operation import operation
@@ -63,6 +63,8 @@ class Housekeeping(Base):
             return {"status": "ok", "freed": len(unneeded), "expired": expired, "dry_run": dry_run}
 
         result = await self._write(namespace, decide, dry_run=dry_run)
+        if result["freed"] and not dry_run:
+            await sync_state.note_prune(self.store)
         if not dry_run and not await self.store.finish_erasures():
             add_notice(result, "Another process is reading the store, so the space is freed when that read ends.")
         return result

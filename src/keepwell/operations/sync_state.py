@@ -93,6 +93,17 @@ async def folders(store: Store) -> list[str]:
     return list(dict.fromkeys(link.metadata["folder"] for link in links))
 
 
+async def note_prune(store: Store) -> None:
+    """Have the next sync through each folder take the freed text out of this machine's files."""
+    if await folders(store):
+        await store.write(NAMESPACE, lambda draft: draft.put(Record.new("prune", "", draft.now, id="prune")))
+
+
+async def last_prune(store: Store) -> int:
+    """A number that each `note_prune` changes."""
+    return await store.read(NAMESPACE, lambda snapshot: snapshot.ref_of("prune") if snapshot.get("prune") else 0)
+
+
 def open_conflicts(snapshot: Snapshot) -> list[OpenConflict]:
     """The conflicts that nobody has settled, by an answer or by changing the field again. Oldest first."""
     return [conflict for note in snapshot.select(CONFLICTS) for conflict in _if_open(snapshot, note)]

@@ -23,7 +23,7 @@ _IDS_LOGGED = 20
 
 @asynccontextmanager
 async def in_background(memory: Memory) -> AsyncIterator[None]:
-    """Sync at the start, every few seconds, and at the end. A failure is logged, and never stops the server."""
+    """Sync at the start, every few seconds, and at the end. A failure is noted, and never stops the server."""
     if not memory.settings.sync_folder or not memory.settings.is_configured:
         yield
         return
@@ -50,8 +50,13 @@ class _Syncer:
             await asyncio.sleep(min(max(PAUSE_SECONDS, spent * _PAUSE_PER_SECOND_SPENT), _LONGEST_PAUSE_SECONDS))
 
     async def once(self) -> None:
+        # Late, so that a server which does not sync starts without it.
+        from keepwell.sync import opening
+
+        store, settings = self._memory.store, self._memory.settings
+        assert settings.sync_folder
         try:
-            result = await self._memory.sync()
+            result = await opening.sync(store, settings, settings.sync_folder, opening.Options(is_automatic=True))
         except KeepwellError as error:
             self._warn(f"The sync will be tried again. {error}")
             return
@@ -61,7 +66,11 @@ class _Syncer:
         for namespace in result["namespaces"]:
             self._memory.engine.fill_later(namespace)
         # Not the notice, which may quote memories.
-        self._warn("".join(f"The sync is waiting for the file {name}." for name in result["waiting"][:1]))
+        self._warn(
+            "".join(
+                f"The sync cannot use the file {name}; `keepwell doctor` says why." for name in result["waiting"][:1]
+            )
+        )
         if result["conflicts"]:
             ids = ", ".join(conflict["id"] for conflict in result["conflicts"][:_IDS_LOGGED])
             logger.warning("Changed on two machines, with the other version now in its history: %s.", ids)

@@ -2,6 +2,7 @@
 
 import glob
 import platform
+from collections.abc import Sequence
 from pathlib import Path
 
 from keepwell.keys import digest
@@ -35,6 +36,16 @@ async def read(store: Store) -> list[str]:
         for path, machine in await _places(store)
         if machine != here or not (path == store.log.location or _is_gone(path))
     ]
+
+
+def erase_notice(backups: Sequence[str]) -> str:
+    """What to tell someone who has erased a memory; empty if there are no backups."""
+    if not backups:
+        return ""
+    return (
+        f"These backups may still hold what was erased: {', '.join(backups)}. "
+        "`keepwell backup --delete-all` deletes those on this machine."
+    )
 
 
 async def _places(store: Store) -> list[tuple[str, str | None]]:

@@ -55,6 +55,9 @@ class Draft:
     def touches(self, id: str) -> bool:
         return id in self._changes
 
+    def touched_ids(self) -> list[str]:
+        return list(self._changes)
+
     def count(self, kinds: tuple[str, ...]) -> int:
         before = sum(1 for id in self._changes if (record := self.snapshot.get(id)) and record.kind in kinds)
         after = sum(1 for id in self._changes if (record := self.get(id)) and record.kind in kinds)

@@ -4,15 +4,17 @@ The result is the higher of the two, or a new version above both. So once every 
 machine holds the highest.
 """
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from keepwell.errors import InvalidInput
-from keepwell.importing import twins
 from keepwell.model import Record
 from keepwell.operations import entity_parts
 from keepwell.operations.entities import entity_records
-from keepwell.sync.versions import Version, fields_key
+from keepwell.sync import merging
+from keepwell.sync.merging import Edited, Resolved
+from keepwell.sync.versions import OTHER_FIELDS, Version
 
 
 class Side(NamedTuple):
@@ -23,42 +25,48 @@ class Side(NamedTuple):
 
 class Combined(NamedTuple):
     side: Side
-    # The edit that gave way, if one did.
-    loser: Side | None = None
+    # What gave way, if anything did, and the fields in which it did.
+    loser: Record | None = None
+    conflicts: Sequence[str] = ()
 
 
-def combine(one: Side, other: Side) -> Combined:
-    """A deletion beats an edit, and the later of two edits wins. An entity keeps what both sides added."""
-    low, high = sorted((one, other), key=lambda side: side.version.rank)
-    seen = low.version.seen | high.version.seen
-    standing = Side(replace(high.version, seen=seen), high.record or low.record)
-    if low.version.is_deleted or low.record is None or low.version.edit in high.version.seen:
+def combine(own: Side, other: Side, history: Callable[[], list[Record]]) -> Combined:
+    """A deletion beats an edit, and two edits are merged. `history` gives the revisions that led to `own`."""
+    low, high = sorted((own, other), key=lambda side: side.version.rank)
+    standing = Side(high.version.having_seen(low.version.seen), high.record or low.record)
+    if low.version.is_deleted or low.record is None or high.version.has_seen(low.version.edit):
         return Combined(standing)
     if high.version.is_deleted:
-        return Combined(standing, None if low.version.hidden else low)
-    merged, loser = _bodies(low, high)
-    version = replace(standing.version, edit=merged.version.edit, parts=merged.version.parts)
+        return Combined(standing, None if low.version.hidden else low.record)
+    # The higher one may only have brought back a body that the lower one has edited.
+    if high.record is None or low.version.has_seen(high.version.edit):
+        merged = Combined(low)
+    else:
+        merged = _merge(own, other, history)
+    body = merged.side.version
+    edit = high.version.edit if merged.side.record == high.record else low.version.edit
+    version = replace(standing.version, edit=edit, fields=body.fields, parts=body.parts)
     if not low.version.hidden:
         version = replace(version, hidden=None, successor=None)
-    side = Side(version, merged.record)
-    if (side.record, version.hidden) == (high.record, high.version.hidden):
-        return Combined(side, loser)
-    if low.record.kind == "entity":
-        return Combined(_edited(side), loser)
-    return Combined(revised(side), loser)
+    side = Side(version, merged.side.record)
+    if (side.record, version.hidden) != (high.record, high.version.hidden):
+        side = revised(side)
+        if side.record not in (low.record, high.record):
+            side = Side(side.version.setting(()), side.record)
+    return merged._replace(side=side)
 
 
 def unite(one: Side, other: Side) -> tuple[Side, Side]:
     """One fact under two ids becomes the elder id with what both say, and the younger hidden in its favour."""
-    elder, younger = sorted((one, other), key=lambda side: twins.age(_record(side)))
-    united, version = twins.united(_record(elder), _record(younger)), elder.version
+    elder, younger = sorted((one, other), key=lambda side: merging.age(_record(side)))
+    united, version = merging.united(_record(elder), _record(younger)), elder.version
     if united.kind == "entity":
-        merged, _ = _entities(younger, elder, united)
+        merged = _join_parts(younger, elder, united).side
         united = _record(merged)
-        parts = {**merged.version.parts, fields_key(united): _fields_set_by(Side(version, united))}
-        version = replace(version, seen=version.seen | younger.version.seen, parts=parts)
+        version = replace(version.having_seen(younger.version.seen), parts=merged.version.parts)
     if Side(version, united) != elder:
-        elder = _edited(Side(version, united))
+        version = revised(Side(version, united)).version
+        elder = Side(version.setting(merging.differing_fields(_record(elder), united)), united)
     return elder, revised(younger, hidden="superseded", successor=united.id)
 
 
@@ -68,39 +76,47 @@ def revised(side: Side, **changed: Any) -> Side:
     return Side(side.version.followed(sorted(side.version.seen), body, changed, **changed), side.record)
 
 
-def _bodies(low: Side, high: Side) -> Combined:
-    if high.record is None:
-        return Combined(low)
-    # The higher one may only have brought back a body that the lower one has edited.
-    is_overtaken = high.version.edit in low.version.seen
-    loser, winner = low, high
-    if is_overtaken or low.version.edit > high.version.edit:
-        loser, winner = high, low
-    if high.record.kind != "entity" or _record(low).kind != "entity":
-        return Combined(winner, None if is_overtaken else loser)
-    fields, displaced = _fields(loser, winner)
-    latest = _record(winner)
-    record = replace(_record(fields), details=latest.details, updated_at=latest.updated_at)
-    merged, loser_of_a_place = _entities(loser, winner, record)
-    parts = {**merged.version.parts, fields_key(record): _fields_set_by(fields)}
-    return Combined(Side(replace(merged.version, parts=parts), merged.record), loser_of_a_place or displaced)
+def _merge(own: Side, other: Side, history: Callable[[], list[Record]]) -> Combined:
+    """Two edits as one record, with the version that set each of its fields and parts."""
+    older, newer = sorted((own, other), key=lambda side: (side.version.edit, side.version.name))
+    is_entity = _record(own).kind == "entity"
+    if is_entity != (_record(other).kind == "entity"):
+        return Combined(newer, older.record, ["content"])
+    resolved = _resolve(older, newer, history, is_own_newer=newer is own)
+    setters = {OTHER_FIELDS: max(side.version.setter_of(OTHER_FIELDS) for side in (older, newer))}
+    differing = merging.differing_fields(_record(older), _record(newer))
+    for name in {*older.version.fields, *newer.version.fields, *differing}:
+        holders = [
+            side for side in (older, newer) if name not in merging.differing_fields(_record(side), resolved.record)
+        ]
+        setters[name] = max(side.version.setter_of(name) for side in holders)
+    side = Side(replace(newer.version, fields=setters), resolved.record)
+    if not is_entity:
+        return Combined(side, resolved.loser, resolved.conflicts)
+    joined = _join_parts(older, newer, resolved.record)
+    side = Side(replace(side.version, parts=joined.side.version.parts), joined.side.record)
+    if joined.loser:
+        return Combined(side, joined.loser, ["content", *resolved.conflicts])
+    loser = resolved.loser and replace(resolved.loser, details=_record(side).details, content=_record(side).content)
+    return Combined(side, loser, resolved.conflicts)
 
 
-def _fields(second: Side, first: Side) -> Combined:
-    """The version of an entity whose tags, importance and the like stand."""
-    if fields_key(_record(first)) == fields_key(_record(second)) or _fields_set_by(second) in first.version.seen:
-        return Combined(first)
-    if _fields_set_by(first) in second.version.seen:
-        return Combined(second)
-    earlier, later = sorted((first, second), key=_fields_set_by)
-    return Combined(later, earlier)
+def _resolve(older: Side, newer: Side, history: Callable[[], list[Record]], *, is_own_newer: bool) -> Resolved:
+    pairs = ((older, newer), (newer, older))
+    if all(other.version.has_seen(side.version.setter_of(OTHER_FIELDS)) for side, other in pairs):
+        differing = merging.differing_fields(_record(older), _record(newer))
+        edits = []
+        for side, other in pairs:
+            setters = {name: side.version.setter_of(name) for name in differing}
+            unseen = {name: setter for name, setter in setters.items() if not other.version.has_seen(setter)}
+            edits.append(Edited(_record(side), unseen))
+        return merging.resolve(*edits)
+    # One of them does not say which fields it set: 0.2 wrote it, or each store began with an import.
+    own, other = (newer, older) if is_own_newer else (older, newer)
+    return merging.resolve_by_history([*history(), _record(own)], _record(other), is_newer=not is_own_newer)
 
 
-def _fields_set_by(side: Side) -> str:
-    return side.version.parts.get(fields_key(_record(side)), side.version.name)
-
-
-def _entities(second: Side, first: Side, record: Record) -> Combined:
+def _join_parts(second: Side, first: Side, record: Record) -> Combined:
     """`record` with the parts of both sides, but for those that one side has seen and dropped."""
     added_by = _surviving(first, second)
     for key, name in _surviving(second, first).items():
@@ -117,11 +133,11 @@ def _entities(second: Side, first: Side, record: Record) -> Combined:
         content = entity_records.content_of(entity)
     except InvalidInput:
         # Together they are too large for one entity.
-        return Combined(first, second)
+        return Combined(first, second.record)
     kept = {key: added_by[key] for key in entity_parts.parts_of(entity)}
     loser = None
     for key in added_by.keys() - kept.keys():
-        loser = first if key in own else second
+        loser = first.record if key in own else second.record
     return Combined(Side(replace(first.version, parts=kept), replace(record, details=entity, content=content)), loser)
 
 
@@ -131,14 +147,9 @@ def _surviving(side: Side, other: Side) -> dict[str, str]:
     surviving = {}
     for key in entity_parts.parts_of(_record(side).entity):
         name = side.version.parts.get(key, side.version.name)
-        if key in shared or name not in other.version.seen:
+        if key in shared or not other.version.has_seen(name):
             surviving[key] = name
     return surviving
-
-
-def _edited(side: Side) -> Side:
-    version = revised(side).version
-    return Side(replace(version, edit=version.name), side.record)
 
 
 def _record(side: Side) -> Record:

@@ -1,18 +1,22 @@
 """One exchange with a folder. Every step can be repeated, so a sync that is cut short goes on the next time."""
 
 import asyncio
+import secrets
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import partial
 
 from keepwell import times
 from keepwell.errors import InvalidInput
+from keepwell.operations import sync_state
+from keepwell.storage import redating
 from keepwell.storage.draft import Draft
 from keepwell.storage.index import changes
 from keepwell.storage.index.snapshot import Snapshot
 from keepwell.sync import folder, lines, links, sending
+from keepwell.sync.encryption import Keyring
 from keepwell.sync.folder import File, Machine
 from keepwell.sync.lines import Line
 from keepwell.sync.own_files import OwnFiles, stamped_key
@@ -23,14 +27,17 @@ from keepwell.sync.report import Report
 _LINES_PER_COMMIT = 1_000
 _BYTES_PER_COMMIT = 4_000_000
 _HEARD_EVERY = timedelta(hours=1)
-_INCOMPLETE = "It has not arrived whole. If it stays so, delete it, and the machine that wrote it sends it again."
+_INCOMPLETE = (
+    "It has not arrived whole, or has been altered. "
+    "If it stays so, delete it, and the machine that wrote it sends it again."
+)
 
 
 @dataclass
 class Exchange:
     own: OwnFiles
     others: Sequence[Machine]
-    # The files that this store wrote under another host name.
+    # The files that this store wrote before its machine was replaced.
     inherited: Sequence[OwnFiles]
     # Drafts what the store's limits have no room for, and says so.
     apply_limits: Callable[[Draft], Sequence[str]]
@@ -38,32 +45,110 @@ class Exchange:
 
     def __post_init__(self) -> None:
         self._state, self._store, self._link = self.own.state, self.own.state.store, self.own.state.link
+        self._keyring = self.own.keyring
         # By namespace, this sync's own commits that hold nothing to send, and so need not be looked through.
         self._settled: defaultdict[str, list[int]] = defaultdict(list)
         self._first_commits: dict[str, int] = {}
+        self._has_sent_erasure = False
+        self._is_new_machine = False
 
     async def run(self) -> None:
         """Send, receive, and leave this machine's files whole and free of erased text."""
+        self._set_aside_untrusted()
+        if self.own.unknown() or not self._link.writer:
+            self._link.writer = secrets.token_hex(6)
+            await self._state.save()
+        await self._resend_if_own_lost()
         # Sent first, so that an edit which is about to lose a conflict still reaches the others' histories.
         await self._send_all()
         await self._receive_own()
         for machine in self.others:
-            unread = [file for file in machine.files if file.key not in self._state.known]
-            await self._receive(unread, lambda files: self._state.save(file.key for file in files))
+            await self._receive_from(machine)
         await self._check_for_losses()
+        await self._convert()
+        for namespace in {namespace for namespace, _ in [*self.report.sent, *self.report.undo]}:
+            await self._store.write(namespace, redating.put_before_later_arrivals)
         await self._send_all()
-        if self._link.must_scrub:
-            for files in (self.own, *self.inherited):
-                await files.scrub(list(files.machine.files), await self._erased())
-            self._link.must_scrub = False
-            if self.others and not self.report.has_received_erasures:
-                names = ", ".join(machine.name for machine in self.others)
-                self.report.notices.append(f"What was erased leaves the other machines' files as each syncs: {names}.")
-            await self._state.save()
-        await self.own.compact()
+        await self._scrub()
+        await self._compact()
         now, heard = times.now(), self.own.machine.heard
         if self.report.sent or self.report.undo or heard is None or abs(now - heard) > _HEARD_EVERY:
             folder.mark_heard(self.own.machine, now)
+
+    def _set_aside_untrusted(self) -> None:
+        """Leave in each machine's list only the files with the present passphrase, and those to be converted."""
+        written, converting = self.own.written(), set(self._link.converting)
+        for machine in (self.own.machine, *self.others):
+            untrusted = [f for f in machine.files if not self._keyring.trusts(f) and f.key not in converting]
+            machine.files[:] = sorted(set(machine.files).difference(untrusted))
+            # The store holds what this machine wrote with an earlier passphrase or none, and sends that again.
+            outdated = [file for file in untrusted if file.key in written]
+            self.own.stuck += folder.remove(file.path for file in outdated)
+            refused = [file for file in untrusted if file.key not in written]
+            if refused:
+                self.report.refuse(refused, _why_refused(machine, refused[0], is_own=machine is self.own.machine))
+
+    async def _convert(self) -> None:
+        """Copy the lines of the files from before the passphrase into this machine's own, and delete those files.
+
+        Lines are copied rather than sent from the store, whose limits may have dropped some.
+        """
+        link, machines = self._link, (self.own.machine, *self.others)
+        if not link.converting:
+            return
+        old = [file for machine in machines for file in machine.files if not self._keyring.trusts(file)]
+        used = self._state.known | self.own.written()
+        link.must_scrub = True
+        copied = set()
+        for file in old:
+            if file.key in used and file.key not in copied:
+                found = await asyncio.to_thread(self._keyring.read, file)
+                if found is not None:
+                    await self.own.add(found)
+                    copied.add(file.key)
+        done = [file for file in old if file.key in copied]
+        # Or they would count as lost.
+        await self._state.save(gone=[key for key in self._state.known if ".".join(key.split(".")[:3]) in copied])
+        stuck = folder.remove(file.path for file in done)
+        link.converting = sorted({file.key for file in old if file.key not in copied or file.path in stuck})
+        for machine in machines:
+            machine.files[:] = [file for file in machine.files if file.key not in copied]
+            folder.remove(file.path for file in machine.key_files if file.salt in self._keyring.replaces)
+            folder.remove_partials(machine.path)
+        await self._state.save()
+        await self.own.compact({})
+        if link.converting:
+            self.report.problems.append(f"{len(link.converting):,} files are not encrypted with the passphrase yet.")
+        behind = [m.name for m in self.others if not any(map(self._keyring.trusts, m.key_files))]
+        if copied and behind:
+            self.report.notices.append(
+                f"Give the passphrase to these machines, after upgrading any that run 0.2: {', '.join(behind)}."
+            )
+
+    async def _scrub(self) -> None:
+        if not self._link.must_scrub:
+            return
+        erased = await self._erased()
+        for files in (self.own, *self.inherited):
+            await files.scrub([file for file in files.machine.files if self._keyring.trusts(file)], erased)
+        stuck = [path for files in (self.own, *self.inherited) for path in files.stuck]
+        self._link.must_scrub = bool(stuck)
+        await self._state.save()
+        if stuck:
+            self.report.problems.append(f"Erased text may stay in {stuck[0]} until that can be read and deleted.")
+        elif self._has_sent_erasure and self.others and not self.report.has_received_erasures:
+            names = ", ".join(machine.name for machine in self.others)
+            self.report.notices.append(f"What was erased leaves the other machines' files as each syncs: {names}.")
+
+    async def _compact(self) -> None:
+        """Take out old versions once the files have doubled, and after a prune, which is meant to free their text."""
+        pruned_at = await sync_state.last_prune(self._store)
+        if pruned_at != self._link.compacted_after:
+            deleted = {name: await self._store.read(name, changes.pruned_ids) for name in await self._namespaces()}
+            self._link.compacted_after = pruned_at
+            await self.own.compact(deleted)
+        elif self.own.has_doubled():
+            await self.own.compact({})
 
     async def _namespaces(self) -> list[str]:
         return [*await self._store.namespaces(), lines.PROJECTS]
@@ -83,7 +168,7 @@ class Exchange:
             return ids, after, is_everything, snapshot.head, last[0] if last else ""
 
         def take(batch: Sequence[str], draft: Draft) -> tuple[list[Line], list[int]]:
-            found = sending.outgoing(batch, after, None if is_everything else self._link.id, draft)
+            found = sending.outgoing(batch, after, None if is_everything else self._link.id, self._link.writer, draft)
             return found, _number_of(draft)
 
         ids, after, is_everything, head, nonce = await self._store.read(namespace, look)
@@ -95,7 +180,7 @@ class Exchange:
             if found:
                 await self.own.add(await asyncio.to_thread(list, map(lines.encode, found)))
             if any(line.side.version.hidden == "erased" for line in found):
-                self._link.must_scrub = True
+                self._link.must_scrub = self._has_sent_erasure = True
             if namespace != lines.PROJECTS:
                 self.report.sent.update((namespace, line.id) for line in found)
         await self._state.note_sent(namespace, head, nonce)
@@ -103,31 +188,48 @@ class Exchange:
     async def _receive_own(self) -> None:
         """Files here that the store does not know: after a crash or a restored backup, or a carrier's copies."""
         own = self.own
-
-        def unknown() -> list[File]:
-            return [file for file in own.machine.files if stamped_key(file) not in self._state.known]
-
-        if not unknown():
+        if not own.unknown():
             return
         whole: list[File] = []
 
         async def collect(files: Sequence[File]) -> None:
             whole.extend(files)
 
-        await self._receive(unknown(), collect)
-        await own.scrub(unknown(), await self._erased())
+        await self._receive(own.unknown(), collect)
+        # A damaged file with a new number may still be arriving.
+        last = own.last_number()
+        unknown = [f for f in own.unknown() if self._keyring.trusts(f) and (f in whole or f.number <= last)]
+        await own.scrub(unknown, await self._erased())
         await self._state.save(stamped_key(file) for file in whole if file in own.machine.files)
+
+    async def _receive_from(self, machine: Machine) -> None:
+        known = self._state.known
+        unread = [file for file in machine.files if file.key not in known]
+        self._is_new_machine = bool(unread) and not any(key.startswith(machine.id) for key in known)
+        await self._receive(unread, lambda files: self._state.save(file.key for file in files))
+
+    async def _resend_if_own_lost(self) -> None:
+        """If none of this machine's files is left, as after a change of passphrase, one round of sending will do."""
+        if self.own.written() and not self.own.machine.files:
+            await self._send_again(gone=self.own.lost())
+
+    async def _send_again(self, gone: Iterable[str] = ()) -> None:
+        self._link.round += 1
+        await self._state.save(gone=gone)
+        self.report.notices.append(
+            "Files in the folder were gone, altered or outdated, so everything that this store holds was sent again."
+        )
 
     async def _check_for_losses(self) -> None:
         """If this machine's files are damaged or another's folder is gone, arrange to send everything again."""
         own, known = self.own, self._state.known
         machines = {own.machine.id, *(machine.id for machine in self.others)}
         if own.lost() or any(key.partition(".")[0] not in machines for key in known):
-            self._link.round += 1
-            await self._state.save()
-            self.report.notices.append("The folder had lost files, so everything that this store holds was sent again.")
+            await self._send_again()
         written = own.written()
-        own.remove([file for file in own.machine.files if file.key in written and stamped_key(file) not in known])
+        own.remove([file for file in own.unknown() if file.key in written])
+        for file in own.unknown():
+            self.report.wait_for(file, _INCOMPLETE)
         present = set(map(stamped_key, own.machine.files))
         for machine in self.others:
             present.update(file.key for file in machine.files)
@@ -140,7 +242,7 @@ class Exchange:
         used: list[File] = []
         size = 0
         for file in files:
-            found, problem = await asyncio.to_thread(_read, file)
+            found, problem = await asyncio.to_thread(_read, self._keyring, file)
             batch += found
             size += sum(len(line.side.record.content) for line in found if line.side.record)
             if problem is None:
@@ -161,11 +263,12 @@ class Exchange:
             self._settled[namespace] += settled
             self.report.extend(done)
             if done.undo:
-                await links.note_undo(self._store, self.report.undo)
+                self.report.is_first |= self._is_new_machine and done.has_added
+                await links.note_undo(self._store, self.report.undo, self._link.id if self.report.is_first else None)
 
     def _decide(self, found: Sequence[Line], draft: Draft) -> tuple[Report, list[int]]:
         first_commit = self._first_commits.setdefault(draft.snapshot.namespace, draft.seq)
-        receiver, report = Receiver(draft, self._link.id, first_commit), Report()
+        receiver, report = Receiver(draft, self._link, first_commit), Report()
         receiver.receive(found)
         if draft.snapshot.namespace == lines.PROJECTS:
             receiver.finish()
@@ -182,10 +285,24 @@ def _number_of(draft: Draft) -> list[int]:
     return [] if draft.is_empty else [draft.seq]
 
 
-def _read(file: File) -> tuple[list[Line], str | None]:
+def _why_refused(machine: Machine, file: File, *, is_own: bool) -> str:
+    if is_own:
+        return f"{file.name} is not encrypted with the passphrase, so it was not used; delete it."
+    if file.salt:
+        return (
+            f"{machine.name} wrote {file.name} with another passphrase, so it was not used. "
+            "Give that machine the passphrase, and it sends its changes again."
+        )
+    return (
+        f"{machine.name} wrote {file.name} in clear, so it was not used. If that machine still runs Keepwell 0.2, "
+        "upgrade it and give it the passphrase, and it sends its changes again; otherwise delete the file."
+    )
+
+
+def _read(keyring: Keyring, file: File) -> tuple[list[Line], str | None]:
     """The lines that can be used, and what is wrong with the rest."""
     try:
-        content = file.read()
+        content = keyring.read(file)
     except InvalidInput as error:
         return [], str(error)
     except OSError as error:

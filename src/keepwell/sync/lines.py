@@ -32,6 +32,7 @@ class _Version(TypedDict):
     hidden: NotRequired[Literal["deleted", "superseded", "compressed", "erased"]]
     successor: NotRequired[_Id]
     edit: NotRequired[_Name]
+    fields: NotRequired[dict[str, _Name]]
     parts: NotRequired[dict[str, _Name]]
     apart: NotRequired[list[_Id]]
 

@@ -4,33 +4,48 @@ import platform
 import re
 import secrets
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
+from datetime import timedelta
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
+from keepwell.folders import data_folder
 from keepwell.keys import digest
 from keepwell.model import Filters, Record
+from keepwell.operations.sync_state import NAMESPACE, PROBLEMS
 from keepwell.storage.draft import Draft
 from keepwell.storage.index.snapshot import Snapshot
 from keepwell.storage.store import Store
 
-NAMESPACE = "/sync"
+_PROBLEM_RENEWED = timedelta(days=1)
 
 
 @dataclass
 class Link:
-    """One store on one machine, and one folder. Its id is the machine's id there."""
+    """One store on one machine, and one folder. Its id names the machine's folder there."""
 
     id: str
+    # The host name that the machine had at first.
     host: str
     store: str
     folder: str
+    machine: str = ""
+    # Empty until the user has chosen.
+    mode: Literal["", "plain", "encrypted"] = ""
+    # The keys of the files that were there when the folder got its passphrase, and are still to be encrypted with it.
+    converting: list[str] = field(default_factory=list)
+    # Names this store's run of versions. It is renewed whenever the store may have been copied or put back.
+    writer: str = ""
     # Raised when the folder has lost files, so that everything is sent again.
     round: int = 0
     # A memory has been erased, and this machine's files may still hold it.
     must_scrub: bool = False
-    # The size of this machine's files when old versions were last taken out of them.
+    # The size of this machine's files when old versions were last taken out of them, and the last prune before that.
     compacted_bytes: int = 0
+    compacted_after: int = 0
+    # A first sync has been undone. Only the user starts the next.
+    is_paused: bool = False
 
 
 @dataclass
@@ -91,6 +106,19 @@ def host_name() -> str:
     return re.sub(r"[^A-Za-z0-9-]+", "-", platform.node().partition(".")[0])[:40] or "machine"
 
 
+def machine_id(*, create: bool = False) -> str:
+    """Random and outside the store, since a host name can change with the network. Empty if there is none."""
+    path = data_folder() / "machine-id"
+    # Without it, the host name still tells the machine.
+    with suppress(OSError):
+        if create and not path.exists():
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with suppress(FileExistsError), path.open("x", encoding="ascii") as file:
+                file.write(secrets.token_hex(8))
+        return path.read_text("ascii", errors="replace")
+    return ""
+
+
 async def read_all(store: Store) -> list[Link]:
     """Those of other machines too, if the store is shared with them or was copied from one."""
     records = await store.read(NAMESPACE, lambda snapshot: list(snapshot.select(Filters(kinds=("link",)))))
@@ -100,14 +128,20 @@ async def read_all(store: Store) -> list[Link]:
 def is_own(link: Link, store: Store) -> bool:
     """A store that has been moved keeps its links. A copy makes new ones."""
     is_moved = Path(link.store).is_absolute() and not Path(link.store).exists()
-    return link.host == host_name() and (link.store == store.log.location or is_moved)
+    # A container may lose its id at each start, and keep its host name.
+    is_here = link.host == host_name() or (link.machine != "" and link.machine == machine_id())
+    return is_here and (link.store == store.log.location or is_moved)
 
 
-def choose(links: Iterable[Link], store: Store, folder: Path, machines: Collection[str]) -> Link:
-    """This machine's link to the folder, even if that has been moved or emptied; or else a new one."""
-    own = [link for link in links if is_own(link, store)]
-    fitting = [link for link in own if link.id in machines] + [link for link in own if link.folder == str(folder)]
-    link = fitting[0] if fitting else Link(secrets.token_hex(6), host_name(), "", "")
+def to_folder(links: Iterable[Link], folder: Path, machines: Collection[str]) -> list[Link]:
+    """The links to a folder, even if that has been moved or emptied."""
+    links = list(links)
+    return [link for link in links if link.id in machines] + [link for link in links if link.folder == str(folder)]
+
+
+def choose(links: Iterable[Link], store: Store, folder: Path) -> Link:
+    """This machine's among the links to a folder, or else a new one."""
+    link = next((link for link in links if is_own(link, store)), Link(secrets.token_hex(6), host_name(), "", ""))
     link.store, link.folder = store.log.location, str(folder)
     return link
 
@@ -123,15 +157,44 @@ async def state_of(store: Store, link: Link) -> State:
     return await store.read(NAMESPACE, read)
 
 
-async def note_undo(store: Store, tokens: list[tuple[str, str]]) -> None:
-    """Keep the namespace and undo token of each commit of the last sync that changed a memory."""
-    fields: dict[str, Any] = {"id": "undo", "metadata": {"tokens": tokens}}
+async def note_undo(store: Store, tokens: list[tuple[str, str]], first_of: str | None) -> None:
+    """Keep the namespace and undo token of each commit of the last sync that changed a memory.
+
+    `first_of` is the link, if that sync was the first to hear from some machine.
+    """
+    fields: dict[str, Any] = {"id": "undo", "metadata": {"tokens": tokens, "first_of": first_of}}
     await store.write(NAMESPACE, lambda draft: draft.put(Record.new("undo", "", draft.now, **fields)))
 
 
-async def last_undo(store: Store) -> list[tuple[str, str]]:
+async def last_undo(store: Store) -> tuple[list[tuple[str, str]], str | None]:
     """What `note_undo` kept last."""
     record = await store.read(NAMESPACE, lambda snapshot: snapshot.get("undo"))
     if record is None:
-        return []
-    return [(namespace, token) for namespace, token in record.metadata["tokens"]]
+        return [], None
+    return [(namespace, token) for namespace, token in record.metadata["tokens"]], record.metadata.get("first_of")
+
+
+async def note_problem(store: Store, folder: Path, problem: str, patience: float = 0) -> None:
+    """Keep what is wrong with a folder, to be told once it has lasted `patience` seconds."""
+    id = digest("problem", str(folder))
+
+    def decide(draft: Draft) -> None:
+        known = draft.get(id)
+        if known and known.content == problem and draft.now - known.updated_at < _PROBLEM_RENEWED:
+            return
+        fields: dict[str, Any] = {"id": id, "source": str(folder), "metadata": {"patience": patience}}
+        draft.put(Record.new("problem", problem, draft.now, created_at=known and known.created_at, **fields))
+
+    await store.write(NAMESPACE, decide)
+
+
+async def clear_problems(store: Store, folder: Path) -> None:
+    """Drop those of this folder, and of folders that were tried but never used."""
+
+    def decide(draft: Draft) -> None:
+        used = {link.metadata["folder"] for link in draft.snapshot.select(Filters(kinds=("link",)))}
+        for problem in draft.snapshot.select(PROBLEMS):
+            if problem.source == str(folder) or problem.source not in used:
+                draft.hide(problem.id)
+
+    await store.write(NAMESPACE, decide)

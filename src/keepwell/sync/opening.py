@@ -1,85 +1,225 @@
 """Getting a store and a folder ready for an exchange, which only one of the store's processes makes at a time."""
 
-from collections.abc import Mapping, Sequence
+import asyncio
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import filelock
 
 from keepwell.config import Settings, data_folder
-from keepwell.errors import InvalidInput, StoreUnavailable
+from keepwell.errors import (
+    InvalidInput,
+    KeepwellError,
+    NotFound,
+    PassphraseNeeded,
+    StoreUnavailable,
+    WrongPassphrase,
+)
 from keepwell.keys import digest
-from keepwell.operations import policies
-from keepwell.results import add_notice
+from keepwell.operations import policies, sync_state
+from keepwell.operations.past import restoring
+from keepwell.results import Restored, add_notice
 from keepwell.storage import backup_list
 from keepwell.storage.draft import Draft
+from keepwell.storage.index import changes
 from keepwell.storage.store import Store
-from keepwell.sync import folder, links
+from keepwell.sync import encryption, folder, links, versions
+from keepwell.sync.encryption import Keyring
 from keepwell.sync.exchange import Exchange
 from keepwell.sync.folder import Machine
-from keepwell.sync.links import Link
+from keepwell.sync.links import Link, State
 from keepwell.sync.own_files import OwnFiles
+from keepwell.sync.report import Report
 from keepwell.sync.results import Synced
 
 _WAIT_SECONDS = 600
+# A carrier may take this long over a file before the user need hear of it.
+_COPYING_SECONDS = 3_600
 
 
-async def sync(store: Store, settings: Settings, given: str | Path) -> Synced:
-    """One whole exchange. The folder is made if its parent is there."""
+class Options(NamedTuple):
+    passphrase: str | None = None
+    is_plain: bool = False
+    new_passphrase: str | None = None
+    # A server makes this sync by itself.
+    is_automatic: bool = False
+
+
+async def sync(store: Store, settings: Settings, given: str | Path, options: Options) -> Synced:
+    """One whole exchange. The folder is made if its parent is there. A failure is noted for the briefing too."""
     try:
         path = Path(given).expanduser().resolve()
     except (RuntimeError, ValueError, OSError) as error:
         raise InvalidInput(f"That folder's path cannot be used ({error}); name another.") from None
-    if path.exists() and not path.is_dir():
-        raise InvalidInput(f"Cannot sync through {path}: it is a file; name a folder.")
-    if not path.parent.is_dir():
-        raise InvalidInput(f"Cannot sync through {path}: {path.parent} is missing; check the name, or mount its drive.")
+    if options.passphrase is None and settings.sync_passphrase and not options.is_plain:
+        options = options._replace(passphrase=settings.sync_passphrase.get_secret_value())
+    try:
+        result = await _sync(store, settings, path, options)
+    except KeepwellError as error:
+        # Whoever mistyped a name or a passphrase has just been told.
+        with suppress(KeepwellError):
+            is_in_use = str(path) in await sync_state.folders(store) and not isinstance(error, WrongPassphrase)
+            if options.is_automatic or is_in_use or isinstance(error, PassphraseNeeded):
+                await links.note_problem(store, path, str(error))
+        raise
+    if result["erased"]:
+        if not await store.finish_erasures():
+            add_notice(result, "Another process is reading the store, so erased text is wiped when that read ends.")
+        add_notice(result, backup_list.erase_notice(await backup_list.read(store)))
+    return result
+
+
+async def undo(store: Store, settings: Settings) -> Restored:
+    """Take back the last sync that changed memories."""
+    result: Restored = {"status": "ok", "added": 0, "removed": 0, "changed": 0, "undo": None}
+    async with _turn(store):
+        tokens, first_of = await links.last_undo(store)
+        if not tokens:
+            raise NotFound("There is no sync to undo: none has changed a memory here since the last undo.")
+        notice = "The next sync does the same on the other machines."
+        for link in await links.read_all(store):
+            if link.id == first_of:
+                state = await links.state_of(store, link)
+                link.is_paused = True
+                # So that the next sync reads everything again.
+                await state.save(gone=state.known)
+                notice = f"The other machines keep everything. {_paused(link)}"
+        while tokens:
+            namespace, token = tokens.pop()
+            done = await store.write(namespace, partial(_reverse, token, settings.undo_days, bool(first_of)))
+            await links.note_undo(store, tokens, first_of)
+            for count in ("added", "removed", "changed"):
+                result[count] += done[count]
+            add_notice(result, done.get("notice", ""))
+    add_notice(result, notice)
+    return result
+
+
+def _reverse(token: str, days: int, is_only_here: bool, draft: Draft) -> Restored:
+    draft.via = "sync"
+    result = restoring.reverse(draft, token, days, dry_run=False)
+    if is_only_here:
+        for id in draft.touched_ids():
+            held = versions.current(draft.snapshot, id, changes.steps(draft.snapshot, id))
+            if held:
+                versions.save(draft, id, held._replace(is_undone=True))
+    return result
+
+
+def _paused(link: Link) -> str:
+    command = sync_state.command_for(link.folder)
+    return f"This machine has stopped syncing, because its first sync was undone; `{command}` brings it all again."
+
+
+@asynccontextmanager
+async def _turn(store: Store) -> AsyncIterator[None]:
     database = await store.database()
     # Not in the folder, which would carry it to the other machines.
     lock = f"{database.path or data_folder() / digest(store.log.location)}.sync.lock"
     try:
         async with filelock.AsyncFileLock(lock, _WAIT_SECONDS, mode=0o600, run_in_executor=False):
-            result = await _exchange(store, settings, path)
+            yield
     except filelock.Timeout:
         raise StoreUnavailable("Another process has been syncing this store for a long time; try again.") from None
+
+
+async def _sync(store: Store, settings: Settings, path: Path, options: Options) -> Synced:
+    try:
+        if path.exists() and not path.is_dir():
+            raise InvalidInput(f"Cannot sync through {path}: it is a file; name a folder.")
+        if not path.parent.is_dir():
+            raise InvalidInput(
+                f"Cannot sync through {path}: {path.parent} is missing; check the name, or mount its drive."
+            )
+        async with _turn(store):
+            report = Report()
+            if options.new_passphrase is not None:
+                # First with the old one, so that all that the others have sent is here.
+                await _exchange(store, settings, path, options._replace(new_passphrase=None), report)
+            return await _exchange(store, settings, path, options, report)
     except OSError as error:
         cause = f"{error.strerror} ({error.filename})" if error.filename else error.strerror
         raise StoreUnavailable(f"Cannot sync through {path}: {cause}; mend that, and sync again.") from error
-    if result["erased"]:
-        if not await store.finish_erasures():
-            add_notice(result, "Another process is reading the store, so erased text is wiped when that read ends.")
-        backups = await backup_list.read(store)
-        if backups:
-            add_notice(result, f"These backups may still hold what was erased: {', '.join(backups)}.")
-    return result
 
 
-async def _exchange(store: Store, settings: Settings, path: Path) -> Synced:
-    path.mkdir(mode=0o700, exist_ok=True)
-    machines = folder.machines(path)
-    known = await links.read_all(store)
-    link = links.choose(known, store, path, machines)
+async def _exchange(store: Store, settings: Settings, path: Path, options: Options, report: Report) -> Synced:
+    machines = folder.machines(path) if path.exists() else {}
+    known = links.to_folder(await links.read_all(store), path, machines)
+    link = links.choose(known, store, path)
+    if link.is_paused and options.is_automatic:
+        raise InvalidInput(_paused(link))
     state = await links.state_of(store, link)
-    # Before its folder is made, or a crash would leave one that belongs to no store.
-    await state.save()
+    keyring = await _choose_keys(state, known, path, list(machines.values()), options)
+    path.mkdir(mode=0o700, exist_ok=True)
     own_path = folder.make_own(path, link.id, link.host)
-    own = machines.pop(link.id, Machine(link.id, link.host, own_path, [], None))._replace(path=own_path)
-    inherited = await _inherited(store, link, known, machines)
-    others = list(machines.values())
-    exchange = Exchange(OwnFiles(own, state), others, inherited, partial(_apply_limits, settings, store.log.capacity))
-    await exchange.run()
-    return exchange.report.result(str(path), others)
+    own = machines.pop(link.id, Machine(link.id, link.host, own_path, [], []))._replace(path=own_path)
+    if keyring.salt:
+        await asyncio.to_thread(keyring.write_key_file, own)
+    inherited = await _inherited(store, link, known, machines, keyring)
+    others, limits = list(machines.values()), partial(_apply_limits, settings, store.log.capacity)
+    await Exchange(OwnFiles(own, state, keyring), others, inherited, limits, report).run()
+    if report.problems:
+        await links.note_problem(store, path, " ".join(dict.fromkeys(report.problems)))
+    elif report.waiting_notices():
+        await links.note_problem(store, path, report.waiting_notices()[0], _COPYING_SECONDS)
+    else:
+        await links.clear_problems(store, path)
+    return report.result(str(path), others, is_encrypted=bool(keyring.salt))
 
 
-async def _inherited(store: Store, own: Link, known: Sequence[Link], machines: Mapping[str, Machine]) -> list[OwnFiles]:
-    """Files that this store wrote before its machine was renamed or replaced, if nothing has added to them since."""
-    found = []
+async def _choose_keys(
+    state: State, known: Sequence[Link], path: Path, machines: Sequence[Machine], options: Options
+) -> Keyring:
+    """Settle how the folder is encrypted, and keep that. If this raises, nothing has changed."""
+    link = state.link
+    kept = encryption.load(link.id)
+    is_encrypted = encryption.is_encrypted(machines)
+    was_encrypted = is_encrypted or kept is not None or any(each.mode == "encrypted" for each in known)
+    has_passphrase = options.passphrase is not None
+    if options.is_plain and is_encrypted:
+        raise InvalidInput(
+            f"The folder {path} is encrypted, so nothing was done. Sync without --plain, or to stop encrypting, "
+            "sync every machine and then begin with an empty folder."
+        )
+    if options.is_plain or (link.mode == "plain" and not was_encrypted and not has_passphrase):
+        if options.new_passphrase is not None:
+            raise InvalidInput("The folder has no passphrase to change; run `keepwell sync --encrypt` to give it one.")
+        keyring, link.mode, link.converting = Keyring(), "plain", []
+    else:
+        keyring = await asyncio.to_thread(encryption.unlock, path, machines, kept, options.passphrase)
+        files = [file for machine in machines for file in machine.files]
+        # Files in clear are trusted only at the moment when the folder gets its first passphrase.
+        if not was_encrypted:
+            link.converting = sorted({file.key for file in files})
+        if options.new_passphrase is not None:
+            link.converting = sorted({*link.converting, *(file.key for file in files if keyring.trusts(file))})
+            keyring = await asyncio.to_thread(keyring.changed, options.new_passphrase)
+        link.mode = "encrypted"
+    machine = links.machine_id(create=True)
+    if link.machine != machine:
+        link.machine, link.writer = machine, ""
+    link.is_paused = False
+    # Before the folder is touched, or a crash would leave files there that belong to no store.
+    await state.save()
+    if keyring != (kept or Keyring()):
+        await asyncio.to_thread(encryption.keep, link.id, keyring)
+    return keyring
+
+
+async def _inherited(
+    store: Store, own: Link, known: Sequence[Link], machines: Mapping[str, Machine], keyring: Keyring
+) -> list[OwnFiles]:
+    """Files that this store wrote before its machine was replaced, if nothing has added to them since."""
+    found = {}
     for link in known:
         if link.id in machines and link.store == own.store and Path(link.store).is_absolute():
-            files = OwnFiles(machines[link.id], await links.state_of(store, link))
+            files = OwnFiles(machines[link.id], await links.state_of(store, link), keyring)
             if files.written() >= {file.key for file in files.machine.files}:
-                found.append(files)
-    return found
+                found[link.id] = files
+    return list(found.values())
 
 
 def _apply_limits(settings: Settings, capacity: int | None, draft: Draft) -> list[str]:

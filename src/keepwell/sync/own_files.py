@@ -8,11 +8,16 @@ import asyncio
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
 
+from keepwell.errors import InvalidInput
 from keepwell.sync import folder
+from keepwell.sync.encryption import Keyring
 from keepwell.sync.folder import File, Machine
 from keepwell.sync.links import State
+from keepwell.sync.versions import Version
 
 # The last file is written again with each change until it has this size, so that files do not pile up.
 _OPEN_BYTES = 16_000
@@ -31,18 +36,23 @@ def stamped_key(file: File) -> str:
 class OwnFiles:
     machine: Machine
     state: State
+    keyring: Keyring
+    # Files that could not be read or deleted, and so may still hold what was to go.
+    stuck: list[Path] = field(default_factory=list)
 
     async def add(self, lines: Sequence[bytes]) -> None:
         """Write lines after those that are there."""
         files, replaced = self.machine.files, []
         # A lost file's number is not used again, or the loss would go unnoticed.
-        numbers = [file.number for file in files] + [_number_in(key) for key in self._known()]
-        number = max(numbers, default=0) + 1
+        number = max([self.last_number(), *(file.number for file in files)]) + 1
         for last in files[-1:]:
             is_open = last.number == number - 1 and last.path.stat().st_size < _OPEN_BYTES
-            earlier = last.read() if is_open and stamped_key(last) in self.state.known else None
-            if earlier is not None:
-                lines, number, replaced = [*earlier, *lines], last.number, [last]
+            if is_open and stamped_key(last) in self.state.known:
+                # If the carrier has evicted it, a new file does as well.
+                with suppress(OSError):
+                    earlier = await self._read(last)
+                    if earlier is not None:
+                        lines, number, replaced = [*earlier, *lines], last.number, [last]
         await self._replace(replaced, dict(enumerate(_in_files(lines), number)))
 
     async def scrub(self, files: Sequence[File], erased: Mapping[str, set[str]]) -> None:
@@ -55,35 +65,63 @@ class OwnFiles:
             is_erased = values["id"] in ids or values["id"].partition("~")[0] in ids
             return not is_erased or values["version"].get("hidden") == "erased"
 
-        for file in files:
-            if wanted.intersection(_ID.findall(await asyncio.to_thread(file.path.read_bytes))):
-                await self._filter(file, is_kept)
-
-    async def compact(self) -> None:
-        """Once the files have doubled in size, take out the versions that later ones in them have seen."""
-        link = self.state.link
-        if self._bytes() < 2 * link.compacted_bytes + _LEAST_COMPACTED_BYTES:
+        if not wanted:
             return
-        whole = [file for file in self.machine.files if stamped_key(file) in self.state.known]
-        outdated = await asyncio.to_thread(_outdated, whole)
-        met: set[tuple[str, str, str]] = set()
+        for file in files:
+            try:
+                lines = await self._read(file)
+                if lines is None:
+                    # Nobody can tell what a damaged file holds, unless it is in clear.
+                    if file.salt or wanted.intersection(_ID.findall(file.path.read_bytes())):
+                        self.remove([file])
+                    continue
+            except OSError:
+                self.stuck.append(file.path)
+                continue
+            if wanted.intersection(_ID.findall(b"".join(lines))):
+                await self._keep(file, lines, is_kept)
+
+    def has_doubled(self) -> bool:
+        return self._bytes() >= 2 * self.state.link.compacted_bytes + _LEAST_COMPACTED_BYTES
+
+    async def compact(self, deleted: Mapping[str, set[str]]) -> None:
+        """Take out the versions that later ones here have seen, and the text of the `deleted` ids, by namespace."""
+        # A conflict copy holds the same lines as its file, and would be emptied as a repeat.
+        whole = {file.key: file for file in self.machine.files if stamped_key(file) in self.state.known}
+        self.remove([file for file in self.machine.files if whole.get(file.key, file) != file])
+        readable: list[File] = []
+        latest: dict[tuple[str, str], list[Version]] = {}
+        for file in whole.values():
+            with suppress(OSError):
+                for values in map(json.loads, await self._read(file) or ()):
+                    version, known = Version.from_dict(values["version"]), latest.get(_memory_of(values), [])
+                    if not any(other.has_seen(version.name) for other in known):
+                        latest[_memory_of(values)] = [version, *(v for v in known if not version.has_seen(v.name))]
+                readable.append(file)
+        wanted = {(*memory, version.name) for memory, versions in latest.items() for version in versions}
 
         def is_kept(line: bytes) -> bool:
             values = json.loads(line)
-            version = (values["namespace"], values["id"], values["version"]["name"])
-            is_repeat = version in met
-            met.add(version)
-            return not is_repeat and version not in outdated
+            version = (*_memory_of(values), values["version"]["name"])
+            is_first = version in wanted
+            wanted.discard(version)
+            return is_first and not ("memory" in values and values["id"] in deleted.get(values["namespace"], ()))
 
-        # A conflict copy holds the same lines as its file, and would be emptied as a repeat.
-        for file in {file.key: file for file in whole}.values():
-            await self._filter(file, is_kept)
-        link.compacted_bytes = self._bytes()
+        for file in readable:
+            await self._keep(file, await self._read(file) or [], is_kept)
+        self.state.link.compacted_bytes = self._bytes()
         await self.state.save()
 
     def written(self) -> set[str]:
         """The keys of the files that the store knows as this machine's."""
         return {key.rsplit(".", 2)[0] for key in self._known()}
+
+    def last_number(self) -> int:
+        return max(map(_number_in, self._known()), default=0)
+
+    def unknown(self) -> list[File]:
+        """After a crash or a restored backup, or a carrier's copies."""
+        return [file for file in self.machine.files if stamped_key(file) not in self.state.known]
 
     def lost(self) -> set[str]:
         """The keys of files that this machine wrote, and of whose number no whole one is left."""
@@ -92,22 +130,24 @@ class OwnFiles:
 
     def remove(self, files: Sequence[File]) -> None:
         """Delete files of this machine's."""
+        self.stuck += folder.remove(file.path for file in files)
         for file in files:
-            file.path.unlink(missing_ok=True)
             self.machine.files.remove(file)
 
-    async def _filter(self, file: File, is_kept: Callable[[bytes], bool]) -> None:
-        lines = await asyncio.to_thread(file.read)
-        if lines is None:
-            self.remove([file])
-            return
+    async def _read(self, file: File) -> list[bytes] | None:
+        try:
+            return await asyncio.to_thread(self.keyring.read, file)
+        except InvalidInput:
+            return None
+
+    async def _keep(self, file: File, lines: list[bytes], is_kept: Callable[[bytes], bool]) -> None:
         kept = list(filter(is_kept, lines))
         if kept != lines:
             await self._replace([file], {file.number: kept})
 
     async def _replace(self, old: Sequence[File], contents: Mapping[int, Sequence[bytes]]) -> None:
         gone = list(map(stamped_key, old))
-        new = [await asyncio.to_thread(folder.write, self.machine, *content) for content in contents.items()]
+        new = [await asyncio.to_thread(self.keyring.write, self.machine, *content) for content in contents.items()]
         await self.state.save(map(stamped_key, new), gone)
         self.remove([file for file in old if file not in new])
         self.machine.files[:] = sorted({*self.machine.files, *new})
@@ -117,6 +157,10 @@ class OwnFiles:
 
     def _bytes(self) -> int:
         return sum(file.path.stat().st_size for file in self.machine.files)
+
+
+def _memory_of(values: Mapping[str, str]) -> tuple[str, str]:
+    return values["namespace"], values["id"]
 
 
 def _number_in(key: str) -> int:
@@ -133,11 +177,3 @@ def _in_files(lines: Sequence[bytes]) -> Iterator[list[bytes]]:
         chunk.append(line)
         size += len(line)
     yield chunk
-
-
-def _outdated(files: Sequence[File]) -> set[tuple[str, str, str]]:
-    outdated: set[tuple[str, str, str]] = set()
-    for file in files:
-        for values in map(json.loads, file.read() or ()):
-            outdated.update((values["namespace"], values["id"], name) for name in values["version"].get("seen", ()))
-    return outdated

@@ -2,28 +2,38 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
+from typing import NamedTuple
 
-from keepwell.importing import export_lines, twins
-from keepwell.importing.record_merging import with_token_of
+from keepwell.importing import export_lines
 from keepwell.model import MEMORY_TYPES, Record
+from keepwell.operations.sync_state import CONFLICT_SUFFIX
 from keepwell.storage.draft import Draft
 from keepwell.storage.index import changes
-from keepwell.sync import combining, erasures, sending, versions
-from keepwell.sync.combining import Side
+from keepwell.storage.index.snapshot import Snapshot
+from keepwell.sync import combining, merging, sending, versions
+from keepwell.sync.combining import Combined, Side
 from keepwell.sync.lines import Line
-from keepwell.sync.versions import Held
+from keepwell.sync.links import Link
+from keepwell.sync.versions import RESTORED, Held, Version
+
+
+class Loss(NamedTuple):
+    """The version that gave way in a conflict, the fields in which it did, and its id and commit in the history."""
+
+    record: Record
+    fields: Sequence[str]
+    place: tuple[str, int]
 
 
 class Receiver:
     """Call `receive`, then apply the store's limits to the draft, then call `finish`."""
 
-    def __init__(self, draft: Draft, via: str, first_commit: int) -> None:
-        self.draft, self._via = draft, via
+    def __init__(self, draft: Draft, link: Link, first_commit: int) -> None:
+        self.draft, self._via, self._writer = draft, link.id, link.writer
+        draft.via = "sync"
         # The first commit in which this sync received anything.
         self._first_commit = first_commit
-        # For each memory that was changed on two machines, the version that gave way.
-        self.conflicts: dict[str, Record] = {}
+        self.conflicts: dict[str, Loss] = {}
         self.erased: list[str] = []
         self._held: dict[str, Held | None] = {}
         self._records: dict[str, Record | None] = {}
@@ -45,7 +55,7 @@ class Receiver:
                     self._merge(id, side)
         for id in list(self._changed):
             self._break_circle(id)
-            self._part_twins(id)
+            self._part_duplicates(id)
         for id in list(self._changed):
             self._unite(id)
 
@@ -61,6 +71,8 @@ class Receiver:
             assert held
             versions.save(self.draft, id, held)
             counts[_outcome(self.draft.snapshot.get(id), record)] += 1
+        for id, loss in self.conflicts.items():
+            merging.note_conflict(self.draft, id, loss.fields, loss.place)
         return counts
 
     @property
@@ -72,7 +84,9 @@ class Receiver:
         if id not in self._held:
             snapshot = self.draft.snapshot
             steps = changes.steps(snapshot, id)
-            held = versions.current(snapshot, id, steps)
+            held = versions.current(snapshot, id, steps, self._writer)
+            if held and held.is_undone:
+                held = None
             self._records[id] = snapshot.body(steps[-1].ref) if steps else None
             if held and not held.is_saved:
                 held = sending.with_apart(snapshot, held, self._records[id])
@@ -92,22 +106,24 @@ class Receiver:
     def _erase(self, id: str, side: Side) -> None:
         if not self._may_change(id):
             return
-        erased, freed = erasures.erase(self.draft, id, side.version)
+        erased, freed = _erase_with_copies(self.draft, id, side.version)
         self.erased += erased
-        for twin_id in freed:
-            twin = self._side(twin_id)
-            if twin and twin.record:
-                self._write(twin_id, combining.revised(twin, hidden=None, successor=None))
+        for freed_id in freed:
+            duplicate = self._side(freed_id)
+            if duplicate and duplicate.record:
+                self._write(freed_id, combining.revised(duplicate, hidden=None, successor=None))
 
     def _merge(self, id: str, other: Side) -> None:
         own = self._side(id)
-        if own and other.version.name in own.version.seen:
+        if own and own.version.has_seen(other.version.name):
             return
-        if own is None or own.version.seen <= other.version.seen:
+        if own is None or other.version.follows(own.version):
+            if own:
+                self._close_if_settled(id, own, other)
             self._write(id, other, self._via)
             return
-        side, loser = combining.combine(own, other)
-        is_conflict = loser is not None and self._keep_loser(id, loser, side, is_own=loser is own)
+        combined = combining.combine(own, other, lambda: self._history(id))
+        side, is_conflict = combined.side, self._keep_loser(id, combined, own, other)
         if side.version.name == own.version.name and not is_conflict:
             held = self._held[id]
             assert held
@@ -116,22 +132,38 @@ class Receiver:
         else:
             self._write(id, side, self._via if side.version.name == other.version.name else None, anew=is_conflict)
 
-    def _keep_loser(self, id: str, loser: Side, winner: Side, *, is_own: bool) -> bool:
-        """Put an edit that gave way in the memory's history. False if nothing is lost with it."""
-        record = loser.record
-        if record is None or record.kind not in MEMORY_TYPES:
+    def _history(self, id: str) -> list[Record]:
+        return [revision.record for revision in self.draft.snapshot.revisions(id) if revision.record]
+
+    def _keep_loser(self, id: str, combined: Combined, own: Side, other: Side) -> bool:
+        """Put an edit that gave way in the memory's history. False if that changes nothing."""
+        loser, winner = combined.loser, combined.side
+        if loser is None or loser.kind not in MEMORY_TYPES:
             return False
-        if winner.record and not winner.version.hidden and versions.says_the_same(record, winner.record):
+        if winner.record and not winner.version.hidden and merging.says_the_same(loser, winner.record):
             return False
-        history = [revision.record for revision in self.draft.snapshot.revisions(id) if revision.record]
-        is_kept = any(versions.says_the_same(record, earlier) for earlier in history)
-        if not is_kept and record != winner.record:
-            kept = self.draft.put(replace(record, id=versions.loser_id(id)), "created")
-            self.draft.hide(kept.id, "superseded", successor=id)
+        place = id, self.draft.seq
+        # A deleted memory whose text this machine lacks takes the edit as its own last body.
+        if loser != winner.record or loser == own.record:
+            place = merging.keep_loser(self.draft, id, loser)
         # Two stores that began with the same import each have a first version, which is no edit.
-        if len(loser.version.seen) > 1:
-            self.conflicts[id] = record
-        return not (is_kept and is_own) or id in self.conflicts
+        is_edit = all(len(side.version.seen) > 1 for side in (own, other))
+        if is_edit:
+            self.conflicts[id] = Loss(loser, combined.conflicts, place)
+        return is_edit or place[0] != id
+
+    def _close_if_settled(self, id: str, own: Side, later: Side) -> None:
+        """A conflict ends on every machine once one has chosen a revision, deleted the memory or changed the field."""
+        note, loss = self.draft.get(id + CONFLICT_SUFFIX), self.conflicts.get(id)
+        fields = loss.fields if loss else note.metadata["fields"] if note else None
+        if fields is None:
+            return
+        is_chosen = later.version.fields.get(RESTORED) != own.version.fields.get(RESTORED)
+        is_changed = any(getattr(own.record, name, None) != getattr(later.record, name, None) for name in fields)
+        if is_chosen or is_changed or later.version.hidden or own.version.hidden:
+            self.conflicts.pop(id, None)
+            if note:
+                self.draft.hide(note.id)
 
     def _write(self, id: str, side: Side, via: str | None = None, *, anew: bool = False) -> None:
         """Make the store agree with a version. `anew` writes even the same body, so that it ends the history."""
@@ -141,7 +173,7 @@ class Receiver:
         if record and not version.hidden:
             shown = draft.get(id)
             if anew or record != shown:
-                draft.put(with_token_of(last, record), _change(shown, last))
+                draft.put(merging.with_token_of(last, record), _change(shown, last))
         elif version.hidden and (record or last or changes.steps(draft.snapshot, id)):
             is_new_body = record is not None and record != last
             if record and is_new_body:
@@ -169,32 +201,86 @@ class Receiver:
             turns = side.version.turns + side.version.is_deleted
             self._write(id, combining.revised(side, hidden=None, successor=None, turns=turns))
 
-    def _part_twins(self, id: str) -> None:
+    def _part_duplicates(self, id: str) -> None:
         """Take back a union from earlier in this sync, if later files show that its heir was gone or had changed."""
         heir = self.draft.get(id)
         for earlier, seq in self.draft.snapshot.predecessors(id):
-            twin, own = self._side(earlier), self._side(id)
+            duplicate, own = self._side(earlier), self._side(id)
             held = self._held[earlier]
-            if not (own and held and twin and twin.record and twin.version.is_united) or own.version.is_united:
+            if (
+                not (own and held and duplicate and duplicate.record and duplicate.version.is_united)
+                or own.version.is_united
+            ):
                 continue
-            is_hasty = seq >= self._first_commit and held.via is None and twin.version.successor == id
-            if is_hasty and (heir is None or heir.key != twin.record.key):
-                self._write(earlier, combining.revised(twin, hidden=None, successor=None))
+            is_hasty = seq >= self._first_commit and held.via is None and duplicate.version.successor == id
+            if is_hasty and (heir is None or heir.key != duplicate.record.key):
+                self._write(earlier, combining.revised(duplicate, hidden=None, successor=None))
 
     def _unite(self, id: str) -> None:
         record = self.draft.get(id)
         if record is None:
             return
-        for twin in list(twins.find_all(self.draft, record)):
-            own, other = self._side(id), self._side(twin.id)
-            if own and other and twin.id not in own.version.apart and id not in other.version.apart:
+        for duplicate in list(merging.duplicates(self.draft, record)):
+            own, other = self._side(id), self._side(duplicate.id)
+            if own and other and duplicate.id not in own.version.apart and id not in other.version.apart:
                 for side in combining.unite(own, other):
                     assert side.record
                     if side not in (own, other):
                         self._write(side.record.id, side)
-                    # The elder goes on, to meet any further twins.
+                    # The elder goes on, to meet any further duplicates.
                     if not side.version.hidden:
                         id = side.record.id
+
+
+def _erase_with_copies(draft: Draft, id: str, erasure: Version) -> tuple[list[str], list[str]]:
+    """Erase a memory, and the places to which syncs have copied its text here.
+
+    Returns the ids erased, and those of entities that had been united into it and hold none of its text.
+    """
+    snapshot = draft.snapshot
+    record = _last_body(snapshot, id)
+    doomed = [id]
+    freed: list[str] = []
+    heir = _united_into(snapshot, id)
+    if heir and heir != erasure.successor and _is_duplicate(record, _last_body(snapshot, heir)):
+        doomed.append(heir)
+    # The list grows as it is read, to reach the duplicates of duplicates.
+    for each in doomed:
+        for earlier, _ in snapshot.predecessors(each):
+            if earlier not in doomed + freed and _united_into(snapshot, earlier) == each:
+                if record and record.kind == "entity":
+                    freed.append(earlier)
+                else:
+                    doomed.append(earlier)
+        losers = [loser for loser, _ in snapshot.predecessors(each) if _is_kept_loser(snapshot, loser)]
+        for holder in [each, *losers, *snapshot.attached_ids(each)]:
+            steps = changes.steps(snapshot, holder)
+            if not steps:
+                # Its erasure has come before it. This leaves the mark that keeps it out.
+                draft.put(Record.new(versions.KIND, "", draft.now, id=holder), "created")
+            draft.blanks.update(step.ref for step in steps)
+            draft.hide(holder, "erased")
+    return doomed, freed
+
+
+def _last_body(snapshot: Snapshot, id: str) -> Record | None:
+    steps = changes.steps(snapshot, id)
+    return snapshot.body(steps[-1].ref) if steps else None
+
+
+def _united_into(snapshot: Snapshot, id: str) -> str | None:
+    held = versions.current(snapshot, id, changes.steps(snapshot, id))
+    if held and held.version.is_united:
+        return held.version.successor
+    return None
+
+
+def _is_duplicate(one: Record | None, other: Record | None) -> bool:
+    return bool(one and other and one.key == other.key)
+
+
+def _is_kept_loser(snapshot: Snapshot, id: str) -> bool:
+    return merging.is_loser(id) and snapshot.get(id) is None
 
 
 def _change(shown: Record | None, last: Record | None) -> str:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import chain
 
-from keepwell import text, times
+from keepwell import credentials, text, times
 from keepwell.results import add_notice
 from keepwell.sync.folder import File, Machine
 from keepwell.sync.receiving import Receiver
@@ -18,13 +18,22 @@ class Report:
         self.sent: set[tuple[str, str]] = set()
         self.undo: list[tuple[str, str]] = []
         self.notices: list[str] = []
+        # It heard from some machine for the first time.
+        self.is_first = False
+        # What goes on being wrong until the user acts.
+        self.problems: list[str] = []
         self._counts: Counter[str] = Counter()
         self._conflicts: dict[tuple[str, str], SyncConflict] = {}
         self._waiting: dict[str, list[str]] = {}
+        self._refused: list[str] = []
 
     @property
     def has_received_erasures(self) -> bool:
         return self._counts["erased"] > 0
+
+    @property
+    def has_added(self) -> bool:
+        return self._counts["added"] > 0
 
     def add(self, receiver: Receiver, counts: Counter[str]) -> None:
         """Call it with the draft that was committed, while its snapshot is open."""
@@ -33,14 +42,14 @@ class Report:
         self._counts += counts
         if counts["added"] or counts["changed"] or counts["removed"]:
             self.undo.append((namespace, draft.undo))
-        for id, loser in receiver.conflicts.items():
+        for id, loss in receiver.conflicts.items():
             winner = draft.get(id)
             self._conflicts[namespace, id] = {
                 "namespace": namespace,
                 "id": id,
                 "outcome": "kept" if winner else "deleted",
-                "content": text.shorten(winner.content, _SHOWN_CHARS) if winner else None,
-                "other": text.shorten(loser.content, _SHOWN_CHARS),
+                "content": _shown(winner.content) if winner else None,
+                "other": _shown(loss.record.content),
             }
 
     def extend(self, other: "Report") -> None:
@@ -52,13 +61,27 @@ class Report:
 
     def wait_for(self, file: File, reason: str) -> None:
         """Note a file that could not be used whole."""
-        self._waiting.setdefault(reason, []).append(f"{file.path.parent.name}/{file.path.name}")
+        self._waiting.setdefault(reason, []).append(file.name)
 
-    def result(self, folder: str, others: Sequence[Machine]) -> Synced:
+    def refuse(self, files: Sequence[File], problem: str) -> None:
+        """Note files that are not to be trusted."""
+        self._refused += [file.name for file in files]
+        self.problems.append(problem)
+
+    def waiting_notices(self) -> list[str]:
+        notices = []
+        for reason, names in self._waiting.items():
+            more = f" and {len(names) - 1:,} more" if names[1:] else ""
+            notices.append(f"Left for the next sync: {names[0]}{more}. {reason}")
+        return notices
+
+    def result(self, folder: str, others: Sequence[Machine], *, is_encrypted: bool) -> Synced:
         """The totals, with a notice for each kind of trouble."""
         result: Synced = {
             "status": "ok",
             "folder": folder,
+            "encrypted": is_encrypted,
+            "first": self.is_first,
             "sent": len(self.sent),
             "added": self._counts["added"],
             "changed": self._counts["changed"],
@@ -72,10 +95,11 @@ class Report:
                 {"name": other.name, "id": other.id, "last_heard": times.show(other.heard) if other.heard else None}
                 for other in others
             ],
-            "waiting": list(chain.from_iterable(self._waiting.values())),
+            "waiting": list(chain(self._refused, *self._waiting.values())),
         }
-        for reason, names in self._waiting.items():
-            more = f" and {len(names) - 1:,} more" if names[1:] else ""
-            add_notice(result, f"Left for the next sync: {names[0]}{more}. {reason}")
-        add_notice(result, *self.notices)
+        add_notice(result, *self.problems, *self.waiting_notices(), *self.notices)
         return result
+
+
+def _shown(content: str) -> str:
+    return text.shorten(credentials.removed(content), _SHOWN_CHARS)

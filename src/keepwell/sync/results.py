@@ -31,6 +31,9 @@ class SyncedMachine(TypedDict):
 
 class Synced(Result):
     folder: str
+    encrypted: bool
+    # It heard from some machine for the first time, so `undo_sync` takes it back on this machine alone.
+    first: bool
     sent: int
     # What the other machines' changes did to the memories here.
     added: int
@@ -45,5 +48,5 @@ class Synced(Result):
     undo_steps: list[SyncUndo]
     # The other machines.
     machines: list[SyncedMachine]
-    # Files that have not arrived whole, or cannot be used. Each sync tries them again.
+    # Files that have not arrived whole, or cannot be used or trusted. Each sync tries them again.
     waiting: list[str]

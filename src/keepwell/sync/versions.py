@@ -1,14 +1,16 @@
 """A version of a memory: what became of it, and which other versions its writer had seen.
 
-Versions are named by the commit that made them, never by the machine, so a copied store needs no special care. Which of
-two came first is told by `seen`. A clock only helps to choose between two that were made apart.
+Which of two came first is told by `seen`. A clock only helps to choose between two that were made apart.
+
+A memory's first versions are named by the commits that made them, so a copied store gives them the same names. After
+that, the names that one store gives all end alike, and form a run. The latest of a run stands for those before it, so
+`seen` stays small however often a memory is edited.
 """
 
-import re
-import secrets
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 from keepwell.keys import digest
@@ -17,21 +19,23 @@ from keepwell.operations import entity_parts
 from keepwell.storage.draft import Draft
 from keepwell.storage.index.changes import Step
 from keepwell.storage.index.snapshot import Snapshot
+from keepwell.sync import merging
 
 KIND = "sync"
 # The id of the record that holds a memory's version. As one of its attachments, it goes when the memory is erased.
 SUFFIX = "~sync"
 # These follow from one machine's own limits, so they make no version.
 LOCAL_CHANGES = frozenset({"evicted", "expired"})
-_LOSER = re.compile(r"\.v[0-9a-f]{20}$")
-# Its order and names are part of what `fields_key` has stored.
-_PLAIN_FIELDS = ("tags", "category", "metadata", "author", "session", "quality", "source", "topic", "cues", "pinned")
+# Two keys of `Version.fields` that name no field: all the fields not listed, and the choice of a revision.
+OTHER_FIELDS, RESTORED = "*", "restored"
+_NAMED_BY_COMMIT = 8
+_TIME_DIGITS = 12
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Version:
-    # Milliseconds in 12 hex digits, higher than in any name it has seen, then 8 digits that set it apart.
+    # Milliseconds in 12 hex digits, higher than in any name it has seen, then 8 digits that name its run.
     name: str
     # Its own name is among them.
     seen: frozenset[str]
@@ -40,8 +44,9 @@ class Version:
     # The change that hides it, if any.
     hidden: str | None = None
     successor: str | None = None
-    # The version that wrote its body, and for an entity those that added each part.
+    # The version that wrote its body, those that last set each field, and for an entity those that added each part.
     edit: str
+    fields: Mapping[str, str] = field(default_factory=dict)
     parts: Mapping[str, str] = field(default_factory=dict)
     # Other ids that its writer had for the same text, and kept apart from it.
     apart: tuple[str, ...] = ()
@@ -63,16 +68,39 @@ class Version:
 
     @property
     def at(self) -> datetime:
-        return _EPOCH + timedelta(milliseconds=int(self.name[:12], 16))
+        return _EPOCH + timedelta(milliseconds=int(self.name[:_TIME_DIGITS], 16))
+
+    @cached_property
+    def _latest(self) -> dict[str, str]:
+        return _by_run(self.seen)
+
+    def has_seen(self, name: str) -> bool:
+        return self._latest.get(name[_TIME_DIGITS:], "") >= name
+
+    def follows(self, other: "Version") -> bool:
+        return all(map(self.has_seen, other.seen))
+
+    def having_seen(self, names: Iterable[str]) -> Self:
+        return replace(self, seen=frozenset(_by_run([*self.seen, *names]).values()))
+
+    def setter_of(self, field: str) -> str:
+        """The version that last set a field. Release 0.2 noted only which wrote the body."""
+        return self.fields.get(field) or self.fields.get(OTHER_FIELDS, self.edit)
+
+    def setting(self, fields: Iterable[str]) -> Self:
+        """This version, as the one that wrote the body and changed these fields."""
+        setters = {OTHER_FIELDS: self.setter_of(OTHER_FIELDS), **self.fields, **dict.fromkeys(fields, self.name)}
+        return replace(self, edit=self.name, fields=setters)
 
     def followed(self, *origin: object, at: float = 0, **changed: Any) -> Self:
-        """The next version. The same `origin` gives the same name on every machine."""
-        name = _name(max(round(at * 1000), int(max(self.seen)[:12], 16) + 1), *origin)
-        return replace(self, name=name, seen=self.seen | {name}, **changed)
+        """The next version. The same `origin` gives the same run on every machine."""
+        name = _name(max(round(at * 1000), int(max(self.seen)[:_TIME_DIGITS], 16) + 1), *origin)
+        return replace(self.having_seen([name]), name=name, **changed)
 
     def as_dict(self) -> dict[str, Any]:
         """Without what is empty or goes without saying, which `from_dict` puts back."""
-        values = vars(self) | {"seen": sorted(self.seen - {self.name})}
+        values = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        values["seen"] = sorted(self.seen - {self.name})
         if self.edit == self.name:
             del values["edit"]
         return {name: value for name, value in values.items() if value}
@@ -93,6 +121,8 @@ class Held(NamedTuple):
     # The link to a folder through which it came; None if it was made here.
     via: str | None = None
     is_saved: bool = False
+    # The sync that brought it has been undone on this machine alone, so the store does not show it.
+    is_undone: bool = False
 
 
 def saved(snapshot: Snapshot, id: str) -> tuple[Held | None, int]:
@@ -101,17 +131,20 @@ def saved(snapshot: Snapshot, id: str) -> tuple[Held | None, int]:
     if record is None:
         return None, 0
     noted = record.metadata
-    return Held(Version.from_dict(noted["version"]), noted["since"], noted.get("via"), True), noted["seq"]
+    held = Held(Version.from_dict(noted["version"]), noted["since"], noted.get("via"), True, "undone" in noted)
+    return held, noted["seq"]
 
 
 def save(draft: Draft, id: str, held: Held) -> None:
     """Note a version in the commit that applies or sends it, so that a crash cannot part the two."""
     noted = {"version": held.version.as_dict(), "since": held.since, "via": held.via, "seq": draft.seq}
+    if held.is_undone:
+        noted["undone"] = True
     draft.put(Record.new(KIND, "", draft.now, id=id + SUFFIX, metadata=noted))
 
 
-def current(snapshot: Snapshot, id: str, steps: list[Step]) -> Held | None:
-    """The noted version, followed by one for each of the memory's `steps` since."""
+def current(snapshot: Snapshot, id: str, steps: list[Step], writer: str = "") -> Held | None:
+    """The noted version, followed by one for each of the memory's `steps` since. `writer` names this store's run."""
     successor = None
     for step in steps:
         if step.change == "erased":
@@ -121,57 +154,38 @@ def current(snapshot: Snapshot, id: str, steps: list[Step]) -> Held | None:
     ref = None
     for step in steps:
         if step.seq > noted_at and step.change not in LOCAL_CHANGES:
-            held = Held(_after(held.version if held else None, snapshot, id, step, ref), step.seq)
+            held = Held(_after(held.version if held else None, snapshot, id, step, ref, writer), step.seq)
         ref = step.ref
     return held
 
 
-def says_the_same(one: Record, other: Record) -> bool:
-    """True if they differ only in when and by whom they were written."""
-
-    def bare(record: Record) -> dict[str, Any]:
-        fields = record.as_dict()
-        if record.occurred_at == record.created_at:
-            del fields["occurred_at"]
-        return fields | dict.fromkeys(("id", "created_at", "updated_at", "confirmed_at", "written_by", "supersedes"))
-
-    return bare(one) == bare(other)
-
-
-def fields_key(entity: Record) -> str:
-    """Stands for what an entity has as any memory does, such as its tags. Together these count as one more part."""
-    return digest(entity.importance, [getattr(entity, name) for name in _PLAIN_FIELDS], str(entity.expires_at))[:12]
-
-
-def loser_id(id: str) -> str:
-    """A new id under which the losing side of a conflict is kept, as something that the memory superseded."""
-    return f"{id[:70]}.v{secrets.token_hex(10)}"
-
-
-def is_loser(id: str) -> bool:
-    """Whether `loser_id` made this id."""
-    return bool(_LOSER.search(id))
-
-
-def _after(before: Version | None, snapshot: Snapshot, id: str, step: Step, last_ref: int | None) -> Version:
+def _after(
+    before: Version | None, snapshot: Snapshot, id: str, step: Step, last_ref: int | None, writer: str
+) -> Version:
     record = snapshot.body(step.ref)
-    if before:
-        version = before.followed(id, step.nonce, at=step.at)
-    else:
+    if before is None:
         # An import of an old export is not a later edit.
         version = _first(id, step, min(record.updated_at.timestamp(), step.at) if record else step.at)
+    elif writer and len(before.seen) >= _NAMED_BY_COMMIT:
+        version = before.followed(id, writer, at=step.at)
+    else:
+        version = before.followed(id, step.nonce, at=step.at)
     hidden = None if step.shown else step.change
     turns = version.turns + (bool(hidden) != version.is_deleted)
     version = replace(version, turns=turns, hidden=hidden, successor=step.successor)
-    if step.ref != last_ref:
+    if before and step.ref != last_ref:
         last = snapshot.body(last_ref) if last_ref else None
-        # Setting its dates right is no edit, and must not win over one.
-        if not (record and last and says_the_same(record, last)):
-            version = replace(version, edit=version.name)
+        if record is None or last is None:
+            # A prune has taken what it changed, so any field may be new.
+            version = replace(version, edit=version.name, fields={})
+        elif not merging.says_the_same(record, last) or record.confirmed_at != last.confirmed_at:
+            version = version.setting(merging.differing_fields(record, last))
+    if step.change == "restored":
+        version = replace(version, fields={**version.fields, RESTORED: version.name})
     if record and record.kind == "entity":
         # What it had when it was united lives on in its twin, so on its own again it starts afresh.
         known = {} if before and before.is_united else version.parts
-        keys = [*entity_parts.parts_of(record.entity), fields_key(record)]
+        keys = entity_parts.parts_of(record.entity)
         version = replace(version, parts={key: known.get(key, version.name) for key in keys})
     return version
 
@@ -179,6 +193,10 @@ def _after(before: Version | None, snapshot: Snapshot, id: str, step: Step, last
 def _first(id: str, step: Step, at: float, **fields: Any) -> Version:
     name = _name(max(round(at * 1000), 0), id, step.nonce)
     return Version(name=name, seen=frozenset([name]), edit=name, **fields)
+
+
+def _by_run(names: Iterable[str]) -> dict[str, str]:
+    return {name[_TIME_DIGITS:]: name for name in sorted(names)}
 
 
 def _name(milliseconds: int, *origin: object) -> str:

@@ -51,7 +51,7 @@ async def test_a_server_outlasts_a_missing_drive_and_says_so_once(tmp_path, monk
         await memory.store_memory("Has a car")
         await asyncio.sleep(0.1)
         folder.parent.mkdir()
-        while not list(folder.glob("*/*.jsonl")):
+        while not list(folder.glob("*/000001-*.enc")):
             await asyncio.sleep(0.01)
     assert caplog.text.count("drive is missing") == 1
 
@@ -85,7 +85,7 @@ async def findings(store, **settings):
 async def test_doctor_says_when_each_machine_was_heard_from(store, folder, clock, monkeypatch):
     assert await findings(store) == []
     assert not Path(store).exists()
-    assert "cannot be read" in (await findings(store, sync_folder=folder))[0][1]
+    assert "cannot be read" in (await findings(store, sync_folder=folder / "unmounted"))[0][1]
     for name, days in (("attic", -400), ("wrong-clock", 4000)):
         monkeypatch.setattr("platform.node", lambda name=name: name)
         clock(days=days)
@@ -96,12 +96,12 @@ async def test_doctor_says_when_each_machine_was_heard_from(store, folder, clock
     monkeypatch.setattr("platform.node", lambda: "desk")
     async with open_store(store) as memory:
         await memory.sync(folder)
-    next(folder.glob("*attic/*.jsonl")).write_text("{")
+    next(folder.glob("*attic/000001-*")).write_text("{")
     said = "\n".join(f"{state}: {detail}" for state, detail in await findings(store))
     assert re.search(r"ok: desk \(this machine\) was last heard from at 20", said)
     assert re.search(r"warning: attic .* 400 days ago", said)
     assert re.search(r"warning: wrong-clock .* in the future", said)
-    assert "warning: Files that are incomplete, damaged or too new: 1" in said
+    assert "warning: Files that are incomplete or altered: 1" in said
 
 
 @pytest.mark.parametrize("place", ["Dropbox", "OneDrive - Acme", "Library/Mobile Documents/x", "marked", "folder"])

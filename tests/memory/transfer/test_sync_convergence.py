@@ -135,10 +135,10 @@ class World:
                 for folder in self.folders:
                     if folder != self.folders[source]:
                         carry(own, folder)
-            before = [sorted(own.glob("*.jsonl")) for own in self.own]
+            before = [sorted(own.glob("*.enc")) for own in self.own]
             for place in range(3):
                 assert (await self.sync(place))["waiting"] == []
-            if before == [sorted(own.glob("*.jsonl")) for own in self.own]:
+            if before == [sorted(own.glob("*.enc")) for own in self.own]:
                 return
         raise AssertionError("The machines keep answering one another.")
 

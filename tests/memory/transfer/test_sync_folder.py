@@ -6,16 +6,13 @@ import shutil
 
 import pytest
 from import_support import open_store
-from sync_support import everything, files, holders, stores, sync_all, texts
+from sync_support import data_files, everything, files, holders, stores, sync_all, texts
 
 from keepwell import InvalidInput, atomic
+from keepwell.folders import data_folder
 from keepwell.storage.store import Store
+from keepwell.sync import encryption, own_files
 from keepwell.sync import folder as sync_folder
-from keepwell.sync import own_files
-
-
-def data_files(folder):
-    return sorted(folder.glob("*/*.jsonl"))
 
 
 async def fill(memory, count):
@@ -99,20 +96,18 @@ async def test_conflict_copies_bring_nothing_back_and_lose_erased_text(pair, fol
     assert holders(folder, "zebra") == []
 
 
-async def test_a_file_from_a_newer_keepwell_is_named_and_the_rest_is_used(pair, folder, monkeypatch):
+async def test_a_file_from_a_newer_keepwell_is_named_and_the_rest_is_used(pair, folder):
     a, b = pair
     await a.store_memory("Has a car")
     await a.sync(folder)
     (machine,) = sync_folder.machines(folder).values()
-    (line,) = machine.files[0].read()
+    keyring = encryption.load(machine.id)
+    (line,) = keyring.read(machine.files[0])
     lines = [b"{\n", line.replace(b'"default"', b'"/tokens"'), line.replace(b"long_term", b"token")]
-    sync_folder.write(machine, 7, [*lines, line.replace(b'"default"', b'"work"')])
-    with monkeypatch.context() as patch:
-        patch.setattr(sync_folder, "_HEADER", b'{"keepwell_sync":2}\n')
-        sync_folder.write(machine, 8, [line])
+    keyring.write(machine, 7, [*lines, line.replace(b'"default"', b'"work"')])
     result = await b.sync(folder)
-    assert (result["added"], len(result["waiting"])) == (2, 2)
-    assert "upgrade Keepwell" in result["notice"]
+    assert (result["added"], len(result["waiting"])) == (2, 1)
+    assert "a newer Keepwell" in result["notice"]
     assert await b.store.catch_up("/tokens") == 0
 
 
@@ -173,7 +168,7 @@ async def test_a_store_put_back_from_a_backup_catches_up_from_its_own_files(tmp_
     assert holders(tmp_path, "zebra") == []
 
 
-@pytest.mark.parametrize("change", ["moved", "renamed"])
+@pytest.mark.parametrize("change", ["moved", "renamed", "replaced"])
 async def test_an_erase_reaches_the_files_from_before_a_move_or_a_new_host_name(tmp_path, folder, monkeypatch, change):
     path = tmp_path / "a.db"
     async with open_store(path) as a:
@@ -183,11 +178,14 @@ async def test_an_erase_reaches_the_files_from_before_a_move_or_a_new_host_name(
         path, folder = path.rename(tmp_path / "b.db"), folder.rename(tmp_path / "elsewhere")
     else:
         monkeypatch.setattr("platform.node", lambda: "new-laptop.local")
+    if change == "replaced":
+        shutil.rmtree(data_folder())
     async with open_store(path) as a:
         await a.sync(folder)
         await a.delete_memory(secret["id"], erase=True)
         await a.sync(folder)
     assert holders(folder, "zebra") == []
+    assert len(list(folder.iterdir())) == 1 + (change == "replaced")
 
 
 async def test_two_users_of_one_store_sync_at_once(tmp_path, folder):
@@ -208,11 +206,11 @@ async def test_one_change_touches_about_that_change(pair, folder, monkeypatch):
     await fill(a, 600)
     await sync_all(folder, a, b)
     before, read, real = files(folder), [], sync_folder.File.read
-    monkeypatch.setattr(sync_folder.File, "read", lambda file: read.append(file.path.stat().st_size) or real(file))
+    monkeypatch.setattr(sync_folder.File, "read", lambda file: read.append(file) or real(file))
     await a.store_memory("Has a car")
     await sync_all(folder, a, b)
     written = sum(len(data) for path, data in files(folder).items() if path not in before)
-    assert 0 < written == sum(read) < 1_000
+    assert 0 < written == sum(file.path.stat().st_size for file in read if file.number) < 1_000
     assert await b.resume_session("s1") == await a.resume_session("s1")
 
 

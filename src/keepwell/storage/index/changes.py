@@ -46,6 +46,15 @@ def erased_ids(snapshot: Snapshot) -> set[str]:
     return {id for (id,) in snapshot.db.execute(query, (snapshot.ns,))}
 
 
+def pruned_ids(snapshot: Snapshot) -> set[str]:
+    """The records that somebody has deleted, and of which a prune has left no body."""
+    query = (
+        "SELECT id FROM spans s WHERE ns = ? AND died > ? AND change IN ('deleted', 'compressed') "
+        "AND NOT EXISTS (SELECT 1 FROM records r INDEXED BY records_by_id WHERE r.ns = s.ns AND r.id = s.id)"
+    )
+    return {id for (id,) in snapshot.db.execute(query, (snapshot.ns, snapshot.head))}
+
+
 def ids_with_key(snapshot: Snapshot, key: str) -> set[str]:
     """The records that have this key in any revision, deleted ones included."""
     query = "SELECT id FROM records INDEXED BY records_by_key WHERE ns = ? AND key = ?"
