@@ -19,6 +19,7 @@ import platform
 import random
 import shutil
 import sqlite3
+import sys
 import tempfile
 import time
 from collections import Counter
@@ -42,7 +43,7 @@ State = frozenset[str]
 SAMPLES = Path(__file__).parents[1] / "tests" / "formats"
 CONVERSIONS_IN_A_ROUND, UPGRADES_IN_A_ROUND, KILLS_IN_A_ROUND = 2, 3, 40
 PASSPHRASE = "correct horse battery"
-_MOST_CALLS = 8
+_MOST_CALLS = 4
 _WEIGHTS = {"store": 5, "messages": 1, "observe": 3, "delete": 2, "erase": 1, "prune": 1, "checkpoint": 1, "restore": 1}
 _WEIGHTS |= {"sync": 2, "store there": 1, "sync there": 1}
 
@@ -311,6 +312,7 @@ def run_rounds(seed: int, numbers: range) -> tuple[Counter[str], int]:
         run = Run(Path(folder))
         for number in numbers:
             run.round(random.Random(f"{seed} {number}"), is_jsonl=number % 5 == 4, has_witness=number % 3 == 1)
+            print(f"Round {number} passed, with {KILLS_IN_A_ROUND} kills.", file=sys.stderr, flush=True)
     return run.kills, run.acknowledged
 
 
