@@ -109,6 +109,7 @@ class SyncMemory:
         open_nodes = _blocking(Memory.open_nodes)
         prune = _blocking(Memory.prune)
         read_graph = _blocking(Memory.read_graph)
+        recall_for_failure = _blocking(Memory.recall_for_failure)
         recall_for_prompt = _blocking(Memory.recall_for_prompt)
         recall_for_session = _blocking(Memory.recall_for_session)
         reindex = _blocking(Memory.reindex)

@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, Self
 
+LEFT_OUT = ".no-keepwell"
 _NAME_CHARS = 60
 _PROJECT_NAME = re.compile(r"(.+)-[0-9a-f]{8}")
 _REMOTE_SECTION = re.compile(r'\[\s*remote\s+"(.*)"\s*\]', re.IGNORECASE)
@@ -50,6 +51,23 @@ def namespace_of(folder: str | Path) -> Project:
     if remote:
         by_remote = name_for(remote.rpartition("/")[2], remote)
     return Project.of(Checkout(root, by_place, by_remote, _mark(root, git)))
+
+
+def is_left_out(folder: str | Path) -> bool:
+    """True if the folder, its main checkout, or any folder above either has the file `.no-keepwell`."""
+    given = Path(folder).expanduser().absolute()
+    starts = given, Path(os.path.realpath(given)), namespace_of(given).checkout.root
+    return any(os.path.lexists(place / LEFT_OUT) for start in starts for place in (start, *start.parents))
+
+
+def branch_of(folder: str | Path) -> str | None:
+    """The branch that is checked out there."""
+    for place in (Path(folder), *Path(folder).parents):
+        link = _text_in(place / ".git") or ".git"
+        head = _text_in(place / link.removeprefix("gitdir:").strip() / "HEAD")
+        if head:
+            return head.removeprefix("ref: refs/heads/")
+    return None
 
 
 def name_for(title: str, identity: str) -> str:

@@ -1,7 +1,7 @@
 """The types of arguments and results. Results are plain dictionaries, so these serve annotations."""
 
 from keepwell.agent.turn import Event, Turn
-from keepwell.hooks.recall_reminders import Recalled, Reminder
+from keepwell.hooks.recall import Recalled, Reminder
 from keepwell.importing.importing import Step
 from keepwell.importing.items import Skipped
 from keepwell.operations.arguments import MemoryType, Message, Quality, StoredType, Time

@@ -2,13 +2,14 @@
 
 import json
 import os
+import re
 import subprocess
 
-from support import contents, environment, quick_keepwell
+from support import environment, quick_keepwell
 
 import keepwell
 from keepwell import projects
-from keepwell.hooks import events
+from keepwell.hooks import clients
 from keepwell.hooks.handling import Call, handle_alone
 
 
@@ -54,7 +55,7 @@ async def fire(*args, **fields):
 
 async def send(data, **options):
     """Handle any client's event in this process, and return what the hook prints."""
-    parsed = events.parse(data if isinstance(data, bytes) else json.dumps(data).encode(), os.environ, ".")
+    parsed = clients.parse(data if isinstance(data, bytes) else json.dumps(data).encode(), os.environ, ".")
     if parsed is None:
         return ""
     return (await handle_alone(parsed, Call(os.environ, ".", **options))).stdout
@@ -89,9 +90,50 @@ def open_project(folder):
 
 async def kept(folder):
     async with open_project(folder) as memory:
-        return await contents(memory, order="oldest")
+        found = (await memory.search_memory(limit=1_000, order="oldest", whole=True))["results"]
+        return [hit["content"] for hit in found if hit.get("category") not in ("session_summary", "command_failure")]
 
 
 async def remember(*facts, folder=None):
+    """In the project, or else globally and marked for hooks to tell."""
     async with open_project(folder) if folder else keepwell.open() as memory:
-        return [(await memory.store_memory(fact))["id"] for fact in facts]
+        return [(await memory.store_memory(fact, tags=None if folder else ["coding"]))["id"] for fact in facts]
+
+
+def told(context):
+    """The lines, without their dates and ids."""
+    return re.findall(r"^- \S+ (.*) \[\w+\]$", context, re.MULTILINE)
+
+
+def run(command, output="", *, fails=False):
+    return "Bash", {"command": command}, f"Exit code 1\n{output}" if fails else output, fails
+
+
+def edit(path):
+    return "Edit", {"file_path": str(path)}, "Updated.", False
+
+
+def session_lines(folder, session, steps, day=1):
+    """A step is a tool call, or what was said. The user's words start with >."""
+    lines = []
+
+    def add(role, content):
+        fields = {"uuid": f"{session}-{len(lines)}", "sessionId": session, "cwd": str(folder), "gitBranch": "glaze"}
+        entry = line(role, content, len(lines), **fields)
+        lines.append(entry | {"timestamp": entry["timestamp"].replace("01T", f"{day:02}T")})
+
+    for step in steps:
+        if isinstance(step, str):
+            add("user" if step.startswith(">") else "assistant", step.removeprefix(">"))
+        else:
+            id, (tool, arguments, output, fails) = f"{session}-call{len(lines)}", step
+            add("assistant", [{"type": "tool_use", "id": id, "name": tool, "input": arguments}])
+            add("user", [{"type": "tool_result", "tool_use_id": id, "content": output, "is_error": fails}])
+    return lines
+
+
+async def play(folder, day, *steps, **options):
+    """Capture a whole session, called after its day in January. Returns its transcript."""
+    path = write(folder.parent / f"day{day}.jsonl", session_lines(folder, f"day{day}", steps, day))
+    await send(event("Stop", folder, path, f"day{day}"), **options)
+    return path

@@ -17,7 +17,7 @@ async def test_messages_become_episodes_of_their_session(shop, transcript, name)
     assert await fire(name, shop, write(transcript, conversation(*SAID))) == ""
     async with open_project(shop) as memory:
         messages = (await memory.resume_session("s1"))["messages"]
-        assert (await memory.memory_stats())["by_type"]["episodic"] == 4
+        assert (await memory.memory_stats())["by_type"]["episodic"] == len(SAID) + 1  # The digest.
     assert [(m["role"], m["content"]) for m in messages] == list(zip(["user", "assistant"] * 2, SAID, strict=True))
     assert messages[1]["occurred_at"] == "2026-01-01T10:00:01Z"
 

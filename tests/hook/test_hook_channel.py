@@ -45,13 +45,13 @@ async def run(data, *args, **settings):
 
 async def test_a_real_server_does_the_work_for_any_project(shop, transcript):
     async with stdio_client():
-        assert await run(event("Stop", shop, write(transcript, conversation(FACT)))) == ("", False)
+        assert await run(event("Stop", shop, write(transcript, conversation(FACT, "Yes.")))) == ("", False)
         stdout, is_alone = await run(event("UserPromptSubmit", shop, session="s2", prompt="when is the kiln fired?"))
         assert (FACT in context_in(stdout), is_alone) == (True, False)
         (path,) = sockets()
         assert [stat.S_IMODE(each.stat().st_mode) for each in (path.parent, path)] == [0o700, 0o600]
     assert sockets() == []
-    assert await kept(shop) == [FACT]
+    assert await kept(shop) == [FACT, "Yes."]
     assert await run(event("UserPromptSubmit", shop, session="s2", prompt="when is the kiln fired?")) == ("", True)
 
 

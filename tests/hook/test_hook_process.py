@@ -26,7 +26,7 @@ async def test_precompact_saves_what_it_can_and_prints_nothing(shop, transcript)
 
 async def test_text_comes_back_identical_whatever_the_locale(shop, transcript):
     text = "Đà Lạt → Київ, 東京 🌱"
-    write(transcript, conversation(text + " is the route"))
+    write(transcript, conversation(text + " is the route", "Yes."))
     for name in EVENTS:
         data = event(name, shop, transcript if name in EVENTS[:2] else None, name, prompt=text)
         stdout, _ = run_hook(data, "hook", command=KEEPWELL, PYTHONIOENCODING="cp1252", LC_ALL="C", PYTHONUTF8="0")
@@ -66,6 +66,7 @@ def test_a_fault_is_shown_once_a_session_and_blocks_nothing(shop, tmp_path, faul
     stdout, stderr = run_hook(event("Stop", shop, last_assistant_message="Done."), **settings)
     assert stdout == ""
     assert ("undo_days" if fault == "setting" else broken.name) in stderr
+    assert run_hook(event("Stop", shop, last_assistant_message="Done again."), **settings) == ("", "")
     reply = json.loads(run_hook(event("SessionStart", shop), **settings)[0])
     assert list(reply) == ["systemMessage"]
     assert stderr.splitlines()[-1].removeprefix("keepwell: ") in reply["systemMessage"]
@@ -77,7 +78,7 @@ def test_with_no_store_it_does_nothing(shop, home):
 
 
 def test_a_locked_store_does_not_hold_up_a_prompt(shop, store):
-    hurried = "import keepwell.cli as c, keepwell.hooks.events as e; e.SECONDS_ALLOWED['prompt'] = 2; c.run()"
+    hurried = "import keepwell.cli as c, keepwell.hooks.clients as e; e.SECONDS_ALLOWED['prompt'] = 2; c.run()"
     with filelock.FileLock(f"{store}.lock"):
         data = event("UserPromptSubmit", shop, prompt="the kiln")
         stdout, stderr = run_hook(data, command=[sys.executable, "-c", hurried, "hook"], store=store)

@@ -10,7 +10,8 @@ from pathlib import Path
 from keepwell.cli import common
 from keepwell.cli.common import Args, Parser
 from keepwell.errors import KeepwellError
-from keepwell.hooks import events
+from keepwell.hooks import clients
+from keepwell.hooks.session_state import is_new_warning
 
 logger = logging.getLogger(__name__)
 
@@ -24,21 +25,22 @@ def run_hook(args: Args) -> None:
     event = None
     try:
         data = b"" if sys.stdin.isatty() else sys.stdin.buffer.read()
-        event = events.parse(data, os.environ, str(Path.cwd()))
+        event = clients.parse(data, os.environ, str(Path.cwd()))
         if event:
             _handle_in_time(event, args)
     except KeepwellError as error:
-        logger.warning("%s", error)
-        # Clients hide a hook's stderr, so once a session the user is told. The model does not see this.
-        if event and event.moment == "start":
+        _warn(event, str(error))
+        # Most clients hide a hook's stderr, so the user is told at the start. The model does not see this.
+        if event and event.moment == "start" and is_new_warning(event.session, f"start {error}"):
             print(json.dumps({"systemMessage": f"Keepwell cannot recall or capture: {error}"}))
-    except (Exception, KeyboardInterrupt):
-        logger.exception("The hook failed.")
+    except (Exception, KeyboardInterrupt) as error:
+        if event is None or is_new_warning(event.session, type(error).__name__):
+            logger.exception("The hook failed.")
 
 
-def _handle_in_time(event: events.Event, args: Args) -> None:
+def _handle_in_time(event: clients.Event, args: Args) -> None:
     # On a thread, because a wait for another process's lock cannot be cancelled. A write is whole or absent.
-    deadline = threading.Timer(events.SECONDS_ALLOWED[event.moment], _give_up)
+    deadline = threading.Timer(clients.SECONDS_ALLOWED[event.moment], _give_up, [event])
     deadline.start()
     try:
         import asyncio
@@ -51,9 +53,14 @@ def _handle_in_time(event: events.Event, args: Args) -> None:
         deadline.cancel()
     print(reply.stdout, end="")
     if reply.notice:
-        logger.warning("%s", reply.notice)
+        _warn(event, reply.notice)
 
 
-def _give_up() -> None:
-    logger.warning("%s", events.OUT_OF_TIME)
+def _warn(event: clients.Event | None, warning: str) -> None:
+    if event is None or is_new_warning(event.session, warning):
+        logger.warning("%s", warning)
+
+
+def _give_up(event: clients.Event) -> None:
+    _warn(event, clients.OUT_OF_TIME)
     os._exit(0)

@@ -20,8 +20,6 @@ def _what_happened(result: Imported) -> Iterator[str]:
     yield f"{verb} {result['imported']:,} ({result['format']}); {counts}."
     if result["superseded"]:
         yield f"Changed lines that supersede their old version: {result['superseded']:,}."
-    if result["undated"]:
-        yield f"Undated: {result['undated']:,}. These count as from today, so an old fact may pass for the newest."
     if result["credentials"]:
         yield f"Credentials removed: {result['credentials']:,}."
     if result["passed_over"]:

@@ -53,8 +53,11 @@ async def run_install(args: Args) -> None:
     except ModelError as error:
         later = f"Search is by keywords for now, because {error}; the server tries again when it starts."
         result["notice"] = f"{result.get('notice', '')} {later}".lstrip()
+    offer = args.hooks and installing.import_offer(client, given)
+    if offer:
+        result["notice"] = f"{result.get('notice', '')} {offer}".lstrip()
     lines = [_line(file, "Wrote the {holds} to {path}", "{path} already has the {holds}") for file in result["files"]]
-    if "notice" in result:
+    if result.get("notice"):
         lines.append(result["notice"])
     output.show(result, "\n".join([*lines, f"Restart {client.title} to use it."]), as_json=args.json)
 

@@ -25,8 +25,8 @@ _LARGE_RECORDS = 1_500
 _FORMATS = (
     "Formats, known by their content: Keepwell exports, JSON Lines of store_memory's arguments, server-memory, "
     "PraisonAI, Agno, mem0, OpenMemory, mcp-memory-service, ChatGPT and Claude.ai exports, the transcripts of Claude "
-    "Code, Codex, Gemini CLI, Cursor and VS Code, Markdown, CSV and plain text. "
-    "Each owner gets a namespace, unless --namespace names one for all."
+    "Code, Codex, Gemini CLI, Cursor, VS Code and SpecStory, Markdown, CSV and plain text. "
+    "Each owner and each coding project gets a namespace, unless --namespace names one for all."
 )
 
 
@@ -35,6 +35,7 @@ def configure_import(parser: Parser) -> None:
     parser.add_argument("source", metavar="PATH", help="a file, folder or zip, chroma://…, mem0://…, or - for stdin")
     parser.add_argument("--dry-run", action="store_true", help="only count what would come in")
     parser.add_argument("--encoding", metavar="NAME", help="for text that is not Unicode or Windows-1252, such as gbk")
+    parser.add_argument("--occurred-at", metavar="DATE", help="the date of records that have none")
     order = parser.add_mutually_exclusive_group()
     order.add_argument("--day-first", action="store_true", default=None, help="read 03/04/2025 as 3 April")
     order.add_argument("--month-first", action="store_false", dest="day_first", default=None, help="or as 4 March")
@@ -62,6 +63,7 @@ async def run_import(args: Args) -> None:
                 ahead.follow(step)
 
             options = {"dry_run": args.dry_run, "day_first": args.day_first, "namespace": args.namespace}
+            options["occurred_at"] = args.occurred_at
             try:
                 result = await memory.import_from(source, progress=progress, encoding=args.encoding, **options)
             except BaseException:

@@ -13,8 +13,9 @@ from functools import partial
 from pathlib import Path
 
 from keepwell.errors import KeepwellError
-from keepwell.hooks import channel, events, handling
+from keepwell.hooks import channel, clients, handling
 from keepwell.hooks.handling import Call
+from keepwell.hooks.session_state import is_new_warning
 from keepwell.memory import Memory
 
 logger = logging.getLogger(__name__)
@@ -73,7 +74,7 @@ async def _answer(memory: Memory, reader: asyncio.StreamReader, writer: asyncio.
         if not _is_same_store(memory, call):
             return
         writer.write(channel.ACCEPTED)
-        event = events.parse(await reader.read(), call.environ, call.folder)
+        event = clients.parse(await reader.read(), call.environ, call.folder)
         reply = {"stdout": "", "stderr": ""}
         if event:
             reply = await _reply(memory, event, call)
@@ -85,16 +86,19 @@ async def _answer(memory: Memory, reader: asyncio.StreamReader, writer: asyncio.
         writer.close()
 
 
-async def _reply(memory: Memory, event: events.Event, call: Call) -> dict[str, str]:
+async def _reply(memory: Memory, event: clients.Event, call: Call) -> dict[str, str]:
     settings = handling.settings_for(event, call)
     if settings is None:
         return {"stdout": "", "stderr": ""}
     try:
-        async with asyncio.timeout(events.SECONDS_ALLOWED[event.moment]):
+        async with asyncio.timeout(clients.SECONDS_ALLOWED[event.moment]):
             stdout, notice = await handling.handle(replace(memory, settings=settings), event)
     except TimeoutError:
-        stdout, notice = "", events.OUT_OF_TIME
-    return {"stdout": stdout, "stderr": notice and f"keepwell: {notice}\n"}
+        stdout, notice = "", clients.OUT_OF_TIME
+    is_new = bool(notice) and await asyncio.to_thread(is_new_warning, event.session, notice)
+    if is_new:
+        return {"stdout": stdout, "stderr": f"keepwell: {notice}\n"}
+    return {"stdout": stdout, "stderr": ""}
 
 
 def _is_same_store(memory: Memory, call: Call) -> bool:

@@ -1,31 +1,44 @@
-"""Keeping a coding agent's conversation as episodic memories.
+"""Keeping a coding agent's conversation: its messages, its digest and its failed commands.
 
-The whole transcript is read each time, and a message's id comes from the message. So there is no bookmark to lose, two
-hooks may run at once, and a message that was deleted or erased stays so.
+A record's id comes from the transcript. So there is no bookmark to lose, two hooks may run at once, and what was
+deleted or erased stays so. A server remembers how far it has read each transcript, only to save time.
 """
 
 import asyncio
+import re
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 from typing import Annotated
+from weakref import WeakKeyDictionary
 
 from pydantic import InstanceOf
 
 from keepwell.errors import AccessDenied
-from keepwell.importing import captured
+from keepwell.importing import captured, speech
+from keepwell.importing.digests import Work
 from keepwell.importing.items import Message
+from keepwell.importing.messages import Conversation, fit_to_keep, parts, squeezed
+from keepwell.importing.transcripts import Transcript
+from keepwell.importing.transcripts.gemini import Gemini
+from keepwell.importing.transcripts.reader import Reader, Turn
 from keepwell.model import Filters
 from keepwell.operations.arguments import Name
 from keepwell.operations.base import Base
 from keepwell.operations.operation import operation
 from keepwell.results import MessagesAdded, add_notice
 from keepwell.storage.draft import Draft
+from keepwell.storage.store import Store
 
 _BATCH = 200
+_SESSIONS_FOLLOWED = 8
+# A slash command with no arguments, and what Gemini CLI gives for a turn without words.
+_SAYS_NOTHING = re.compile(r"/[\w:-]+|\[no response text\]")
 # Of any length, and perhaps with half a character where the client cut it short.
-_Said = InstanceOf[str]
+AnyText = InstanceOf[str]
+AnyPath = Annotated[str | Path, "a path"]
 
 
 class Capturing(Base):
@@ -34,39 +47,148 @@ class Capturing(Base):
         self,
         session: Name,
         *,
-        transcript: Annotated[str | Path, "a path"] | None = None,
-        prompt: _Said | None = None,
-        reply: _Said | None = None,
+        transcript: AnyPath | None = None,
+        prompt: AnyText | None = None,
+        reply: AnyText | None = None,
+        folder: AnyPath | None = None,
         namespace: Name | None = None,
     ) -> MessagesAdded:
         """Keep what is new in a coding agent's transcript, and the latest prompt and reply if it lacks them.
 
-        Injected text, private passages and credentials are left out. A message that was deleted stays deleted.
+        The session's digest and failed commands are brought up to date; `folder` is where it runs. Injected text,
+        private passages and credentials are left out. What was deleted stays deleted. `count` is of messages.
         """
-        # Late, so that a server does not load the readers.
-        from keepwell.importing import latest
-
         if transcript and self.grant:
             raise AccessDenied("Only the store's owner can capture a transcript; pass the prompt and the reply.")
-        result: MessagesAdded = {"status": "ok", "session": session, "count": 0}
-        messages, problem = await asyncio.to_thread(latest.in_transcript, session, transcript, prompt, reply)
-        add_notice(result, problem or "")
-        if messages is None and not (prompt or reply):
-            return result
-        if messages is None:
-            steps = [partial(_keep_latest, session, prompt, reply)]
-        else:
+        work = Work(session, str(folder) if folder else None)
+        return await capture(self, namespace, work, transcript, _spoken(prompt), _spoken(reply))
+
+
+@dataclass
+class _Progress:
+    """The turns of a transcript that can no longer change, and are stored."""
+
+    reader: Reader
+    conversation: Conversation
+    work: Work
+    abandoned: set[int]
+    # That of the index, which is another once the store has been replaced.
+    epoch: int
+    turns: int = 0
+    last: list[Message] = field(default_factory=list)
+
+
+@dataclass
+class _Followed:
+    transcript: Transcript
+    progress: _Progress | None = None
+
+
+@dataclass
+class _Sessions:
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+    # By namespace, session and path, the most recent last. One is taken out while it is used, so a failure drops it.
+    followed: dict[tuple[str, str, str], _Followed] = field(default_factory=dict)
+
+    def take(self, key: tuple[str, str, str]) -> _Followed:
+        return self.followed.pop(key, None) or _Followed(Transcript(Path(key[2])))
+
+    def put_back(self, key: tuple[str, str, str], followed: _Followed) -> None:
+        self.followed[key] = followed
+        if len(self.followed) > _SESSIONS_FOLLOWED:
+            del self.followed[next(iter(self.followed))]
+
+
+_SESSIONS: WeakKeyDictionary[Store, _Sessions] = WeakKeyDictionary()
+
+
+async def capture(
+    memory: Base, namespace: str | None, work: Work, path: str | Path | None, prompt: str, reply: str
+) -> MessagesAdded:
+    result: MessagesAdded = {"status": "ok", "session": work.session, "count": 0}
+    sessions = _SESSIONS.setdefault(memory.store, _Sessions())
+    key = memory.resolve_namespace(namespace), work.session, str(path)
+    async with sessions.lock:
+        followed = sessions.take(key)
+        if path:
+            add_notice(result, await asyncio.to_thread(_update, followed.transcript))
+        reader = followed.transcript.reader
+        steps = []
+        if reader and reader.turns:
+            epoch = await memory._read(namespace, lambda snapshot: snapshot.epoch)
+            messages, work = await asyncio.to_thread(_advance, followed, work, epoch, prompt, reply)
             # Each batch starts with the last of the one before, which shows the finder where a fork came from.
-            starts = range(0, len(messages), _BATCH)
-            steps = [partial(_keep, session, messages[max(start - 1, 0) : start + _BATCH]) for start in starts]
+            for start in range(0, len(messages), _BATCH):
+                is_last = start + _BATCH >= len(messages)
+                steps.append(partial(_keep, messages[max(start - 1, 0) : start + _BATCH], work, is_last))
+        elif prompt or reply:
+            steps.append(partial(_keep_without_transcript, work, prompt, reply))
         for step in steps:
-            added = await self._add(namespace, step)
+            added = await memory._add(namespace, step)
             result["count"] += added["count"]
             add_notice(result, added.get("notice", ""))
-        return result
+        sessions.put_back(key, followed)
+    return result
 
 
-def _keep(session: str, messages: Sequence[Message], draft: Draft) -> MessagesAdded:
+async def read(memory: Base, namespace: str, session: str, path: Path) -> Reader | None:
+    """The reader of a session's transcript, at its end. Nothing is stored."""
+    sessions, key = _SESSIONS.setdefault(memory.store, _Sessions()), (namespace, session, str(path))
+    async with sessions.lock:
+        followed = sessions.take(key)
+        await asyncio.to_thread(_update, followed.transcript)
+        sessions.put_back(key, followed)
+    return followed.transcript.reader
+
+
+def _update(transcript: Transcript) -> str:
+    """Returns the problem with the transcript, if there is one."""
+    try:
+        transcript.path = transcript.path.expanduser()
+        transcript.update()
+        if transcript.reader is None and transcript.path.stat().st_size:
+            return "The transcript is in no format that Keepwell reads."
+    except FileNotFoundError:
+        # A new session has none yet.
+        return ""
+    except (OSError, ValueError, RuntimeError) as error:
+        return f"The transcript cannot be read: {getattr(error, 'strerror', None) or 'its path is not valid'}."
+    return ""
+
+
+def _advance(followed: _Followed, work: Work, epoch: int, prompt: str, reply: str) -> tuple[list[Message], Work]:
+    """The messages that may not be stored yet, and the work up to the last of them."""
+    reader, progress = followed.transcript.reader, followed.progress
+    assert reader
+    abandoned = set(reader.abandoned())
+    if progress is None or (progress.reader, progress.abandoned, progress.epoch) != (reader, abandoned, epoch):
+        progress = followed.progress = _Progress(
+            reader, Conversation(reader.format, work.session), work, abandoned, epoch
+        )
+
+    def messages(conversation: Conversation, turns: Sequence[Turn], first: int) -> list[Message]:
+        return _messages(conversation, turns, {place for place in range(len(turns)) if first + place in abandoned})
+
+    # The last prompt's turn may still grow.
+    places = range(len(reader.turns) - 1, progress.turns, -1)
+    last_prompt = next((place for place in places if reader.turns[place].role == "user"), progress.turns)
+    finished = messages(progress.conversation, reader.turns[progress.turns : last_prompt], progress.turns)
+    progress.work.add(finished)
+    recent = reader.turns[last_prompt:]
+    recent += _not_written_yet(reader, recent, prompt, reply)
+    unfinished = messages(progress.conversation.branch(), recent, last_prompt)
+    work = progress.work.branch()
+    work.add(unfinished)
+
+    new = [*progress.last, *finished, *unfinished]
+    progress.turns, progress.last = last_prompt, finished[-1:] or progress.last
+    # What came after the last known time has only just been said.
+    for message in takewhile(lambda message: not message.occurred_at, reversed(new)):
+        message.created_at = None
+    return new, work
+
+
+def _keep(messages: Sequence[Message], work: Work, is_last: bool, draft: Draft) -> MessagesAdded:
     finder, count = captured.MessageFinder(), 0
     for message in messages:
         found = finder.find(draft, message)
@@ -75,23 +197,32 @@ def _keep(session: str, messages: Sequence[Message], draft: Draft) -> MessagesAd
         else:
             _put(draft, message)
             count += 1
-    return {"status": "ok", "session": session, "count": count}
+    if is_last:
+        work.save(draft)
+    return {"status": "ok", "session": work.session, "count": count}
 
 
-def _keep_latest(session: str, prompt: str | None, reply: str | None, draft: Draft) -> MessagesAdded:
-    """With no transcript, the stored messages show what is new, and how often it was said before."""
-    from keepwell.importing import latest
-
-    stored = draft.snapshot.select(Filters(session=session, messages_only=True), "last_stored", _BATCH)
-    said = [(str(record.role), record.content) for record in stored][::-1]
-    count = 0
-    for message in latest.after(session, said, prompt, reply):
+def _keep_without_transcript(work: Work, prompt: str, reply: str, draft: Draft) -> MessagesAdded:
+    """The stored messages show what is new, and how often it was said before."""
+    stored = list(draft.snapshot.select(Filters(session=work.session, messages_only=True), "last_stored", _BATCH))
+    turns = [Turn(str(record.role), record.content) for record in reversed(stored)]
+    last_prompt, answer = _last_exchange(turns)
+    has_reply = bool(reply) and answer.endswith(_compared(reply))
+    # The same prompt with another answer is a new turn.
+    has_prompt = last_prompt == _compared(prompt) and (has_reply or not answer)
+    added = []
+    for message in _messages(Conversation("hook", work.session), _lacking(prompt, reply, has_prompt, has_reply)):
         if _find_place(draft, message):
             _put(draft, message)
-            count += 1
+            added.append(message)
         elif message.role == "user":
-            return _keep_latest(session, None, reply, draft)
-    return {"status": "ok", "session": session, "count": count}
+            return _keep_without_transcript(work, "", reply, draft)
+    # A digest that was made from a transcript knows more.
+    if added and not any(record.occurred_at != record.created_at for record in stored):
+        work = Work(work.session, work.folder)
+        work.add([*_messages(Conversation("hook", work.session), turns), *added])
+        work.save(draft)
+    return {"status": "ok", "session": work.session, "count": len(added)}
 
 
 def _find_place(draft: Draft, message: Message) -> bool:
@@ -113,3 +244,53 @@ def _find_place(draft: Draft, message: Message) -> bool:
 def _put(draft: Draft, message: Message) -> None:
     record = captured.record_of(draft, message)
     draft.put(replace(record, created_at=draft.now, updated_at=draft.now, metadata={}), "created")
+
+
+def _not_written_yet(reader: Reader, recent: Sequence[Turn], prompt: str, reply: str) -> list[Turn]:
+    """A transcript is written late, and may lack the turn that has just begun or ended."""
+    last_prompt, answer = _last_exchange(recent)
+    has_reply = bool(reply) and answer.endswith(_compared(reply))
+    has_prompt = last_prompt == _compared(prompt) and (bool(reply) or not answer)
+    # Other prompts may have been sent while the assistant worked on this one.
+    if prompt and has_reply and any(squeezed(prompt) == squeezed(turn.uncut) for turn in reversed(reader.turns)):
+        has_prompt = True
+    if isinstance(reader, Gemini) and (has_prompt or not prompt):
+        # Its reply is all that was said in the turn.
+        for turn in recent[1:]:
+            reply = reply.removeprefix(turn.uncut).lstrip()
+    return _lacking(prompt, reply, has_prompt, has_reply)
+
+
+def _lacking(prompt: str, reply: str, has_prompt: bool, has_reply: bool) -> list[Turn]:
+    turns = []
+    if fit_to_keep(prompt) and not has_prompt:
+        turns.append(Turn("user", prompt))
+    if reply and (turns or not has_reply):
+        turns.append(Turn("assistant", reply))
+    return turns
+
+
+def _last_exchange(turns: Sequence[Turn]) -> tuple[str, str]:
+    """The last prompt and all that was answered to it, both squeezed."""
+    answer = ""
+    for turn in reversed(turns):
+        if turn.role == "user":
+            return _compared(turn.uncut), answer
+        answer = squeezed(fit_to_keep(turn.uncut)) + answer
+    return "", answer
+
+
+def _messages(conversation: Conversation, turns: Sequence[Turn], abandoned: set[int] | None = None) -> list[Message]:
+    return [item for item in conversation.turns(turns, abandoned or set()) if isinstance(item, Message)]
+
+
+def _spoken(text: str | None) -> str:
+    spoken = speech.without_injected(text or "")
+    if _SAYS_NOTHING.fullmatch(spoken):
+        return ""
+    return spoken
+
+
+def _compared(text: str) -> str:
+    """A very long message is stored in parts, so only its last is compared."""
+    return squeezed(["", *parts(fit_to_keep(text))][-1])

@@ -19,6 +19,7 @@ ACCEPTED = b"+"
 _FOLDER = "/tmp/keepwell-{user}"
 # They decide which config.toml is read and where the default store is.
 _PLACES = ("HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME")
+_CLIENT_VARIABLES = ("GEMINI_SESSION_ID", "CLAUDE_PLUGIN_ROOT", "CLAUDE_CONFIG_DIR")
 _FLAGS = ("--store", "--namespace")
 # A server may be suspended along with its client.
 _GREETING_SECONDS = 0.5
@@ -102,4 +103,4 @@ def _options(words: list[str]) -> dict[str, object] | None:
 
 def _variables() -> dict[str, str]:
     names = [name for name in os.environ if name.startswith("KEEPWELL_") or name.endswith("_PROJECT_DIR")]
-    return {name: os.environ[name] for name in (*names, "GEMINI_SESSION_ID") if name in os.environ}
+    return {name: os.environ[name] for name in (*names, *_CLIENT_VARIABLES) if name in os.environ}

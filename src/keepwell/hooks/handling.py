@@ -2,20 +2,26 @@
 
 import asyncio
 import json
+import re
 from collections.abc import Mapping
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
 from typing import NamedTuple
 
 from keepwell import limits, projects, wiring
 from keepwell.config import Settings, load_settings
-from keepwell.hooks import wording
-from keepwell.hooks.events import Event
-from keepwell.hooks.told import Told
+from keepwell.hooks import capturing, recall
+from keepwell.hooks.clients import Event
+from keepwell.hooks.recall import Recalled, Reminder
+from keepwell.hooks.session_state import SessionState
+from keepwell.importing import failures
+from keepwell.importing.transcripts.reader import output_to_keep
 from keepwell.memory import Memory
 from keepwell.model import new_id
 from keepwell.providers import local
 
-# A file of this name at the top of a project leaves the project out.
-LEFT_OUT = ".no-keepwell"
+_INSTALLED_HOOK = re.compile(r"""keepwell(?:\.exe)?(?:\\?["'])? hook\b""")
 
 
 class Call(NamedTuple):
@@ -42,8 +48,7 @@ class Reply(NamedTuple):
 def settings_for(event: Event, call: Call) -> Settings | None:
     """None if the hook is to do nothing here."""
     store = call.store_in_use()
-    root = projects.namespace_of(event.folder).checkout.root
-    if store.lower() == "none" or (root / LEFT_OUT).exists() or (event.folder / LEFT_OUT).exists():
+    if store.lower() == "none" or any(map(projects.is_left_out, {event.folder, event.cwd})) or _gives_way(event, call):
         return None
     settings = load_settings(str(event.folder), call.environ, store=store, namespace=call.namespace, per_project=True)
     return settings.model_copy(update={"hook_capture": settings.hook_capture and not call.no_capture})
@@ -55,7 +60,7 @@ async def handle_alone(event: Event, call: Call) -> Reply:
     if settings is None:
         return Reply()
     embedder = "none"
-    if event.moment in ("start", "prompt") and _starts_quickly(settings.embedder):
+    if event.moment == "prompt" and _starts_quickly(settings.embedder):
         embedder = settings.embedder
     memory = wiring.build(settings.model_copy(update={"embedder": embedder, "reranker": "none"}))
     try:
@@ -67,39 +72,91 @@ async def handle_alone(event: Event, call: Call) -> Reply:
 async def handle(memory: Memory, event: Event) -> Reply:
     """Keep what was said, and give the reply that tells the model what it should know and has not been told."""
     session = event.session[: limits.NAME_CHARS]
-    told = Told(memory.store.log.location, session or event.sent_at or new_id())
-    notice = ""
+    state = SessionState(memory.store.log.location, session or event.sent_at or new_id())
+    is_compaction = event.moment == "compaction" or event.is_after_compaction
     try:
-        notice = await _capture(memory, event, session)
+        notice = await _capture(memory.through("hook"), event, session)
     finally:
-        if event.moment == "compaction" or event.is_after_compaction:
-            await asyncio.to_thread(told.note_compaction)
-    if event.moment not in ("start", "prompt"):
+        compacted_at = await asyncio.to_thread(state.note_event, event.name, is_compaction=is_compaction)
+
+    if event.moment == "start":
+        recalled = await memory.recall_for_session(session, compacted_at=compacted_at, folder=event.folder)
+        if memory.settings.per_project and not event.sender.server_knows_project:
+            recalled["reminders"].append(_where_to_store(recalled["namespace"]))
+    elif event.moment == "prompt":
+        recalled = await memory.recall_for_prompt(event.prompt, session, compacted_at=compacted_at, folder=event.folder)
+    elif event.moment == "failure":
+        recalled = await _recall_for_failure(memory, event, session, compacted_at)
+    else:
         return Reply(notice=notice)
 
-    compacted_at = await asyncio.to_thread(told.compacted_at)
-    if event.moment == "start":
-        recalled = await memory.recall_for_session(session, compacted_at=compacted_at)
-    else:
-        recalled = await memory.recall_for_prompt(event.prompt, session, compacted_at=compacted_at)
-    lines = [wording.line_for(reminder) for reminder in recalled["reminders"]]
-    if event.moment == "start" and memory.settings.per_project and not event.sender.server_knows_project:
-        lines.append(wording.where_to_store(recalled["namespace"]))
-    new = await asyncio.to_thread(told.claim, [line.key for line in lines])
+    reminders = {_key(reminder): reminder for reminder in recalled["reminders"]}
+    new = await asyncio.to_thread(state.claim, list(reminders)) if reminders else set()
     if not new:
         return Reply(notice=notice)
-    context = wording.block([line for line in lines if line.key in new])
-    return Reply(f"{json.dumps(event.sender.with_context(event.name, context), ensure_ascii=False)}\n", notice)
+    context = recall.block([reminder for key, reminder in reminders.items() if key in new])
+    return Reply(f"{json.dumps(event.sender.reply(event.name, context), ensure_ascii=False)}\n", notice)
+
+
+async def _recall_for_failure(memory: Memory, event: Event, session: str, compacted_at: datetime | None) -> Recalled:
+    async def recall_for(output: str) -> Recalled:
+        return await memory.recall_for_failure(
+            event.command, output, session, compacted_at=compacted_at, folder=event.folder
+        )
+
+    output = output_to_keep(event.output)
+    recalled = await recall_for(output)
+    # Claude Code may give the status alone, and leave the output to the transcript.
+    is_status_only = "\n" not in output.strip()
+    if not event.transcript or not (recalled["reminders"] or is_status_only):
+        return recalled
+    reader = await capturing.read(memory, recalled["namespace"], session, event.transcript)
+    if reader and is_status_only and not recalled["reminders"] and event.call_id in reader.calls:
+        output = reader.calls[event.call_id].output
+        recalled = await recall_for(output)
+    if reader and failures.names_any(output, reader.edited):
+        recalled["reminders"] = []
+    return recalled
+
+
+def _key(reminder: Reminder) -> str:
+    """The same whenever the same thing would be told. A start only outlines a failure, so it is told when it comes."""
+    return f"{reminder['id']} {reminder['updated_at']} {reminder['section'] == 'failure'}"
+
+
+def _where_to_store(namespace: str) -> Reminder:
+    """For a client whose MCP server cannot tell which project is open."""
+    advice = (
+        f'Keepwell keeps this project under namespace="{namespace}". Give that to search_memory, and to store_memory '
+        "for each rule, decision or lesson, with a topic and cues."
+    )
+    return Reminder(id="", section="storing", content=advice, occurred_at="", updated_at="")
+
+
+def _gives_way(event: Event, call: Call) -> bool:
+    """A plugin's hook leaves an event to the one that `keepwell install` wrote, whose flags the user chose."""
+    if "CLAUDE_PLUGIN_ROOT" not in call.environ:
+        return False
+    users = Path(call.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
+    for path in (users / "settings.json", *(event.folder / ".claude").glob("settings*.json")):
+        with suppress(OSError, ValueError, LookupError, TypeError):
+            if _INSTALLED_HOOK.search(json.dumps(json.loads(path.read_bytes())["hooks"][event.name])):
+                return True
+    return False
 
 
 async def _capture(memory: Memory, event: Event, session: str) -> str:
-    if not memory.settings.hook_capture or event.moment == "start":
+    if not memory.settings.hook_capture or event.moment in ("start", "failure"):
         return ""
     # Without a transcript, the prompt is seen only now.
     if event.moment == "prompt" and (event.transcript or not session):
         return ""
     kept = await memory.capture_conversation(
-        session or "unnamed", transcript=event.transcript, prompt=event.prompt, reply=event.last_reply
+        session or "unnamed",
+        transcript=event.transcript,
+        prompt=event.prompt,
+        reply=event.last_reply,
+        folder=event.folder,
     )
     return kept.get("notice", "")
 

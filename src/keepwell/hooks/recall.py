@@ -1,173 +1,495 @@
-"""Choosing what to tell a coding agent unasked. Nobody asked, so the bar is higher than a search's."""
+"""Choosing what to tell a coding agent unasked. Nobody asked, so the bar is far higher than a search's."""
 
+import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime
-from functools import partial
-from itertools import chain
-
-from pydantic import InstanceOf
+from functools import cache, cached_property, partial
+from itertools import dropwhile
+from pathlib import Path
+from typing import Literal, TypedDict
 
 from keepwell import credentials, projects, text, times
-from keepwell.hooks import recall_privacy as privacy
-from keepwell.hooks import recall_speech as speech
-from keepwell.hooks.recall_history import History
-from keepwell.hooks.recall_reminders import Recalled, Reminders
-from keepwell.importing import transcripts
+from keepwell.config import Settings, load_settings
+from keepwell.hooks.capturing import AnyPath, AnyText
+from keepwell.importing import digests, failures, project_files, speech
+from keepwell.importing.digests import CODING
+from keepwell.importing.failures import Signature
+from keepwell.importing.transcripts.reader import output_to_keep
+from keepwell.keys import folded
 from keepwell.model import Filters, Record
 from keepwell.operations.arguments import Name, Time
 from keepwell.operations.base import Base
 from keepwell.operations.operation import operation
+from keepwell.operations.sessions.session_records import FAILURE_CATEGORY, SUMMARY_CATEGORY
+from keepwell.prompts import context
+from keepwell.results import Result
 from keepwell.search import query as queries
 from keepwell.search.hits import Hit
-from keepwell.storage.index.snapshot import Snapshot
+from keepwell.storage.index.snapshot import Order, Snapshot
 
-_SESSION_TOKENS, _PROMPT_TOKENS = 900, 450
-_FACTS, _RULES, _ENTITIES, _PREFERENCES, _FOR_A_PROMPT = 30, 6, 3, 5, 3
-_CONSIDERED, _CANDIDATES, _QUERY_CHARS = 300, 30, 1_000
-_MODEL_SECONDS = 3
-# The closeness that a memory needs, and how far it may lie behind the closest.
-_CLOSE, _BEHIND = 0.33, 0.2
-_CLOSER, _CLOSEST = 0.42, 0.55
-# Without a vector, more than this share of the prompt's words must match, or this many of them.
-_MOST_WORDS, _ENOUGH_WORDS = 0.5, 3
+Section = Literal["project", "user", "last_session", "recurring", "relevant", "earlier", "failure", "storing"]
+
+# In the order shown.
+_HEADINGS: dict[Section, str] = {
+    "project": "This project",
+    "user": "How the user works",
+    "last_session": "Last session",
+    "recurring": "Recurring failures",
+    "relevant": "Relevant memories",
+    "earlier": "From an earlier session",
+    "failure": "This failure happened in an earlier session",
+    "storing": "Storing",
+}
+_HISTORY = (SUMMARY_CATEGORY, FAILURE_CATEGORY)
+
+# The characters that a start spends on each.
+_PROJECT_CHARS, _USER_CHARS, _HISTORY_CHARS = 1_800, 600, 830
+_RECURRING_CHARS, _SHORTEST_OUTCOME, _ANSWER_CHARS = 480, 120, 450
+_CONSIDERED, _ENTITIES = 300, 3
+# A failure recurs if it was in two sessions, one of them recent, and cost this many calls in all.
+_RECENT_SESSIONS, _WASTED_CALLS = 30, 3
+
+_CANDIDATES, _QUERY_CHARS, _FACTS_ON_A_PROMPT = 30, 600, 3
+# The closeness that a fact needs, and how far it may lie behind the closest.
+_CLOSE_FACT, _BEHIND = 0.45, 0.12
+# The score that an earlier answer needs: its closeness, and a bonus for each rare name from the code that it shares.
+_CLOSE_ANSWER, _NAME_BONUS, _NAMES_COUNTED = 0.77, 0.05, 4
+_RARE, _AS_CLOSE = 2, 0.04
+_CODE_NAME = re.compile(r"\b(?:[\w-]{2,80}\.[a-z]{1,4}\b|[A-Za-z][a-z\d]+[A-Z]\w+|[^\W_]+_\w+)|(?<!\w)--[a-z][\w-]+")
+_READ_CHARS = 20_000
+# A prompt with fewer words, such as "run the tests", is a routine unless it asks.
+_ENOUGH_WORDS = 3
+
+
+class Reminder(TypedDict):
+    id: str
+    section: Section
+    # One line, with no credentials.
+    content: str
+    occurred_at: str
+    updated_at: str
+
+
+class Recalled(Result):
+    namespace: str
+    reminders: list[Reminder]
+    # The reminders as the model is given them. Empty if there are none.
+    context: str
 
 
 class Recalling(Base):
     @operation
     async def recall_for_session(
-        self, session: Name | None = None, *, compacted_at: Time | None = None, namespace: Name | None = None
+        self,
+        session: Name | None = None,
+        *,
+        compacted_at: Time | None = None,
+        folder: AnyPath | None = None,
+        namespace: Name | None = None,
     ) -> Recalled:
-        """What a coding session starts with: the project's facts and rules, and where the last session stopped.
+        """What a coding session starts with: stored facts, the last session's digest, and failures that recur.
 
-        The messages of `session` are taken to be before the model, unless they are from before `compacted_at`.
+        It changes nothing. `folder` is where the session runs. What `session` itself did is taken to be before the
+        model, unless it has been compacted since.
         """
-        own, shared = self._own_and_shared(namespace)
-        history = await self._history(own, session, compacted_at)
-        facts = [fact for fact in await self._facts(own) if not privacy.is_out_of_place(fact, own[0])]
-        stopped, undone = history.last_session()
-
-        # In the order of their claim on the tokens.
-        reminders = Reminders(_SESSION_TOKENS, history)
-        reminders.add_facts("project", [fact for fact in facts if fact.pinned], _FACTS, share=0.5)
-        reminders.add_points("undone", undone, len(undone))
-        reminders.add_facts("project", facts, _FACTS, share=0.45)
-        reminders.add_points("stopped", stopped, _FOR_A_PROMPT)
-        reminders.add_points("project", history.rules(), _RULES)
-        reminders.add_facts("user", filter(privacy.bears_on_work, await self._facts(shared)), _PREFERENCES)
-        reminders.add_facts("project", facts, _FACTS)
-        if projects.plain_name(own[0]):
-            reminders.add_facts("project", await self.store.read(own[0], _entities), _ENTITIES)
-        return reminders.as_result(own[0])
+        return await at_start(_scope(self, namespace, session, compacted_at, folder))
 
     @operation
     async def recall_for_prompt(
         self,
-        prompt: InstanceOf[str] = "",
+        prompt: AnyText = "",
         session: Name | None = None,
         *,
         compacted_at: Time | None = None,
+        folder: AnyPath | None = None,
         namespace: Name | None = None,
     ) -> Recalled:
-        """The few facts and conclusions that help with a prompt, which is mostly none. See `recall_for_session`."""
-        own, shared = self._own_and_shared(namespace)
-        prompt = _as_query(prompt)
-        hits = []
-        if speech.stems(prompt):
-            found = await self.engine.search([*own, *shared], prompt, Filters(unexpired_at=times.now()), _CANDIDATES)
-            hits = found.hits
-        close = _close_to(prompt, [hit for hit in hits if _may_be_told(hit, prompt, own)])
-        if not close:
-            return {"status": "ok", "namespace": own[0], "reminders": []}
+        """The stored facts that answer a prompt, or one earlier answer that is very close. Mostly there is none."""
+        return await on_prompt(_scope(self, namespace, session, compacted_at, folder), prompt)
 
-        history = await self._history(own, session, compacted_at)
-        # The weaker hits too, because one of them may take a closer one back.
-        for hit in hits:
-            if hit.record.role and (hit in close or speech.takes_back(hit.passage)):
-                await history.read_around(hit.namespace, hit.record)
-        reminders = Reminders(_PROMPT_TOKENS, history, prompt)
-        facts = [hit for hit in close if not hit.record.role]
-        for hit in facts[:_FOR_A_PROMPT]:
-            reminders.add_facts("relevant", [hit.record], 1, passage=hit.passage)
-        points = chain.from_iterable(history.points_for(hit.record, speech.stems(prompt)) for hit in close)
-        reminders.add_points("relevant", points, max(_FOR_A_PROMPT - len(facts), 1))
-        return reminders.as_result(own[0])
+    @operation
+    async def recall_for_failure(
+        self,
+        command: AnyText = "",
+        output: AnyText = "",
+        session: Name | None = None,
+        *,
+        compacted_at: Time | None = None,
+        folder: AnyPath | None = None,
+        namespace: Name | None = None,
+    ) -> Recalled:
+        """What made a command work after it had failed with the same output in an earlier session."""
+        return await on_failure(_scope(self, namespace, session, compacted_at, folder), command, output)
 
-    def _own_and_shared(self, namespace: str | None) -> tuple[list[str], list[str]]:
-        """The project's namespaces, and the others that it reads."""
-        first, *others = self.readable_namespaces(namespace)
-        shared = [name for name in others if not projects.plain_name(name)]
-        return [first, *(name for name in others if name not in shared)], shared
 
-    async def _history(self, own: Sequence[str], session: str | None, compacted_at: Time | None) -> History:
-        in_view = partial(_is_in_view, session, times.parse_optional(compacted_at, "compacted_at"))
-        history = History(self.store, own, Filters(messages_only=True, unexpired_at=times.now()), in_view)
-        await history.read_recent()
-        return history
+@dataclass
+class Scope:
+    """What one session may be told."""
 
-    async def _facts(self, namespaces: Sequence[str]) -> list[Record]:
-        """Those that hold now: pinned, then important, then new."""
-        read = partial(self.engine.current_facts, namespaces, times.now(), most=_CONSIDERED)
-        found = await read()
-        # Without the model, versions of one fact are told apart by their words alone.
-        embedding = self.engine.embedding
-        if len(found) > 1 and embedding and not embedding.model and await embedding.wait(_MODEL_SECONDS):
-            found = await read()
-        facts = [fact.record for fact in found if not fact.outdated_by and not fact.passed]
-        return sorted(facts, key=lambda fact: (fact.pinned, fact.importance, fact.occurred_at), reverse=True)
+    memory: Base
+    # Its own first.
+    namespaces: list[str]
+    global_namespaces: set[str]
+    session: str | None
+    compacted_at: datetime | None
+    folder: str | Path | None
+    now: datetime
+
+    def __post_init__(self) -> None:
+        self._project_of = cache(projects.namespace_of)
+
+    def allows(self, namespace: str, record: Record) -> bool:
+        if namespace in self.global_namespaces and CODING not in map(folded, (*record.tags, record.topic or "")):
+            return False
+        if record.role or record.category in _HISTORY:
+            return not self._is_in_view(record) and not self._is_of_another_project(namespace, record)
+        is_current = record.has_started(self.now) and not record.has_ended(self.now)
+        return is_current and not project_files.is_loaded_by_client(str(record.metadata.get("path", "")))
+
+    async def select(self, filters: Filters, order: Order, namespaces: Iterable[str] | None = None) -> list[Record]:
+        """The first few hundred of each namespace that may be told."""
+
+        def read(snapshot: Snapshot) -> list[Record]:
+            wanted = [replace(filters, unexpired_at=self.now)]
+            if snapshot.namespace in self.global_namespaces:
+                wanted = [replace(wanted[0], tags=(CODING,)), replace(wanted[0], topic=CODING)]
+            found = {record.id: record for each in wanted for record in snapshot.select(each, order, _CONSIDERED)}
+            return [record for record in found.values() if self.allows(snapshot.namespace, record)]
+
+        names = self.namespaces if namespaces is None else namespaces
+        return [record for name in names for record in await self.memory.store.read(name, read)]
+
+    async def history(self, category: str) -> list[Record]:
+        """Digests or failures, newest first."""
+        records = await self.select(Filters(kinds=("episodic",), category=category), "newest")
+        return sorted(records, key=lambda record: record.occurred_at, reverse=True)
+
+    async def first_intact(self, records: Iterable[Record]) -> Record | None:
+        """The first that quotes no message which has since been deleted or corrected."""
+
+        def is_intact(record: Record, snapshot: Snapshot) -> bool:
+            sources = map(snapshot.get, record.derived_from)
+            return all(source and source.updated_at <= record.updated_at for source in sources)
+
+        for record in records:
+            for name in self.namespaces:
+                if await self.memory.store.read(name, partial(is_intact, record)):
+                    return record
+        return None
+
+    def result(self, reminders: list[Reminder]) -> Recalled:
+        return {"status": "ok", "namespace": self.namespaces[0], "reminders": reminders, "context": block(reminders)}
+
+    def _is_in_view(self, record: Record) -> bool:
+        return record.session == self.session and (self.compacted_at is None or record.created_at > self.compacted_at)
+
+    def _is_of_another_project(self, namespace: str, record: Record) -> bool:
+        """The global namespace has the sessions of all projects, and a template's has those of all its clones."""
+        is_global, folder = namespace in self.global_namespaces, record.metadata.get("folder")
+        if not (self.folder and folder) or (namespace == self.namespaces[0] and not is_global):
+            return False
+        # A folder that is not here may be this project's, on another machine.
+        is_known = is_global or Path(str(folder)).exists()
+        return is_known and self._project_of(str(folder)) != self._project_of(self.folder)
+
+
+def _scope(
+    memory: Base, namespace: str | None, session: str | None, compacted_at: Time | None, folder: str | Path | None
+) -> Scope:
+    namespaces = memory.readable_namespaces(namespace)
+    usual = load_settings(".", {}, per_project=False).namespace
+    if projects.plain_name(namespaces[0]) and memory.settings.namespace == usual and not memory.grant:
+        # Someone outside the project asks what its hooks would tell, and those read the global namespace too.
+        namespaces = list(dict.fromkeys([*namespaces, usual]))
+    global_namespaces = {usual, Settings.model_fields["namespace"].default}
+    moment = times.parse_optional(compacted_at, "compacted_at")
+    return Scope(memory, namespaces, global_namespaces, session, moment, folder, times.now())
+
+
+async def at_start(scope: Scope) -> Recalled:
+    own = [name for name in scope.namespaces if name not in scope.global_namespaces]
+    shared = [name for name in scope.namespaces if name in scope.global_namespaces]
+    user_chars = _USER_CHARS if own else _PROJECT_CHARS
+    reminders = [*await _facts(scope, own, "project", _PROJECT_CHARS), *await _facts(scope, shared, "user", user_chars)]
+
+    sessions = await scope.history(SUMMARY_CATEGORY)
+    recurring = await _recurring_failures(scope, sessions)
+    reminders += await _last_session(scope, sessions, _HISTORY_CHARS - sum(len(_line(each)) for each in recurring))
+    return scope.result(reminders + recurring)
+
+
+async def on_prompt(scope: Scope, prompt: str) -> Recalled:
+    # The embedder may be a remote one.
+    prompt = credentials.removed(speech.spoken_text(prompt), mark="")
+    query = _as_query(prompt)
+    if not text.content_words(query):
+        return scope.result([])
+    # Each apart, so that a long conversation crowds out neither facts nor digests.
+    hits = await _search(scope, query, Filters(kinds=("long_term", "short_term", "entity")))
+    hits += await _search(scope, query, Filters(kinds=("episodic",)))
+    facts = _answering([hit for hit in hits if not _is_history(hit.record)], query)
+    reminders = [_fact("relevant", hit.record, hit.passage) for hit in facts]
+    if len(set(text.content_words(query))) >= _ENOUGH_WORDS or "?" in query:
+        sessions = await _search(scope, query, Filters(kinds=("episodic",), category=SUMMARY_CATEGORY))
+        answers = await _earlier_answers(scope, sessions, [hit for hit in hits if hit.record.role == "assistant"])
+        reminders += await _closest_answer(scope, answers, prompt[:_READ_CHARS])
+    return scope.result(reminders)
+
+
+async def on_failure(scope: Scope, command: str, output: str) -> Recalled:
+    symptom = failures.symptom_of(command, output_to_keep(output))
+    if symptom is None:
+        return scope.result([])
+    earlier = await scope.history(FAILURE_CATEGORY)
+    cure = await _best_cure(scope, [each for each in earlier if Signature.stored_in(each).matches(symptom.signature)])
+    if cure is None:
+        return scope.result([])
+    return scope.result([_reminder("failure", cure, _story(cure, briefly=False))])
+
+
+def block(reminders: Sequence[Reminder]) -> str:
+    """The text for the model, inside the tags by which a capture knows not to store it again."""
+    body = []
+    for section, heading in _HEADINGS.items():
+        lines = [_line(reminder) for reminder in reminders if reminder["section"] == section]
+        if lines:
+            body += [f"## {heading}", *lines]
+    if not body:
+        return ""
+    return "\n".join([context.OPENING, *body, context.CLOSING])
+
+
+async def _facts(scope: Scope, namespaces: list[str], section: Section, room: int) -> list[Reminder]:
+    """The most important that fit, newest first, since a later fact may have changed an earlier one."""
+    records = await scope.select(Filters(pinned_only=True), "most_important", namespaces)
+    records += await scope.select(Filters(kinds=("long_term",)), "most_important", namespaces)
+    facts = {record.id: record for record in records if record.pinned or not _is_history(record)}
+    ranked = sorted(facts.values(), key=lambda fact: (fact.pinned, fact.importance, fact.occurred_at), reverse=True)
+    entities = await scope.select(Filters(kinds=("entity",)), "most_important", namespaces)
+    chosen = []
+    for record in [*ranked, *(entity for entity in entities[:_ENTITIES] if not entity.pinned)]:
+        if min(len(record.content), text.PASSAGE_WIDTH) < room:
+            chosen.append(record)
+            room -= len(_line(_fact(section, record, record.content)))
+    chosen.sort(key=lambda record: record.occurred_at, reverse=True)
+    return [_fact(section, record, record.content) for record in chosen]
+
+
+async def _last_session(scope: Scope, sessions: list[Record], room: int) -> list[Reminder]:
+    """Its digest. If it only talked, that of the last session that changed a file comes after it."""
+    chosen = [await scope.first_intact(sessions)]
+    if chosen[0] and "Edited" not in digests.parts_of(chosen[0]):
+        chosen.append(await scope.first_intact(each for each in sessions if "Edited" in digests.parts_of(each)))
+    records = list(filter(None, chosen))
+    room //= max(len(records), 1)
+    return [_digest("last_session", record, digests.parts_of(record), room, scope.folder) for record in records]
+
+
+async def _recurring_failures(scope: Scope, sessions: list[Record]) -> list[Reminder]:
+    """Those that have cost the most calls."""
+    groups: dict[Signature, list[Record]] = {}
+    for record in await scope.history(FAILURE_CATEGORY):
+        signature = Signature.stored_in(record)
+        groups.setdefault(next((known for known in groups if known.matches(signature)), signature), []).append(record)
+    recent = {record.session for record in sessions[:_RECENT_SESSIONS]}
+
+    def cost(group: list[Record]) -> int:
+        return sum({record.session: int(record.metadata.get("calls", 0)) for record in group}.values())
+
+    reminders: list[Reminder] = []
+    room = _RECURRING_CHARS
+    for group in sorted(groups.values(), key=cost, reverse=True):
+        seen_in = {record.session for record in group}
+        cure = len(seen_in) > 1 and seen_in & recent and cost(group) >= _WASTED_CALLS and await _best_cure(scope, group)
+        if cure:
+            reminder = _reminder("recurring", cure, f"In {len(seen_in)} sessions, {_story(cure, briefly=True)}")
+            if len(_line(reminder)) <= room or not reminders:
+                reminders.append(reminder)
+                room -= len(_line(reminder))
+    return reminders
+
+
+async def _best_cure(scope: Scope, same: list[Record]) -> Record | None:
+    """The newest that says what was done. A command that only worked when it was run again says least."""
+
+    def is_bare_retry(record: Record) -> bool:
+        parts = digests.parts_of(record)
+        return "Ran next" not in parts and parts["Worked"] == parts.get("Failed")
+
+    cured = [record for record in same if "Worked" in digests.parts_of(record)]
+    return await scope.first_intact(sorted(cured, key=is_bare_retry))
 
 
 def _as_query(prompt: str) -> str:
-    # The embedder may be a remote one.
-    prompt = credentials.removed(transcripts.spoken_text(prompt), mark="")
-    if len(prompt) <= _QUERY_CHARS:
-        return prompt
+    if len(prompt) <= _QUERY_CHARS or digests.heading_of(prompt):
+        return prompt[:_QUERY_CHARS]
     # The request comes before or after what was pasted.
     return f"{prompt[: _QUERY_CHARS // 2]} {prompt[-_QUERY_CHARS // 2 :]}"
 
 
-def _may_be_told(hit: Hit, prompt: str, own: Sequence[str]) -> bool:
-    # The search has put the version that holds now among the hits.
-    if hit.outdated_by or (hit.passed and not hit.record.role):
+async def _search(scope: Scope, prompt: str, filters: Filters) -> list[Hit]:
+    filters = replace(filters, unexpired_at=scope.now)
+    store = scope.memory.store
+    names = [name for name in scope.namespaces if await store.read(name, lambda held: held.ids(filters, limit=1))]
+    if not names:
+        return []
+    found = await scope.memory.engine.search(names, prompt, filters, _CANDIDATES)
+    return [hit for hit in found.hits if scope.allows(hit.namespace, hit.record)]
+
+
+def _answering(hits: list[Hit], prompt: str) -> list[Hit]:
+    """The facts that are close to the prompt, newest first, with any later fact that may have changed one."""
+    bar = max([_CLOSE_FACT, *(hit.closeness - _BEHIND for hit in hits)])
+    named = [hit for hit in hits if hit.shares.get("identifier", 0) > 0]
+    close = [hit for hit in hits if hit.closeness >= bar or hit in named or _shares_most_words(hit, prompt)]
+    close = close[:_FACTS_ON_A_PROMPT]
+    later = {hit.later_version for hit in close}
+    close += [hit for hit in hits if hit.record.id in later and hit not in close]
+    return sorted(close, key=lambda hit: hit.record.occurred_at, reverse=True)
+
+
+def _shares_most_words(hit: Hit, prompt: str) -> bool:
+    """Stands in for closeness where the model has not read the text, or cannot."""
+    if hit.vector is not None and not any(map(text.is_unspaced, hit.terms)):
         return False
-    if hit.namespace in own:
-        is_for_work = not privacy.is_out_of_place(hit.record, own[0])
-    else:
-        is_named = hit.shares.get("identifier", 0) > 0 and not privacy.is_private(hit.record)
-        is_for_work = is_named or privacy.bears_on_work(hit.record)
-    return is_for_work or privacy.is_asked_for(hit.record, prompt, hit.closeness)
+    return 2 * len(hit.terms) > len(queries.parse(prompt, times.now()).terms)
 
 
-def _close_to(prompt: str, hits: Iterable[Hit]) -> list[Hit]:
-    query = queries.parse(prompt, times.now())
-    # The closest match to "run the tests" is the last time that it was said.
-    is_task = all(sentence.kind == "task" for sentence in speech.of_user(prompt))
-    is_routine = is_task and len(speech.stems(prompt)) < _ENOUGH_WORDS
-    hits = [hit for hit in hits if not (is_routine and hit.record.role)]
-    bar = max([_CLOSE, *(hit.closeness - _BEHIND for hit in hits)])
-    close = [hit for hit in hits if hit.closeness >= bar and (not hit.record.role or _shares_words(hit, prompt))]
-    return [hit for hit in hits if hit in close or _matches_literally(hit, query)]
+@dataclass
+class _EarlierAnswer:
+    # A digest, or else the message itself.
+    hit: Hit
+    closeness: float
+    # The whole of the message that ended the turn.
+    reply: str
+
+    @cached_property
+    def names(self) -> set[str]:
+        return set(_CODE_NAME.findall(f"{self.hit.record.content} {self.reply}"[:_READ_CHARS]))
 
 
-def _shares_words(hit: Hit, prompt: str) -> bool:
-    """All talk about one project sounds alike to the model, so a message that is only fairly close needs words too."""
-    asked = speech.stems(prompt)
-    needed = (hit.closeness < _CLOSER) + (hit.closeness < _CLOSEST)
-    return len(asked & speech.stems(hit.passage)) >= min(needed, len(asked))
+async def _earlier_answers(scope: Scope, sessions: list[Hit], replies: list[Hit]) -> list[_EarlierAnswer]:
+    """The digests, each with the reply that is its outcome, and the other replies that ended a turn."""
+
+    def read(snapshot: Snapshot) -> list[_EarlierAnswer]:
+        answers = []
+        others = {hit.record.id: hit for hit in replies if hit.namespace == snapshot.namespace}
+        for hit in (hit for hit in sessions if hit.namespace == snapshot.namespace):
+            sources = filter(None, map(snapshot.get, hit.record.derived_from))
+            outcome = next((source for source in sources if source.role == "assistant"), None)
+            closeness = max(hit.closeness, others.pop(outcome.id, hit).closeness if outcome else 0)
+            answers.append(_EarlierAnswer(hit, closeness, outcome.content if outcome else ""))
+        least = _CLOSE_ANSWER - _NAME_BONUS * _NAMES_COUNTED
+        finals = [hit for hit in others.values() if hit.closeness >= least and _ends_turn(snapshot, hit.record)]
+        return answers + [_EarlierAnswer(hit, hit.closeness, hit.record.content) for hit in finals]
+
+    return [answer for name in scope.namespaces for answer in await scope.memory.store.read(name, read)]
 
 
-def _matches_literally(hit: Hit, query: queries.Query) -> bool:
-    """What closeness cannot show: a date, an identifier, or words that the model has not read."""
-    # As in "what did we do yesterday", for which the search lists that day.
-    if not query.has_topic and (query.periods or query.lately):
-        return True
-    if hit.vector is None or any(map(text.is_unspaced, hit.terms)):
-        return len(hit.terms) > _MOST_WORDS * len(query.terms) or len(hit.terms) >= _ENOUGH_WORDS
-    return hit.shares.get("identifier", 0) > 0
+def _ends_turn(snapshot: Snapshot, message: Record) -> bool:
+    since = Filters(session=message.session, messages_only=True, since=message.occurred_at)
+    following = list(dropwhile(lambda record: record.id != message.id, snapshot.select(since, "oldest", 20)))[1:2]
+    return all(record.role == "user" for record in following)
 
 
-def _is_in_view(session: str | None, compacted_at: datetime | None, message: Record) -> bool:
-    return message.session == session and (compacted_at is None or message.created_at > compacted_at)
+async def _closest_answer(scope: Scope, answers: list[_EarlierAnswer], prompt: str) -> list[Reminder]:
+    """All talk about one project sounds alike to the model, so the names that few sessions share count too."""
+    named = set(_CODE_NAME.findall(prompt))
+    holders = Counter(name for answer in answers for name in answer.names & named)
+    rare = {name for name, count in holders.items() if count <= _RARE}
+
+    def score(answer: _EarlierAnswer) -> float:
+        if len(prompt) <= _QUERY_CHARS and _shares_most_words(answer.hit, prompt):
+            return _CLOSE_ANSWER
+        return answer.closeness + _NAME_BONUS * min(len(answer.names & rare), _NAMES_COUNTED)
+
+    bar = max([_CLOSE_ANSWER, *(score(answer) - _AS_CLOSE for answer in answers)])
+    close = {answer.hit.record.id: answer for answer in answers if score(answer) >= bar}
+    # Of several that are as close, the latest knows most.
+    records = sorted((answer.hit.record for answer in close.values()), key=lambda record: record.occurred_at)
+    record = await scope.first_intact(reversed(records))
+    if record is None:
+        return []
+    excerpt = _excerpt(close[record.id].reply, rare)
+    if record.role:
+        return [_reminder("earlier", record, f"The assistant said: {excerpt}")]
+    parts = digests.parts_of(record)
+    if excerpt:
+        parts["Outcome"] = excerpt
+    return [_digest("earlier", record, parts, _HISTORY_CHARS, scope.folder)]
 
 
-def _entities(snapshot: Snapshot) -> list[Record]:
-    return list(snapshot.select(Filters(kinds=("entity",), unexpired_at=times.now()), "most_important", _ENTITIES))
+def _excerpt(reply: str, names: set[str]) -> str:
+    """The lines that hold the names, if the reply is too long to tell whole."""
+    lines = digests.prose_lines(reply)
+    wanted = [line for line in lines if not names.isdisjoint(_CODE_NAME.findall(line))]
+    if sum(map(len, lines)) > _ANSWER_CHARS and sum(map(len, wanted)) > _SHORTEST_OUTCOME:
+        return text.shorten(" … ".join(wanted), _ANSWER_CHARS)
+    return digests.prose(reply, _ANSWER_CHARS)
+
+
+def _is_history(record: Record) -> bool:
+    return bool(record.role) or record.category in _HISTORY
+
+
+def _digest(section: Section, record: Record, parts: dict[str, str], room: int, folder: str | Path | None) -> Reminder:
+    """The outcome is cut to what the other parts leave of the room."""
+    parts.pop("Also edited", None)
+    if folder and parts.get("Branch") == projects.branch_of(folder):
+        parts.pop("Branch", None)
+
+    def told() -> Reminder:
+        lines = [value if label.isdigit() else f"{label}: {value}" for label, value in parts.items()]
+        return _reminder(section, record, " | ".join(lines))
+
+    for label, shortest in (("Outcome", _SHORTEST_OUTCOME), ("Commit", 50), ("Last reply", 60), ("Request", 60)):
+        if label in parts:
+            length = len(parts[label]) + room - len(_line(told()))
+            parts[label] = text.shorten(parts[label], max(length, shortest))
+    return told()
+
+
+def _story(failure: Record, *, briefly: bool) -> str:
+    """In the past tense, with each part quoted: it is other people's text, and the cure may be `rm -rf`."""
+    parts = digests.parts_of(failure)
+
+    def quoted(label: str, brief_length: int = 80) -> str:
+        return '"' + text.shorten(parts.get(label, ""), brief_length if briefly else 300).replace('"', "'") + '"'
+
+    story = f"{quoted('Failed', 50)} failed with {quoted('Error', 45 if 'Assistant' in parts else 80)}."
+    if "Assistant" in parts:
+        story += f" The assistant said {quoted('Assistant', 120)}."
+    if "Ran next" in parts:
+        # Half of a command could do something else.
+        return f"{story} It worked after {quoted('Ran next', 300)} was run."
+    if parts["Worked"] == parts.get("Failed"):
+        return f"{story} It worked when it was run again."
+    return f"{story} Then {quoted('Worked', 300)} worked."
+
+
+def _fact(section: Section, record: Record, passage: str) -> Reminder:
+    # Masked before it is cut, since half of a credential is not known as one.
+    if credentials.are_in(record.content):
+        passage = credentials.removed(record.content)
+    speaker = record.written_by or record.author
+    content = text.shorten(passage, _ANSWER_CHARS if section == "relevant" else text.PASSAGE_WIDTH)
+    return _reminder(section, record, f"{speaker}: {content}" if speaker else content)
+
+
+def _reminder(section: Section, record: Record, content: str) -> Reminder:
+    return Reminder(
+        id=record.id,
+        section=section,
+        content=credentials.removed(context.as_data(content)),
+        occurred_at=times.show(record.occurred_at),
+        updated_at=times.show(record.updated_at),
+    )
+
+
+def _line(reminder: Reminder) -> str:
+    if reminder["section"] == "storing":
+        return reminder["content"]
+    day = times.local(datetime.fromisoformat(reminder["occurred_at"])).date()
+    return f"- {day} {reminder['content']} [{reminder['id']}]"

@@ -15,8 +15,22 @@ from keepwell import lazy, limits
 from keepwell.config import check_namespace
 from keepwell.errors import AccessDenied, InvalidInput
 from keepwell.importing import export_lines, ids, items, messages, speech
+from keepwell.importing.digests import Work
 from keepwell.importing.ids import imported_id
-from keepwell.importing.items import Counted, Entity, Item, Line, Message, Note, NotesFile, Notice, Skipped, Withdrawn
+from keepwell.importing.items import (
+    Counted,
+    Entity,
+    InProject,
+    Item,
+    Line,
+    Message,
+    Note,
+    NotesFile,
+    Notice,
+    SessionEnd,
+    Skipped,
+    Withdrawn,
+)
 from keepwell.keys import digest
 from keepwell.model import Record
 from keepwell.operations import records
@@ -76,6 +90,8 @@ class MessageEntry(NamedTuple):
 
 
 Entry = NoteEntry | MessageEntry | EntityEntry | RecordEntry | Withdrawn | NotesFile
+# Gives the namespace for an owner, or else for a project's folder.
+Place = Callable[[str | None, str | None], str]
 
 
 class Batch(NamedTuple):
@@ -83,6 +99,8 @@ class Batch(NamedTuple):
     skipped: list[Skipped]
     notices: list[str]
     counted: Counter[str]
+    # The sessions whose last messages are in this batch or an earlier one.
+    sessions: dict[str, list[Work]]
 
 
 def is_from_notes(entry: Entry) -> bool:
@@ -99,23 +117,28 @@ def namespace_for(owner: str) -> str:
         return f"{plain}-{digest(ascii(owner))[:6]}"
 
 
-def batches(found: Iterable[Item], place: Callable[[str | None], str]) -> Generator[Batch]:
-    """`place` gives the namespace for an owner."""
-    batch, count, size = Batch({}, [], [], Counter()), 0, 0
+def batches(found: Iterable[Item], place: Place) -> Generator[Batch]:
+    batch, count, size = Batch({}, [], [], Counter(), {}), 0, 0
+    folder = None
     with closing(_Seen()) as seen:
         for item in _fit_to_keep(found):
             if isinstance(item, Counted):
                 batch.counted[item.what] += item.count
                 continue
-            if isinstance(item, Withdrawn | NotesFile):
-                batch.by_namespace.setdefault(place(None), []).append(item)
+            if isinstance(item, InProject):
+                folder = item.folder
+                continue
+            if isinstance(item, SessionEnd):
+                batch.sessions.setdefault(place(None, folder), []).append(item.work)
+            elif isinstance(item, Withdrawn | NotesFile):
+                batch.by_namespace.setdefault(place(None, folder), []).append(item)
             elif isinstance(item, Notice):
                 batch.notices.append(item.text)
             elif isinstance(item, Skipped):
                 batch.skipped.append(item)
             else:
                 try:
-                    namespace = place(item.owner)
+                    namespace = place(item.owner, folder)
                     entry = _entry(item, namespace, seen)
                     batch.by_namespace.setdefault(namespace, []).append(entry)
                     size += len(repr(entry))
@@ -124,7 +147,7 @@ def batches(found: Iterable[Item], place: Callable[[str | None], str]) -> Genera
             count += 1
             if count >= _BATCH_RECORDS or size >= _BATCH_CHARS:
                 yield batch
-                batch, count, size = Batch({}, [], [], Counter()), 0, 0
+                batch, count, size = Batch({}, [], [], Counter(), {}), 0, 0
     yield batch
 
 

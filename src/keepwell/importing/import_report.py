@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from datetime import datetime
+from pathlib import Path
 from typing import NamedTuple
 
 from keepwell.importing.import_lines import NoteFiles
@@ -22,8 +24,12 @@ class Merged(NamedTuple):
 
 
 class Report:
-    def __init__(self, dry_run: bool) -> None:
+    def __init__(self, dry_run: bool, occurred_at: datetime | None) -> None:
         self.dry_run = dry_run
+        # The date for records that have none.
+        self.occurred_at = occurred_at
+        # The folder of each project that records went to, by its namespace.
+        self.projects: dict[str, Path] = {}
         self.checkpoints: dict[str, str] = {}
         self.recent_skips: list[Skipped] = []
         # What the readers have passed over or taken out, by kind.
@@ -75,11 +81,23 @@ class Report:
         if self._counts["withdrawn"]:
             count = self._counts["withdrawn"]
             add_notice(result, f"Lead-ins, dates and notices that an earlier import stored were deleted: {count:,}.")
-        others = [name for name in self._namespaces if name != own]
+        others = [name for name in self._namespaces if name != own and name not in self.projects]
         if others:
             named = ", ".join(others[:_NAMESPACES_NAMED]) + (", …" if others[_NAMESPACES_NAMED:] else "")
             remedy = f"search with --namespace, or import with --namespace {own} to have everything there"
             add_notice(result, f"Each owner's memories go to a namespace of their own ({named}); {remedy}.")
+        if self.projects:
+            named = ", ".join(f"{name} ({_described(folder)})" for name, folder in self.projects.items())
+            add_notice(result, f"Each project's records go to its own namespace: {named}.")
+        if result["undated"] and self.occurred_at:
+            add_notice(result, f"Records with no date were dated {self.occurred_at.date()}: {result['undated']:,}.")
+            result["undated"] = 0
+        elif result["undated"]:
+            add_notice(
+                result,
+                f"Undated: {result['undated']:,}. These count as from today, so an old fact may pass for the newest. "
+                "To date them, take the import back and run it again with --occurred-at DATE.",
+            )
         add_notice(result, *list(self._notices)[:_NOTICES_SHOWN])
         if len(self._notices) > _NOTICES_SHOWN:
             add_notice(result, f"There are {len(self._notices) - _NOTICES_SHOWN:,} more notices like these.")
@@ -88,3 +106,9 @@ class Report:
 
 def _left_lines(files: NoteFiles) -> list[LeftLine]:
     return [{**records.brief(record), "file": record.metadata["file"]} for record in files.left]
+
+
+def _described(folder: Path) -> str:
+    if folder.is_dir():
+        return str(folder)
+    return f"{folder}, which is gone"

@@ -1,17 +1,35 @@
-"""Importing a file, folder, zip or vector store."""
+"""Importing a file, folder, zip or vector store, a batch to a commit."""
 
-from collections.abc import Callable, Sequence
+import asyncio
+from collections.abc import AsyncGenerator, Callable, Generator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing
+from dataclasses import replace
+from datetime import datetime
+from functools import cache, partial
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
-from keepwell.errors import AccessDenied
-from keepwell.importing.import_entries import namespace_for
+from keepwell import projects, times
+from keepwell.errors import AccessDenied, KeepwellError
+from keepwell.importing.digests import Work
+from keepwell.importing.import_entries import Batch, Entry, MessageEntry, batches, is_from_notes, namespace_for
+from keepwell.importing.import_lines import NoteFiles
+from keepwell.importing.import_merging import Merger
+from keepwell.importing.import_report import Merged, Report
 from keepwell.importing.items import Skipped
-from keepwell.operations.arguments import Name
+from keepwell.operations import checkouts
+from keepwell.operations.arguments import Name, Time
 from keepwell.operations.base import Base
 from keepwell.operations.operation import operation
-from keepwell.results import Imported
+from keepwell.operations.past import checkpoints
+from keepwell.projects import Project
+from keepwell.results import Imported, Result
+from keepwell.storage.draft import Draft
+from keepwell.storage.index.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from keepwell.importing.sources import Source
 
 
 class Step(NamedTuple):
@@ -36,33 +54,144 @@ class Importing(Base):
         dry_run: bool = False,
         day_first: bool | None = None,
         encoding: Name | None = None,
+        occurred_at: Time | None = None,
         progress: Callable[[Step], None] | None = None,
         namespace: Name | None = None,
     ) -> Imported:
-        """Add what the source holds and this store lacks. Each owner gets a namespace, unless one is given.
+        """Add what the source holds and this store lacks. Each owner and project gets a namespace, unless one is given.
 
-        `encoding` is for text that is not UTF-8, UTF-16, UTF-32 or Windows-1252.
+        `occurred_at` dates the records that have no date. `encoding` is for text that is not UTF-8, UTF-16, UTF-32 or
+        Windows-1252.
         """
         # Late, so that a server or a hook does not load the readers.
-        from keepwell.importing.import_run import Run
         from keepwell.importing.sources import Source
 
         if self.grant:
             raise AccessDenied("Only the store's owner can import; run `keepwell import` beside the store.")
-        own = self.resolve_namespace(namespace, writing=True)
         database = await self.store.database()
-
-        def place(owner: str | None) -> str:
-            if namespace or not owner or owner == "default":
-                return own
-            return self.resolve_namespace(namespace_for(owner), writing=True)
-
         reader = Source(source, day_first=day_first, encoding=encoding, store=database.path)
-        run = Run(self.store, self.settings, self._within_limits, reader, dry_run=dry_run)
-        async with aclosing(run.batches(place)) as steps:
-            async for skipped in steps:
-                if progress:
-                    progress(Step(reader.position, reader.size, run.report.records, skipped, [*run.report.checkpoints]))
-        for name in run.report.checkpoints:
-            self.engine.fill_later(name)
-        return run.report.result(reader.format, own)
+        report = Report(dry_run, times.parse_optional(occurred_at, "occurred_at"))
+        return await _Import(self.through("import"), reader, namespace, report).run(progress)
+
+
+class _Import:
+    def __init__(self, memory: Base, source: "Source", namespace: str | None, report: Report) -> None:
+        self._memory, self._source, self._report = memory, source, report
+        self._own, self._is_named = memory.resolve_namespace(namespace, writing=True), bool(namespace)
+        self._project_of = cache(projects.namespace_of)
+        self._namespaces: dict[str, str] = {}
+
+    async def run(self, progress: Callable[[Step], None] | None) -> Imported:
+        source, report = self._source, self._report
+        try:
+            async with aclosing(_in_thread(batches(source.items(), self._place))) as found:
+                async for batch in found:
+                    report.recent_skips = []
+                    await self._commit(batch)
+                    if progress:
+                        changed = [*report.checkpoints]
+                        progress(Step(source.position, source.size, report.records, report.recent_skips, changed))
+        except KeepwellError as error:
+            if report.checkpoints:
+                kept = f"The first {report.records:,} records are kept, and the same import goes on from there."
+                raise type(error)(f"{error} {kept}") from error
+            raise
+        if not report.records:
+            report.note((), [f"{source.name} holds no records."])
+        for name in report.checkpoints:
+            self._memory.engine.fill_later(name)
+        return report.result(source.format, self._own)
+
+    def _place(self, owner: str | None, folder: str | None) -> str:
+        if self._is_named:
+            return self._own
+        if owner and owner != "default":
+            return self._memory.resolve_namespace(namespace_for(owner), writing=True)
+        if folder:
+            return self._project_of(folder)
+        return self._own
+
+    async def _commit(self, batch: Batch) -> None:
+        store, report = self._memory.store, self._report
+        report.note(batch.skipped, batch.notices)
+        report.counted.update(batch.counted)
+        for place in batch.by_namespace | batch.sessions:
+            entries, name = batch.by_namespace.get(place, []), place
+            if isinstance(place, Project) and place is not self._own:
+                name = await self._namespace_of(place)
+                entries = await self._allowed_in(name, entries)
+            if name not in report.files and any(map(is_from_notes, entries)):
+                report.files[name] = await store.read(name, NoteFiles.of)
+            merge = partial(self._merge, name, entries, batch.sessions.get(place, []))
+            report.add(name, await store.write(name, merge, dry_run=report.dry_run))
+
+    async def _namespace_of(self, project: Project) -> str:
+        """The one that the project's hooks write to."""
+        if project not in self._namespaces:
+            names = await checkouts.namespaces_of(self._memory.store, project.checkout, dry_run=self._report.dry_run)
+            self._namespaces[project] = str(names[0])
+            self._report.projects[str(names[0])] = project.checkout.root
+        return self._namespaces[project]
+
+    async def _allowed_in(self, project: str, entries: list[Entry]) -> list[Entry]:
+        """An earlier import may have put the same records in the usual namespace, where someone erased them."""
+
+        def erased(snapshot: Snapshot) -> set[str]:
+            ids = filter(None, map(_id_of, entries))
+            return {id for id in ids if any(last.change == "erased" for last in snapshot.revisions(id)[-1:])}
+
+        try:
+            self._memory.resolve_namespace(project, writing=True)
+            refused, reason = await self._memory.store.read(self._own, erased), f"It was erased in {self._own}."
+        except AccessDenied as error:
+            refused, reason = {_id_of(entry) for entry in entries}, str(error)
+        skipped = [entry for entry in entries if _id_of(entry) in refused]
+        self._report.note([Skipped(getattr(entry, "where", project), reason) for entry in skipped], ())
+        return [entry for entry in entries if _id_of(entry) not in refused]
+
+    def _merge(self, namespace: str, entries: Sequence[Entry], sessions: Sequence[Work], draft: Draft) -> Merged:
+        settings, report = self._memory.settings, self._report
+        draft.via = self._memory.via
+        merger = Merger(draft, settings, files=report.files.get(namespace, NoteFiles({})))
+
+        def decide(_: Draft) -> Result:
+            result = merger.merge(entries)
+            if report.occurred_at:
+                _date_the_undated(draft, report.occurred_at)
+            for work in sessions:
+                work.save(draft)
+            return result
+
+        made_room = self._memory._within_limits(decide, draft)
+        if "notice" in made_room:
+            merger.notices.append(made_room["notice"])
+        if namespace in report.checkpoints or draft.is_empty:
+            return Merged(merger, None)
+        # It marks the state before this commit, so neither can be there without the other.
+        name = f"before importing {self._source.name}"
+        return Merged(merger, checkpoints.add_checkpoint(draft, name, days=settings.undo_days).id)
+
+
+def _id_of(entry: Entry) -> str:
+    if isinstance(entry, MessageEntry):
+        return entry.message.id
+    return str(getattr(entry, "id", ""))
+
+
+def _date_the_undated(draft: Draft, moment: datetime) -> None:
+    """Done after the merge, so that a record has the same id whichever date it is given."""
+    for record in draft.written():
+        if record.occurred_at == draft.now and draft.snapshot.get(record.id) is None:
+            draft.put(replace(record, occurred_at=moment))
+
+
+async def _in_thread(source: Generator[Batch]) -> AsyncGenerator[Batch]:
+    # Always the same thread, because readers hold SQLite connections.
+    thread = ThreadPoolExecutor(1, "keepwell-import")
+    try:
+        while batch := await asyncio.wrap_future(thread.submit(next, source, None)):
+            yield batch
+    finally:
+        closed = thread.submit(source.close)
+        thread.shutdown(wait=False)
+        await asyncio.shield(asyncio.wrap_future(closed))

@@ -7,9 +7,13 @@ It raises `InvalidInput` if the source cannot be read at all, and yields `Skippe
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from keepwell.importing import ids
+from keepwell.importing.transcripts.reader import ToolCall
+
+if TYPE_CHECKING:
+    from keepwell.importing.digests import Work
 
 
 class NotesFile(NamedTuple):
@@ -77,6 +81,8 @@ class Message:
     former_ids: Sequence[str] = ()
     # That of the fact which version 0.1 took it for.
     misread_id: str | None = None
+    # Those made after it. They go into the session's digest and failures, and are not stored.
+    calls: Sequence[ToolCall] = ()
 
     @property
     def said_before(self) -> int:
@@ -154,5 +160,19 @@ class Counted:
     count: int = 1
 
 
+@dataclass(slots=True)
+class InProject:
+    """The items that follow belong to the project in this folder. With None, they belong to no project."""
+
+    folder: str | None
+
+
+@dataclass(slots=True)
+class SessionEnd:
+    """It follows the messages of a coding session, whose digest and failures can then be stored."""
+
+    work: "Work"
+
+
 Entry = Note | Message | Entity | Exported
-Item = Entry | Withdrawn | NotesFile | Skipped | Notice | Counted
+Item = Entry | InProject | SessionEnd | Withdrawn | NotesFile | Skipped | Notice | Counted

@@ -1,8 +1,8 @@
 """The messages of one conversation, fit to keep, each with the ids under which a store may have it already."""
 
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections import ChainMap
+from collections.abc import Iterator, Mapping, MutableMapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from itertools import groupby, zip_longest
 from typing import Any, NamedTuple
@@ -33,11 +33,15 @@ class Conversation:
     title: str | None = None
     owner: str | None = None
     metadata: Mapping[str, Any] = field(default_factory=dict)
-    _times_said: Counter[object] = field(default_factory=Counter)
+    _times_said: MutableMapping[object, int] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.title:
             self.metadata = {**self.metadata, "title": fit_to_keep(self.title)}
+
+    def branch(self) -> "Conversation":
+        """One that goes on from here, and leaves this one as it is."""
+        return replace(self, _times_said=ChainMap({}, self._times_said))
 
     def message(
         self, where: str, role: str, text: str, id: str | None = None, moment: datetime | None = None
@@ -82,6 +86,8 @@ class Conversation:
             places = {"cwd": turn.cwd, "gitBranch": turn.branch}
             message.metadata = {name: value for name, value in places.items() if value}
             message.id = message.place_id(self.name)
+            if part.number == 0:
+                message.calls = turn.calls or ()
             if turn.uuid:
                 message.id = ids.imported_id("hook", ascii(turn.uuid), moment, (turn.role, squeezed(part.text)))
             if turn.uuid and part.former != part.text:
@@ -116,7 +122,7 @@ class Conversation:
                 message.sayings.append(whole)
 
     def _count(self, saying: object) -> int:
-        self._times_said[saying] += 1
+        self._times_said[saying] = self._times_said.get(saying, 0) + 1
         return self._times_said[saying] - 1
 
 

@@ -9,11 +9,11 @@ from contextlib import ExitStack, suppress
 from importlib import import_module
 from pathlib import Path
 
-from keepwell import text
+from keepwell import projects, text
 from keepwell.errors import InvalidInput
-from keepwell.importing import recognition
+from keepwell.importing import project_files, recognition
 from keepwell.importing.containers.files import File, UnknownFormat, check_unpacked, files_at
-from keepwell.importing.items import Counted, Item, Notice, Skipped
+from keepwell.importing.items import Counted, InProject, Item, Notice, Skipped
 
 _URL = re.compile(r"([a-z][a-z0-9+]+)://", re.IGNORECASE)
 # The name of the file that holds standard input.
@@ -81,6 +81,11 @@ class Source:
             file.location = ""
         try:
             self._refuse_store(file.on_disk)
+            folder = project_files.folder_of(file.on_disk) if file.on_disk else None
+            if folder and projects.is_left_out(folder):
+                yield Counted(f"files of folders with {projects.LEFT_OUT}")
+                return
+            yield InProject(folder)
             reading = recognition.recognise(file)
             if reading.format != recognition.EMPTY or not file.collection:
                 self._formats[reading.format] = None

@@ -28,6 +28,8 @@ class Entry(NamedTuple):
     by_place: str
     by_remote: str | None
     mark: str
+    # The namespace that it shared with other clones of a template, before it became a project of its own.
+    template: str | None = None
 
 
 async def listed(store: Store) -> list[Entry]:
@@ -41,25 +43,27 @@ async def is_used(store: Store, namespace: str) -> bool:
     return bool(await store.log.nonces(namespace, 0, 1))
 
 
-async def namespaces_of(store: Store, checkout: Checkout) -> list[str]:
-    """The namespace that a checkout writes to, then any others in which clones of it have memories."""
+async def namespaces_of(store: Store, checkout: Checkout, *, dry_run: bool = False) -> list[str]:
+    """The namespace that a checkout writes to, then any others in which it or its clones have memories."""
     entries = await listed(store)
     own = _entry_of(checkout, entries)
-    first = _first_namespace(checkout, entries)
+    first, template = _first_namespace(checkout, entries), None
     if own:
-        first = own.namespace
+        first, template = own.namespace, own.template
+    if own and checkout.by_remote and _has_left_template(own, checkout, entries):
+        first, template = checkout.by_remote, own.namespace
     names = [first, *of_remote(checkout.by_remote, entries)]
     used = [name for name in dict.fromkeys(names) if await is_used(store, name)]
     namespaces = used or [checkout.by_remote or first]
 
     root = os.fsencode(checkout.root).decode(errors="replace")
     id = own.id if own else digest(root, checkout.mark)
-    entry = Entry(id, namespaces[0], root, checkout.by_place, checkout.by_remote, checkout.mark)
-    if entry != own:
+    entry = Entry(id, namespaces[0], root, checkout.by_place, checkout.by_remote, checkout.mark, template)
+    if entry != own and not dry_run and not (own and not checkout.mark):
         # A store that can only be read still answers.
         with suppress(StoreError):
             await store.write(NAMESPACE, lambda draft: _put(draft, entry))
-    return namespaces
+    return list(dict.fromkeys([*namespaces, template or namespaces[0]]))
 
 
 def of_remote(by_remote: str | None, entries: Sequence[Entry]) -> list[str]:
@@ -72,13 +76,24 @@ def of_remote(by_remote: str | None, entries: Sequence[Entry]) -> list[str]:
 def _entry_of(checkout: Checkout, entries: Sequence[Entry]) -> Entry | None:
     here = [entry for entry in entries if entry.by_place == checkout.by_place]
     for entry in here:
-        if entry.mark == checkout.mark:
+        # A folder that is gone has no mark, and an old transcript may still name it.
+        if entry.mark == checkout.mark or not checkout.mark:
             return entry
     for entry in entries:
         # If the mark is still at its old place, this is a copy and not a move.
         if entry.mark and entry.mark == checkout.mark and projects.namespace_of(entry.root).checkout.mark != entry.mark:
             return entry
     return None
+
+
+def _has_left_template(own: Entry, checkout: Checkout, entries: Sequence[Entry]) -> bool:
+    """True if it now has a remote of another name, and shared its namespace with a clone that goes another way."""
+    old_name, new_name = (projects.plain_name(name or "") for name in (own.by_remote, checkout.by_remote))
+    if own.by_remote is None or old_name == new_name:
+        return False
+    clones = [entry for entry in entries if entry != own and own.namespace in (entry.namespace, entry.template)]
+    others = [entry for entry in clones if projects.plain_name(entry.by_place) != projects.plain_name(own.by_place)]
+    return bool(others) and all(entry.by_remote != checkout.by_remote for entry in clones)
 
 
 def _first_namespace(checkout: Checkout, entries: Sequence[Entry]) -> str:

@@ -64,7 +64,9 @@ def _check_hooks(client: Client) -> Iterator[Finding]:
         yield _check_command(check, file.path, words, remedy)
     missing = [event for event in form.timeouts if event not in commands]
     if missing:
-        yield warning(check, f"There is none for {', '.join(missing)}.", remedy)
+        yield warning(
+            check, f"There is none for {', '.join(missing)}, so some of the recall or capture is off.", remedy
+        )
     if file.get((), dict).get("disableAllHooks"):
         yield warning(check, "All hooks are turned off.", f"Remove disableAllHooks from {file.path}.")
     if file.get(("hooksConfig",), dict).get("enabled") is False:

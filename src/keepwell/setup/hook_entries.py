@@ -25,7 +25,7 @@ def add(form: HookFile, file: ConfigFile, server_variables: Mapping[str, Any]) -
     flags = [f"{flag}={server_variables[name]}" for name, flag in _FLAGS.items() if server_variables.get(name)]
     if not TypeAdapter(bool).validate_python(server_variables.get("KEEPWELL_HOOK_CAPTURE") or True):
         flags.append("--no-capture")
-    command = _command_line([launch.python(), *launch.ARGUMENTS, "hook", *flags])
+    command = command_line([launch.python(), *launch.ARGUMENTS, "hook", *flags])
     for name, value in form.extras.items():
         if name not in file.get((), dict):
             file.put((name,), value)
@@ -37,7 +37,7 @@ def add(form: HookFile, file: ConfigFile, server_variables: Mapping[str, Any]) -
             file.put(keys, handler)
         if not places:
             end = "hooks", event, len(file.get(("hooks", event), list))
-            file.put(end, {"hooks": [handler]} if form.is_grouped else handler)
+            file.put(end, form.group(event, handler))
 
 
 def remove(form: HookFile, file: ConfigFile) -> None:
@@ -92,7 +92,7 @@ def _words(handler: Mapping[str, Any]) -> list[str]:
         return [command]
 
 
-def _command_line(words: Sequence[str]) -> str:
+def command_line(words: Sequence[str]) -> str:
     if clients.SYSTEM != "win32":
         return shlex.join(words)
     for word in words:

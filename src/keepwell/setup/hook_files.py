@@ -4,11 +4,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from keepwell.hooks.adapters import ADAPTERS, Moment
+from keepwell.hooks.clients import HOOK_CLIENTS, Moment
 from keepwell.setup.clients import CLIENTS, folder_from
 
 # Each lies beyond the hook's own deadline.
-_SECONDS: dict[Moment, int] = {"start": 15, "prompt": 15, "reply": 30, "compaction": 30, "end": 30}
+_SECONDS: dict[Moment, int] = {"start": 15, "prompt": 15, "failure": 15, "reply": 30, "compaction": 30, "end": 30}
 
 
 @dataclass(frozen=True)
@@ -26,12 +26,23 @@ class HookFile:
     # What the file must hold besides.
     extras: Mapping[str, object] = field(default_factory=dict)
     notice: str = ""
+    # The folder of its transcripts, if they say which project they are from.
+    transcripts: Callable[[], Path | None] = lambda: None
 
     @property
     def timeouts(self) -> dict[str, int]:
         """By event, in the client's unit."""
-        events = ADAPTERS[self.client].events
+        events = HOOK_CLIENTS[self.client].events
         return {event: self.seconds[moment] * self.ticks_per_second for event, moment in events.items()}
+
+    def group(self, event: str, handler: Mapping[str, object]) -> Mapping[str, object]:
+        """What the event lists for the handler."""
+        client = HOOK_CLIENTS[self.client]
+        if not self.is_grouped:
+            return handler
+        if client.events[event] == "failure":
+            return {"matcher": client.shell_tool, "hooks": [handler]}
+        return {"hooks": [handler]}
 
     def path(self, config: Path | None) -> Path:
         if config is None:
@@ -59,6 +70,7 @@ HOOK_FILES = {
             lambda: folder_from("CLAUDE_CONFIG_DIR", ".claude") / "settings.json",
             lambda config: config.parent / ".claude/settings.json",
             own_names=("settings.json", "settings.local.json"),
+            transcripts=lambda: folder_from("CLAUDE_CONFIG_DIR", ".claude") / "projects",
         ),
         HookFile(
             "codex",
@@ -67,6 +79,7 @@ HOOK_FILES = {
             # It allows no more at the end of a session.
             seconds={**_SECONDS, "end": 3},
             notice="Codex runs a hook only once you trust it: open /hooks there.",
+            transcripts=lambda: _beside_servers("codex").with_name("sessions"),
         ),
         HookFile(
             "gemini",

@@ -6,7 +6,7 @@ from typing import Any, Literal, NotRequired, TypedDict
 
 from keepwell.config import load_settings
 from keepwell.errors import InvalidInput
-from keepwell.hooks.adapters import ADAPTERS
+from keepwell.hooks.clients import HOOK_CLIENTS
 from keepwell.setup import hook_entries, launch, models, remote
 from keepwell.setup.clients import CLAUDE_CODE, SERVER, Client
 from keepwell.setup.config_file import ConfigFile
@@ -50,7 +50,7 @@ def install(
     if hook_file and not hooks and not hook_entries.commands(HOOK_FILES[client.name], hook_file):
         hook_file = None
     # As for the hook, so that the two cannot disagree. Naming a namespace turns it off for both.
-    if client is CLAUDE_CODE or (hook_file and ADAPTERS[client.name].server_knows_project):
+    if client is CLAUDE_CODE or (hook_file and HOOK_CLIENTS[client.name].server_knows_project):
         variables = {**variables, "KEEPWELL_PER_PROJECT": "true"}
     environments = [_add_server(client, file, name, variables) for file in servers]
     notices = []
@@ -60,6 +60,16 @@ def install(
     if is_hooks_only:
         notices.append(f"That file takes only hooks; `keepwell install {client.name}` adds the server.")
     return _save(client, servers, hook_file, notices)
+
+
+def import_offer(client: Client, given: Mapping[str, str | None]) -> str:
+    """The command that brings in the client's earlier sessions, if it has any."""
+    folder = HOOK_FILES[client.name].transcripts()
+    if folder is None or not any(folder.rglob("*.jsonl")):
+        return ""
+    flags = [f"--{name}={given[name]}" for name in ("store", "namespace") if given.get(name)]
+    command = hook_entries.command_line(["keepwell", "import", str(folder), *flags])
+    return f"To give each project its earlier sessions too, run: {command}"
 
 
 def connect(client: Client, config: Path | None, server: remote.Remote, name: str = SERVER) -> Installed:

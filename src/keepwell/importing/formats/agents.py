@@ -3,21 +3,23 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from keepwell import projects
 from keepwell.importing import ids, transcripts
 from keepwell.importing.containers import decoding, json_stream
 from keepwell.importing.containers.documents import ANY, Document
 from keepwell.importing.containers.files import File
 from keepwell.importing.containers.json_stream import BrokenJson
+from keepwell.importing.digests import Work
 from keepwell.importing.fields import Reading, clean
-from keepwell.importing.items import Counted, Item, Message, Skipped, Withdrawn
+from keepwell.importing.items import Counted, InProject, Item, Message, SessionEnd, Skipped, Withdrawn
 from keepwell.importing.messages import Conversation
-from keepwell.importing.transcripts import Reader
 from keepwell.importing.transcripts.gemini import Gemini
+from keepwell.importing.transcripts.reader import Reader
 
 
 def read_lines(file: File, samples: Sequence[object]) -> Reading | None:
     """A transcript with an entry on each line, if the first of those show it to be one."""
-    reader = _reader_for(samples)
+    reader = transcripts.reader_for(samples)
     if reader is None:
         return None
     return Reading(reader.format, _items(file, reader, _lines(file), "line"))
@@ -26,20 +28,12 @@ def read_lines(file: File, samples: Sequence[object]) -> Reading | None:
 def read_document(document: Document) -> Reading | None:
     """A transcript that is one object, or a list of entries."""
     is_list = isinstance(document.outline, list)
-    reader = _reader_for(document.outline if is_list else [document.outline])
+    reader = transcripts.reader_for(document.outline if is_list else [document.outline])
     if reader is None:
         return None
     values = document.values(ANY) if is_list else document.values()
     entries = enumerate((value for _, value in values), 1)
     return Reading(reader.format, _items(document.file, reader, entries, "record"))
-
-
-def _reader_for(samples: Sequence[object]) -> Reader | None:
-    for sample in samples:
-        for kind in transcripts.READERS:
-            if isinstance(sample, dict) and kind.matches(sample):
-                return kind()
-    return None
 
 
 def _lines(file: File) -> Iterator[tuple[int, Any]]:
@@ -70,7 +64,16 @@ def _items(file: File, reader: Reader, entries: Iterable[tuple[int, Any]], unit:
     for session, places in places_by_session.items():
         turns = [reader.turns[place] for place in places]
         dropped = {number for number, place in enumerate(places) if place in abandoned}
+        folder = next((turn.cwd for turn in turns if turn.cwd), None)
+        if folder and any(map(projects.is_left_out, {turn.cwd or folder for turn in turns})):
+            yield Counted(f"sessions in folders with {projects.LEFT_OUT}")
+            continue
+        yield InProject(folder)
+        work = Work(session)
         for item in Conversation(reader.format, session).turns(turns, dropped, f"{file} {unit}"):
+            if isinstance(item, Message):
+                work.add([item])
             if isinstance(item, Message) and isinstance(reader, Gemini) and item.origin:
                 item.misread_id = ids.by_text(written[item.origin[1]])
             yield item
+        yield SessionEnd(work)

@@ -1,61 +1,72 @@
-"""What was said in a coding agent's transcript. Hooks load this on every turn, so it imports almost nothing."""
+"""What was said and done in a coding agent's transcript. Hooks load this on every turn, so it imports little."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from keepwell.importing.speech import spoken_text
 from keepwell.importing.transcripts.claude_code import ClaudeCode
 from keepwell.importing.transcripts.codex import Codex
 from keepwell.importing.transcripts.cursor import Cursor
 from keepwell.importing.transcripts.gemini import Gemini
-from keepwell.importing.transcripts.reader import Entry, Reader, Turn
+from keepwell.importing.transcripts.reader import Entry, Reader
 from keepwell.importing.transcripts.vscode import VSCode
 
-__all__ = ["READERS", "Reader", "Turn", "read", "read_turns", "spoken_text"]
-
-READERS: tuple[type[Reader], ...] = (Gemini, Codex, VSCode, Cursor, ClaudeCode)
-
-
-def read(path: Path) -> Reader | None:
-    """The reader that knows this transcript, once it has read all of it; None if no reader does."""
-    last = None
-    for reader, _ in _reading(path, 0):
-        last = reader
-    return last
+_READERS: tuple[type[Reader], ...] = (Gemini, Codex, VSCode, Cursor, ClaudeCode)
+_COMPARED_BYTES = 4_096
 
 
-def read_turns(path: Path, start: int = 0) -> Iterator[tuple[Turn, int]]:
-    """Each turn from byte `start` on, with the byte at which to go on next time. Broken lines are passed over."""
-    given = 0
-    for reader, end in _reading(path, start):
-        yield from ((turn, end) for turn in reader.turns[given:] if turn.content)
-        given = len(reader.turns)
+def reader_for(entries: Sequence[object]) -> Reader | None:
+    """A new reader for the client that wrote these entries, if any did."""
+    for entry in entries:
+        for kind in _READERS:
+            if isinstance(entry, dict) and kind.matches(entry):
+                return kind()
+    return None
 
 
-def _reading(path: Path, start: int) -> Iterator[tuple[Reader, int]]:
-    reader: Reader | None = None
-    unread: list[Entry] = []
-    for entry, end in _entries(path, start):
-        unread.append(entry)
-        reader = reader or next((kind() for kind in READERS if kind.matches(entry)), None)
-        if reader:
-            for each in unread:
-                reader.take(each, end)
-            unread.clear()
-            yield reader, end
+class Transcript:
+    """A file that a client appends to. Each `update` reads only what is new, and passes over broken lines."""
 
+    _position: int
+    # The last bytes that were read, by which a rewritten file is noticed.
+    _ending: bytes
 
-def _entries(path: Path, start: int) -> Iterator[tuple[Entry, int]]:
-    with path.open("rb") as file:
-        file.seek(start)
-        for line in file:
-            # Gemini CLI may write one object over many lines.
-            data = line + file.read() if not start and line.strip() == b"{" else line
-            start += len(data)
-            entry = None
-            with suppress(ValueError, RecursionError):
-                entry = json.loads(data.decode("utf-8-sig", "replace"))
-            if isinstance(entry, dict):
-                yield entry, start
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._start_again()
+
+    def update(self) -> None:
+        """If the file was rewritten, `reader` is a new one afterwards."""
+        with self.path.open("rb") as file:
+            file.seek(self._position - len(self._ending))
+            if file.read(len(self._ending)) != self._ending:
+                self._start_again()
+                file.seek(0)
+            for line in file:
+                # Gemini CLI may write one object over many lines.
+                data = line + file.read() if not self._position and line.strip() == b"{" else line
+                entry = None
+                with suppress(ValueError, RecursionError):
+                    entry = json.loads(data.decode("utf-8-sig", "replace"))
+                if isinstance(entry, dict):
+                    self._take(entry)
+                elif not line.endswith(b"\n") or data != line:
+                    # The client is still writing it.
+                    break
+                self._position += len(data)
+            file.seek(max(self._position - _COMPARED_BYTES, 0))
+            self._ending = file.read(min(self._position, _COMPARED_BYTES))
+
+    def _start_again(self) -> None:
+        self.reader: Reader | None = None
+        self._position, self._ending = 0, b""
+        self._unread: list[Entry] = []
+
+    def _take(self, entry: Entry) -> None:
+        self._unread.append(entry)
+        self.reader = self.reader or reader_for([entry])
+        if self.reader:
+            for each in self._unread:
+                self.reader.take(each, self._position)
+            self._unread.clear()

@@ -3,11 +3,24 @@
 import re
 
 from keepwell.importing.kinds import NOTICES, SUBAGENTS, UNKNOWN
-from keepwell.importing.transcripts.reader import Entry, Reader, fields_in, moment_in, text_in
+from keepwell.importing.transcripts.reader import (
+    Entry,
+    Reader,
+    fields_in,
+    moment_in,
+    objects_in,
+    text_in,
+    text_of_result,
+)
 
 _NOT_SPEECH = ("isMeta", "isCompactSummary", "isApiErrorMessage", "isVisibleInTranscriptOnly")
 _COMMAND_NAME = re.compile(r"<command-name>\s*/?([^<>\s]{1,200})\s*</command-name>")
 _REJECTION = re.compile(r"(?:The user doesn.t want|To tell you how)[^\n]{0,500}?the user said:\s*\n")
+# The client's own words for a call that it did not run.
+_REFUSAL = re.compile(
+    r"<tool_use_error>|The user doesn.t want|\[Request interrupted|Claude requested permission|Permission (?:to|for) "
+    r"|This (?:Bash )?command (?:requires approval|contains multiple)|PreToolUse:"
+)
 
 
 class ClaudeCode(Reader):
@@ -21,6 +34,8 @@ class ClaudeCode(Reader):
         # For each prompt, the message and the prompt before it.
         self._before: dict[str, tuple[str | None, str | None]] = {}
         self._prompts_of_turns: list[str | None] = []
+        self._prompted_messages: set[str] = set()
+        self._has_rewind = False
 
     @staticmethod
     def matches(entry: Entry) -> bool:
@@ -31,6 +46,8 @@ class ClaudeCode(Reader):
         return has_ids or is_attachment or entry.get("type") in ("file-history-snapshot", "queue-operation")
 
     def abandoned(self) -> set[int]:
+        if not self._has_rewind:
+            return set()
         # Parallel tool calls branch too, so only two prompts after one message show a rewind. The one that was
         # carried on last stands.
         chosen: dict[str | None, str] = {}
@@ -61,7 +78,9 @@ class ClaudeCode(Reader):
             self._read_queued(entry)
         elif kind == "assistant":
             self._say(kind, self._texts(message.get("content")), entry.get("uuid"), moment_in(entry))
+            self._read_tools(message.get("content"))
         elif kind == "user":
+            self._read_tools(message.get("content"))
             typed = [_with_command(text) for text in self._texts(message.get("content"))]
             rejections = _rejections(message.get("content"))
             self._say(kind, typed + rejections, entry.get("uuid"), moment_in(entry))
@@ -69,6 +88,17 @@ class ClaudeCode(Reader):
         elif message:
             self.passed_over[UNKNOWN] += 1
         self._link(entry, is_message=bool(message), is_prompt=is_prompt)
+
+    def _read_tools(self, content: object) -> None:
+        for block in objects_in(content):
+            if block.get("type") == "tool_use":
+                self._call(block.get("id"), block.get("name"), block.get("input"))
+            elif block.get("type") == "tool_result":
+                output, id = text_of_result(block.get("content")), block.get("tool_use_id")
+                call = self.calls.get(str(id))
+                if block.get("is_error") and call and _REFUSAL.match(output):
+                    call.command, call.files = "", ()
+                self._result(id, output, succeeded=not block.get("is_error"))
 
     def _read_queued(self, entry: Entry) -> None:
         """What is sent while the assistant works gets no line of the user's."""
@@ -87,6 +117,9 @@ class ClaudeCode(Reader):
         parent = text_in(entry.get("parentUuid")) or text_in(entry.get("logicalParentUuid"))
         message, prompt = self._last_message.get(parent), self._prompt_of.get(parent)
         if uuid and is_prompt:
+            if message and uuid not in self._before:
+                self._has_rewind |= message in self._prompted_messages
+                self._prompted_messages.add(message)
             self._before.setdefault(uuid, (message, prompt))
             prompt = uuid
         if uuid:
@@ -108,12 +141,9 @@ def _with_command(text: str) -> str:
 def _rejections(content: object) -> list[str]:
     """What the user said on turning down a tool call. It is written as that tool's error."""
     said = []
-    for block in map(fields_in, content if isinstance(content, list) else []):
-        result = block.get("content")
-        if isinstance(result, list):
-            result = "\n".join(str(fields_in(part).get("text", "")) for part in result)
-        found = _REJECTION.match(result) if block.get("type") == "tool_result" and isinstance(result, str) else None
-        if found and block.get("is_error") is not False:
+    for block in objects_in(content):
+        found = _REJECTION.match(text_of_result(block.get("content")))
+        if found and block.get("type") == "tool_result" and block.get("is_error") is not False:
             words = _without_note(found.string[found.end() :])
             if not words.startswith("The user wants to clarify"):
                 said.append(words)

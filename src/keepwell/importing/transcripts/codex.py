@@ -1,9 +1,20 @@
 """Codex's rollouts, and its history of prompts."""
 
-from datetime import UTC, datetime
+import json
+from contextlib import suppress
+from datetime import datetime
 
+from keepwell import times
 from keepwell.importing.kinds import SUBAGENTS, THINKING, TOOLS
-from keepwell.importing.transcripts.reader import Entry, Reader, fields_in, moment_in, text_in
+from keepwell.importing.transcripts.reader import (
+    Entry,
+    Reader,
+    exit_code_in,
+    fields_in,
+    moment_in,
+    text_in,
+    text_of_result,
+)
 
 _KINDS = ("session_meta", "event_msg", "response_item", "turn_context")
 _ROLES = {"user_message": "user", "UserMessage": "user", "agent_message": "assistant", "AgentMessage": "assistant"}
@@ -45,12 +56,24 @@ class Codex(Reader):
             # Its messages repeat the events', mixed with injected text.
             self.passed_over[THINKING] += kind == "reasoning"
             self.passed_over[TOOLS] += "call" in kind
+            self._read_tool(kind, payload)
         elif kind == "thread_rolled_back":
             self._roll_back(payload.get("num_turns"))
         elif kind == "item_completed":
             self._read_message(entry, fields_in(payload.get("item")))
         else:
             self._read_message(entry, payload)
+
+    def _read_tool(self, kind: str, payload: Entry) -> None:
+        if kind.endswith("_call"):
+            arguments = _object_in(payload.get("arguments")) or payload.get("action") or payload.get("input")
+            self._call(payload.get("call_id"), payload.get("name"), arguments)
+        elif kind.endswith("_call_output"):
+            wrapped = _object_in(payload.get("output"))
+            output = text_of_result(wrapped.get("output", payload.get("output")))
+            code = fields_in(wrapped.get("metadata")).get("exit_code", exit_code_in(output))
+            if code is not None:
+                self._result(payload.get("call_id"), output, succeeded=code == 0)
 
     def _read_start(self, start: Entry) -> None:
         # A fork's own comes first, and then copies of its ancestors'.
@@ -81,7 +104,7 @@ class Codex(Reader):
     def _read_history(self, entry: Entry) -> None:
         seconds, moment = entry["ts"], None
         if isinstance(seconds, int) and 0 < seconds < 10**10:
-            moment = datetime.fromtimestamp(seconds, UTC)
+            moment = times.from_timestamp(seconds)
         self.session = text_in(entry.get("session_id"))
         self._say("user", self._texts(entry.get("text")), moment=moment)
 
@@ -90,3 +113,9 @@ class Codex(Reader):
         standing = [place for place in prompts if place not in self._abandoned]
         if isinstance(count, int) and count > 0 and standing:
             self._abandoned.update(range(standing[-count:][0], len(self.turns)))
+
+
+def _object_in(text: object) -> Entry:
+    with suppress(ValueError, RecursionError):
+        return fields_in(json.loads(text_in(text) or ""))
+    return {}

@@ -4,7 +4,7 @@ import re
 from datetime import UTC, datetime, timedelta
 
 from keepwell.importing.kinds import UNKNOWN
-from keepwell.importing.transcripts.reader import Entry, Reader, fields_in
+from keepwell.importing.transcripts.reader import Entry, Reader, fields_in, objects_in
 
 _TIME = re.compile(r"<timestamp>\w+, (\w{3})\w* (\d\d?, \d{4}, \d\d?:\d\d [AP]M) \(UTC(?:([+-])(\d\d?):?(\d\d)?)?\)")
 
@@ -26,6 +26,10 @@ class Cursor(Reader):
             added, _, query = text.partition("<user_query>")
             text, moment = query.rsplit("</user_query>", 1)[0], _moment(added)
         self._say(entry["role"], [text], self._chained(moment.isoformat() if moment else None, [text]), moment)
+        # The transcript has no results.
+        for block in objects_in(entry["message"]["content"]):
+            if block.get("type") == "tool_use":
+                self._call(block.get("id"), block.get("name"), block.get("input"))
 
 
 def _moment(text: str) -> datetime | None:

@@ -1,7 +1,7 @@
 """Gemini CLI's sessions, as one object or as lines, and its log of prompts."""
 
 from keepwell.importing.kinds import NOTICES, SUBAGENTS, THINKING, TOOLS
-from keepwell.importing.transcripts.reader import Entry, Reader, fields_in, moment_in, text_in
+from keepwell.importing.transcripts.reader import Entry, Reader, exit_code_in, fields_in, moment_in, objects_in, text_in
 
 _ROLES = {"user": "user", "gemini": "assistant"}
 # The files that a prompt names with @ are added to it.
@@ -57,4 +57,12 @@ class Gemini(Reader):
         # A message is written again whenever it grows.
         place = self._places.get(id, said_before)
         if place < said_before < len(self.turns) and self.turns[place].uuid == id:
-            self.turns[place] = self.turns.pop()
+            self.turns[place] = self.turns.pop()._replace(calls=self.turns[place].calls)
+        for call in objects_in(message.get("toolCalls")):
+            self._read_tool(call)
+
+    def _read_tool(self, call: Entry) -> None:
+        self._call(call.get("id"), call.get("name"), call.get("args"))
+        for part in objects_in(call.get("result")):
+            output = text_in(fields_in(fields_in(part.get("functionResponse")).get("response")).get("output")) or ""
+            self._result(call.get("id"), output, succeeded=call.get("status") == "success" and not exit_code_in(output))

@@ -1,7 +1,9 @@
 """What the readers of all clients' transcripts share."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, ClassVar, NamedTuple
 
@@ -12,6 +14,33 @@ from keepwell.importing.kinds import ATTACHMENTS, NOTICES, THINKING, TOOLS
 from keepwell.keys import digest
 
 Entry = Mapping[str, Any]
+
+_EDITING_TOOL = re.compile(r"(?!mcp_).*(?:edit|write|replace|patch|create_file)", re.IGNORECASE)
+_PATH_ARGUMENTS = ("file_path", "filePath", "notebook_path", "path")
+_PATCHED_FILE = re.compile(r"^\*\*\* (?:Add|Update|Delete) File: (.+)$", re.MULTILINE)
+_EXIT_CODE = re.compile(r"^(?:exit code:?|process exited with code) (-?\d{1,10})$", re.IGNORECASE | re.MULTILINE)
+# A server holds the calls of each open session, and a command may print megabytes.
+_OUTPUT_EDGE = 4_000
+
+
+@dataclass(slots=True, eq=False)
+class ToolCall:
+    """A call of any tool. Its result is filled in when the transcript comes to it."""
+
+    id: str | None = None
+    # Of a shell call.
+    command: str = ""
+    output: str = ""
+    # Those that it edits.
+    files: tuple[str, ...] = ()
+    # None while it has no result.
+    succeeded: bool | None = None
+    # The prompt before it has a private passage, which the call may repeat.
+    is_private: bool = False
+
+
+# Stands among the calls where the client, and not the user, began a new turn.
+END_OF_TURN = ToolCall()
 
 
 class Turn(NamedTuple):
@@ -28,16 +57,13 @@ class Turn(NamedTuple):
     branch: str | None = None
     # The number of its entry in the file.
     entry: int = 0
+    # Those made after it, until the next thing was said.
+    calls: list[ToolCall] | None = None
 
     @property
     def content(self) -> str:
         """What may be kept of it."""
         return speech.without_private(self.uncut)
-
-    def as_message(self) -> dict[str, Any]:
-        """For `add_messages`. An import stores the same fields, so neither repeats what the other has kept."""
-        moment = self.occurred_at and times.show(self.occurred_at)
-        return {"role": self.role, "content": self.content, "author": self.role, "occurred_at": moment}
 
 
 class Reader:
@@ -52,7 +78,11 @@ class Reader:
         self.cwd: str | None = None
         self.branch: str | None = None
         self.entry = 0
+        self.calls: dict[str, ToolCall] = {}
+        # The names of the files that the session has edited, without their folders.
+        self.edited: set[str] = set()
         self._abandoned: set[int] = set()
+        self._is_private = False
 
     @staticmethod
     def matches(entry: Entry) -> bool:
@@ -75,10 +105,42 @@ class Reader:
         spoken = "\n\n".join(filter(None, map(speech.without_injected, texts)))
         if spoken:
             self.turns.append(
-                Turn(role, spoken, text_in(uuid), self.session, moment, self.cwd, self.branch, self.entry)
+                Turn(role, spoken, text_in(uuid), self.session, moment, self.cwd, self.branch, self.entry, [])
             )
+            if role == "user":
+                self._is_private = self.turns[-1].content != spoken
         elif any(texts):
             self.passed_over[NOTICES] += 1
+            if role == "user":
+                self._add_call(END_OF_TURN)
+
+    def _call(self, id: object, tool: object, arguments: object) -> None:
+        """Note a tool call. `arguments` is an object, or the text of a patch."""
+        call, fields = ToolCall(text_in(id), is_private=self._is_private), fields_in(arguments)
+        if call.id in self.calls:
+            return
+        command = command_in(fields)
+        if _EDITING_TOOL.match(str(tool)) or command.startswith("apply_patch"):
+            patch = text_in(arguments) or text_in(fields.get("input")) or command
+            paths = filter(None, (text_in(fields.get(name)) for name in _PATH_ARGUMENTS))
+            call.files = tuple(path.strip().replace("\\", "/") for path in (*paths, *_PATCHED_FILE.findall(patch)))
+            self.edited.update(path.rpartition("/")[2] for path in call.files)
+        elif not str(tool).startswith("mcp_"):
+            call.command = command
+        if call.id:
+            self.calls[call.id] = call
+        self._add_call(call)
+
+    def _result(self, id: object, output: str, *, succeeded: bool) -> None:
+        call = self.calls.get(text_in(id) or "")
+        if call:
+            call.succeeded = succeeded
+        if call and call.command:
+            call.output = output_to_keep(output)
+
+    def _add_call(self, call: ToolCall) -> None:
+        if self.turns and self.turns[-1].calls is not None:
+            self.turns[-1].calls.append(call)
 
     def _chained(self, root: str | None, texts: list[str]) -> str | None:
         """For clients that give no ids: one made of all that was said so far, which a fork shares until it differs."""
@@ -103,6 +165,46 @@ class Reader:
             elif fields:
                 self.passed_over[ATTACHMENTS] += 1
         return texts
+
+
+def command_in(arguments: Entry) -> str:
+    """The command line among a shell tool's arguments."""
+    command = arguments.get("command") or arguments.get("cmd")
+    if isinstance(command, list):
+        words = list(map(str, command))
+        is_wrapped = len(words) == 3 and words[1] in ("-c", "-lc", "-Command")
+        command = words[2] if is_wrapped else " ".join(words)
+    return text_in(command) or ""
+
+
+def exit_code_in(output: str) -> int | None:
+    """The status that a client has written into a command's output."""
+    found = _EXIT_CODE.search(output)
+    if found:
+        return int(found[1])
+    return None
+
+
+def output_to_keep(output: str) -> str:
+    """The start and the end of a command's output. It is cut last, or a private passage could lose its tag."""
+    output = speech.without_private(speech.COLOUR_CODE.sub("", text_in(output) or ""))
+    if len(output) <= 2 * _OUTPUT_EDGE:
+        return output
+    return f"{output[:_OUTPUT_EDGE]}\n{output[-_OUTPUT_EDGE:]}"
+
+
+def text_of_result(content: object) -> str:
+    """A tool's result, which is one string or a list of blocks."""
+    if isinstance(content, list):
+        return "\n".join(text_in(part) or str(fields_in(part).get("text", "")) for part in content)
+    return text_in(content) or ""
+
+
+def objects_in(value: object) -> list[Entry]:
+    """The objects in the value, if it is a list."""
+    if isinstance(value, list):
+        return [each for each in value if isinstance(each, dict)]
+    return []
 
 
 def fields_in(value: object) -> Entry:

@@ -20,6 +20,10 @@ class VSCode(Reader):
             self.cwd = text_in(fields_in(data.get("context")).get("cwd"))
         elif kind.startswith("tool."):
             self.passed_over[TOOLS] += 1
+            if kind == "tool.execution_start":
+                self._call(data.get("toolCallId"), data.get("toolName"), data.get("arguments"))
+            elif data.get("success") is False:
+                self._result(data.get("toolCallId"), "", succeeded=False)
         elif kind in _ROLES and data.get("parentToolCallId"):
             self.passed_over[SUBAGENTS] += 1
         elif kind in _ROLES:

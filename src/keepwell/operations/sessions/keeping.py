@@ -88,7 +88,7 @@ class SessionKeeping(Base):
     async def delete_session(
         self, session: Name, *, summary_only: bool = False, namespace: Name | None = None
     ) -> Deleted:
-        """Delete a session's messages, summary and saved buffer. Facts that were learnt in it stay."""
+        """Delete a session's messages, summary, failed commands and saved buffer. Facts that were learnt in it stay."""
 
         def decide(draft: Draft) -> Deleted:
             snapshot = draft.snapshot
@@ -96,6 +96,7 @@ class SessionKeeping(Base):
             ids = [record.id for record in session_records.summaries_of(snapshot, session)]
             if summary_only:
                 return delete_all(draft, ids)
+            ids += snapshot.ids(Filters(session=session, category=session_records.FAILURE_CATEGORY))
             for record in session_records.saved_with(snapshot, session, "session", "buffered"):
                 draft.hide(record.id)
             result = delete_all(
@@ -131,7 +132,7 @@ class SessionKeeping(Base):
             SourcesChanged.check(draft, () if summary else sources)
             fields = {"tags": tags, "derived_from": tuple(source.id for source in sources), "occurred_at": draft.now}
             earlier = session_records.summaries_of(draft.snapshot, session)
-            if earlier:
+            if earlier and earlier[-1].kind == "long_term":
                 record = records.revise(draft, earlier[-1], fields | {"content": written.summary})
             else:
                 fields |= {"session": session, "category": session_records.SUMMARY_CATEGORY, "importance": 0.6}

@@ -1,7 +1,5 @@
 """Sessions and their messages as replies of a bounded size."""
 
-from datetime import UTC, datetime
-
 from keepwell import times
 from keepwell.model import Record
 from keepwell.operations import caps, cursors
@@ -9,8 +7,6 @@ from keepwell.operations.sessions import session_records
 from keepwell.results import Fields, Session, SessionResumed, Sessions, Summarized, add_notice
 from keepwell.storage.index.snapshot import Snapshot
 
-# A float holds the last moment of the year 9999 only as the first of the next.
-_LATEST = datetime(9999, 12, 31, tzinfo=UTC).timestamp()
 _SUMMARY_CHARS = 6_000
 _SHORTEST_CUT = 200
 
@@ -83,7 +79,7 @@ def _shown(message: Record, longest: int) -> Fields:
 
 
 def _session(name: str, at: float, summary: Record | None, whole: bool) -> Session:
-    session: Session = {"session": name, "saved_at": times.show(datetime.fromtimestamp(min(at, _LATEST), UTC))}
+    session: Session = {"session": name, "saved_at": times.show(times.from_timestamp(at))}
     if summary is None:
         return session
     session["summary"], session["topics"] = summary.content, list(summary.tags)

@@ -15,6 +15,7 @@ from keepwell.storage.draft import Draft
 from keepwell.storage.index.snapshot import Snapshot
 
 SUMMARY_CATEGORY = "session_summary"
+FAILURE_CATEGORY = "command_failure"
 
 
 def messages_of(snapshot: Snapshot, session: str) -> list[Record]:
@@ -22,8 +23,9 @@ def messages_of(snapshot: Snapshot, session: str) -> list[Record]:
 
 
 def summaries_of(snapshot: Snapshot, session: str | None) -> list[Record]:
-    """Oldest first."""
-    return list(snapshot.select(Filters(kinds=("long_term",), session=session, category=SUMMARY_CATEGORY)))
+    """The digests that capture made, then the summaries that someone wrote. A session shows its last."""
+    filters = Filters(kinds=("episodic", "long_term"), session=session, category=SUMMARY_CATEGORY)
+    return sorted(snapshot.select(filters), key=lambda record: record.kind == "long_term")
 
 
 def saved_with(snapshot: Snapshot, session: str, *kinds: str) -> list[Record]:

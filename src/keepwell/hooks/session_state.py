@@ -1,23 +1,25 @@
-"""What each session has been told since its last compaction. It holds digests and times, and no text."""
+"""What each session has been told since its last compaction. It holds hashes and times, and no text."""
 
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 
 from keepwell import times
-from keepwell.config import data_folder
 from keepwell.errors import StoreError
+from keepwell.folders import data_folder
 from keepwell.keys import digest
 
 _SCHEMA = "CREATE TABLE IF NOT EXISTS told (session, item, at, PRIMARY KEY (session, item)) WITHOUT ROWID"
 _COMPACTED = "compacted"
 # Clients keep a session that can be resumed for about this long.
 _KEPT = timedelta(days=30)
+# Two hook commands that are given one event run within this time of each other.
+_SAME_EVENT_SECONDS = 20
 
 
-class Told:
-    """A file beside the default store, so that every hook and server of this user agrees."""
+class SessionState:
+    """It is in a file beside the default store, so that every hook and server of this user agrees."""
 
     def __init__(self, store: str, session: str) -> None:
         self._session = digest(ascii(store), ascii(session))
@@ -29,23 +31,34 @@ class Told:
         with _transaction() as db:
             db.execute("DELETE FROM told WHERE at < ?", ((now - _KEPT).timestamp(),))
             for item in items:
-                row = self._session, digest(item), now.timestamp()
+                row = self._session, digest(ascii(item)), now.timestamp()
                 if db.execute("INSERT OR IGNORE INTO told VALUES (?, ?, ?)", row).rowcount:
                     new.add(item)
         return new
 
-    def note_compaction(self) -> None:
-        with _transaction() as db:
-            db.execute("DELETE FROM told WHERE session = ?", (self._session,))
-            db.execute("INSERT INTO told VALUES (?, ?, ?)", (self._session, _COMPACTED, times.now().timestamp()))
-
-    def compacted_at(self) -> datetime | None:
+    def note_event(self, name: str, *, is_compaction: bool) -> datetime | None:
+        """Returns when the session was last compacted. A compaction lets it be told everything again."""
+        now, last_event = times.now().timestamp(), f"event {name} {is_compaction}"
         with _transaction() as db:
             query = "SELECT at FROM told WHERE session = ? AND item = ?"
-            found = db.execute(query, (self._session, _COMPACTED)).fetchone()
-        if found is None:
+            before = db.execute(query, (self._session, last_event)).fetchone()
+            if is_compaction and not (before and now - before[0] < _SAME_EVENT_SECONDS):
+                db.execute("DELETE FROM told WHERE session = ?", (self._session,))
+                db.execute("INSERT INTO told VALUES (?, ?, ?)", (self._session, _COMPACTED, now))
+            db.execute("DELETE FROM told WHERE session = ? AND item LIKE 'event %'", (self._session,))
+            db.execute("INSERT INTO told VALUES (?, ?, ?)", (self._session, last_event, now))
+            compacted = db.execute(query, (self._session, _COMPACTED)).fetchone()
+        if compacted is None:
             return None
-        return datetime.fromtimestamp(found[0], UTC)
+        return times.from_timestamp(compacted[0])
+
+
+def is_new_warning(session: str, warning: str) -> bool:
+    """Some clients show each warning to the user, so a session gets each only once."""
+    try:
+        return not session or bool(SessionState("warnings", session).claim([warning]))
+    except StoreError:
+        return True
 
 
 @contextmanager

@@ -1,0 +1,183 @@
+"""What each client sends a hook, in one shape for them all, and the form of the reply that it takes."""
+
+import json
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from keepwell.errors import InvalidInput
+from keepwell.importing.transcripts.reader import command_in, exit_code_in, fields_in
+
+Moment = Literal["start", "prompt", "failure", "reply", "compaction", "end"]
+
+# Someone is waiting. What a capture leaves undone, the next one does.
+SECONDS_ALLOWED: dict[Moment, int] = {"start": 8, "prompt": 8, "failure": 8, "reply": 20, "compaction": 20, "end": 20}
+OUT_OF_TIME = "The hook ran out of time; `keepwell doctor` may say why."
+# Cursor on Windows writes /c:/Users.
+_SLASH_BEFORE_DRIVE = re.compile(r"^/(?=[A-Za-z]:)")
+
+
+class HookClient(NamedTuple):
+    events: Mapping[str, Moment]
+    # Whether it starts its MCP servers in the project's folder.
+    server_knows_project: bool = True
+    # The tool that runs commands, to which the event for a failure is narrowed.
+    shell_tool: str = "Bash"
+
+    def reply(self, event_name: str, context: str) -> dict[str, Any]:
+        if self is HOOK_CLIENTS["cursor"]:
+            return {"continue": True, "additional_context": context}
+        return {"hookSpecificOutput": {"hookEventName": event_name, "additionalContext": context}}
+
+
+_COMMON_EVENTS: dict[str, Moment] = {
+    "SessionStart": "start",
+    "UserPromptSubmit": "prompt",
+    "Stop": "reply",
+    "PreCompact": "compaction",
+}
+HOOK_CLIENTS = {
+    "claude-code": HookClient({**_COMMON_EVENTS, "SessionEnd": "end", "PostToolUseFailure": "failure"}),
+    "codex": HookClient({**_COMMON_EVENTS, "SessionEnd": "end", "PostToolUse": "failure"}),
+    "gemini": HookClient(
+        {
+            "SessionStart": "start",
+            "BeforeAgent": "prompt",
+            "AfterAgent": "reply",
+            "PreCompress": "compaction",
+            "SessionEnd": "end",
+            "AfterTool": "failure",
+        },
+        shell_tool="run_shell_command",
+    ),
+    "cursor": HookClient(
+        {
+            "sessionStart": "start",
+            "beforeSubmitPrompt": "prompt",
+            "afterAgentResponse": "reply",
+            "stop": "reply",
+            "preCompact": "compaction",
+            "sessionEnd": "end",
+        },
+        server_knows_project=False,
+    ),
+    "vscode": HookClient(_COMMON_EVENTS, server_knows_project=False),
+}
+# A client that runs another's settings may send that one's names.
+_MOMENTS = {name: moment for client in HOOK_CLIENTS.values() for name, moment in client.events.items()}
+
+
+class Event(NamedTuple):
+    sender: HookClient
+    name: str
+    moment: Moment
+    # Empty if the client does not say.
+    session: str
+    # The project's, and the one that the model is in now.
+    folder: Path
+    cwd: Path
+    transcript: Path | None
+    prompt: str
+    last_reply: str
+    # The model has just lost what it was told.
+    is_after_compaction: bool
+    # The same in each copy of an event that a client sends twice.
+    sent_at: str
+    # Of a command that has failed, or may have.
+    call_id: str
+    command: str
+    output: str
+
+
+def parse(data: bytes, environ: Mapping[str, str], working_folder: str) -> Event | None:
+    """None for an event that Keepwell has no use for."""
+    fields = _decode(data)
+    moment = _moment_of(fields)
+    if moment is None:
+        return None
+
+    def field(*names: str) -> str:
+        return _first_text(*map(fields.get, names))
+
+    roots = fields.get("workspace_roots")
+    if not isinstance(roots, list):
+        roots = []
+    # The project's folder comes first, because the model may have moved to another.
+    given = environ.get("CLAUDE_PROJECT_DIR"), environ.get("DEVIN_PROJECT_DIR"), *roots, field("cwd")
+    folder = Path(working_folder, _SLASH_BEFORE_DRIVE.sub("", _first_text(*given)))
+    session = field("conversation_id", "session_id", "sessionId")
+    transcript = None
+    if field("transcript_path"):
+        transcript = working_folder / Path(field("transcript_path")).expanduser()
+        session = session or transcript.stem
+    return Event(
+        sender=_sender_of(fields, environ),
+        name=fields["hook_event_name"],
+        moment=moment,
+        session=session,
+        folder=folder,
+        cwd=folder / field("cwd"),
+        transcript=transcript,
+        prompt=field("prompt"),
+        last_reply=field("last_assistant_message", "prompt_response", "text"),
+        is_after_compaction=field("source") in ("compact", "clear"),
+        sent_at=field("timestamp"),
+        call_id=field("tool_use_id"),
+        command=command_in(fields_in(fields.get("tool_input"))),
+        output=_output_in(fields),
+    )
+
+
+def _moment_of(fields: Mapping[str, Any]) -> Moment | None:
+    name = fields["hook_event_name"]
+    # Gemini sends this before every turn, and only then looks whether there is anything to compress.
+    if name == "PreCompress" and fields.get("trigger") == "auto":
+        return None
+    if _MOMENTS.get(name) == "failure" and not _may_have_failed(fields):
+        return None
+    return _MOMENTS.get(name)
+
+
+def _may_have_failed(fields: Mapping[str, Any]) -> bool:
+    if fields.get("is_interrupt") or not command_in(fields_in(fields.get("tool_input"))):
+        return False
+    output = _output_in(fields)
+    if fields["hook_event_name"] == "AfterTool":
+        return bool(exit_code_in(output))
+    # Codex may give no status. Then only the output can show that it is a known failure.
+    return bool(output) and exit_code_in(output) != 0
+
+
+def _output_in(fields: Mapping[str, Any]) -> str:
+    response = fields.get("tool_response")
+    return _first_text(fields.get("error"), response, fields_in(response).get("llmContent"))
+
+
+def _sender_of(fields: Mapping[str, Any], environ: Mapping[str, str]) -> HookClient:
+    """Told from the event itself, because some clients run the hooks that were installed for another."""
+    name, usual = fields["hook_event_name"], HOOK_CLIENTS["claude-code"]
+    if "cursor_version" in fields or name in HOOK_CLIENTS["cursor"].events:
+        return HOOK_CLIENTS["cursor"]
+    if name in HOOK_CLIENTS["gemini"].events and (name not in usual.events or "GEMINI_SESSION_ID" in environ):
+        return HOOK_CLIENTS["gemini"]
+    if "timestamp" in fields:
+        return HOOK_CLIENTS["vscode"]
+    return usual
+
+
+def _decode(data: bytes) -> dict[str, Any]:
+    try:
+        fields = json.loads(data.decode("utf-8-sig", "replace"))
+    except (ValueError, RecursionError):
+        fields = None
+    if not isinstance(fields, dict) or not isinstance(fields.get("hook_event_name"), str):
+        raise InvalidInput("The input is not a hook event; `keepwell install CLIENT --hooks` sets the hook up.")
+    return fields
+
+
+def _first_text(*values: object) -> str:
+    for value in values:
+        if isinstance(value, str) and value:
+            return value
+    return ""

@@ -1,0 +1,280 @@
+"""What a coding session came to, as records: its digest, and the commands that failed in it.
+
+Capture and import both use this, so they store the same. It goes by the transcript's structure, never by its wording.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from copy import copy
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from keepwell import text
+from keepwell.importing import captured, failures, ids
+from keepwell.importing.failures import Failure
+from keepwell.importing.items import Message
+from keepwell.importing.messages import fit_to_keep
+from keepwell.importing.transcripts.reader import END_OF_TURN, ToolCall
+from keepwell.keys import digest
+from keepwell.model import Record
+from keepwell.operations.sessions.session_records import FAILURE_CATEGORY, SUMMARY_CATEGORY
+from keepwell.storage.draft import Draft
+
+# The tag that lets hooks tell a global memory.
+CODING = "coding"
+_REQUEST_WORDS, _REQUEST_CHARS = 4, 120
+_OUTCOME_CHARS, _REMARK_CHARS, _ENDING_CHARS = 500, 240, 120
+# A reply of this length says something. Of two such, the later may correct the earlier.
+_FULL_REPLY = 120
+_MOST_EDITED, _FILES_KEPT = 3, 20
+
+_HEADING = re.compile(r"#{1,6} +(\S.*)")
+_CODE_BLOCK = re.compile(r"^[ \t]*(```|~~~).*?(?:^[ \t]*\1|\Z)", re.DOTALL | re.MULTILINE)
+_NOT_PROSE = re.compile(r"#{1,6} |[-|: ]{3,}$")
+_BULLET = re.compile(r"^(?:[-*•]|\d{1,2}\.) +")
+# A short sentence that only announces a list.
+_LEAD_IN = re.compile(r"(?<=[.!]) (?:[\w'’]+ ){1,7}\w+:$")
+# Code comes first, so that stars inside it stay.
+_BOLD = re.compile(r"(`[^`\n]*`)|(?<![\w/*])\*\*(?=[\w`\"])([^\n]{1,200}?)\*\*(?![\w/*])")
+_COMMIT = re.compile(r"\bgit(?: -[cC] \S+)* commit\b(?![^\n]*--dry-run)")
+_COMMITTED = re.compile(r"^\[[^\]\n]{1,200} ([0-9a-f]{7,40})\] (.+)$", re.MULTILINE)
+_COMMIT_MESSAGE = re.compile(r"""<<-? ?['"]?\w+['"]?\n\s*(.+)| -a?m ?(?:"([^"\n$]+)|'([^'\n]+))""")
+_SCRATCH_FILE = re.compile(r"/\.|/te?mp/", re.IGNORECASE)
+
+
+class Answer(NamedTuple):
+    """The message that ended a turn."""
+
+    message: Message
+    prompt: Message | None
+    edits: int
+
+    @property
+    def weight(self) -> tuple[int, int]:
+        return self.edits, min(len(self.message.content), _FULL_REPLY)
+
+
+@dataclass
+class Work:
+    """Takes a session's messages in order. It holds a few of them, however long the session is."""
+
+    session: str
+    # Where the session ran, if the client says so outside the transcript.
+    folder: str | None = None
+    _cwd: str | None = None
+    _branch: str | None = None
+    _time: datetime | None = None
+    _request: Message | None = None
+    _prompt: Message | None = None
+    # The last message, if it may be the one that ends its turn.
+    _ending: Message | None = None
+    _outcome: Answer | None = None
+    _last_answer: Answer | None = None
+    _unanswered_edits: int = 0
+    _edits: Counter[str] = field(default_factory=Counter)
+    _commit: str = ""
+    _failures: list[Failure] = field(default_factory=list)
+
+    def add(self, messages: Iterable[Message]) -> None:
+        for message in messages:
+            self._time = message.occurred_at or self._time
+            self._cwd = self._cwd or message.metadata.get("cwd")
+            self._branch = message.metadata.get("gitBranch") or self._branch
+            for failure in self._open_failures():
+                failure.see_message(message)
+            if message.role == "user":
+                self._end_turn()
+                # A word such as "continue" carries on the request before it.
+                if _is_request(message) or not _is_request(self._prompt):
+                    self._prompt = message
+            else:
+                self._ending = message
+                self._note_request()
+            for call in message.calls:
+                self._add_call(call, message)
+
+    def branch(self) -> "Work":
+        """One that goes on from here, and leaves this one as it is. Closed failures pass to it alone."""
+        held, self._failures = self._failures, self._open_failures()
+        return replace(self, _edits=self._edits.copy(), _failures=list(map(copy, held)))
+
+    def save(self, draft: Draft) -> None:
+        """Draft the digest and the failures. The messages must be in the store or the draft by now."""
+        self._end_turn()
+        quotes = _Quotes(draft)
+        content = self._describe(quotes)
+        if content:
+            id = ids.imported_id("digest", ascii(self.session))
+            self._put(draft, id, content, SUMMARY_CATEGORY, self._time, quotes.ids, {})
+        for failure in self._failures:
+            quotes, signature = _Quotes(draft), failure.symptom.signature.encode()
+            # By the call's id, so that a fork of the session does not count the failure again.
+            id = ids.imported_id("failure", ascii(failure.call.id), failure.after.id)
+            if not failure.is_ordinary:
+                content = failure.describe(prose(quotes.text_of(failure.remark), _REMARK_CHARS))
+                content = content.replace(f"{self._cwd}/", "./") if self._cwd else content
+                metadata = {"signature": signature, "calls": failure.calls_since}
+                self._put(draft, id, content, FAILURE_CATEGORY, failure.after.created_at, quotes.ids, metadata)
+            elif draft.get(id):
+                draft.hide(id)
+
+    def _open_failures(self) -> list[Failure]:
+        return [failure for failure in self._failures if not failure.is_closed]
+
+    def _note_request(self) -> None:
+        if not _is_request(self._request):
+            self._request = self._prompt
+
+    def _end_turn(self) -> None:
+        if self._ending:
+            answer = Answer(self._ending, self._prompt, self._unanswered_edits)
+            if self._outcome is None or answer.weight >= self._outcome.weight:
+                self._outcome = answer
+            self._last_answer, self._ending, self._unanswered_edits = answer, None, 0
+
+    def _add_call(self, call: ToolCall, after: Message) -> None:
+        if call is END_OF_TURN:
+            self._end_turn()
+            return
+        self._ending = None
+        self._note_request()
+        for failure in self._open_failures():
+            failure.see_call(call)
+        if call.succeeded is not False:
+            files = list(filter(None, map(self._in_project, call.files)))
+            self._edits.update(files)
+            self._unanswered_edits += len(files)
+        if call.succeeded and not call.is_private and _COMMIT.search(call.command):
+            self._commit = _commit_in(call) or self._commit
+        if call.succeeded is False and call.command and not call.is_private:
+            self._add_failure(call, after)
+
+    def _add_failure(self, call: ToolCall, after: Message) -> None:
+        if failures.names_any(call.output, {path.rpartition("/")[2] for path in self._edits}):
+            return
+        symptom = failures.symptom_of(call.command, call.output)
+        if symptom and not any(
+            failure.symptom.signature.matches(symptom.signature) for failure in self._open_failures()
+        ):
+            self._failures.append(Failure(call, symptom, after))
+
+    def _in_project(self, path: str) -> str:
+        """The path from the session's folder. Nothing for a file of the client's own, such as a plan."""
+        folder = (self._cwd or self.folder or "").replace("\\", "/").rstrip("/")
+        if folder and path.startswith(f"{folder}/"):
+            return path.removeprefix(f"{folder}/")
+        if folder and re.match(r"/|\w:", path) and _SCRATCH_FILE.search(path):
+            return ""
+        return path
+
+    def _describe(self, quotes: "_Quotes") -> str:
+        outcome, last = self._outcome, self._last_answer
+        has_answer = outcome and (_is_request(self._request) or len(outcome.message.content) >= _FULL_REPLY)
+        if not (has_answer or self._edits or self._commit):
+            return ""
+        parts = {"Request": _title(quotes.text_of(self._request))}
+        if outcome and outcome.prompt is not self._request and _is_request(outcome.prompt):
+            parts["Later request"] = _title(quotes.text_of(outcome.prompt))
+        files = [fit_to_keep(path) for path, _ in self._edits.most_common(_FILES_KEPT)]
+        parts["Edited"] = ", ".join(files[:_MOST_EDITED])
+        parts["Commit"] = self._commit
+        if outcome:
+            parts["Outcome"] = prose(quotes.text_of(outcome.message), _OUTCOME_CHARS)
+        if last and last is not outcome and not self._commit:
+            parts["Last reply"] = prose(quotes.text_of(last.message), _ENDING_CHARS)
+        if not any(parts.values()):
+            return ""
+        parts |= {"Branch": self._branch or "", "Also edited": ", ".join(files[_MOST_EDITED:])}
+        return "\n".join(f"{label}: {' '.join(value.split())}" for label, value in parts.items() if value)
+
+    def _put(
+        self,
+        draft: Draft,
+        id: str,
+        content: str,
+        category: str,
+        moment: datetime | None,
+        sources: list[str],
+        metadata: dict[str, Any],
+    ) -> None:
+        """Add the record or bring it up to date, unless someone has edited or deleted it."""
+        metadata = {**metadata, "checksum": digest(content)[:8], "folder": self.folder or self._cwd or ""}
+        fields = {"derived_from": tuple(dict.fromkeys(sources)), "occurred_at": moment or draft.now}
+        known = draft.get(id)
+        if known is None and not draft.snapshot.revisions(id):
+            labels = {"category": category, "session": self.session, "tags": (CODING,), "metadata": metadata}
+            draft.put(Record.new("episodic", content, draft.now, id=id, **labels, **fields), "created")
+        elif known and known.metadata.get("checksum") == digest(known.content)[:8]:
+            # A resumed session's transcript has only a part of the earlier one.
+            is_behind = moment is not None and moment < known.occurred_at
+            has_changed = content != known.content or metadata.get("calls", 0) > known.metadata.get("calls", 0)
+            if has_changed and not is_behind:
+                metadata = {**known.metadata, **metadata}
+                draft.put(replace(known, content=content, metadata=metadata, updated_at=draft.now, **fields))  # type: ignore[arg-type]
+
+
+class _Quotes:
+    """Gives messages as the store has them, so that one that was deleted, erased or corrected is not quoted."""
+
+    def __init__(self, draft: Draft) -> None:
+        self._draft = draft
+        self.ids: list[str] = []
+
+    def text_of(self, message: Message | None) -> str:
+        found = message and captured.MessageFinder().find(self._draft, message)
+        if not found or found.record is None:
+            return ""
+        self.ids.append(found.id)
+        return found.record.content
+
+
+def parts_of(record: Record) -> dict[str, str]:
+    """A digest's or a failure's lines by their labels. A line that someone added has its number for a label."""
+    parts = {}
+    for number, line in enumerate(record.content.splitlines()):
+        label, colon, value = line.partition(": ")
+        parts[label if colon else str(number)] = value if colon else line
+    return parts
+
+
+def prose(markdown: str, length: int) -> str:
+    """A reply on one line."""
+    lines = prose_lines(markdown)
+    # The items of a list have no full stops.
+    ended = [line + ";" * (line[-1] not in ".!?:;,。|") for line in lines[:-1]]
+    return text.shorten(" ".join([*ended, *lines[-1:]]), length)
+
+
+def prose_lines(markdown: str) -> list[str]:
+    """The lines of a reply, without its code blocks, headings, bullets and emphasis."""
+    lines = [line.strip() for line in _CODE_BLOCK.sub("", markdown[:20_000]).splitlines()]
+    lines = [_BULLET.sub("", line) for line in lines if not _NOT_PROSE.match(line)]
+    if len(lines) > 1:
+        lines[0] = _LEAD_IN.sub("", lines[0])
+    return [_BOLD.sub(lambda found: found[1] or found[2], line) for line in lines if line]
+
+
+def heading_of(prompt: str) -> str:
+    """The title of a pasted plan or issue."""
+    headings = filter(None, map(_HEADING.match, prompt.split("\n", 4)[:4]))
+    return next((heading[1] for heading in headings if len(heading[1].split()) > 1), "")
+
+
+def _is_request(message: Message | None) -> bool:
+    return message is not None and len(text.words(message.content[:200])) >= _REQUEST_WORDS
+
+
+def _title(prompt: str) -> str:
+    return text.shorten(" ".join((heading_of(prompt) or prompt[: 4 * _REQUEST_CHARS]).split()), _REQUEST_CHARS)
+
+
+def _commit_in(call: ToolCall) -> str:
+    printed, given = _COMMITTED.search(call.output), _COMMIT_MESSAGE.search(call.command.partition(" commit")[2])
+    subject = ""
+    if printed:
+        subject = f"{printed[1][:7]} {printed[2]}"
+    elif given and "nothing to commit" not in call.output:
+        subject = given[1] or given[2] or given[3]
+    return text.shorten(fit_to_keep(subject), _REQUEST_CHARS)

@@ -1,0 +1,164 @@
+"""Commands that failed in a coding session: how to know a failure again, and what made the command work."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from keepwell import credentials, text
+from keepwell.importing import speech
+from keepwell.importing.items import Message
+from keepwell.importing.transcripts.reader import ToolCall
+from keepwell.keys import digest
+from keepwell.model import Record
+
+# A cure is looked for among this many calls.
+WINDOW = 12
+_EDGE_CHARS, _LINE_WORDS = 1_000, 3
+_SAME_COMMAND = _SAME_FAILURE = 0.6
+_COMMAND_CHARS = _ERROR_CHARS = 160
+
+# What clients put around a command's output.
+_ENVELOPE = re.compile(
+    r"^(?:(?:exit code|process exited with code|chunk id|wall time|original token count|total output lines|command"
+    r"|directory|signal|background pids|process group pgid)(?::| -?\d+$).*|\w+: \((?:none|empty)\)$|output: ?)",
+    re.IGNORECASE | re.MULTILINE,
+)
+_PATH = re.compile(r"[^\s'\"`()<>,;]+")
+_IS_PATH = re.compile(r"^[~.]{0,2}[/\\]|[/\\].*[/\\.]")
+_NUMBER = re.compile(r"\b(?:0x[0-9a-f]+|(?=[a-f]*\d)[0-9a-f]{7,}|\d\w*)", re.IGNORECASE)
+_ERROR_LINE = re.compile(r"(?:error|exception|fatal|panic)(?: ?\[?[A-Z]+\d+\]?)?: \S", re.IGNORECASE)
+_FILE_NAME = re.compile(r"[\w.-]+")
+_PIPE = re.compile(r"\||;\s*\S")
+_PREAMBLE = re.compile(r"^cd \S+ && | 2>&1")
+
+
+class Signature(NamedTuple):
+    """What is the same each time that a failure happens. It holds hashes, and nothing of the output itself."""
+
+    lines: frozenset[str]
+    # The one among them that states the error.
+    error: str
+
+    @classmethod
+    def stored_in(cls, record: Record) -> "Signature":
+        error, *others = str(record.metadata.get("signature", "")).split(" ")
+        return cls(frozenset([error, *others]), error)
+
+    def encode(self) -> str:
+        return " ".join([self.error, *sorted(self.lines - {self.error})])
+
+    def matches(self, other: "Signature") -> bool:
+        # Two tracebacks can share every line but the error.
+        return self.error in other.lines and _overlap(self.lines, other.lines) >= _SAME_FAILURE
+
+
+class Symptom(NamedTuple):
+    signature: Signature
+    # The line that states the error, without credentials.
+    error: str
+
+
+@dataclass
+class Failure:
+    call: ToolCall
+    symptom: Symptom
+    # The last message before it.
+    after: Message
+    # What the assistant said next.
+    remark: Message | None = None
+    # The last command that succeeded between the failure and `cure`.
+    step: str = ""
+    cure: str = ""
+    calls_since: int = 0
+    has_new_prompt: bool = False
+    has_edit: bool = False
+    is_closed: bool = False
+
+    @property
+    def is_ordinary(self) -> bool:
+        """Mending the code until a check passes is the work itself, and teaches nothing about the next failure."""
+        return bool(self.cure) and self.has_edit
+
+    def see_message(self, message: Message) -> None:
+        if message.role == "user":
+            self.has_new_prompt = True
+        elif not (self.remark or self.has_new_prompt or self.has_edit):
+            self.remark = message
+
+    def see_call(self, call: ToolCall) -> None:
+        self.calls_since += 1
+        self.has_edit |= bool(call.files) and call.succeeded is not False
+        self.is_closed = self.calls_since >= WINDOW or call.is_private
+        if not call.command or not call.succeeded or call.is_private:
+            return
+        failed, tried = _words(self.call.command), _words(call.command)
+        if len(failed & tried) < _SAME_COMMAND * len(failed):
+            self.step = call.command
+        elif not self._is_hidden_in(call):
+            self.is_closed = True
+            is_retry = failed == tried
+            # Another way that the user allowed, such as skipping a check, was allowed for that one time.
+            if is_retry or not self.has_new_prompt:
+                self.cure = call.command
+
+    def describe(self, remark: str) -> str:
+        parts = {"Failed": shown(self.call.command), "Error": self.symptom.error, "Assistant": remark}
+        if self.cure and _words(self.cure) == _words(self.call.command):
+            parts["Ran next"] = shown(self.step)
+        parts["Worked"] = shown(self.cure)
+        return "\n".join(f"{label}: {value}" for label, value in parts.items() if value)
+
+    def _is_hidden_in(self, call: ToolCall) -> bool:
+        """A pipeline has the status of its last command, so it can succeed and show the same failure."""
+        if not _PIPE.search(call.command.partition("\n")[0]):
+            return False
+        symptom = symptom_of(call.command, call.output)
+        return symptom is not None and not symptom.signature.lines.isdisjoint(self.symptom.signature.lines)
+
+
+def symptom_of(command: str, output: str) -> Symptom | None:
+    """None if the output says too little to be known again."""
+    output = _ENVELOPE.sub("", credentials.removed(output)).strip()
+    head, tail = output[:_EDGE_CHARS].splitlines(), output[-_EDGE_CHARS:].splitlines()
+    if len(output) > _EDGE_CHARS:
+        head, tail = head[:-1] or head, tail[1:] or tail
+    hashes = {line.strip(): _hash(line, command) for line in (*tail, *head) if len(line.split()) >= _LINE_WORDS}
+    if not hashes:
+        return None
+    # A short output starts with its error, and a long one ends with it.
+    fallback = next(iter(hashes))
+    if len(output) > _EDGE_CHARS:
+        fallback = next((line.strip() for line in reversed(tail) if line.strip() in hashes), fallback)
+    error = next(filter(_ERROR_LINE.search, hashes), fallback)
+    return Symptom(Signature(frozenset(hashes.values()), hashes[error]), text.shorten(error, _ERROR_CHARS))
+
+
+def names_any(output: str, file_names: Collection[str]) -> bool:
+    """True if the output names one of the files, as it does when an edit of this session is the cause."""
+    return any(word.rstrip(".") in file_names for word in _FILE_NAME.findall(output))
+
+
+def shown(command: str) -> str:
+    """A command's first line, fit to keep."""
+    first, _, rest = credentials.removed(speech.without_private(command)).strip().partition("\n")
+    return text.shorten(_PREAMBLE.sub("", first) + " …" * bool(rest), _COMMAND_CHARS)
+
+
+def _hash(line: str, command: str) -> str:
+    def without_path(word: re.Match[str]) -> str:
+        # A path that the command was given is what the failure is about.
+        if _IS_PATH.search(word[0][:300]) and word[0].rstrip(":.") not in command:
+            return "PATH"
+        return word[0]
+
+    return digest(_NUMBER.sub("0", _PATH.sub(without_path, line)).split())[:8]
+
+
+def _words(command: str) -> frozenset[str]:
+    """Those of the first line, up to any pipe."""
+    return frozenset(_PREAMBLE.sub("", command.strip().partition("\n")[0]).partition(" | ")[0].split())
+
+
+def _overlap(first: frozenset[str], second: frozenset[str]) -> float:
+    return len(first & second) / len(first | second)
