@@ -17,7 +17,7 @@ from keepwell.hooks import answering, channel
 
 FACT = "The kiln fires on Fridays"
 
-pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="Windows has no channel")
+unix_only = pytest.mark.skipif(sys.platform == "win32", reason="Windows has no Unix sockets or modes")
 
 
 @pytest.fixture(autouse=True)
@@ -49,7 +49,8 @@ async def test_a_real_server_does_the_work_for_any_project(shop, transcript):
         stdout, is_alone = await run(event("UserPromptSubmit", shop, session="s2", prompt="when is the kiln fired?"))
         assert (FACT in context_in(stdout), is_alone) == (True, False)
         (path,) = sockets()
-        assert [stat.S_IMODE(each.stat().st_mode) for each in (path.parent, path)] == [0o700, 0o600]
+        if channel.HAS_UNIX_SOCKETS:
+            assert [stat.S_IMODE(each.stat().st_mode) for each in (path.parent, path)] == [0o700, 0o600]
     assert sockets() == []
     assert await kept(shop) == [FACT, "Yes."]
     assert await run(event("UserPromptSubmit", shop, session="s2", prompt="when is the kiln fired?")) == ("", True)
@@ -66,6 +67,7 @@ async def test_the_hooks_own_settings_hold(shop, transcript, store):
         assert await memory.store.namespaces() == ["team"]
 
 
+@unix_only
 async def test_servers_that_are_on_another_store_suspended_or_killed_are_passed_over(shop, store):
     await remember(FACT, folder=shop)
     async with server(store):
@@ -84,12 +86,26 @@ async def test_servers_that_are_on_another_store_suspended_or_killed_are_passed_
         suspended.unlink()
 
 
+async def test_over_a_port_each_side_must_know_its_secret(monkeypatch, tmp_path):
+    monkeypatch.setattr(channel, "HAS_UNIX_SOCKETS", False)
+    async with server():
+        (path,) = sockets()
+        (await asyncio.to_thread(channel.connect, str(path))).close()
+        port, hooks_secret, servers_secret = path.read_text().split()
+        for secrets in (("0" * 32, servers_secret), (hooks_secret, "0" * 32)):
+            (tmp_path / "address").write_text(" ".join([port, *secrets]))
+            with pytest.raises(ConnectionRefusedError):
+                await asyncio.to_thread(channel.connect, str(tmp_path / "address"))
+    assert sockets() == []
+
+
 async def test_a_fault_is_still_shown_beside_a_server(shop):
     async with server():
         stdout, _ = await run(event("SessionStart", shop), undo_days="soon")
     assert "undo_days" in stdout
 
 
+@unix_only
 @pytest.mark.parametrize("flaw", ["open to others", "a link", "another's"])
 def test_a_folder_that_is_not_the_owners_alone_is_not_used(tmp_path, monkeypatch, flaw):
     (tmp_path / "own").mkdir(mode=0o700)

@@ -137,16 +137,29 @@ async def test_a_failure_that_recurs_is_told_at_the_start(shop):
     [
         [CURED[1], edit("src/kiln.py"), CURED[4]],
         [CURED[1], run("make test | tail -3", ERROR.format("a", 3))],
+        [run("npm run test", ERROR.format("a", 3), fails=True), run("npm run lint")],
         [CURED[1], "May I skip the check?", ">Yes, this once", run("make test SKIP=1")],
         [("Bash", {"command": "make test"}, f"The user doesn't want to proceed.\n{ERROR}", True), CURED[4]],
         [">Use <private>the secret kiln</private> for it", *CURED[1:]],
     ],
-    ids=["mended by an edit", "hidden by a pipe", "allowed once", "refused", "private"],
+    ids=["mended by an edit", "hidden by a pipe", "another task", "allowed once", "refused", "private"],
 )
 async def test_these_are_no_cure(shop, steps):
     await play(shop, 1, CURED[0], *steps, "Done.")
     assert [text for _, text in await of_category(shop, "command_failure") if "Worked" in text] == []
     assert await fail(shop, ERROR.format("a", 3)) == ""
+
+
+@pytest.mark.parametrize(
+    ("commands", "cure"),
+    [
+        (["python fire.py", "ls", "python3 fire.py"], 'Then "python3 fire.py" worked.'),
+        (["pytest", "pip install pytest", "pytest"], 'It worked after "pip install pytest" was run.'),
+    ],
+)
+async def test_the_cure_is_another_command_or_a_step_before_the_same(shop, commands, cure):
+    await play(shop, 1, CURED[0], run(commands[0], ERROR.format("a", 3), fails=True), *map(run, commands[1:]))
+    assert told(await fail(shop, ERROR.format("a", 3)))[0].endswith(cure)
 
 
 async def test_the_transcript_gives_a_missing_output_and_shows_a_failure_to_be_the_sessions_own(shop, transcript):

@@ -16,7 +16,7 @@ def folder(path):
 
 async def test_memory_follows_the_repository(shop, tmp_path, transcript):
     git(shop, "worktree", "add", tmp_path / "elsewhere")
-    await fire("Stop", shop, write(transcript, conversation("The shop takes payments through Mollie")))
+    await fire("Stop", shop, write(transcript, conversation("The shop takes payments through Mollie", "Yes.")))
     places = folder(shop / "web"), folder(tmp_path / "elsewhere" / "web"), repository(tmp_path / "b" / "shop")
     found = ["Mollie" in await ask(place, "how does the shop take payments?", session=str(place)) for place in places]
     assert found == [True, True, False]

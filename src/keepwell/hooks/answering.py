@@ -4,10 +4,9 @@ import asyncio
 import json
 import logging
 import secrets
-import socket
 import time
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -32,9 +31,9 @@ async def hooks(memory: Memory) -> AsyncIterator[None]:
         if folder and memory.settings.is_configured and not memory.settings.store.startswith("memory://"):
             path = folder / f"{channel.prefix()}{secrets.token_hex(4)}"
             try:
-                _remove_abandoned(folder)
-                server = await asyncio.start_unix_server(partial(_answer, memory), path)
-                stack.callback(path.unlink, missing_ok=True)
+                await asyncio.to_thread(_remove_abandoned, folder)
+                server = await _listen(memory, path)
+                stack.callback(_remove, path)
                 stack.callback(server.close)
                 path.chmod(0o600)
             except OSError as error:
@@ -42,12 +41,35 @@ async def hooks(memory: Memory) -> AsyncIterator[None]:
         yield
 
 
+async def _listen(memory: Memory, path: Path) -> asyncio.Server:
+    if channel.HAS_UNIX_SOCKETS:
+        return await asyncio.start_unix_server(partial(_answer, memory), path)
+    hooks_secret, servers_secret = secrets.token_hex(16).encode(), secrets.token_hex(16).encode()
+
+    async def admit(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with closing(writer), suppress(OSError, ValueError):
+            given = await asyncio.wait_for(reader.readline(), _ABANDONED_SECONDS)
+            if secrets.compare_digest(given.strip(), hooks_secret):
+                writer.write(servers_secret)
+                await _answer(memory, reader, writer)
+
+    server = await asyncio.start_server(admit, "127.0.0.1", 0)
+    path.write_bytes(b"%d %s %s" % (server.sockets[0].getsockname()[1], hooks_secret, servers_secret))
+    return server
+
+
+def _remove(path: Path) -> None:
+    # Windows refuses while a hook reads it. The next server removes it then.
+    with suppress(OSError):
+        path.unlink()
+
+
 def _private_folder() -> Path | None:
     place = channel.folder()
     if place is None:
         return None
     with suppress(OSError):
-        Path(place).mkdir(mode=0o700)
+        Path(place).mkdir(mode=0o700, parents=True)
     # Asked again, because someone else may have made it first.
     if channel.folder() is None or not Path(place).is_dir():
         return None
@@ -57,10 +79,9 @@ def _private_folder() -> Path | None:
 def _remove_abandoned(folder: Path) -> None:
     """The sockets of servers that were killed."""
     for path in folder.iterdir():
-        with suppress(OSError), socket.socket(socket.AF_UNIX) as probe:
-            probe.setblocking(False)
+        with suppress(OSError, ValueError):
             try:
-                probe.connect(str(path))
+                channel.connect(str(path)).close()
             except ConnectionRefusedError:
                 if time.time() - path.stat().st_mtime > _ABANDONED_SECONDS:
                     path.unlink()

@@ -1,7 +1,8 @@
 """Handing an event to a running server, which has its imports done and its model loaded.
 
-Each server listens on a Unix socket in a folder that only its owner can enter. The hook sends its options, and if the
-server is on that store, the event. This module is on the path of every prompt, so it imports next to nothing.
+Each server listens on a Unix socket in a folder that only its owner can enter. Python has none on Windows, so there
+the folder holds a file with a loopback port and two secrets, one for each side to prove itself with. The hook sends its
+options, and if the server is on that store, the event. This is on the path of every prompt, so it imports very little.
 """
 
 import io
@@ -15,10 +16,12 @@ import zlib
 from keepwell import __version__
 
 ACCEPTED = b"+"
+HAS_UNIX_SOCKETS = sys.platform != "win32"
 # Not TMPDIR or XDG_RUNTIME_DIR, which clients pass to hooks and hide from servers.
 _FOLDER = "/tmp/keepwell-{user}"
-# They decide which config.toml is read and where the default store is.
-_PLACES = ("HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME")
+# They decide which config.toml is read and where the default store is. On Windows, Git Bash sets HOME for hooks
+# and not for servers, and the profile decides.
+_PLACES = ("HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME") if HAS_UNIX_SOCKETS else ()
 _CLIENT_VARIABLES = ("GEMINI_SESSION_ID", "CLAUDE_PLUGIN_ROOT", "CLAUDE_CONFIG_DIR")
 _FLAGS = ("--store", "--namespace")
 # A server may be suspended along with its client.
@@ -29,7 +32,8 @@ _REPLY_SECONDS = 22
 def folder() -> str | None:
     """Where this user's servers listen. None if there is no such place that others are kept out of."""
     if sys.platform == "win32":
-        return None
+        # Windows keeps others out of a profile. It is not in AppData, which a packaged client sees a copy of.
+        return os.path.expanduser("~\\.keepwell\\hooks")  # noqa: PTH111
     path = _FOLDER.format(user=os.getuid())
     try:
         found = os.lstat(path)
@@ -70,10 +74,39 @@ def ask(words: list[str]) -> bool:
     return False
 
 
-def _exchange(path: str, greeting: bytes, data: bytes) -> dict[str, str] | None:
-    with socket.socket(socket.AF_UNIX) as server:
+def connect(path: str) -> socket.socket:
+    """A connection to the server that made this file. Raises `ConnectionRefusedError` if that server has gone."""
+    server = socket.socket(socket.AF_UNIX if HAS_UNIX_SOCKETS else socket.AF_INET)
+    try:
         server.settimeout(_GREETING_SECONDS)
-        server.connect(path)
+        if HAS_UNIX_SOCKETS:
+            server.connect(path)
+        else:
+            _connect_by_port(server, path)
+    except BaseException:
+        server.close()
+        raise
+    return server
+
+
+def _connect_by_port(server: socket.socket, path: str) -> None:
+    with open(path, "rb") as file:  # noqa: PTH123
+        port, hooks_secret, servers_secret = file.read().split()
+    try:
+        server.connect(("127.0.0.1", int(port)))
+    except TimeoutError:
+        # Windows takes seconds to refuse. It accepts at once for a server that listens, even a suspended one.
+        raise ConnectionRefusedError from None
+    server.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    server.sendall(hooks_secret + b"\n")
+    # Another program may have taken the port of a server that was killed.
+    with server.makefile("rb") as answer:
+        if answer.read(len(servers_secret)) != servers_secret:
+            raise ConnectionRefusedError
+
+
+def _exchange(path: str, greeting: bytes, data: bytes) -> dict[str, str] | None:
+    with connect(path) as server:
         server.sendall(greeting)
         if server.recv(1) != ACCEPTED:
             return None

@@ -115,7 +115,7 @@ class Work:
             if not failure.is_ordinary:
                 content = failure.describe(prose(quotes.text_of(failure.remark), _REMARK_CHARS))
                 content = content.replace(f"{self._cwd}/", "./") if self._cwd else content
-                metadata = {"signature": signature, "calls": failure.calls_since}
+                metadata = {"signature": signature, "calls": failure.calls_spent}
                 self._put(draft, id, content, FAILURE_CATEGORY, failure.after.created_at, quotes.ids, metadata)
             elif draft.get(id):
                 draft.hide(id)
@@ -155,9 +155,8 @@ class Work:
         if failures.names_any(call.output, {path.rpartition("/")[2] for path in self._edits}):
             return
         symptom = failures.symptom_of(call.command, call.output)
-        if symptom and not any(
-            failure.symptom.signature.matches(symptom.signature) for failure in self._open_failures()
-        ):
+        uncured = [failure for failure in self._open_failures() if not failure.cure]
+        if symptom and not any(failure.symptom.signature.matches(symptom.signature) for failure in uncured):
             self._failures.append(Failure(call, symptom, after))
 
     def _in_project(self, path: str) -> str:

@@ -16,6 +16,7 @@ from keepwell.model import Record
 WINDOW = 12
 _EDGE_CHARS, _LINE_WORDS = 1_000, 3
 _SAME_COMMAND = _SAME_FAILURE = 0.6
+_SHORT_COMMAND = 4
 _COMMAND_CHARS = _ERROR_CHARS = 160
 
 # What clients put around a command's output.
@@ -71,6 +72,8 @@ class Failure:
     step: str = ""
     cure: str = ""
     calls_since: int = 0
+    # Those that it took to find the cure, or to give up.
+    calls_spent: int = 0
     has_new_prompt: bool = False
     has_edit: bool = False
     is_closed: bool = False
@@ -83,30 +86,34 @@ class Failure:
     def see_message(self, message: Message) -> None:
         if message.role == "user":
             self.has_new_prompt = True
-        elif not (self.remark or self.has_new_prompt or self.has_edit):
+        elif not (self.remark or self.cure or self.has_new_prompt or self.has_edit):
             self.remark = message
 
     def see_call(self, call: ToolCall) -> None:
         self.calls_since += 1
-        self.has_edit |= bool(call.files) and call.succeeded is not False
-        self.is_closed = self.calls_since >= WINDOW or call.is_private
-        if not call.command or not call.succeeded or call.is_private:
+        is_edit = bool(call.files) and call.succeeded is not False
+        self.is_closed = self.calls_since >= WINDOW or call.is_private or bool(self.cure and is_edit)
+        if not self.cure:
+            self.calls_spent, self.has_edit = self.calls_since, self.has_edit or is_edit
+        if not call.command or not call.succeeded or call.is_private or self._is_hidden_in(call):
             return
         failed, tried = _words(self.call.command), _words(call.command)
-        if len(failed & tried) < _SAME_COMMAND * len(failed):
-            self.step = call.command
-        elif not self._is_hidden_in(call):
-            self.is_closed = True
-            is_retry = failed == tried
-            # Another way that the user allowed, such as skipping a check, was allowed for that one time.
-            if is_retry or not self.has_new_prompt:
-                self.cure = call.command
+        if failed == tried:
+            # What looked like another way to run it, as `pip install pytest` does, was a step towards this.
+            self.cure, self.is_closed = call.command, True
+            return
+        # Another way that the user allowed, such as skipping a check, was allowed for that one time.
+        if not (self.cure or self.has_new_prompt) and _is_variant(failed, tried):
+            self.cure = call.command
+        self.step = call.command
 
     def describe(self, remark: str) -> str:
         parts = {"Failed": shown(self.call.command), "Error": self.symptom.error, "Assistant": remark}
-        if self.cure and _words(self.cure) == _words(self.call.command):
+        if _words(self.cure) == _words(self.call.command):
             parts["Ran next"] = shown(self.step)
-        parts["Worked"] = shown(self.cure)
+            parts["Worked"] = parts["Failed"]
+        else:
+            parts["Worked"] = shown(self.cure)
         return "\n".join(f"{label}: {value}" for label, value in parts.items() if value)
 
     def _is_hidden_in(self, call: ToolCall) -> bool:
@@ -155,9 +162,20 @@ def _hash(line: str, command: str) -> str:
     return digest(_NUMBER.sub("0", _PATH.sub(without_path, line)).split())[:8]
 
 
-def _words(command: str) -> frozenset[str]:
+def _words(command: str) -> list[str]:
     """Those of the first line, up to any pipe."""
-    return frozenset(_PREAMBLE.sub("", command.strip().partition("\n")[0]).partition(" | ")[0].split())
+    return _PREAMBLE.sub("", command.strip().partition("\n")[0]).partition(" | ")[0].split()
+
+
+def _is_variant(failed: list[str], tried: list[str]) -> bool:
+    """True for another way to do the same. `npm run lint` is none for `npm run test`, and `pnpm test` is one."""
+    if not failed or not tried:
+        return False
+    shared = len(set(failed) & set(tried)) / len(set(failed))
+    if failed[-1] not in tried:
+        return shared >= _SAME_COMMAND and (len(failed) > _SHORT_COMMAND or failed[-1].startswith("-"))
+    is_like_program = failed[0] in tried[0] or tried[0] in failed[0]
+    return shared >= _SAME_COMMAND or (is_like_program and shared >= 1 / 2)
 
 
 def _overlap(first: frozenset[str], second: frozenset[str]) -> float:
