@@ -20,7 +20,9 @@ async def texts(memory):
 @pytest.mark.parametrize("client", CLIENTS)
 async def test_a_transcript_is_known_by_its_content(memory, tmp_path, client):
     path = write(tmp_path / "s1.log", lines(*client(SAID)))
-    assert [turn.content for turn, _ in transcripts.read_turns(path)] == SAID
+    transcript = transcripts.Transcript(path)
+    transcript.update()
+    assert [turn.content for turn in transcript.reader.turns] == SAID
     assert counts(await memory.import_from(path)) == {"imported": 4}
     messages = (await memory.resume_session("s1"))["messages"]
     assert [(said["role"], said["content"]) for said in messages] == list(

@@ -43,7 +43,10 @@ def configure_import(parser: Parser) -> None:
 
 
 def configure_export(parser: Parser) -> None:
-    parser.add_argument("file", metavar="FILE", nargs="?", default="-", help="standard output by default")
+    parser.add_argument(
+        "file", metavar="FILE", nargs="?", default="-", help="or mem0://USER; standard output by default"
+    )
+    parser.add_argument("--yes", "-y", action="store_true", help="send to mem0://USER without asking")
     parser.add_argument("--format", help="jsonl, which can be imported, or markdown, the default for a .md file")
     parser.add_argument("--all-namespaces", action="store_true", help="every namespace, named on each line")
     common.add_store_options(parser)
@@ -78,6 +81,11 @@ async def run_import(args: Args) -> None:
 
 
 async def run_export(args: Args) -> None:
+    if args.file.lower().startswith("mem0://"):
+        from keepwell.cli import mem0_export
+
+        await mem0_export.run(args)
+        return
     is_piped = args.file == "-"
     async with common.open_memory(args) as memory:
         common.require_configured(memory)

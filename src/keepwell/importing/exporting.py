@@ -36,6 +36,10 @@ class Exporting(Base):
         """Write to a path or a binary stream. A file appears whole or not at all; one named `.md` is Markdown."""
         if self.grant:
             raise AccessDenied("Only the store's owner can export; run `keepwell export` beside the store.")
+        if isinstance(target, str) and "://" in target:
+            raise InvalidInput(
+                "Give a file to export to. For mem0's hosted service, run `keepwell export mem0://USER`."
+            )
         path = Path(target).expanduser() if isinstance(target, str | os.PathLike) else None
         format = format or ("markdown" if path and path.suffix.lower() in (".md", ".markdown") else "jsonl")
         names = sorted(await self.store.namespaces()) if all_namespaces else [namespace or self.settings.namespace]

@@ -63,31 +63,36 @@ class Importing(Base):
         `occurred_at` dates the records that have no date. `encoding` is for text that is not UTF-8, UTF-16, UTF-32 or
         Windows-1252.
         """
-        # Late, so that a server or a hook does not load the readers.
-        from keepwell.importing.sources import Source
-
         if self.grant:
             raise AccessDenied("Only the store's owner can import; run `keepwell import` beside the store.")
-        database = await self.store.database()
-        reader = Source(source, day_first=day_first, encoding=encoding, store=database.path)
         report = Report(dry_run, times.parse_optional(occurred_at, "occurred_at"))
-        return await _Import(self.through("import"), reader, namespace, report).run(progress)
+        run = _Import(self.through("import"), namespace, report)
+        return await run.read(await run.open(source, day_first, encoding), progress)
 
 
 class _Import:
-    def __init__(self, memory: Base, source: "Source", namespace: str | None, report: Report) -> None:
-        self._memory, self._source, self._report = memory, source, report
+    def __init__(self, memory: Base, namespace: str | None, report: Report) -> None:
+        self._memory, self._report = memory, report
         self._own, self._is_named = memory.resolve_namespace(namespace, writing=True), bool(namespace)
         self._project_of = cache(projects.namespace_of)
         self._namespaces: dict[str, str] = {}
 
-    async def run(self, progress: Callable[[Step], None] | None) -> Imported:
-        source, report = self._source, self._report
+    async def open(self, location: str | Path, day_first: bool | None, encoding: str | None) -> "Source":
+        # Late, so that a server or a hook does not load the readers.
+        from keepwell.importing.mem0_hosted import hosted_source
+        from keepwell.importing.sources import Source
+
+        database = await self._memory.store.database()
+        hosted = await hosted_source(location, self._memory.store, self._place)
+        return hosted or Source(location, day_first=day_first, encoding=encoding, store=database.path)
+
+    async def read(self, source: "Source", progress: Callable[[Step], None] | None) -> Imported:
+        report = self._report
         try:
             async with aclosing(_in_thread(batches(source.items(), self._place))) as found:
                 async for batch in found:
                     report.recent_skips = []
-                    await self._commit(batch)
+                    await self._commit(batch, f"before importing {source.name}")
                     if progress:
                         changed = [*report.checkpoints]
                         progress(Step(source.position, source.size, report.records, report.recent_skips, changed))
@@ -102,7 +107,7 @@ class _Import:
             self._memory.engine.fill_later(name)
         return report.result(source.format, self._own)
 
-    def _place(self, owner: str | None, folder: str | None) -> str:
+    def _place(self, owner: str | None, folder: str | None = None) -> str:
         if self._is_named:
             return self._own
         if owner and owner != "default":
@@ -111,7 +116,7 @@ class _Import:
             return self._project_of(folder)
         return self._own
 
-    async def _commit(self, batch: Batch) -> None:
+    async def _commit(self, batch: Batch, checkpoint: str) -> None:
         store, report = self._memory.store, self._report
         report.note(batch.skipped, batch.notices)
         report.counted.update(batch.counted)
@@ -122,7 +127,7 @@ class _Import:
                 entries = await self._allowed_in(name, entries)
             if name not in report.files and any(map(is_from_notes, entries)):
                 report.files[name] = await store.read(name, NoteFiles.of)
-            merge = partial(self._merge, name, entries, batch.sessions.get(place, []))
+            merge = partial(self._merge, name, entries, batch.sessions.get(place, []), checkpoint)
             report.add(name, await store.write(name, merge, dry_run=report.dry_run))
 
     async def _namespace_of(self, project: Project) -> str:
@@ -149,7 +154,9 @@ class _Import:
         self._report.note([Skipped(getattr(entry, "where", project), reason) for entry in skipped], ())
         return [entry for entry in entries if _id_of(entry) not in refused]
 
-    def _merge(self, namespace: str, entries: Sequence[Entry], sessions: Sequence[Work], draft: Draft) -> Merged:
+    def _merge(
+        self, namespace: str, entries: Sequence[Entry], sessions: Sequence[Work], checkpoint: str, draft: Draft
+    ) -> Merged:
         settings, report = self._memory.settings, self._report
         draft.via = self._memory.via
         merger = Merger(draft, settings, files=report.files.get(namespace, NoteFiles({})))
@@ -168,8 +175,7 @@ class _Import:
         if namespace in report.checkpoints or draft.is_empty:
             return Merged(merger, None)
         # It marks the state before this commit, so neither can be there without the other.
-        name = f"before importing {self._source.name}"
-        return Merged(merger, checkpoints.add_checkpoint(draft, name, days=settings.undo_days).id)
+        return Merged(merger, checkpoints.add_checkpoint(draft, checkpoint, days=settings.undo_days).id)
 
 
 def _id_of(entry: Entry) -> str:

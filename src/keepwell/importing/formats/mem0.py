@@ -17,7 +17,7 @@ _DEFAULT_PAGE = 20
 _PLUGIN_START = re.compile(r"^---\nid:.*\ncreated_at:.*\n(?:.*\n){0,5}confidence:", re.MULTILINE)
 
 
-def _read_memory(record: Fields) -> Iterator[Item]:
+def read_memory(record: Fields) -> Iterator[Item]:
     expiry = record.time("expiration_date")
     arguments = {
         "content": record.required("memory"),
@@ -67,7 +67,7 @@ def read_document(document: Document) -> Reading | None:
 
 def _results(document: Document) -> Iterator[Item]:
     count, owners = 0, set[str | None]()
-    for item in document.read(_read_memory, "results", ANY):
+    for item in document.read(read_memory, "results", ANY):
         count += 1
         if isinstance(item, Note) and len(owners) < 2:
             owners.add(item.owner)
@@ -119,7 +119,7 @@ def _plugin_export(file: File) -> Iterator[Item]:
             values, taken = front_matter.split(block)
             if values:
                 memory = block.split("\n", taken)[-1].strip().removesuffix("---")
-                yield from read_record(_read_memory, values | {"memory": memory}, f"{file} line {start}", file)
+                yield from read_record(read_memory, values | {"memory": memory}, f"{file} line {start}", file)
             block, start = "", number
         # Past this size it is refused anyway.
         if len(block) < 2 * limits.CONTENT_CHARS:
@@ -131,6 +131,6 @@ def _is_memory(record: Fields) -> bool:
 
 
 SHAPES = (
-    Shape("mem0", _is_memory, _read_memory),
+    Shape("mem0", _is_memory, read_memory),
     Shape("openmemory", lambda record: record.has("id", "content", "state", "app"), _read_open_memory),
 )
