@@ -30,6 +30,11 @@ async def exported(memory, **options):
     return [json.loads(line) for line in stream.getvalue().splitlines()]
 
 
+async def without_digests(memory):
+    """Without the digests of sessions."""
+    return [line for line in await exported(memory) if "coding" not in line.get("tags", ())]
+
+
 async def held(memory):
     """Everything in every namespace, by its text."""
     return {line["content"]: line for line in await exported(memory, all_namespaces=True)}

@@ -110,8 +110,12 @@ async def test_a_transcript_gives_only_speech_and_does_not_repeat_the_hook(memor
         transcript_line(5, "assistant", [{"type": "thinking", "thinking": "Hmm"}, {"type": "text", "text": "Kilos"}]),
     )
     path = write(tmp_path / "s1.jsonl", text)
-    first, _ = next(transcripts.read_turns(path))
-    await memory.add_messages("s1", [first.as_message()])
+    transcript = transcripts.Transcript(path)
+    transcript.update()
+    first = transcript.reader.turns[0]
+    await memory.add_messages(
+        "s1", [{"role": "user", "content": "Use kilos", "author": "user", "occurred_at": first.occurred_at}]
+    )
     assert counts(await memory.import_from(path)) == {"imported": 1, "duplicates": 1}
     assert [line["content"] for line in await exported(memory)] == ["Use kilos", "Kilos"]
 

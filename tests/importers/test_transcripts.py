@@ -4,17 +4,17 @@ import json
 
 import pytest
 from import_samples import document, lines
-from import_support import counts, exported, write
+from import_support import counts, without_digests, write
 from transcript_samples import CLIENTS, claude_code, claude_line, codex, gemini, stamp
 
-from keepwell.importing import transcripts
+from keepwell.importing import speech, transcripts
 
 SAID = ["Weigh the hives in kilos.", "Kilos it is.", "And the honey?", "In grams."]
 REJECTED = "The user doesn't want to proceed with this tool use. To tell you how to proceed, the user said:\n"
 
 
 async def texts(memory):
-    return [line["content"] for line in await exported(memory)]
+    return [line["content"] for line in await without_digests(memory)]
 
 
 @pytest.mark.parametrize("client", CLIENTS)
@@ -23,7 +23,7 @@ async def test_a_transcript_is_known_by_its_content(memory, tmp_path, client):
     transcript = transcripts.Transcript(path)
     transcript.update()
     assert [turn.content for turn in transcript.reader.turns] == SAID
-    assert counts(await memory.import_from(path)) == {"imported": 4}
+    assert counts(await memory.import_from(path, namespace="default")) == {"imported": 4}
     messages = (await memory.resume_session("s1"))["messages"]
     assert [(said["role"], said["content"]) for said in messages] == list(
         zip(["user", "assistant"] * 2, SAID, strict=True)
@@ -46,7 +46,7 @@ async def test_a_transcript_is_known_by_its_content(memory, tmp_path, client):
     ],
 )
 def test_injected_and_private_text_is_not_speech(text, spoken):
-    assert transcripts.spoken_text(text) == spoken
+    assert speech.spoken_text(text) == spoken
 
 
 async def test_all_that_the_user_told_claude_code_is_kept(memory, bring):
@@ -93,7 +93,7 @@ async def test_only_a_rewind_abandons_a_branch_in_claude_code(memory, bring):
 
 async def test_codex_and_gemini_leave_out_what_was_rolled_back(memory, bring):
     undo = {"type": "event_msg", "payload": {"type": "thread_rolled_back", "num_turns": 1}}
-    await bring("a.jsonl", lines(*codex(SAID), undo))
+    await bring("a.jsonl", lines(*codex(SAID), undo), namespace="default")
     entries = gemini(["One", "Tw", "Three", "Four"], "s2")
     await bring("b.jsonl", lines(*entries, entries[3] | {"content": "Two"}, {"$rewindTo": entries[5]["id"]}))
     assert await texts(memory) == [*SAID[:2], "One", "Two"]
@@ -110,8 +110,15 @@ async def test_a_log_of_prompts_does_not_repeat_the_session(memory, bring, order
         ("rollout.jsonl", lines(*codex(["Smoke them."], "s2"))),
     ]
     for name, text in files[::order]:
-        await bring(name, text)
+        await bring(name, text, namespace="default")
     assert sorted(await texts(memory)) == sorted([*SAID, "Smoke them."])
+
+
+async def test_a_log_of_prompts_goes_to_the_project_of_its_session(memory, tmp_path):
+    write(tmp_path / "codex/history.jsonl", json.dumps({"session_id": "s1", "ts": 1767225600, "text": SAID[0]}))
+    write(tmp_path / "codex/sessions/rollout.jsonl", lines(*codex(SAID)))
+    result = await memory.import_from(tmp_path / "codex")
+    assert (counts(result), len(result["namespaces"])) == ({"imported": 4, "duplicates": 1}, 1)
 
 
 async def test_a_broken_line_is_reported(memory, bring):
@@ -122,7 +129,7 @@ async def test_a_broken_line_is_reported(memory, bring):
 async def test_an_early_codex_rollout_has_messages_without_events(memory, bring):
     said = [entry["payload"] for entry in codex(SAID) if entry["type"] == "response_item"]
     await bring("a.jsonl", lines({"id": "s1", "timestamp": stamp(0), "instructions": None}, *said))
-    assert [(line["content"], line["occurred_at"][:10]) for line in await exported(memory)] == [
+    assert [(line["content"], line["occurred_at"][:10]) for line in await without_digests(memory)] == [
         (text, "2026-01-01") for text in SAID
     ]
 

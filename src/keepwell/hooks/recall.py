@@ -188,8 +188,10 @@ class Scope:
     def _is_of_another_project(self, namespace: str, record: Record) -> bool:
         """The global namespace has the sessions of all projects, and a template's has those of all its clones."""
         is_global, folder = namespace in self.global_namespaces, record.metadata.get("folder")
-        if not (self.folder and folder) or (namespace == self.namespaces[0] and not is_global):
+        if namespace == self.namespaces[0] and not (is_global and self.folder):
             return False
+        if not (self.folder and folder):
+            return is_global
         # A folder that is not here may be this project's, on another machine.
         is_known = is_global or Path(str(folder)).exists()
         return is_known and self._project_of(str(folder)) != self._project_of(self.folder)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter
 
-from keepwell import lazy, limits
+from keepwell import lazy, limits, projects
 from keepwell.config import check_namespace
 from keepwell.errors import AccessDenied, InvalidInput
 from keepwell.importing import export_lines, ids, items, messages, speech
@@ -121,7 +121,7 @@ def batches(found: Iterable[Item], place: Place) -> Generator[Batch]:
     batch, count, size = Batch({}, [], [], Counter(), {}), 0, 0
     folder = None
     with closing(_Seen()) as seen:
-        for item in _fit_to_keep(found):
+        for item in _fit_to_keep(_by_project(found)):
             if isinstance(item, Counted):
                 batch.counted[item.what] += item.count
                 continue
@@ -149,6 +149,22 @@ def batches(found: Iterable[Item], place: Place) -> Generator[Batch]:
                 yield batch
                 batch, count, size = Batch({}, [], [], Counter(), {}), 0, 0
     yield batch
+
+
+def _by_project(found: Iterable[Item]) -> Iterator[Item]:
+    """The items without those of projects that are left out."""
+    folders: dict[str | None, str] = {}
+    is_left_out = False
+    for item in found:
+        if isinstance(item, InProject):
+            if item.folder and item.session:
+                folders[item.session] = item.folder
+            item.folder = item.folder or folders.get(item.session)
+            was_left_out, is_left_out = is_left_out, bool(item.folder and projects.is_left_out(item.folder))
+            if is_left_out and not was_left_out:
+                yield Counted(f"sessions and notes of folders with {projects.LEFT_OUT}")
+        if not is_left_out:
+            yield item
 
 
 def _fit_to_keep(found: Iterable[Item]) -> Iterator[Item]:

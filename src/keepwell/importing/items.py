@@ -165,6 +165,8 @@ class InProject:
     """The items that follow belong to the project in this folder. With None, they belong to no project."""
 
     folder: str | None
+    # A log of prompts names no folder, so its sessions go where their transcripts went.
+    session: str | None = None
 
 
 @dataclass(slots=True)

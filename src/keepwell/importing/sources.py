@@ -9,7 +9,7 @@ from contextlib import ExitStack, suppress
 from importlib import import_module
 from pathlib import Path
 
-from keepwell import projects, text
+from keepwell import text
 from keepwell.errors import InvalidInput
 from keepwell.importing import project_files, recognition
 from keepwell.importing.containers.files import File, UnknownFormat, check_unpacked, files_at
@@ -19,6 +19,8 @@ _URL = re.compile(r"([a-z][a-z0-9+]+)://", re.IGNORECASE)
 # The name of the file that holds standard input.
 STDIN = "stdin"
 _FILES_NAMED = 10
+# These repeat the prompts of transcripts, which know more and so are read first.
+_PROMPT_LOGS = ("history.jsonl", "logs.json")
 _VECTOR_STORES = ("chroma", "mem0")
 
 
@@ -81,11 +83,7 @@ class Source:
             file.location = ""
         try:
             self._refuse_store(file.on_disk)
-            folder = project_files.folder_of(file.on_disk) if file.on_disk else None
-            if folder and projects.is_left_out(folder):
-                yield Counted(f"files of folders with {projects.LEFT_OUT}")
-                return
-            yield InProject(folder)
+            yield InProject(file.on_disk and project_files.folder_of(file.on_disk))
             reading = recognition.recognise(file)
             if reading.format != recognition.EMPTY or not file.collection:
                 self._formats[reading.format] = None
@@ -107,6 +105,7 @@ class Source:
 
     def _read_all(self, files: list[File]) -> Iterator[Item]:
         wanted = [file for file in files if recognition.is_wanted(file)]
+        wanted.sort(key=lambda file: file.path.name in _PROMPT_LOGS)
         self.size = sum(file.size for file in wanted)
         problem, unpacked = None, 0
         for file in wanted:

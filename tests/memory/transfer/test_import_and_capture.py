@@ -4,7 +4,7 @@ import random
 
 import pytest
 from import_samples import lines
-from import_support import exported, open_store, write
+from import_support import open_store, without_digests, write
 from transcript_samples import CLIENTS, claude_code, gemini
 
 from keepwell import AccessDenied
@@ -15,7 +15,7 @@ KEPT = ["yes", "Done.", "Use the password: [credential removed]", "Noted.", "yes
 
 
 async def texts(memory):
-    return [line["content"] for line in await exported(memory)]
+    return [line["content"] for line in await without_digests(memory)]
 
 
 @pytest.mark.parametrize("client", CLIENTS)
@@ -28,10 +28,10 @@ async def test_any_mix_of_hooks_and_imports_keeps_each_message_once(tmp_path, cl
             for _ in range(2):
                 write(path, lines(*client(SAID[: count - chance.choice([0, 1])])))
                 if chance.random() < 0.3 and count > 1:
-                    await memory.import_from(path)
+                    await memory.import_from(path, namespace="default")
                 await memory.capture_conversation("s1", transcript=chance.choice([path, None]), **told)
                 assert await texts(memory) == KEPT[:count]
-        await memory.import_from(write(path, lines(*client(SAID))))
+        await memory.import_from(write(path, lines(*client(SAID))), namespace="default")
         assert await texts(memory) == KEPT
 
 
@@ -41,7 +41,11 @@ async def test_a_fork_adds_only_its_own_messages(memory, tmp_path, client, impor
     first = write(tmp_path / "s1.jsonl", lines(*client(SAID[:3])))
     await memory.capture_conversation("s1", transcript=first, reply=SAID[3])
     fork = write(tmp_path / "s2.jsonl", lines(*client([*SAID[:4], "Why?", "Done."], "s2")))
-    await (memory.import_from(fork) if imported else memory.capture_conversation("s2", transcript=fork))
+    await (
+        memory.import_from(fork, namespace="default")
+        if imported
+        else memory.capture_conversation("s2", transcript=fork)
+    )
     assert await texts(memory) == [*KEPT[:4], "Why?", "Done."]
 
 
@@ -51,12 +55,16 @@ async def test_a_fork_adds_only_its_own_messages(memory, tmp_path, client, impor
 async def test_what_was_removed_is_not_captured_again(memory, tmp_path, erase, gone, first):
     path = write(tmp_path / "s1.jsonl", lines(*claude_code(SAID[:2])))
     ways = {"transcript": {"transcript": path}, "told": {"prompt": SAID[0], "reply": SAID[1]}}
-    await (memory.import_from(path) if first == "import" else memory.capture_conversation("s1", **ways[first]))
-    await memory.delete_memory((await exported(memory))[gone]["id"], erase=erase)
+    await (
+        memory.import_from(path, namespace="default")
+        if first == "import"
+        else memory.capture_conversation("s1", **ways[first])
+    )
+    await memory.delete_memory((await without_digests(memory))[gone]["id"], erase=erase)
     await memory.capture_conversation("s1", **ways.get(first, ways["transcript"]))
     await memory.capture_conversation("s1", **ways["transcript"], **ways["told"])
     if erase:
-        assert (await memory.import_from(path))["skipped"] == 1
+        assert (await memory.import_from(path, namespace="default"))["skipped"] == 1
     assert await texts(memory) == [SAID[1 - gone]]
 
 

@@ -1,6 +1,7 @@
 """The transcripts of coding agents, stored as the hook stores them."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 from keepwell import projects
@@ -64,11 +65,8 @@ def _items(file: File, reader: Reader, entries: Iterable[tuple[int, Any]], unit:
     for session, places in places_by_session.items():
         turns = [reader.turns[place] for place in places]
         dropped = {number for number, place in enumerate(places) if place in abandoned}
-        folder = next((turn.cwd for turn in turns if turn.cwd), None)
-        if folder and any(map(projects.is_left_out, {turn.cwd or folder for turn in turns})):
-            yield Counted(f"sessions in folders with {projects.LEFT_OUT}")
-            continue
-        yield InProject(folder)
+        folders = list(dict.fromkeys(turn.cwd for turn in turns if turn.cwd))
+        yield InProject(next(chain(filter(projects.is_left_out, folders), folders), None), session)
         work = Work(session)
         for item in Conversation(reader.format, session).turns(turns, dropped, f"{file} {unit}"):
             if isinstance(item, Message):
