@@ -116,7 +116,7 @@ async def test_a_transcript_gives_only_speech_and_does_not_repeat_the_hook(memor
     await memory.add_messages(
         "s1", [{"role": "user", "content": "Use kilos", "author": "user", "occurred_at": first.occurred_at}]
     )
-    assert counts(await memory.import_from(path)) == {"imported": 1, "duplicates": 1}
+    assert counts(await memory.import_from(path, namespace="default")) == {"imported": 1, "duplicates": 1}
     assert [line["content"] for line in await exported(memory)] == ["Use kilos", "Kilos"]
 
 

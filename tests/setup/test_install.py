@@ -29,7 +29,7 @@ PLACES = {
     "gemini": (".gemini/settings.json", "mcpServers"),
     "windsurf": (".codeium/windsurf/mcp_config.json", "mcpServers"),
 }
-EVENTS = ["SessionStart", "UserPromptSubmit", "Stop", "PreCompact", "SessionEnd"]
+EVENTS = ["SessionStart", "UserPromptSubmit", "Stop", "PreCompact", "SessionEnd", "PostToolUseFailure"]
 
 
 def read(path):
@@ -179,7 +179,7 @@ def test_hooks_join_the_users_own_and_leave_without_them(home):
     for _ in range(2):
         written("claude-code", hooks=True)
     hooks = read(path)["hooks"]
-    assert [len(hooks[event]) for event in EVENTS] == [1, 1, 2, 1, 1]
+    assert [len(hooks[event]) for event in EVENTS] == [1, 1, 2, 1, 1, 1]
     assert hooks["Stop"][0] == mine
     uninstall(CLAUDE_CODE, None)
     assert path.read_text() == original
@@ -236,3 +236,13 @@ async def test_the_installed_hook_and_server_share_a_project(tmp_path, monkeypat
 
     assert b"integer cents" in recalled(project)
     assert recalled(tmp_path) == b""
+
+
+def test_installing_hooks_narrows_failures_to_the_shell_and_offers_earlier_sessions(home):
+    (home / ".claude/projects/-shop").mkdir(parents=True)
+    (home / ".claude/projects/-shop/s1.jsonl").touch()
+    said = cli("install", "claude-code", "--hooks", "--no-download", "--namespace", "all").stdout
+    assert "keepwell import" in said
+    assert "projects --namespace=all" in said
+    (group,) = json.loads((home / ".claude/settings.json").read_text())["hooks"]["PostToolUseFailure"]
+    assert group["matcher"] == "Bash"

@@ -17,8 +17,8 @@ from keepwell.setup.client_checks import check_clients
 
 URL = "https://memory.example.com/mcp"
 HOOKS = {
-    "codex": (".codex/hooks.json", "SessionStart UserPromptSubmit Stop PreCompact SessionEnd"),
-    "gemini": (".gemini/settings.json", "SessionStart BeforeAgent AfterAgent PreCompress SessionEnd"),
+    "codex": (".codex/hooks.json", "SessionStart UserPromptSubmit Stop PreCompact SessionEnd PostToolUse"),
+    "gemini": (".gemini/settings.json", "SessionStart BeforeAgent AfterAgent PreCompress SessionEnd AfterTool"),
     "cursor": (".cursor/hooks.json", "sessionStart beforeSubmitPrompt afterAgentResponse stop preCompact sessionEnd"),
     "vscode": (".copilot/hooks/keepwell.json", "SessionStart UserPromptSubmit Stop PreCompact"),
 }
@@ -119,7 +119,7 @@ def test_doctor_sees_hooks_that_will_not_run(home):
     (home / HOOKS["gemini"][0]).write_text(json.dumps(settings))
     assert [detail for state, detail in hook_findings() if state == "warning"] == [
         "Codex has not been told to trust them.",
-        "There is none for AfterAgent.",
+        "There is none for AfterAgent, so some of the recall or capture is off.",
         "All hooks are turned off.",
     ]
 

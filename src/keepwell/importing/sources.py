@@ -83,7 +83,7 @@ class Source:
             file.location = ""
         try:
             self._refuse_store(file.on_disk)
-            yield InProject(file.on_disk and project_files.folder_of(file.on_disk))
+            yield InProject(project_files.folder_of(file.on_disk) if file.on_disk else None)
             reading = recognition.recognise(file)
             if reading.format != recognition.EMPTY or not file.collection:
                 self._formats[reading.format] = None
