@@ -22,7 +22,6 @@ from keepwell.storage import sqlite_file
 SAVED_AS = {
     "bom": lambda text: text.encode("utf-8-sig"),
     "utf-16": lambda text: text.encode("utf-16"),
-    "utf-16 unmarked": lambda text: text.encode("utf-16-be"),
     "windows": lambda text: text.replace("\n", "\r\n").encode("cp1252"),
     "old mac": lambda text: text.replace("\n", "\r"),
     "blank end": lambda text: text + "\n \n\n",
@@ -204,9 +203,9 @@ def test_a_larger_file_needs_no_more_memory(tmp_path, name):
     assert peak(300) < peak(100) + 1_000_000
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le", "utf-32", "utf-32-be", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-8-sig", "utf-32", "cp1252"])
 @pytest.mark.parametrize(
-    "text", ["Café", "Größe: übermäßig", "A “fee” – 5 €", "x " * 20 + "\n" * 1_100_000 + "Olé"], ids=len
+    "text", ["Café", "Größe: übermäßig", "The “fee” is 5 € a month", "x " * 20 + "\n" * 1_100_000 + "Olé"], ids=len
 )
 def test_short_texts_and_late_accents_are_decoded(tmp_path, encoding, text):
     with ExitStack() as resources:
@@ -223,8 +222,11 @@ async def test_another_encoding_can_be_named(memory, bring):
             await bring("a.txt", "Tea", encoding=name)
 
 
-async def test_utf_8_that_is_cut_short_is_still_utf_8(memory, bring):
-    assert "1 damaged" in (await bring("a.txt", "Zoë\nRené\nOlé".encode()[:-1]))["notice"]
+async def test_a_file_that_fits_no_encoding_says_so_and_reads_once_one_is_named(memory, bring):
+    for content, name in (("Zoë\nRené\nOlé".encode()[:-1], "utf-8"), ("Zoë\nRené".encode("utf-16-be"), "utf-16-be")):
+        with pytest.raises(InvalidInput, match="--encoding"):
+            await bring("a.txt", content)
+        await bring("a.txt", content, encoding=name)
     assert list(await held(memory)) == ["Zoë", "René", "Ol\ufffd"]
 
 

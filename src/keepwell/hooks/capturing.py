@@ -28,6 +28,7 @@ from keepwell.model import Filters
 from keepwell.operations.arguments import Name
 from keepwell.operations.base import Base
 from keepwell.operations.operation import operation
+from keepwell.operations.sessions import resending
 from keepwell.results import MessagesAdded, add_notice
 from keepwell.storage.draft import Draft
 from keepwell.storage.store import Store
@@ -206,12 +207,8 @@ def _keep_without_transcript(work: Work, prompt: str, reply: str, draft: Draft) 
     """The stored messages show what is new, and how often it was said before."""
     stored = list(draft.snapshot.select(Filters(session=work.session, messages_only=True), "last_stored", _BATCH))
     turns = [Turn(str(record.role), record.content) for record in reversed(stored)]
-    last_prompt, answer = _last_exchange(turns)
-    has_reply = bool(reply) and answer.endswith(_compared(reply))
-    # The same prompt with another answer is a new turn.
-    has_prompt = last_prompt == _compared(prompt) and (has_reply or not answer)
     added = []
-    for message in _messages(Conversation("hook", work.session), _lacking(prompt, reply, has_prompt, has_reply)):
+    for message in _messages(Conversation("hook", work.session), _lacking(turns, prompt, reply, is_current=False)):
         if _find_place(draft, message):
             _put(draft, message)
             added.append(message)
@@ -248,36 +245,31 @@ def _put(draft: Draft, message: Message) -> None:
 
 def _not_written_yet(reader: Reader, recent: Sequence[Turn], prompt: str, reply: str) -> list[Turn]:
     """A transcript is written late, and may lack the turn that has just begun or ended."""
-    last_prompt, answer = _last_exchange(recent)
-    has_reply = bool(reply) and answer.endswith(_compared(reply))
-    has_prompt = last_prompt == _compared(prompt) and (bool(reply) or not answer)
     # Other prompts may have been sent while the assistant worked on this one.
-    if prompt and has_reply and any(squeezed(prompt) == squeezed(turn.uncut) for turn in reversed(reader.turns)):
-        has_prompt = True
-    if isinstance(reader, Gemini) and (has_prompt or not prompt):
+    is_written = prompt and reply and any(squeezed(prompt) == squeezed(turn.uncut) for turn in reversed(reader.turns))
+    if is_written and not _lacking(recent, "", reply, is_current=True):
+        return []
+    lacking = _lacking(recent, prompt, reply, is_current=True)
+    if isinstance(reader, Gemini) and [turn.role for turn in lacking] == ["assistant"]:
         # Its reply is all that was said in the turn.
         for turn in recent[1:]:
             reply = reply.removeprefix(turn.uncut).lstrip()
-    return _lacking(prompt, reply, has_prompt, has_reply)
+        return [Turn("assistant", reply)] if reply else []
+    return lacking
 
 
-def _lacking(prompt: str, reply: str, has_prompt: bool, has_reply: bool) -> list[Turn]:
-    turns = []
-    if fit_to_keep(prompt) and not has_prompt:
-        turns.append(Turn("user", prompt))
-    if reply and (turns or not has_reply):
-        turns.append(Turn("assistant", reply))
-    return turns
-
-
-def _last_exchange(turns: Sequence[Turn]) -> tuple[str, str]:
-    """The last prompt and all that was answered to it, both squeezed."""
-    answer = ""
-    for turn in reversed(turns):
-        if turn.role == "user":
-            return _compared(turn.uncut), answer
-        answer = squeezed(fit_to_keep(turn.uncut)) + answer
-    return "", answer
+def _lacking(turns: Sequence[Turn], prompt: str, reply: str, *, is_current: bool) -> list[Turn]:
+    """The prompt and the reply, unless the turns end with them. `is_current` says that the last turn may go on."""
+    answers = list(takewhile(lambda turn: turn.role != "user", reversed(turns)))[::-1]
+    held = [(turn.role, _compared(turn.uncut)) for turn in turns[: len(turns) - len(answers)][-1:]]
+    # A client gives the turn's last message as the reply, or all of them in one.
+    answer = "".join(squeezed(fit_to_keep(turn.uncut)) for turn in answers)
+    if reply and answer.endswith(_compared(reply)):
+        held.append(("assistant", _compared(reply)))
+    elif answer and not (reply and is_current):
+        held.append(("assistant", answer))
+    given = [turn for turn in (Turn("user", prompt), Turn("assistant", reply)) if fit_to_keep(turn.uncut)]
+    return given[resending.stored_already(held, [(turn.role, _compared(turn.uncut)) for turn in given]) :]
 
 
 def _messages(conversation: Conversation, turns: Sequence[Turn], abandoned: set[int] | None = None) -> list[Message]:

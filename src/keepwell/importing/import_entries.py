@@ -29,7 +29,6 @@ from keepwell.importing.items import (
     Notice,
     SessionEnd,
     Skipped,
-    Withdrawn,
 )
 from keepwell.keys import digest
 from keepwell.model import Record
@@ -89,7 +88,7 @@ class MessageEntry(NamedTuple):
     is_repeat: bool
 
 
-Entry = NoteEntry | MessageEntry | EntityEntry | RecordEntry | Withdrawn | NotesFile
+Entry = NoteEntry | MessageEntry | EntityEntry | RecordEntry | NotesFile
 # Gives the namespace for an owner, or else for a project's folder.
 Place = Callable[[str | None, str | None], str]
 
@@ -130,7 +129,7 @@ def batches(found: Iterable[Item], place: Place) -> Generator[Batch]:
                 continue
             if isinstance(item, SessionEnd):
                 batch.sessions.setdefault(place(None, folder), []).append(item.work)
-            elif isinstance(item, Withdrawn | NotesFile):
+            elif isinstance(item, NotesFile):
                 batch.by_namespace.setdefault(place(None, folder), []).append(item)
             elif isinstance(item, Notice):
                 batch.notices.append(item.text)
@@ -242,16 +241,23 @@ def _note(note: items.Note, namespace: str, seen: _Seen) -> NoteEntry:
     created_at = note.created_at or note.updated_at
     fields = records.stored_fields(**given, role=role, created_at=created_at, updated_at=note.updated_at or created_at)
     # A message that has only its conversation's time may well be said twice.
-    dated = fields.get("occurred_at") or (None if role else created_at)
+    dated_by_source = None if role else created_at
     if note.line and note.line.file.path:
         # The day on which a file was last changed says nothing about one of its lines.
-        dated = fields.get("occurred_at") or note.created_at
+        dated_by_source = note.created_at
+    dated = fields.get("occurred_at") or dated_by_source
     fact = (kind, fields.get("author"), fields.get("session"), role, dated)
     repeats, former_ids = seen.before(namespace, content, fact), list(note.former_ids)
     can_recur = kind == "episodic" and dated is None
     is_repeat = bool(repeats) and not can_recur
     if note.origin is None:
         id = ids.by_text(content, *fact, repeats if can_recur else 0)
+        if note.read_before and note.read_before != (content, fields.get("occurred_at")):
+            was_dated = note.read_before[1] or dated_by_source
+            before = (note.read_before[0], *fact[:-1], was_dated)
+            times_before = seen.before(namespace, "before", before)
+            if not times_before or (kind == "episodic" and not was_dated):
+                former_ids.append(ids.by_text(*before, repeats=times_before))
         if note.written:
             former_ids.append(ids.by_text(note.written, *fact, repeats if can_recur else 0))
     else:

@@ -12,7 +12,7 @@ from keepwell.importing.ids import imported_id
 from keepwell.importing.import_entities import Growth
 from keepwell.importing.import_entries import EntityEntry, Entry, MessageEntry, NoteEntry, RecordEntry
 from keepwell.importing.import_notes import NoteMerger
-from keepwell.importing.items import Message, NotesFile, Skipped, Withdrawn
+from keepwell.importing.items import Message, NotesFile, Skipped
 from keepwell.importing.record_merging import Outcome
 from keepwell.keys import entity_key
 from keepwell.model import Record
@@ -35,8 +35,6 @@ class Merger(NoteMerger):
                 by_name.setdefault(entity_key(entry.entity.name), []).append(entry)
             elif isinstance(entry, NotesFile):
                 self.counts["superseded"] += self.files.finish(self.draft, entry)
-            elif isinstance(entry, Withdrawn):
-                self.counts["withdrawn"] += self.withdraw(entry)
             else:
                 self._merge_one(entry)
         for key, group in by_name.items():

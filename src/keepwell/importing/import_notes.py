@@ -6,7 +6,6 @@ from keepwell import credentials
 from keepwell.importing import speech, twins
 from keepwell.importing.import_entries import NoteEntry
 from keepwell.importing.import_lines import NoteFiles
-from keepwell.importing.items import Withdrawn
 from keepwell.importing.record_merging import Outcome, RecordMerger
 from keepwell.model import Record
 from keepwell.operations import records
@@ -45,18 +44,6 @@ class NoteMerger(RecordMerger):
         draft.put(record, "created")
         self.files.meet(entry, record.id, is_new=True)
         return "imported"
-
-    def withdraw(self, withdrawn: Withdrawn) -> bool:
-        """Delete what an earlier version took for a memory, unless someone has edited it. True if it was there."""
-        record = self.draft.get(withdrawn.id)
-        if record is None or self.draft.touches(record.id) or record.id in self.files.met or self._is_edited(record):
-            return False
-        if any(record.metadata.get(name) != value for name, value in withdrawn.metadata.items()):
-            return False
-        if "path" in record.metadata and "path" not in withdrawn.metadata:
-            return False
-        self.draft.hide(record.id)
-        return True
 
     def note_if_secret(self, earlier: Record, content: str) -> None:
         """Say so if the text that is replaced holds what the new one leaves out."""

@@ -78,9 +78,6 @@ class Report:
         }
         if len(left) > _SKIPS_LISTED:
             add_notice(result, f"{len(left):,} lines have left their files; the first {_SKIPS_LISTED:,} are listed.")
-        if self._counts["withdrawn"]:
-            count = self._counts["withdrawn"]
-            add_notice(result, f"Lead-ins, dates and notices that an earlier import stored were deleted: {count:,}.")
         others = [name for name in self._namespaces if name != own and name not in self.projects]
         if others:
             named = ", ".join(others[:_NAMESPACES_NAMED]) + (", …" if others[_NAMESPACES_NAMED:] else "")

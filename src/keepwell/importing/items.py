@@ -56,6 +56,8 @@ class Note:
     written: str | None = None
     # Those that earlier versions gave it, when they read it otherwise.
     former_ids: Sequence[str] = ()
+    # Its text and `occurred_at` as version 0.2 read them, which give one more such id.
+    read_before: tuple[str, datetime | None] | None = None
 
 
 @dataclass(slots=True)
@@ -128,16 +130,6 @@ class Exported:
 
 
 @dataclass(slots=True)
-class Withdrawn:
-    """Something that an earlier version stored, and that is no memory by itself, such as a lead-in."""
-
-    where: str
-    id: str
-    # What its metadata holds, if it is the same and not another with its text.
-    metadata: Mapping[str, Any]
-
-
-@dataclass(slots=True)
 class Skipped:
     """A record that is left out."""
 
@@ -177,4 +169,4 @@ class SessionEnd:
 
 
 Entry = Note | Message | Entity | Exported
-Item = Entry | InProject | SessionEnd | Withdrawn | NotesFile | Skipped | Notice | Counted
+Item = Entry | InProject | SessionEnd | NotesFile | Skipped | Notice | Counted

@@ -31,8 +31,6 @@ def folder_of(path: Path) -> str | None:
     path = path.resolve()
     if _is_auto_memory(path):
         return _folder_of_sessions(path.parents[1])
-    if path.match(".specstory/history/*"):
-        return str(path.parents[2])
     if not is_loaded_by_client(path.as_posix()):
         return None
     root = projects.namespace_of(path.parent).checkout.root

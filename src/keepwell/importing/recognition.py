@@ -23,6 +23,7 @@ from keepwell.importing.formats import (
     plain_text,
     praisonai,
     server_memory,
+    specstory,
     tables,
 )
 from keepwell.importing.items import Item, Skipped
@@ -89,9 +90,9 @@ def recognise(file: File) -> Reading:
             return _read_document(Document(file))
         except BrokenJson as error:
             raise InvalidInput(f"Cannot import {file}: {error}; mend it, or export it again.") from None
-    plugin_export = mem0.read_markdown(file, head)
-    if plugin_export:
-        return plugin_export
+    export = mem0.read_markdown(file, head) or specstory.read(file, head)
+    if export:
+        return export
     if file.suffix in _MARKDOWN:
         return notes.read(file, head)
     table = tables.read(file, head, is_certain=file.suffix in _TABLES)

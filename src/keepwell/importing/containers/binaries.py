@@ -1,8 +1,9 @@
 """Files that hold no text, so that the error can say what they are."""
 
-import json
+import codecs
 import re
 
+from keepwell.importing.containers import decoding
 from keepwell.importing.containers.files import File, UnknownFormat
 
 _SIGNATURES = {
@@ -24,9 +25,7 @@ def refuse(file: File) -> None:
     for signature, what in _SIGNATURES.items():
         if head.startswith(signature):
             raise UnknownFormat(file, what)
-    encoding = file.encoding or json.detect_encoding(head)
-    sample = head.decode(encoding, "replace")
-    # Any bytes decode as UTF-16. Text without a byte order mark is told by its many NULs.
-    is_unlikely = not file.encoding and encoding.endswith(("-le", "-be")) and head.count(0) * 8 < len(head)
-    if is_unlikely or len(_CONTROL.findall(sample)) > 2 + len(sample) // 50:
+    is_marked = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE))
+    sample = decoding.head_text(file, 4096) if is_marked or file.encoding else head.decode("latin-1")
+    if len(_CONTROL.findall(sample)) > 2 + len(sample) // 50:
         raise UnknownFormat(file, "a binary file, or text that needs --encoding")

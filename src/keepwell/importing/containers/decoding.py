@@ -1,7 +1,6 @@
 """From bytes to text, whatever the line ends."""
 
 import io
-import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO
@@ -12,7 +11,7 @@ from keepwell.errors import InvalidInput
 from keepwell.importing import limits
 from keepwell.importing.containers.files import File
 
-_SAMPLE_LINES = 200
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 
 
 @contextmanager
@@ -52,20 +51,19 @@ def count_damaged(file: File) -> int:
 
 
 def _find_encoding(file: File) -> str:
-    # Unicode shows itself. Statistics would take a short note for Chinese in UTF-16.
-    encoding = json.detect_encoding(file.head(4))
-    chunk = next((chunk for chunk in file.chunks() if not chunk.isascii()), b"")
-    sample = b"\n".join([line for line in chunk.splitlines() if not line.isascii()][:_SAMPLE_LINES])
-    if encoding != "utf-8" or _is_mostly_utf8(sample):
-        return encoding
-    match = charset_normalizer.from_bytes(sample, cp_isolation=["cp1252"], threshold=1).best()
+    match = charset_normalizer.from_bytes(_sample(file), cp_isolation=_ENCODINGS).best()
     if match is None:
         raise InvalidInput(f"Cannot import {file}: its text encoding is unknown; pass --encoding, or save it as UTF-8.")
-    file.notices.append(f"{file} is not UTF-8 and was read as Windows-1252; if its letters are wrong, pass --encoding.")
-    return match.encoding
+    if match.encoding == "cp1252":
+        file.notices.append(f"{file} is not UTF-8 and was read as Windows-1252; if that is wrong, pass --encoding.")
+    return match.encoding.replace("utf_8", "utf_8_sig")
 
 
-def _is_mostly_utf8(sample: bytes) -> bool:
-    """A file that was cut short or patched still is."""
-    sound = sample.decode(errors="ignore")
-    return len(sample) - len(sound.encode()) <= sum(not character.isascii() for character in sound)
+def _sample(file: File) -> bytes:
+    """The first megabyte that is not all ASCII, since a file may be too large to hold."""
+    chunks = file.chunks()
+    chunk = next((chunk for chunk in chunks if not chunk.isascii()), b"")
+    if next(chunks, None) is None:
+        return chunk
+    # No character is cut in two after an ASCII byte, at a multiple of four.
+    return chunk[: next((end for end in range(len(chunk), 0, -4) if chunk[end - 1] < 0x80), None)]

@@ -12,6 +12,7 @@ from keepwell.importing.containers.markdown_tree import Node
 from keepwell.importing.containers.statements import Leading, Statement
 
 _BOLD_LINE = re.compile(r"\*\*([^*\n]{0,79}?[^*\n.!]):?\*\*:?")
+_ITALIC_LINE = re.compile(r"([*_])([^\W_](?:[^*_\n]{0,58}[^*_\s.!?])?):?\1:?")
 _HEADING_CHARS = 200
 # Lines that serve as headings rank below real ones.
 _DATE_LEVEL, _BOLD_LEVEL = 7, 8
@@ -40,6 +41,9 @@ class _Cutter:
         self._held: Statement | None = None
         self._lead: tuple[str, ...] = ()
         self._follows_list = False
+        self._subheading: tuple[str, ...] = ()
+        # A line in italics while nothing stands under it.
+        self._italic: Statement | None = None
 
     def take(self, node: Node) -> Iterator[Statement]:
         if node.kind == "blockquote":
@@ -56,6 +60,7 @@ class _Cutter:
             self._outline = _with_heading(self._outline, int(node.mark[1]), node.text)
         elif node.kind == "hr":
             yield from self.finish()
+            yield from self._end_subsection()
             self._lead, self._follows_list = (), False
         else:
             yield from self._take_paragraph(node)
@@ -63,6 +68,7 @@ class _Cutter:
     def end_section(self, level: int) -> Iterator[Statement]:
         """Before a heading of this level."""
         self._lead, self._follows_list = (), False
+        yield from self._end_subsection()
         if self._empty and self._empty[0] >= level:
             # A bold line with nothing under it was meant as a statement.
             self._held = self._empty[1]
@@ -77,6 +83,11 @@ class _Cutter:
     def _take_paragraph(self, node: Node) -> Iterator[Statement]:
         first, _, rest = node.text.partition("\n")
         bold, is_date = _BOLD_LINE.fullmatch(first), days.is_alone(first)
+        italic = _ITALIC_LINE.fullmatch(first)
+        # One such as "Last updated: May" states something.
+        if italic and not is_date and ": " not in italic[2]:
+            yield from self._take_subheading(node, italic[2].rstrip(":"), rest)
+            return
         if self._follows_list and self._is_label:
             # A bold line that ends in a colon reaches no further than its list.
             self._headings.pop(_BOLD_LEVEL, None)
@@ -102,6 +113,20 @@ class _Cutter:
         if rest:
             self._held = self._statement(Node("paragraph", node.start + bool(bold), node.end), (), rest)
 
+    def _take_subheading(self, node: Node, title: str, rest: str) -> Iterator[Statement]:
+        yield from self.finish()
+        yield from self._end_subsection()
+        self._lead, self._follows_list = (), False
+        self._italic, self._subheading = self._statement(node, (), node.text), (title,)
+        if rest:
+            self._held = self._statement(Node("paragraph", node.start + 1, node.end), (), rest)
+
+    def _end_subsection(self) -> Iterator[Statement]:
+        """A line in italics with nothing under it was meant as a statement."""
+        if self._italic:
+            yield self._italic
+        self._italic, self._subheading = None, ()
+
     def _take_list(self, node: Node) -> Iterator[Statement]:
         if self._held and not self._follows_list:
             yield from self._lead_on(node)
@@ -124,6 +149,9 @@ class _Cutter:
 
     def _items(self, node: Node, leads: tuple[str, ...], outermost: Node | None = None) -> Iterator[Statement]:
         for item in node.children:
+            if [child.kind for child in item.children] == ["heading"]:
+                self._passed_over["headings with nothing under them"] += 1
+                continue
             own = "\n".join(_text_of(child) for child in item.children if not child.is_list)
             lists, whole = [child for child in item.children if child.is_list], _text_of(item)
             is_label = not own or statements.ends_in_colon(own) or days.is_alone(own)
@@ -146,9 +174,11 @@ class _Cutter:
             yield self._statement(row, self._lead, "; ".join(cells))
 
     def _statement(self, node: Node, leads: tuple[str, ...], words: str) -> Statement:
-        self._empty = None
+        self._empty = self._italic = None
         headings, outline = tuple(self._headings.values()), tuple(self._outline.values())
-        return Statement(node.start, headings, leads, words, False, range(node.start, node.end), outline=outline)
+        return Statement(
+            node.start, headings, leads, words, False, range(node.start, node.end), False, outline, self._subheading
+        )
 
     def _head(self, level: int, title: str) -> None:
         self._headings, self._empty = _with_heading(self._headings, level, title), (level, None)

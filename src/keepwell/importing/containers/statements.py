@@ -25,6 +25,8 @@ class Statement(NamedTuple):
     is_lead: bool = False
     # The headings and bold lines above it, whether or not they still apply.
     outline: tuple[str, ...] = ()
+    # The line in italics that it stands under, if any.
+    subheading: tuple[str, ...] = ()
 
 
 class Leading(Enum):

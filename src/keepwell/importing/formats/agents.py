@@ -12,7 +12,7 @@ from keepwell.importing.containers.files import File
 from keepwell.importing.containers.json_stream import BrokenJson
 from keepwell.importing.digests import Work
 from keepwell.importing.fields import Reading, clean
-from keepwell.importing.items import Counted, InProject, Item, Message, SessionEnd, Skipped, Withdrawn
+from keepwell.importing.items import Counted, InProject, Item, Message, SessionEnd, Skipped
 from keepwell.importing.messages import Conversation
 from keepwell.importing.transcripts.gemini import Gemini
 from keepwell.importing.transcripts.reader import Reader
@@ -23,7 +23,7 @@ def read_lines(file: File, samples: Sequence[object]) -> Reading | None:
     reader = transcripts.reader_for(samples)
     if reader is None:
         return None
-    return Reading(reader.format, _items(file, reader, _lines(file), "line"))
+    return Reading(reader.format, items_of(file, reader, _lines(file), "line"))
 
 
 def read_document(document: Document) -> Reading | None:
@@ -34,7 +34,7 @@ def read_document(document: Document) -> Reading | None:
         return None
     values = document.values(ANY) if is_list else document.values()
     entries = enumerate((value for _, value in values), 1)
-    return Reading(reader.format, _items(document.file, reader, entries, "record"))
+    return Reading(reader.format, items_of(document.file, reader, entries, "record"))
 
 
 def _lines(file: File) -> Iterator[tuple[int, Any]]:
@@ -46,7 +46,8 @@ def _lines(file: File) -> Iterator[tuple[int, Any]]:
             yield number, error
 
 
-def _items(file: File, reader: Reader, entries: Iterable[tuple[int, Any]], unit: str) -> Iterator[Item]:
+def items_of(file: File, reader: Reader, entries: Iterable[tuple[int, Any]], unit: str) -> Iterator[Item]:
+    """The messages of each session among the numbered entries, then its digest and failures."""
     for number, entry in entries:
         if isinstance(entry, dict):
             reader.take(entry, number)
@@ -55,9 +56,6 @@ def _items(file: File, reader: Reader, entries: Iterable[tuple[int, Any]], unit:
         else:
             yield Skipped(f"{file} {unit} {number}", "It is not an object with named fields.")
     yield from (Counted(what, count) for what, count in reader.passed_over.items() if count)
-    if isinstance(reader, Gemini):
-        # Version 0.1 took each of its messages and notices for a fact.
-        yield from (Withdrawn(str(file), ids.by_text(text), {"id": id}) for id, text in reader.notices)
     abandoned, written = reader.abandoned(), {turn.uuid: turn.uncut for turn in reader.turns}
     places_by_session: dict[str, list[int]] = {}
     for place, turn in enumerate(reader.turns):

@@ -10,7 +10,7 @@ from keepwell.importing.containers import markdown, statements
 from keepwell.importing.fields import Fields, Shape, read_record
 from keepwell.importing.formats import claude_ai_artifacts, notes_before
 from keepwell.importing.formats.claude_ai_artifacts import Artifacts
-from keepwell.importing.items import Counted, Item, Note, Skipped, Withdrawn
+from keepwell.importing.items import Counted, Item, Note, Skipped
 from keepwell.importing.kinds import ABANDONED, ATTACHMENTS, THINKING, TOOLS
 
 _FORMAT = "claude.ai"
@@ -76,9 +76,6 @@ def _read_message(conversation: messages.Conversation, artifacts: Artifacts, mes
         yield from conversation.message(message.where, role, text, id, message.time("created_at"))
         return
     yield Skipped(message.where, "The message has no text.")
-    if message.text("text"):
-        # Version 0.1 stored its placeholder.
-        yield Withdrawn(message.where, ids.by_origin(None, f"{_FORMAT}:{conversation.name}:{id}:0"), {})
 
 
 def _read_memories(record: Fields) -> Iterator[Item]:
@@ -104,11 +101,15 @@ def _notes(record: Fields, name: str, **metadata: Any) -> Iterator[Item]:
     for statement in markdown.cut(lines, passed_over):
         former = ids.by_text(notes_before.under(statement.outline, written.text_of(statement)), dated=moment)
         if statement.is_lead or not statement.text:
-            yield Withdrawn(record.where, former, metadata)
             continue
-        content = markup.plain(statements.lead_of(statement.headings, statement.leads) + statement.text)
+        content, without_subheading = (
+            markup.plain(statements.lead_of(headings, statement.leads) + statement.text)
+            for headings in (statement.headings + statement.subheading, statement.headings)
+        )
         arguments = {"content": content, "metadata": metadata, "topic": "".join(statement.headings[-1:])}
-        yield Note(record.where, arguments, created_at=moment, former_ids=[former], is_chat=True)
+        note = Note(record.where, arguments, created_at=moment, former_ids=[former], is_chat=True)
+        note.read_before = without_subheading, None
+        yield note
     yield from (Counted(what, count) for what, count in passed_over.items() if count)
 
 

@@ -29,6 +29,8 @@ _GENERAL_WORDS = frozenset(
 _EXPORT_ID = re.compile(r" [0-9a-f]{32}$")
 _LABEL = re.compile(r"\*\*([^*\n]{1,60}?)(?::\*\*|\*\*:)")
 _DATE_FIELD = re.compile(r"(?:^|; |\n)\W{0,3}(?:date|when|day)\W{0,2}:\W{0,3}([^;\n]{6,60})", re.IGNORECASE)
+# As programs write it: in brackets, or with a time.
+_STAMP = re.compile(r"\W{0,3}\[\d{4}-\d\d-\d\d|\W{0,3}\d{4}-\d\d-\d\d[ T]\d\d:\d\d")
 _DATE_AT_END = re.compile(r"(?:[(\[@✅]| [-–—] )[ \[]?([^()\[\]\n]{8,30})[)\]]{0,2}\.?$")
 
 
@@ -46,6 +48,8 @@ class Page:
         self.subject = self.title or (fields.text("name") if isinstance(fields.get("name"), str) else None)
         self._name = name if is_named_by_slug or not is_slug else ""
         self._headings = lru_cache(maxsize=1)(self._read_headings)
+        # In a log, the day of the last entry and the sections that it has had so far.
+        self._entry: tuple[datetime, list[tuple[str, ...]]] | None = None
         self.notes_file = notes_file(self.file)
         self.shared: dict[str, Any] = {
             "category": ", ".join(fields.tags("type")) or None,
@@ -61,14 +65,16 @@ class Page:
     def note(self, statement: Statement, day: datetime | None = None, **arguments: Any) -> Note:
         """The statement as a memory that stands alone. `day` is the one that its section has been given."""
         headings, leads = self._headings(statement.headings), tuple(map(markup.plain, statement.leads))
-        lead = statements.lead_of(headings, leads)
+        lead = statements.lead_of(headings + statement.subheading, leads)
         day = self._day_of(statement) or day or self.day
+        read_before = statements.lead_of(headings, leads) + statement.text, day
+        day = self._day_of_entry(statement, day)
         # A diary's entries are not versions of one fact.
         topic = self.fields.tags("topic")[:1] or ([] if day else _topic(headings, statement.text))
         own = {"content": lead + statement.text, "occurred_at": day, "topic": ", ".join(topic)[: limits.NAME_CHARS]}
         where, line = f"{self.file} line {statement.line}", Line(self.notes_file, lead)
         given = self.shared | {"tags": self.tags} | own | arguments
-        return Note(where, given, created_at=self.created, updated_at=self.updated, line=line)
+        return Note(where, given, created_at=self.created, updated_at=self.updated, line=line, read_before=read_before)
 
     def read_day(self, words: str) -> datetime | None:
         """The date in these words. One that reads two ways is reported, and not guessed."""
@@ -97,6 +103,31 @@ class Page:
                 return day
         around = [*reversed(statement.leads), *reversed(statement.headings), self.title or "", self.file.path.stem]
         return None if self.day else days.pieced_together(around)
+
+    def _day_of_entry(self, statement: Statement, day: datetime | None) -> datetime | None:
+        """An entry of a log may have several sections, as a decision and its rationale, with a stamp in the first."""
+        section = statement.headings
+        if day:
+            is_stamped = bool(section) and any(map(_STAMP.match, (statement.text, *statement.leads, section[-1])))
+            # A stamp on a line of its own has become a heading.
+            if section and days.is_alone(section[-1]) and len(section) > 1:
+                section = section[:-1]
+            elif section and days.is_alone(section[-1]):
+                is_stamped = False
+            is_same_entry = self._entry and self._entry[1][-1] == section
+            if is_stamped or not is_same_entry:
+                self._entry = (day, [section]) if is_stamped else None
+            return day
+        if self._entry is None:
+            return None
+        day, sections = self._entry
+        is_beside = section[: len(sections[0]) - 1] == sections[0][:-1] and len(section) >= len(sections[0])
+        if not is_beside or (section in sections and section != sections[-1]):
+            self._entry = None
+            return None
+        if section != sections[-1]:
+            sections.append(section)
+        return day
 
     def _day_of_path(self) -> datetime | None:
         path = self.file.on_disk.absolute() if self.file.on_disk else self.file.path

@@ -17,7 +17,7 @@ from keepwell.importing.containers.statements import Statement
 from keepwell.importing.fields import Fields, Reading, clean, fold, read_record
 from keepwell.importing.formats import note_pages, notes_before
 from keepwell.importing.formats.note_pages import Page
-from keepwell.importing.items import Counted, Entity, Item, Skipped, Withdrawn
+from keepwell.importing.items import Counted, Entity, Item, Skipped
 
 _TAG = re.compile(r"(?<!\S)(?:#(?!\d+\b)[\w/-]{1,100})+")
 _RELATION = re.compile(rf"""(?:"([^"\n]{{1,100}})"|([\w-]{{1,100}}))?\s*{markup.LINK.pattern}(?:\s*\(([^\n]*)\))?""")
@@ -70,7 +70,6 @@ def _read(taken: int, is_titled: bool, fields: Fields) -> Iterator[Item]:
         former = former_ids.in_markdown(statement, written.text_of(statement))
         is_only_day = _note_days(page, statement, given_days)
         if statement.is_lead or is_only_day or not markup.plain(statement.text):
-            yield Withdrawn(f"{page.file} line {statement.line}", former, {"file": page.notes_file.name})
             continue
         is_empty = False
         sections = (statement.headings[:depth] for depth in range(len(statement.headings), -1, -1))

@@ -1,15 +1,17 @@
 """Keepwell's own two formats: the lines of an export, and the arguments of `store_memory`."""
 
 from collections.abc import Iterator
+from datetime import datetime
 from typing import Any
 
 from keepwell import times
 from keepwell.errors import InvalidInput
-from keepwell.importing.fields import NO_VALUE, Fields, Shape, fold
+from keepwell.importing.fields import NO_VALUE, Fields, Shape, clean, fold
 from keepwell.importing.items import Exported, Item, Note
 
 _AS_GIVEN = ("content", "category", "author", "session", "source", "topic")
 _TIMES = ("occurred_at", "expires_at", "created_at", "updated_at")
+_OTHER_TIMES = ("timestamp", "datetime", "date", "time", "when")
 _READ = (
     *_AS_GIVEN,
     *_TIMES,
@@ -39,6 +41,7 @@ _EXPORTED = {fold(name): name for name in (*_READ, *_ONLY_EXPORTED)}
 
 def read_arguments(record: Fields) -> Iterator[Item]:
     """Fields that `store_memory` does not have are kept in the metadata."""
+    stated = record.time("occurred_at")
     arguments = {name: record.get(name) for name in _AS_GIVEN} | {
         "memory_type": record.word("memory_type"),
         "importance": _number(record, "importance"),
@@ -48,7 +51,7 @@ def read_arguments(record: Fields) -> Iterator[Item]:
         "supersedes": _names(record, "supersedes"),
         "pinned": _flag(record, "pinned"),
         "metadata": (record.others(_KNOWN) | record.mapping("metadata")) or None,
-        "occurred_at": record.time("occurred_at"),
+        "occurred_at": stated or _other_time(record),
         "expires_at": record.time("expires_at"),
     }
     yield Note(
@@ -58,7 +61,21 @@ def read_arguments(record: Fields) -> Iterator[Item]:
         created_at=record.time("created_at"),
         updated_at=record.time("updated_at"),
         role=record.text("role"),
+        read_before=(clean(str(record.get("content"))), stated),
     )
+
+
+def _other_time(record: Fields) -> datetime | None:
+    """These names may mean something else, so a value that is no date only stays in the metadata."""
+    for name in _OTHER_TIMES:
+        try:
+            moment = record.time(name)
+        except InvalidInput as error:
+            record.file.notices.append(f"{record.where} is kept without a date: {error}")
+        else:
+            if moment:
+                return moment
+    return None
 
 
 def _names(record: Fields, name: str) -> Any:
@@ -79,7 +96,11 @@ def _flag(record: Fields, name: str) -> bool | None:
 def _number(record: Fields, name: str) -> Any:
     value = record.get(name)
     if isinstance(value, str) and not value.lstrip().startswith("{"):
-        return record.number(name)
+        try:
+            return record.number(name)
+        except InvalidInput as error:
+            record.file.notices.append(f"{record.where} is kept without its {name}: {error}")
+            return None
     return value
 
 

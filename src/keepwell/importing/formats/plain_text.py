@@ -12,7 +12,7 @@ from keepwell.importing.containers.statements import Leading, Statement
 from keepwell.importing.fields import Fields, clean
 from keepwell.importing.formats import notes_before
 from keepwell.importing.formats.note_pages import Page
-from keepwell.importing.items import Counted, Item, Withdrawn
+from keepwell.importing.items import Counted, Item
 from keepwell.importing.kinds import PRIVATE
 from keepwell.importing.speech import PrivateCutter
 
@@ -40,15 +40,13 @@ def read(file: File) -> Iterator[Item]:
     day, leads = None, list[_Piece]()
     for piece, following in pairwise(chain(_pieces(file), [None])):
         assert piece
-        where, former = f"{file} line {piece.line}", former_ids.in_text(piece.text)
+        former = former_ids.in_text(piece.text)
         words = private.cut(piece.text).strip()
         leads = [lead for lead in leads if _is_under(piece, lead)]
         dated = words.removeprefix("Date:")
         its_day = page.read_day(dated) if days.is_alone(dated) else None
         how = _leading(words, piece, following)
-        if its_day or how is Leading.ONLY or not words:
-            yield Withdrawn(where, former, {"file": page.notes_file.name})
-        else:
+        if words and not its_day and how is not Leading.ONLY:
             carried = tuple(lead.text for lead in leads)
             for part in messages.parts(words, limits.CONTENT_CHARS - 10_000):
                 note = page.note(Statement(piece.line, (), carried, part, piece.is_item, range(0)), day)

@@ -31,6 +31,8 @@ _NAMES |= {name: name for name in ("topic", "cues", "pinned", "supersedes")}
 _TIMES = ("occurred_at", "created_at", "updated_at", "expires_at")
 _DELIMITERS = ",;\t|"
 _TITLE_LINES = 30
+# What a spreadsheet shows for a formula that failed, or a cell that is too narrow.
+_CELL_ERROR = re.compile(r"#[A-Z/0]{3,12}[!?]|#{3,}|Err:\d{3}")
 _UNIT = re.compile(r"\s*[(\[].*")
 
 
@@ -130,4 +132,6 @@ def _items(file: File, layout: _Layout) -> Iterator[Item]:
             continue
         named = zip(layout.columns, cells, strict=False)
         values = {name: cell for name, cell in named if name == "content" or cell.casefold() not in NO_VALUE}
+        for name in [name for name, cell in values.items() if name != "content" and _CELL_ERROR.fullmatch(cell)]:
+            file.notices.append(f"{where} is kept without its {name}, which is {values.pop(name)}.")
         yield from read_record(own.read_arguments, values, where, file)

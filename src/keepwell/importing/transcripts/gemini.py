@@ -14,8 +14,6 @@ class Gemini(Reader):
     def __init__(self) -> None:
         super().__init__()
         self._is_subagent = False
-        # The ids and texts of the client's own notices.
-        self.notices: list[tuple[str | None, str]] = []
         # For each message's id, how many turns came before it.
         self._places: dict[str | None, int] = {}
 
@@ -43,8 +41,6 @@ class Gemini(Reader):
         is_rewritten = id in self._places
         if id:
             self._places.setdefault(id, len(self.turns))
-        if role is None and isinstance(message.get("content"), str):
-            self.notices.append((id, str(text_in(message["content"]))))
         if role is None or self._is_subagent:
             self.passed_over[SUBAGENTS if role else NOTICES] += 1
             return
