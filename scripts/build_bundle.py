@@ -16,16 +16,13 @@ from keepwell import __version__, tools
 from keepwell.config import Settings
 
 ROOT = Path(__file__).resolve().parent.parent
-# uv would otherwise choose the newest Python, for which onnxruntime may have no wheel yet.
+# uv would otherwise choose the newest Python, for which onnxruntime has no wheel on some Macs.
 PYTHONS = (">=3.11", "<3.14")
-_MAC = "sys_platform == 'darwin'", "sys_platform != 'darwin'"
-_INTEL_MAC = f"{_MAC[0]} and platform_machine == 'x86_64'", f"{_MAC[1]} or platform_machine != 'x86_64'"
 # uv locks one version for every system, unless the ranges differ. Intel Macs and macOS 13 have no wheels of later ones.
 OLDER_ON_MACS = [
-    f"onnxruntime<1.24; {_MAC[0]}",
-    f"onnxruntime>=1.24; {_MAC[1]}",
-    f"cryptography<49; {_INTEL_MAC[0]}",
-    f"cryptography>=49; {_INTEL_MAC[1]}",
+    "onnxruntime<1.24; sys_platform == 'darwin'",
+    "onnxruntime>=1.24; sys_platform != 'darwin'",
+    "cryptography>=49; sys_platform != 'darwin' or platform_machine != 'x86_64'",
 ]
 ENTRY_POINT = 'import sys\n\nfrom keepwell.cli import run\n\nsys.argv[1:] = ["serve"]\nrun()\n'
 # A field that is left blank arrives as an empty string, which Keepwell takes as not set.

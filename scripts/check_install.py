@@ -8,7 +8,9 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-LARGEST_MB = 230
+# Of what is installed. The bytecode that pip compiles from that is a cache, which uv for one does not write.
+LARGEST_MB = 200
+LARGEST_WITH_BYTECODE_MB = 230
 CLIENT = """
 import asyncio, json, os, sys
 from mcp import Client, StdioServerParameters
@@ -28,20 +30,23 @@ def run(*command: object, cwd: Path) -> str:
     return subprocess.run(list(map(str, command)), cwd=cwd, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
-def megabytes(folder: Path) -> float:
-    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file() and not path.is_symlink()) / 1e6
+def megabytes(folder: Path, pattern: str) -> float:
+    return sum(path.stat().st_size for path in folder.rglob(pattern) if path.is_file() and not path.is_symlink()) / 1e6
 
 
 def check(source: str, folder: Path) -> None:
     folder.mkdir()
     run(sys.executable, "-m", "venv", "venv", cwd=folder)
-    programs, empty = folder / "venv" / ("Scripts" if os.name == "nt" else "bin"), megabytes(folder)
+    programs = folder / "venv" / ("Scripts" if os.name == "nt" else "bin")
+    empty, empty_bytecode = megabytes(folder, "*"), megabytes(folder, "*.pyc")
     run(programs / "python", "-m", "pip", "install", "--quiet", source, cwd=folder)
-    size = megabytes(folder) - empty
+    bytecode = megabytes(folder, "*.pyc") - empty_bytecode
+    size = megabytes(folder, "*") - empty - bytecode
     found = json.loads(run(programs / "python", "-c", CLIENT, programs / "keepwell", cwd=folder))
-    print(f"From {folder.name}: {size:.0f} MB on top of an empty environment's {empty:.0f} MB; found {found}")
+    print(f"From {folder.name}: {size:.0f} MB, and {bytecode:.0f} MB of bytecode; found {found}")
     assert [hit["content"] for hit in found["results"]] == ["My cat is called Miso"]
     assert size <= LARGEST_MB
+    assert size + bytecode <= LARGEST_WITH_BYTECODE_MB
     assert not list(folder.rglob("site-packages/torch"))
     assert list(folder.rglob("site-packages/keepwell/py.typed"))
 

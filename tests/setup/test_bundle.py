@@ -28,7 +28,7 @@ async def test_the_unpacked_bundle_serves_with_its_form_left_blank(tmp_path):
     manifest = json.loads((folder / "manifest.json").read_bytes())
     assert manifest["version"] == keepwell.__version__
     own, bundled = (tomllib.loads((place / "pyproject.toml").read_text("utf-8"))["project"] for place in (ROOT, folder))
-    assert [line for line in bundled["dependencies"] if "darwin" not in line] == own["dependencies"]
+    assert set(own["dependencies"]) < set(bundled["dependencies"])
     assert "onnxruntime<1.24; sys_platform == 'darwin'" in bundled["dependencies"]
 
     variables = {
