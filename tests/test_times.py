@@ -3,6 +3,7 @@
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from support import contents
 
 from keepwell import times
 
@@ -35,3 +36,18 @@ def test_a_year_that_the_system_refuses_still_gets_the_zone_of_the_machine():
     moment = datetime(1965, 7, 4, 6, 30, tzinfo=UTC)
     known = moment.replace(year=2000).astimezone()
     assert abs(times.local(moment).utcoffset() - known.utcoffset()) <= timedelta(hours=1)
+
+
+async def test_no_date_stops_a_namespace(memory, tmp_path):
+    for text in MOMENTS:
+        await memory.store_memory(f"I was born on 4 March 1965, and go there tomorrow ({text})", occurred_at=text)
+    await memory.store_memory("My cat is called Miso")
+    for query in ("cat", "my cat in March 1965", "my cat in 3500", "my cat last week", "my latest cat"):
+        assert any("Miso" in content for content in await contents(memory, query))
+    assert len(await contents(memory, "born", as_of="1966-01-01")) == 3
+    assert len(await contents(memory, until="1969-12-31")) == 3
+    assert "Miso" in (await memory.get_context())["context"]
+    assert (await memory.review_memory())["status"] == "ok"
+    for name in ("all.md", "all.jsonl"):
+        assert (await memory.export_to(tmp_path / name))["exported"] == len(MOMENTS) + 1
+    assert (await memory.import_from(tmp_path / "all.jsonl", namespace="copy"))["imported"] == len(MOMENTS) + 1

@@ -1,6 +1,8 @@
 """Where Keepwell keeps its files, unless it is told another place."""
 
+import secrets
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import platformdirs
@@ -18,6 +20,19 @@ def data_folder() -> Path:
 def cache_folder() -> Path:
     """For what can be made again."""
     return platformdirs.user_cache_path("keepwell", appauthor=False)
+
+
+def machine_id(*, create: bool = False) -> str:
+    """Random and outside the store, since a host name can change with the network. Empty if there is none."""
+    path = data_folder() / "machine-id"
+    # Without it, the host name still tells the machine.
+    with suppress(OSError):
+        if create and not path.exists():
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with suppress(FileExistsError), path.open("x", encoding="ascii") as file:
+                file.write(secrets.token_hex(8))
+        return path.read_text("ascii", errors="replace")
+    return ""
 
 
 def windows_data_folder() -> Path:

@@ -125,9 +125,10 @@ async def test_a_backup_taken_during_writes_restores(new_store, tmp_path, kind):
         await add(store, "life goes on")
 
 
-async def test_a_backup_is_a_store_and_is_forgotten_once_deleted(new_store, tmp_path):
+async def test_a_backup_is_a_store_and_is_forgotten_once_deleted(new_store, tmp_path, monkeypatch):
     url, file = await filled(new_store("sqlite")), tmp_path / "monday.db"
     await backup(url, file)
+    monkeypatch.setattr("platform.node", lambda: "named-by-another-network")
     shutil.move(file, tmp_path / "restored.db")
     async with open_store(url) as store, open_store(str(tmp_path / "restored.db")) as restored:
         assert await contents(restored) == await contents(store)

@@ -5,6 +5,7 @@ import platform
 from collections.abc import Sequence
 from pathlib import Path
 
+from keepwell.folders import machine_id
 from keepwell.keys import digest
 from keepwell.model import Filters, Record
 from keepwell.storage.index import schema
@@ -25,7 +26,11 @@ async def pass_on(store: Store, successor: Store) -> None:
 
 async def _add(store: Store, path: str, machine: str | None) -> None:
     given = {"id": digest(machine, path), "source": machine}
-    await store.write(NAMESPACE, lambda draft: draft.put(Record.new("backup", path, draft.now, **given)))
+    own_id = machine_id(create=True) if machine == platform.node() else ""
+    metadata = {"machine": own_id} if own_id else None
+    await store.write(
+        NAMESPACE, lambda draft: draft.put(Record.new("backup", path, draft.now, metadata=metadata, **given))
+    )
 
 
 async def read(store: Store) -> list[str]:
@@ -56,7 +61,11 @@ async def _places(store: Store) -> list[tuple[str, str | None]]:
         local += sorted(map(str, database.path.parent.glob(f"{glob.escape(database.path.name)}.*.backup")))
     places: list[tuple[str, str | None]] = [(path, platform.node()) for path in local]
     records = await store.read(NAMESPACE, lambda snapshot: list(snapshot.select(Filters(kinds=("backup",)))))
-    places += [(record.content, record.source) for record in records]
+    own_id = machine_id()
+    for record in records:
+        # A Mac takes its host name from the network, so this machine may have had another.
+        is_here = record.metadata.get("machine") == own_id
+        places.append((record.content, platform.node() if is_here else record.source))
     return list(dict.fromkeys(places))
 
 
