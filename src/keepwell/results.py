@@ -102,6 +102,15 @@ class Updated(Result):
     undo: str
 
 
+class Copies(TypedDict):
+    """A place that may still hold what was erased."""
+
+    where: str
+    ids: list[str]
+    # What takes it out of there.
+    command: str
+
+
 class Deleted(Result):
     deleted: int
     ids: list[str]
@@ -114,9 +123,23 @@ class Deleted(Result):
     also_erased: NotRequired[list[str]]
     # Summaries and facts made from the erased memory, which are still there.
     derived: NotRequired[list[str]]
-    # What an erase by text left that still holds the text.
+    # What the erase left in this namespace that still holds the text.
     still_held: NotRequired[list[str]]
     backups: NotRequired[list[str]]
+    # All that may still hold it: memories of any namespace that the caller may read, sync folders and backups.
+    copies: NotRequired[list[Copies]]
+    # After a delete in all namespaces: the ids in each, and each one's undo token.
+    by_namespace: NotRequired[dict[str, list[str]]]
+    undo_by_namespace: NotRequired[dict[str, str]]
+
+
+class Moved(Result):
+    moved: int
+    # In the namespace that they are in now.
+    ids: list[str]
+    namespace: str
+    # For the namespace that they left.
+    undo: str
 
 
 class Context(Result):
@@ -309,6 +332,8 @@ class Imported(Result):
     namespaces: list[str]
     # For each namespace that changed, the id of the checkpoint from before.
     checkpoints: dict[str, str]
+    # For each, the token that takes back the import and nothing else.
+    undo: NotRequired[dict[str, str]]
     dry_run: bool
     # Of the new memories, how many the source gives no date for. They are dated now.
     undated: NotRequired[int]

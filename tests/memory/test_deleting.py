@@ -154,7 +154,7 @@ async def test_an_erase_names_every_other_place_that_may_repeat_it(memory):
     assert await named((await memory.store_entity("Zqxwv"))["id"]) == [friend["id"]]
     old = await memory.store_memory("The pin is 4417")
     new = await memory.store_memory("The pin has changed", supersedes=old["id"])
-    assert old["id"] in (await memory.erase_memories(matching="4417"))["notice"]
+    assert (await memory.erase_memories(matching="4417", dry_run=True))["ids"] == [old["id"]]
     await memory.update_memory(new["id"], revision=1)
     assert await named(old["id"]) == [new["id"]]
 

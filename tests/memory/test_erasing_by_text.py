@@ -105,7 +105,8 @@ async def test_checkpoints_and_session_names_are_named_and_the_advice_clears_the
     by_name = await memory.create_checkpoint("before zebra77")
     await memory.save_session("zebra77")
     notice = (await memory.erase_memories(matching="zebra77"))["notice"]
-    assert all(name in notice for name in (with_file["id"], by_name["id"], "session zebra77"))
+    assert all(name in notice for name in (with_file["id"], by_name["id"], "saved session's name"))
+    assert "zebra77" not in notice
     for checkpoint in (with_file, by_name):
         await memory.delete_checkpoint(checkpoint["id"])
     await memory.delete_session("zebra77")

@@ -2,6 +2,8 @@
 
 import asyncio
 import shutil
+import sqlite3
+from contextlib import closing
 from itertools import count
 from pathlib import Path
 
@@ -9,9 +11,11 @@ import pytest
 from support import cli, cli_json, contents, store_all
 
 import keepwell
+from keepwell.access import tokens
 from keepwell.errors import KeepwellError
 from keepwell.storage import tasks
 from keepwell.storage.backup import backup
+from keepwell.storage.index import schema
 from keepwell.storage.restore import restore
 
 KINDS = ["sqlite", "jsonl", "postgres", "mongodb"]
@@ -35,7 +39,7 @@ async def test_a_running_server_follows_a_restore_which_can_be_undone(new_store,
         if "previous" in result:
             named = (await memory.delete_memory(id, erase=True))["backups"]
             assert set(named) == {str(file), result["previous"]}
-            await restore(url, result["previous"])
+            assert (await restore(url, result["previous"]))["erased_since"] == {"default": [id]}
         for namespace, token in result.get("undo", {}).items():
             await memory.restore_checkpoint(token, namespace=namespace)
         assert await contents(memory, "van") == ["The van is blue"]
@@ -106,6 +110,37 @@ async def test_mistakes_are_refused(store, tmp_path):
     ]:
         with pytest.raises(KeepwellError, match=problem):
             await restore(store, file)
+
+
+@pytest.mark.parametrize("kind", [*KINDS, "lost"])
+async def test_a_restore_opens_no_door(new_store, tmp_path, kind):
+    url = new_store("sqlite" if kind == "lost" else kind)
+    async with keepwell.open(url, embedder="none") as memory:
+        await memory.store_memory("The van is red")
+        await backup(url, tmp_path / "before any token.db")
+        secrets = {name: (await tokens.create(memory.store, name, ["default"], True))[1] for name in ("kept", "gone")}
+        await backup(url, tmp_path / "with both.db")
+        await tokens.revoke(memory.store, "gone")
+    if kind == "lost":
+        Path(url).unlink()
+    for name in ("with both.db", "before any token.db", "with both.db"):
+        await restore(url, tmp_path / name)
+        async with keepwell.open(url, embedder="none") as memory:
+            assert [name for name, secret in secrets.items() if await tokens.grant_for(memory.store, secret)] == [
+                "kept"
+            ]
+
+
+async def test_a_full_disk_is_named_rather_than_the_backup(store, monkeypatch):
+    def copy_to_a_full_disk(db, target):
+        with closing(sqlite3.connect(target)) as copy:
+            copy.execute("PRAGMA max_page_count = 2")
+            db.backup(copy)
+
+    monkeypatch.setattr(schema, "copy_database", copy_to_a_full_disk)
+    with pytest.raises(KeepwellError, match=r"the disk that holds .* is full") as raised:
+        await restore(store, FORMAT_1)
+    assert str(FORMAT_1) not in str(raised.value)
 
 
 def test_the_command(store):

@@ -4,6 +4,8 @@ import os
 import shutil
 import sqlite3
 import stat
+import subprocess
+import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -14,7 +16,11 @@ from support import cli, cli_json, contents
 
 import keepwell
 from keepwell import StoreError
+from keepwell.storage.backup import backup
 from keepwell.storage.index import schema
+
+# In another process, since closing a copied file would drop this one's locks on it.
+_COPY = "import shutil, sys; shutil.copy(*sys.argv[1:])"
 
 
 def run_sql(store, *statements):
@@ -41,8 +47,6 @@ def another_programs(path):
         (not_a_database, "not a database"),
         (newer_format, "upgrade Keepwell"),
         (another_programs, "another program's database"),
-        (lambda path: path.chmod(0o400), "read-only"),
-        (lambda path: path.parent.chmod(0o500), "read-only"),
     ],
 )
 def test_a_store_that_cannot_be_opened_is_named_and_left_untouched(store, spoil, cause):
@@ -55,8 +59,37 @@ def test_a_store_that_cannot_be_opened_is_named_and_left_untouched(store, spoil,
             assert result["isError"]
             assert cause in result["content"][0]["text"]
         server.finish()
-    path.parent.chmod(0o700)
     assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize("origin", ["closed", "with its write-ahead log", "format 1", "JSON Lines"])
+async def test_a_read_only_store_is_searched_exported_and_backed_up_and_left_untouched(store, tmp_path, origin):
+    mount, samples = tmp_path / "mount", Path(__file__).parents[1] / "formats"
+    url = f"jsonl://{mount}" if origin == "JSON Lines" else str(mount / "memory.db")
+    async with keepwell.open(store, embedder="none") as memory:
+        await memory.store_memory("The kiln fires on Fridays")
+        if origin == "with its write-ahead log":
+            mount.mkdir()
+            for path in tmp_path.glob("memory.db*"):
+                subprocess.run([sys.executable, "-c", _COPY, path, mount], check=True)
+    if origin == "closed":
+        mount.mkdir()
+        shutil.copy(store, mount)
+    elif not mount.exists():
+        shutil.copytree(samples / "1" / ("jsonl" if origin == "JSON Lines" else ""), mount)
+    before = {path: path.read_bytes() for path in mount.glob("*.*") if not path.name.endswith("-shm")}
+    for path in [*mount.glob("*.*"), mount]:
+        path.chmod(0o500)
+    async with keepwell.open(url) as memory:
+        assert "The kiln fires on Fridays" in str(await memory.search_memory("when is the pottery oven fired"))
+        assert (await memory.export_to(tmp_path / "export.jsonl"))["exported"]
+        with pytest.raises(keepwell.StoreError, match="read-only"):
+            await memory.store_memory("Something new")
+    await backup(url, tmp_path / "backup.db")
+    async with keepwell.open(tmp_path / "backup.db", embedder="none") as memory:
+        assert (await memory.search_memory("kiln"))["results"]
+    assert before == {path: path.read_bytes() for path in mount.glob("*.*") if not path.name.endswith("-shm")}
+    mount.chmod(0o700)
 
 
 def test_an_unknown_backend_is_named_by_the_tools():

@@ -15,6 +15,7 @@ from keepwell.access import tokens
 from keepwell.access.grants import Grant
 from keepwell.details import OAuthGrant
 from keepwell.model import Filters, Record
+from keepwell.storage import revocations
 from keepwell.storage.draft import Draft
 from keepwell.storage.index.snapshot import Snapshot
 from keepwell.storage.store import Store
@@ -150,7 +151,9 @@ async def revoke(store: Store, id_or_secret: str) -> list[str]:
             draft.hide(known)
         return ids
 
-    return await store.write(_NAMESPACE, decide)
+    revoked = await store.write(_NAMESPACE, decide)
+    revocations.note(revoked)
+    return revoked
 
 
 def _new_secret(prefix: str, id: str) -> str:

@@ -11,6 +11,7 @@ from keepwell.access.grants import Grant
 from keepwell.config import check_namespace
 from keepwell.errors import InvalidInput, NotFound
 from keepwell.model import Filters, Record
+from keepwell.storage import revocations
 from keepwell.storage.draft import Draft
 from keepwell.storage.index.snapshot import Snapshot
 from keepwell.storage.store import Store
@@ -59,7 +60,9 @@ async def revoke(store: Store, id_or_name: str) -> list[str]:
             draft.hide(id)
         return ids
 
-    return await store.write(_NAMESPACE, decide)
+    revoked = await store.write(_NAMESPACE, decide)
+    revocations.note(revoked)
+    return revoked
 
 
 async def were_ever_made(store: Store) -> bool:

@@ -27,6 +27,7 @@ COMMANDS = {
     "show": ("memories", "show one memory and its history"),
     "update": ("memories", "correct a memory, or bring back an earlier revision"),
     "delete": ("memories", "delete or erase memories"),
+    "move": ("memories", "move memories to another namespace"),
     "context": ("memories", "print memories as a block for a system prompt"),
     "review": ("review", "find conflicts, duplicates, passed plans and secrets, and settle them"),
     "checkpoint": ("checkpoints", "create, list, restore or delete checkpoints; undo an operation"),

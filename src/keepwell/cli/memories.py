@@ -4,7 +4,7 @@ import argparse
 
 from keepwell.cli import common, selectors
 from keepwell.cli.common import Args, Parser
-from keepwell.errors import InvalidInput
+from keepwell.errors import InvalidInput, NotFound
 
 _ALL_TYPES = "long_term, short_term, episodic or entity"
 
@@ -46,7 +46,7 @@ def configure_update(parser: Parser) -> None:
 
 
 def configure_delete(parser: Parser) -> None:
-    parser.add_argument("id", metavar="ID", nargs="?")
+    parser.add_argument("ids", metavar="ID", nargs="*")
     parser.add_argument("--matching", metavar="TEXT", help="literal text that the content contains")
     parser.add_argument("--author")
     common.add_tags(parser, "a tag that they must have")
@@ -55,7 +55,14 @@ def configure_delete(parser: Parser) -> None:
     parser.add_argument("--erase", action="store_true", help="destroy them and their history, with no undo")
     everywhere = "with --erase: look for the text in every field and revision, of deleted memories too"
     parser.add_argument("--everywhere", action="store_true", help=everywhere)
+    parser.add_argument("--all-namespaces", action="store_true", help="apply the same filters in every namespace")
     common.calls(parser, "delete_memory")
+
+
+def configure_move(parser: Parser) -> None:
+    parser.add_argument("ids", metavar="ID", nargs="+")
+    parser.add_argument("--to", required=True, metavar="NAMESPACE", help="where they go; --namespace is where they are")
+    common.calls(parser, "move_memories")
 
 
 def configure_context(parser: Parser) -> None:
@@ -66,6 +73,7 @@ def configure_context(parser: Parser) -> None:
 
 
 run_add = run_search = run_show = run_context = common.call
+run_move = selectors.call
 
 
 async def run_list(args: Args) -> None:
@@ -80,11 +88,26 @@ async def run_update(args: Args) -> None:
 
 
 async def run_delete(args: Args) -> None:
-    if args.erase and args.id is None:
-        args.method = "erase_memories"
-    elif args.everywhere:
+    selectors.refuse_empty(args)
+    if args.everywhere and (args.ids or not args.erase):
         raise InvalidInput("--everywhere goes with --erase and --matching, and no ID.")
-    await selectors.call(args)
+    if args.all_namespaces and args.namespace:
+        raise InvalidInput("Give either --namespace or --all-namespaces.")
+    if args.json and args.ids[1:]:
+        raise InvalidInput("--json prints one result, so give one ID.")
+    if args.all_namespaces:
+        args.method = "delete_in_all_namespaces"
+    elif args.erase and not args.ids:
+        args.method = "erase_memories"
+    missing = []
+    for id in dict.fromkeys(args.ids or [None]):
+        args.id = id
+        try:
+            await common.call(args)
+        except NotFound as error:
+            missing.append(str(error))
+    if missing:
+        raise NotFound(" ".join(missing))
 
 
 def _add_fields(parser: Parser) -> None:

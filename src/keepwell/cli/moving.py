@@ -1,23 +1,36 @@
 """`keepwell backup`, `keepwell restore` and `keepwell copy`."""
 
 import argparse
+import shlex
+import sys
+from collections.abc import Sequence
 
 from keepwell.cli import common, output, selectors
 from keepwell.cli.common import Args, Parser
 from keepwell.config import load_settings
 from keepwell.errors import InvalidInput
-from keepwell.storage.backup import backup
+from keepwell.storage.backup import backup, delete_backups
 from keepwell.storage.copying import copy
 from keepwell.storage.restore import restore
 
+_CATCH_UP = "put the backup in place, and let the next sync redo what has happened since, deletes included"
+_BRING_BACK = "bring the backup's memories back on every machine, and keep those added since"
+
 
 def configure_backup(parser: Parser) -> None:
-    parser.add_argument("file", metavar="FILE", help="a new file; it is a SQLite store, with every namespace")
+    choice = parser.add_mutually_exclusive_group(required=True)
+    choice.add_argument(
+        "file", metavar="FILE", nargs="?", help="a new file; it is a SQLite store, with every namespace"
+    )
+    choice.add_argument("--delete", nargs="+", metavar="BACKUP", help="delete these backups, which an erase has named")
     common.add_store_options(parser)
 
 
 def configure_restore(parser: Parser) -> None:
     parser.add_argument("file", metavar="FILE", help="a backup, or a copy of a store; servers may go on running")
+    choice = parser.add_mutually_exclusive_group()
+    choice.add_argument("--catch-up", action="store_true", help=f"if the store syncs: {_CATCH_UP}")
+    choice.add_argument("--bring-back", action="store_true", help=f"if the store syncs: {_BRING_BACK}")
     common.add_store_options(parser)
 
 
@@ -29,6 +42,10 @@ def configure_copy(parser: Parser) -> None:
 
 async def run_backup(args: Args) -> None:
     _refuse_namespace(args)
+    if args.delete:
+        deleted = await delete_backups(load_settings(store=args.store).store, args.delete)
+        output.show({"status": "ok", "deleted": deleted}, f"Deleted {', '.join(deleted)}.", as_json=args.json)
+        return
     result = await backup(load_settings(store=args.store).store, args.file)
     summary = f"Backed up {result['source']} to {result['path']} ({result['bytes']:,} bytes)."
     output.show(result, f"{summary} {result.get('notice', '')}".rstrip(), as_json=args.json)
@@ -37,14 +54,44 @@ async def run_backup(args: Args) -> None:
 async def run_restore(args: Args) -> None:
     selectors.refuse_empty(args)
     _refuse_namespace(args)
-    result = await restore(load_settings(store=args.store).store, args.file)
+    # Late, so that a backup starts without it.
+    from keepwell.sync import restoring
+
+    settings = load_settings(store=args.store)
+    folders = await restoring.folders_of(settings, args.file)
+    if folders and not (args.catch_up or args.bring_back):
+        args.bring_back = _ask_to_bring_back(folders)
+    if args.bring_back:
+        result = await restoring.bring_back(settings, args.file)
+    else:
+        result = await restore(settings.store, args.file)
     lines = [f"Restored {result['store']} from {result['source']} (namespaces: {result['namespaces']:,})."]
+    if args.bring_back:
+        lines.append("Memories added since the backup stay. The next sync brings the others back on every machine.")
+    elif folders:
+        lines.append("The next sync catches up with the other machines, deletes included.")
     if "previous" in result:
-        lines.append("Memories erased and tokens revoked since the backup are back too.")
         lines.append(f"What the store held is in {result['previous']}; restore that to go back.")
+    for namespace, ids in result.get("erased_since", {}).items():
+        command = shlex.join(["keepwell", "delete", *ids, "--erase", "--namespace", namespace])
+        lines.append(f"The backup holds memories that were erased since. To erase them again: {command}")
     for namespace, token in result.get("undo", {}).items():
         lines.append(f"To take back the change to {namespace}, use the undo token {token}.")
     output.show(result, "\n".join(lines), as_json=args.json)
+
+
+def _ask_to_bring_back(folders: Sequence[str]) -> bool:
+    why = f"This store syncs through {', '.join(folders)}, so the next sync would take a plain restore back."
+    if not sys.stdin.isatty():
+        raise InvalidInput(
+            f"Nothing was restored. {why} Add --catch-up to {_CATCH_UP}. Or add --bring-back to {_BRING_BACK}."
+        )
+    choices = f"1. Catch up: {_CATCH_UP}.\n2. Bring back: {_BRING_BACK}."
+    print(output.printable(f"{why}\n{choices}\nWhich do you mean, 1 or 2? "), end="", file=sys.stderr, flush=True)
+    answer = sys.stdin.readline().strip()
+    if answer not in ("1", "2"):
+        raise InvalidInput("Nothing was restored; answer 1 or 2.")
+    return answer == "2"
 
 
 async def run_copy(args: Args) -> None:

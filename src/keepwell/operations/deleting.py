@@ -1,21 +1,24 @@
-"""Deleting memories, which can be undone, and erasing them, which cannot."""
+"""Deleting and moving memories, which can be undone, and erasing them, which cannot."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Annotated, Literal
 
-from keepwell.errors import InvalidInput, StoreError
+from keepwell.errors import InvalidInput, NotFound
 from keepwell.model import Filters
-from keepwell.operations import caps, erasing, selection
-from keepwell.operations.arguments import MAY_BE_EMPTY, Choice, MemoryType, Name, Names, Query
+from keepwell.operations import caps, erasing, moving, selection
+from keepwell.operations.arguments import MAY_BE_EMPTY, Choice, MemoryType, Name, Names, Query, Texts
 from keepwell.operations.base import Base
 from keepwell.operations.entities import entity_records
 from keepwell.operations.matching import inside_words_notice
 from keepwell.operations.operation import operation
 from keepwell.operations.past import undo
 from keepwell.operations.selection import Selector
-from keepwell.results import Deleted, add_notice
-from keepwell.storage import backup_list
+from keepwell.operations.sync_state import CONFLICT_SUFFIX
+from keepwell.results import Deleted, Moved, add_notice
 from keepwell.storage.draft import Draft
+from keepwell.storage.index import changes
 from keepwell.storage.index.snapshot import Snapshot
 
 _PREVIEWED = 20
@@ -41,18 +44,8 @@ class Deleting(Base):
             raise InvalidInput("erase needs an id; to erase in bulk, run `keepwell delete --erase` with filters.")
         selector = Selector(id, matching, tags, memory_type, author)
         if erase:
-            return await self._erase(namespace, selector, dry_run=dry_run)
-
-        def decide(draft: Draft) -> Deleted:
-            ids = selector.to_delete(draft.snapshot)
-            result = delete_all(draft, ids, dry_run=dry_run)
-            add_notice(result, inside_words_notice(selector.only_inside_words(draft.snapshot, ids)))
-            if id and not result["deleted"]:
-                reason = "does not fit the other selectors" if draft.get(id) else "was deleted already"
-                add_notice(result, f"The memory {id} {reason}.")
-            return result
-
-        return await self._write(namespace, decide, dry_run=dry_run)
+            return await _erase(self, namespace, selector, dry_run=dry_run)
+        return await self._write(namespace, partial(_delete, selector, dry_run), dry_run=dry_run)
 
     @operation
     async def erase_memories(
@@ -74,7 +67,33 @@ class Deleting(Base):
         if tags == ():
             raise InvalidInput("tags is empty; give a tag, or leave it out.")
         selector = Selector(None, matching, tags, memory_type, author)
-        return await self._erase(namespace, selector, everywhere=everywhere, dry_run=dry_run)
+        return await _erase(self, namespace, selector, everywhere=everywhere, dry_run=dry_run)
+
+    @operation
+    async def delete_in_all_namespaces(
+        self,
+        id: Annotated[Name | None, MAY_BE_EMPTY] = None,
+        *,
+        matching: Annotated[Query | None, MAY_BE_EMPTY] = None,
+        tags: Annotated[Names | None, MAY_BE_EMPTY] = None,
+        memory_type: Annotated[MemoryType | None, MAY_BE_EMPTY] = None,
+        author: Annotated[Name | None, MAY_BE_EMPTY] = None,
+        erase: bool = False,
+        everywhere: bool = False,
+        dry_run: bool = False,
+    ) -> Deleted:
+        """Delete or erase what fits in every namespace that the caller may change. No tool offers this method."""
+        if tags == ():
+            raise InvalidInput("tags is empty; give a tag, or leave it out.")
+        if everywhere and not erase:
+            raise InvalidInput("everywhere goes with erase.")
+        selector = Selector(id, matching, tags, memory_type, author)
+        return await _delete_in_all(self, selector, erase=erase, everywhere=everywhere, dry_run=dry_run)
+
+    @operation
+    async def move_memories(self, ids: Texts, to: Name, *, namespace: Name | None = None) -> Moved:
+        """Move memories to another namespace, with the versions that they superseded. One undo takes it back."""
+        return await moving.move(self, ids, to, namespace)
 
     @operation
     async def clear_memory(
@@ -86,6 +105,10 @@ class Deleting(Base):
         """Delete every memory of one type, or of all types. Checkpoints stay."""
 
         def decide(draft: Draft) -> Deleted:
+            # Or a search of an earlier time would still find them.
+            for record in changes.superseded(draft.snapshot):
+                if memory_type in ("all", record.kind):
+                    draft.hide(record.id)
             if memory_type != "all":
                 ids = draft.snapshot.ids(Filters(kinds=(memory_type,)))
                 # A buffer is saved so that it can be cleared and resumed.
@@ -96,34 +119,79 @@ class Deleting(Base):
 
         return await self._write(namespace, decide)
 
-    async def _erase(
-        self, namespace: str | None, selector: Selector, *, everywhere: bool = False, dry_run: bool
-    ) -> Deleted:
-        def decide(draft: Draft) -> Deleted:
-            snapshot = draft.snapshot
-            ids = selector.everywhere(snapshot) if everywhere else selector.to_erase(snapshot)
-            result = _report(snapshot, ids, dry_run)
-            add_notice(result, inside_words_notice(selector.only_inside_words(snapshot, ids)))
-            erasing.erase_all(draft, ids, result, selector.literal)
-            _list_ids(result, ids)
-            return result
 
-        result = await self._write(namespace, decide, dry_run=dry_run)
-        if dry_run or not result["deleted"]:
-            return result
-        try:
-            is_finished = await self.store.finish_erasures()
-            backups = [] if self.grant else await backup_list.read(self.store)
-        except StoreError as error:
-            reason = self._explain(error)
-            add_notice(result, f"The text is not wiped from the store's files yet, and will be once it can: {reason}")
-            return result
-        if not is_finished:
-            add_notice(result, "Another process is reading the store, so its last copy is wiped when that read ends.")
-        if backups:
-            result["backups"] = backups
-            add_notice(result, f"These backups may still hold it: {', '.join(backups)}.")
-        return result
+def _delete(selector: Selector, dry_run: bool, draft: Draft) -> Deleted:
+    snapshot, id = draft.snapshot, selector.id
+    ids = selector.to_delete(snapshot)
+    result = delete_all(draft, ids, dry_run=dry_run)
+    add_notice(result, inside_words_notice(selector.only_inside_words(snapshot, ids)))
+    if id and not ids and draft.get(id):
+        add_notice(result, f"The memory {id} does not fit the other selectors.")
+    elif id and not ids:
+        add_notice(result, f"The memory {id} was deleted already.")
+        if draft.get(id + CONFLICT_SUFFIX):
+            # Deleting it again settles a conflict with an edit, on every machine.
+            draft.hide(id)
+    return result
+
+
+def _draft_erase(selector: Selector, everywhere: bool, dry_run: bool, draft: Draft) -> tuple[Deleted, erasing.Erased]:
+    snapshot = draft.snapshot
+    ids = selector.everywhere(snapshot) if everywhere else selector.to_erase(snapshot)
+    result = _report(snapshot, ids, dry_run)
+    result["ids"] = ids
+    add_notice(result, inside_words_notice(selector.only_inside_words(snapshot, ids)))
+    return result, erasing.erase_all(draft, ids, result, selector.literal)
+
+
+async def _erase(
+    memory: Base, namespace: str | None, selector: Selector, *, everywhere: bool = False, dry_run: bool
+) -> Deleted:
+    decide = partial(_draft_erase, selector, everywhere, dry_run)
+    result, erased = await memory._write(namespace, decide, dry_run=dry_run)
+    ids, result["ids"] = result["ids"], []
+    await erasing.finish(memory, memory.resolve_namespace(namespace), erased, result)
+    _list_ids(result, ids)
+    return result
+
+
+async def _delete_in_all(memory: Base, selector: Selector, *, erase: bool, everywhere: bool, dry_run: bool) -> Deleted:
+    results: dict[str, Deleted] = {}
+    gone: set[str] = set()
+    texts: set[str] = set()
+    # One that KEEPWELL_ALSO_READ alone opens can only be read.
+    allowed = memory.settings.allowed_namespaces
+    for name in await erasing.readable_namespaces(memory):
+        if allowed and name not in (*allowed, memory.settings.namespace):
+            continue
+        # An id is in few of them.
+        with suppress(NotFound):
+            if erase:
+                decide = partial(_draft_erase, selector, everywhere, dry_run)
+                results[name], erased = await memory._write(name, decide, dry_run=dry_run)
+                gone.update(erased.ids)
+                texts.update(erased.texts)
+            else:
+                results[name] = await memory._write(name, partial(_delete, selector, dry_run), dry_run=dry_run)
+    if selector.id and not results:
+        raise NotFound(f"No namespace has a memory with the id {selector.id}.")
+    results = {name: each for name, each in results.items() if each["deleted"]}
+    result: Deleted = {
+        "status": "ok",
+        "deleted": sum(each["deleted"] for each in results.values()),
+        "ids": [id for each in results.values() for id in each["ids"]],
+        "undo": None,
+        "by_namespace": {name: each["ids"] for name, each in results.items()},
+        "undo_by_namespace": {name: each["undo"] for name, each in results.items() if each["undo"]},
+    }
+    add_notice(result, *(each.get("notice", "") for each in results.values()))
+    if dry_run:
+        result["dry_run"] = True
+        result["preview"] = [brief for each in results.values() for brief in each["preview"]]
+    if erase:
+        result["erased"] = True
+        await erasing.finish(memory, None, erasing.Erased(gone, texts, selector.literal), result)
+    return result
 
 
 def delete_all(draft: Draft, ids: Sequence[str], *, dry_run: bool = False, keep_saved: bool = False) -> Deleted:
@@ -137,7 +205,7 @@ def delete_all(draft: Draft, ids: Sequence[str], *, dry_run: bool = False, keep_
             draft.hide(copy)
     for original in set(map(selection.original_of, copies)):
         # Only its copies were left to delete.
-        if snapshot.get(original) is None:
+        if snapshot.get(original) is None and not snapshot.revisions(original)[-1].successor:
             del chosen[original]
     for id in chosen:
         draft.hide(id)

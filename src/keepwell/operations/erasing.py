@@ -1,42 +1,110 @@
-"""Drafting an erase: everything that goes with a memory, and what stays that may repeat it."""
+"""Erasing: everything that goes with a memory, and what stays that may repeat it."""
 
+import math
+import re
+import shlex
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
 from itertools import chain
+from typing import NamedTuple
 
 from keepwell import text
+from keepwell.errors import AccessDenied, StoreError
 from keepwell.model import MEMORY_TYPES, Filters, Record
-from keepwell.operations import caps
+from keepwell.operations import caps, sync_state
+from keepwell.operations.base import Base
 from keepwell.operations.entities import entity_records
-from keepwell.operations.matching import Literal, listed
+from keepwell.operations.matching import Literal, listed, texts_of
 from keepwell.operations.selection import original_of
-from keepwell.results import Deleted, add_notice
+from keepwell.results import Copies, Deleted, add_notice
+from keepwell.storage import backup_list
 from keepwell.storage.draft import Draft
-from keepwell.storage.index import searchable
+from keepwell.storage.index import changes, searchable
 from keepwell.storage.index.snapshot import Snapshot
 
 _NAMED = 50
+_NAMESPACES_NAMED = 10
 _LIST_CHARS = 2_000
 _WITH_TEXT = Filters(kinds=(*MEMORY_TYPES, "buffered", "session", "checkpoint", "file"))
+# What hooks make of captured messages.
+_DIGESTS = ("session_summary", "command_failure")
+# An erase of more texts than this is not about one thing, and only its `matching` is looked for.
+_MOST_TEXTS = 100
+# Another record repeats a text if it has this share of the text's words, each weighed by how rare it is.
+_LEAST_SHARE = 0.6
+# Or if it has a code or a long word of the text, and no more records than this have that.
+_MOST_HOLDERS_OF_RARE = 20
+_LONG_WORD = 8
+_CODE = re.compile(r"(?=[\w-]{6})(?:\w+(?:[-_.@]\w+)+|\w*\d\w*)|\b(?!19|20)\d{4,}\b")
+_DATE = re.compile(r"(19|20)\d\d-\d\d(-\d\d)?")
 
 
-def erase_all(draft: Draft, ids: Sequence[str], result: Deleted, literal: Literal | None) -> None:
-    """Draft the erase, and add to `result` what else goes and what stays. `literal` is the text to be rid of."""
+class Erased(NamedTuple):
+    """What an erase destroys, for finding what else has it."""
+
+    ids: Collection[str]
+    texts: Collection[str]
+    literal: Literal | None
+
+
+class _Holder(NamedTuple):
+    namespace: str
+    id: str
+    kind: str
+    label: str
+    # It holds the very text that was asked for.
+    is_literal: bool
+
+
+def erase_all(draft: Draft, ids: Sequence[str], result: Deleted, literal: Literal | None) -> Erased:
+    """Draft the erase, and add to `result` what else goes. `literal` is the text to be rid of."""
     snapshot = draft.snapshot
     doomed = _with_superseded(snapshot, ids)
-    gone = dict.fromkeys(chain(doomed, *map(snapshot.attached_ids, doomed)))
+    texts = dict.fromkeys(record.content for record in _revisions(snapshot, doomed))
+    superseded = list(doomed)[len(ids) :]
+    made = snapshot.labelled("derived_from", *doomed, past_too=True)
+    digests = [
+        *dict.fromkeys(r.id for r in made if r.category in _DIGESTS and "coding" in r.tags and r.id not in doomed)
+    ]
+    gone = dict.fromkeys(chain(doomed, digests, *map(snapshot.attached_ids, [*doomed, *digests])))
     derived = [id for id in _made_from(snapshot, gone) if id not in gone]
     for id in gone:
-        draft.blanks.update(revision.ref for revision in snapshot.revisions(id))
+        draft.blanks.update(step.ref for step in changes.steps(snapshot, id))
         draft.hide(id, "erased")
     entity_records.unlink(draft, entity_records.keys_among(snapshot, ids))
-    superseded = list(doomed)[len(ids) :]
     result["erased"] = True
-    result["also_erased"] = caps.first_within(superseded, _LIST_CHARS)
+    result["also_erased"] = caps.first_within([*superseded, *digests], _LIST_CHARS)
     result["derived"] = caps.first_within(derived, _LIST_CHARS)
     _name(result, "The versions that it superseded go too", superseded)
+    _name(result, "The session digests that were made from it go too", digests)
     _name(result, "These were made from it, or name it, and they or their history may repeat it", derived)
-    if literal:
-        _name_holders(snapshot, literal, gone, result)
+    return Erased({f"{snapshot.namespace}/{id}" for id in gone}, texts, literal)
+
+
+async def finish(memory: Base, namespace: str | None, erased: Erased, result: Deleted) -> None:
+    """Wipe the store's files, and name every other place that the caller may read and that may hold the text."""
+    try:
+        if result["deleted"] and not result.get("dry_run") and not await memory.store.finish_erasures():
+            add_notice(result, "Another process is reading the store, so its last copy is wiped when that read ends.")
+    except StoreError as error:
+        reason = memory._explain(error)
+        add_notice(result, f"The text is not wiped from the store's files yet, and will be once it can: {reason}")
+    try:
+        _name_holders(await _find_holders(memory, erased), namespace, erased, result)
+        if memory.grant is None and (result["deleted"] or erased.literal):
+            await _name_files(memory, erased, result)
+    except StoreError as error:
+        add_notice(result, f"Other copies could not be looked for: {memory._explain(error)}")
+
+
+async def readable_namespaces(memory: Base) -> list[str]:
+    found = []
+    for name in memory.grant.namespaces if memory.grant else await memory.store.namespaces():
+        with suppress(AccessDenied):
+            found.append(memory.resolve_namespace(name))
+    return found
 
 
 def _with_superseded(snapshot: Snapshot, ids: Sequence[str]) -> dict[str, None]:
@@ -69,27 +137,159 @@ def _revisions(snapshot: Snapshot, ids: Collection[str]) -> Iterator[Record]:
         yield from (revision.record for revision in snapshot.revisions(id) if revision.record)
 
 
-def _name_holders(snapshot: Snapshot, literal: Literal, gone: Collection[str], result: Deleted) -> None:
-    memories: dict[str, str] = {}
-    others: dict[str, str] = {}
-    for when, held in (("", snapshot.stream(_WITH_TEXT)), ("deleted or earlier ", snapshot.past())):
-        for record in held:
-            field = record.kind in _WITH_TEXT.kinds and record.id not in gone and literal.field_in(record)
-            id = original_of(record.id)
-            if field and record.kind == "session":
-                others.setdefault(id, f"the name of the {when}session {text.shorten(record.content, 40)}")
-            elif field and record.kind in ("checkpoint", "file"):
-                others.setdefault(id, f"the {when}checkpoint {id}")
-            elif field:
-                memories.setdefault(id, f"{id} ({when}{field})")
-    if memories or others:
-        result["still_held"] = caps.first_within([*memories, *others], _LIST_CHARS)
-    advice = "erase each by its id, or all with --everywhere"
-    _name(result, f"The text is still in these memories; {advice}", list(memories.values()))
-    advice = "delete them, then run `keepwell prune --older-than 0`"
-    _name(result, f"The text is still in these; {advice}", list(others.values()), _NAMED // 5)
+class _Wanted:
+    """The words and codes of one erased text."""
+
+    def __init__(self, content: str) -> None:
+        self.words = set(text.content_words(content)) or set(text.words(content))
+        codes = (code for code in _CODE.findall(content) if not _DATE.fullmatch(code))
+        self.codes = [frozenset(words) for code in codes if (words := text.words(code))]
+        self.words.update(*self.codes)
+
+    def is_repeated_in(self, held: set[str], counts: Counter[str], total: int, *, is_said: bool) -> bool:
+        """`counts` says how many of the `total` records have each word."""
+
+        def weight(words: set[str]) -> float:
+            return sum(math.log(1 + total / max(counts[word], 1)) for word in words)
+
+        shared = held & self.words
+        if not shared:
+            return False
+        if weight(shared) >= _LEAST_SHARE * weight(self.words):
+            return True
+        rare = {word for word in self.words if counts[word] <= _MOST_HOLDERS_OF_RARE}
+        if any(code <= shared and code & rare for code in self.codes):
+            return True
+        # A message often says it in other words, but for the one that matters.
+        longest = max(map(len, rare), default=0)
+        return is_said and longest >= _LONG_WORD and any(len(word) == longest for word in shared & rare)
 
 
-def _name(result: Deleted, what: str, names: list[str], most: int = _NAMED) -> None:
+async def _find_holders(memory: Base, erased: Erased) -> list[_Holder]:
+    wanted = [_Wanted(content) for content in erased.texts] if len(erased.texts) <= _MOST_TEXTS else []
+    words = set[str]().union(*(each.words for each in wanted))
+    if not words and not erased.literal:
+        return []
+    candidates: list[tuple[_Holder, set[str]]] = []
+    total = 0
+    for name in await readable_namespaces(memory):
+        found, count = await memory.store.read(name, partial(_candidates, erased, words))
+        candidates += found
+        total += count
+    by_record: dict[tuple[str, str], set[str]] = {}
+    for holder, held in candidates:
+        by_record.setdefault(holder[:2], set()).update(held)
+    counts = Counter(chain.from_iterable(by_record.values()))
+    holders: dict[tuple[str, str], _Holder] = {}
+    for holder, held in sorted(candidates, key=lambda candidate: not candidate[0].is_literal):
+        is_said = holder.kind == "episodic"
+        if holder.is_literal or any(each.is_repeated_in(held, counts, total, is_said=is_said) for each in wanted):
+            holders.setdefault(holder[:2], holder)
+    return list(holders.values())
+
+
+def _candidates(erased: Erased, words: set[str], snapshot: Snapshot) -> tuple[list[tuple[_Holder, set[str]]], int]:
+    """The revisions that hold the literal text or any of these words, and how many revisions there are."""
+    found, count = [], 0
+    for when, records in (("", snapshot.stream(_WITH_TEXT)), ("deleted or earlier ", snapshot.past())):
+        for record in records:
+            if record.kind not in _WITH_TEXT.kinds or f"{snapshot.namespace}/{record.id}" in erased.ids:
+                continue
+            count += 1
+            field = erased.literal.field_in(record) if erased.literal else None
+            held = words.intersection(text.words(" ".join(texts_of(record)))) if words else set()
+            if field or held:
+                label = when + _label(record, field)
+                found.append(
+                    (_Holder(snapshot.namespace, original_of(record.id), record.kind, label, bool(field)), held)
+                )
+    return found, count
+
+
+def _label(record: Record, field: str | None) -> str:
+    if record.kind in ("session", "checkpoint", "file"):
+        return "saved session's name" if record.kind == "session" else "checkpoint"
+    if field not in (None, "content"):
+        return str(field)
+    if record.role:
+        return "message"
+    if record.category in _DIGESTS:
+        return "session digest"
+    return field or "memory"
+
+
+def _name_holders(holders: Sequence[_Holder], namespace: str | None, erased: Erased, result: Deleted) -> None:
+    """By id alone, since the reply may be kept where the text must not be."""
+    by_namespace: dict[str, list[_Holder]] = {}
+    for holder in sorted(holders, key=lambda holder: holder.namespace != namespace):
+        by_namespace.setdefault(holder.namespace, []).append(holder)
+    here = [each.id for each in by_namespace.get(namespace or "", ()) if each.is_literal or not erased.literal]
+    if here:
+        result["still_held"] = caps.first_within(here, _LIST_CHARS)
+    room = _NAMED
+    for name, found in list(by_namespace.items())[:_NAMESPACES_NAMED]:
+        where = f"--namespace {shlex.quote(name)}"
+        memories = [each for each in found if each.kind not in ("session", "checkpoint", "file")]
+        # Erasing a message or a successor takes these along, and the command would then not find them.
+        memories.sort(key=lambda each: not each.label.startswith(("deleted", "session digest")))
+        others = [each for each in found if each.kind in ("session", "checkpoint", "file")]
+        if memories:
+            most = max(room, 3)
+            room -= len(memories)
+            ids = [each.id for each in memories[:most]]
+            command = f"keepwell delete {' '.join(ids)} --erase {where}"
+            _add_copies(result, f"the namespace {name}", ids, command)
+            add_notice(
+                result,
+                f"In the namespace {name}, these hold the text or its rare words: {_labelled(memories, most)}. "
+                f"Check them, then erase each with delete_memory (id, erase, namespace), or all with `{command}`.",
+            )
+        if others:
+            command = f"keepwell prune --older-than 0 {where}"
+            _add_copies(result, f"the namespace {name}", [each.id for each in others[:3]], command)
+            add_notice(
+                result, f"In the namespace {name}, delete these too, then run `{command}`: {_labelled(others, 3)}."
+            )
+    if len(by_namespace) > _NAMESPACES_NAMED:
+        add_notice(result, f"So do memories in {len(by_namespace) - _NAMESPACES_NAMED:,} more namespaces.")
+    if namespace and any(each.is_literal and each.kind in MEMORY_TYPES for each in holders):
+        add_notice(
+            result, "The same `keepwell delete` with --erase --everywhere --all-namespaces takes all that match."
+        )
+
+
+async def _name_files(memory: Base, erased: Erased, result: Deleted) -> None:
+    folders = await sync_state.folders(memory.store)
+    for folder in folders:
+        _add_copies(result, f"the sync folder {folder}", [], sync_state.command_for(folder))
+    if folders and result["deleted"]:
+        commands = " and ".join(f"`{sync_state.command_for(folder)}`" for folder in folders)
+        add_notice(result, f"It leaves the sync folders and the other machines once you run {commands}, and they sync.")
+    if folders and erased.literal:
+        if not result.get("dry_run"):
+            await sync_state.note_prune(memory.store)
+        add_notice(
+            result,
+            "This machine cannot look through text that it has pruned or never received. Other machines may hold some, "
+            f"as may their files in {', '.join(folders)}; run this erase with --everywhere on each, and sync.",
+        )
+    backups = await backup_list.read(memory.store)
+    if backups:
+        result["backups"] = backups
+        for backup in backups:
+            _add_copies(result, f"the backup {backup}", [], backup_list.delete_command([backup]))
+        add_notice(result, backup_list.erase_notice(backups))
+
+
+def _add_copies(result: Deleted, where: str, ids: list[str], command: str) -> None:
+    copies: Copies = {"where": where, "ids": ids, "command": command}
+    result.setdefault("copies", []).append(copies)
+
+
+def _labelled(holders: Sequence[_Holder], most: int) -> str:
+    return listed([f"{each.id} ({each.label})" for each in holders], most)
+
+
+def _name(result: Deleted, what: str, names: list[str]) -> None:
     if names:
-        add_notice(result, f"{what}: {listed(names, most)}.")
+        add_notice(result, f"{what}: {listed(names, _NAMED)}.")

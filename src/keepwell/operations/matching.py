@@ -33,6 +33,12 @@ class Literal:
         return None
 
 
+def texts_of(record: Record) -> Iterator[str]:
+    """All that a caller can write in it."""
+    for _, value in _fields(record):
+        yield from _texts(value)
+
+
 def inside_words_notice(names: list[str]) -> str:
     """A warning about the things that matched only inside longer words; empty if there are none."""
     if not names:

@@ -74,7 +74,11 @@ def _roll_buffer(draft: Draft, settings: Settings) -> list[str]:
         return []
     promoted: list[Record] = []
     dropped: list[Record] = []
-    for record in draft.first(("short_term",), "stored", excess)[:excess]:
+    buffer = draft.first(("short_term",), "stored", settings.short_term_limit + excess)
+    # What a caller has just stored or resumed stays. What comes from another store may be older than all that is here.
+    is_from_elsewhere = draft.via in ("sync", "import")
+    buffer.sort(key=lambda record: (draft.touches(record.id) and not is_from_elsewhere, record.created_at))
+    for record in buffer[:excess]:
         (promoted if leave_buffer(draft, record, settings, "evicted") else dropped).append(record)
     return _say("Promoted to long-term", promoted) + _say("Dropped from the full short-term buffer", dropped)
 

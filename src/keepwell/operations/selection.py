@@ -12,6 +12,7 @@ from keepwell.keys import folded
 from keepwell.model import MEMORY_TYPES, Filters, Record
 from keepwell.operations import records
 from keepwell.operations.matching import Literal
+from keepwell.storage.index import changes
 from keepwell.storage.index.snapshot import Snapshot
 
 SAVED_COPIES = Filters(kinds=("buffered",))
@@ -31,32 +32,34 @@ class Selector:
         self._is_filtered = bool(matching or tags or memory_type or author)
         if not id and not self._is_filtered:
             raise InvalidInput("Say what to delete: give id, matching, tags, memory_type or author.")
-        self._id = id
+        self.id = id
         kinds = (memory_type,) if memory_type else MEMORY_TYPES
         self._filters = Filters(kinds=kinds, tags=tuple(tags or ()), author=author)
         self.literal = Literal(matching) if matching else None
 
     def to_delete(self, snapshot: Snapshot) -> list[str]:
-        """The current memories that fit. An id or a text also finds what only a saved session still has."""
-        if self._id is None:
+        """The memories that fit, superseded ones included. An id or a text also finds what only a session has saved."""
+        if self.id is None:
             return self._fitting(snapshot)
-        is_saved = any(_saved_copies(snapshot, self._id))
-        if not is_saved and not records.revisions(snapshot, self._id)[-1].shown:
+        is_saved = any(_saved_copies(snapshot, self.id))
+        if not is_saved:
+            last = records.revisions(snapshot, self.id)[-1]
+            if not last.shown and last.change != "superseded":
+                return []
+        if self._is_filtered and self.id not in self._fitting(snapshot):
             return []
-        if self._is_filtered and self._id not in self._fitting(snapshot):
-            return []
-        return [self._id]
+        return [self.id]
 
     def to_erase(self, snapshot: Snapshot) -> list[str]:
         """As `to_delete`, but an id alone may be that of a deleted memory."""
-        if self._id and not self._is_filtered:
-            if not _had_saved_copy(snapshot, self._id):
-                records.revisions(snapshot, self._id)  # Raises if there is nothing left of it.
-            return [self._id]
+        if self.id and not self._is_filtered:
+            if not _had_saved_copy(snapshot, self.id):
+                records.revisions(snapshot, self.id)  # Raises if there is nothing left of it.
+            return [self.id]
         found = self.to_delete(snapshot)
-        if self._id and not found:
+        if self.id and not found:
             raise NotFound(
-                f"The memory {self._id} does not fit the other selectors, so nothing was erased; give id alone."
+                f"The memory {self.id} does not fit the other selectors, so nothing was erased; give id alone."
             )
         return found
 
@@ -83,8 +86,14 @@ class Selector:
         return found
 
     def _fitting(self, snapshot: Snapshot) -> list[str]:
+        # A search of an earlier time still finds these.
+        superseded = [
+            record.id
+            for record in changes.superseded(snapshot)
+            if self._has_labels(record) and (self.literal is None or self.literal.is_in(record.content))
+        ]
         if self.literal is None:
-            return snapshot.ids(self._filters)
+            return snapshot.ids(self._filters) + superseded
         found = dict.fromkeys(_holding(snapshot, self._filters, self.literal))
         if "short_term" in self._filters.kinds:
             for copy in _holding(snapshot, replace(self._filters, kinds=SAVED_COPIES.kinds), self.literal):
@@ -92,7 +101,7 @@ class Selector:
                 # An item that no longer fits stays, and loses only this copy.
                 is_staying = original not in found and snapshot.get(original)
                 found[copy if is_staying else original] = None
-        return list(found)
+        return list(found | dict.fromkeys(superseded))
 
     def _has_labels(self, record: Record) -> bool:
         """The filters, for a revision that the index does not filter because it is not current."""

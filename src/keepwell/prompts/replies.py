@@ -1,5 +1,6 @@
 """Each tool's result as compact text that is complete by itself, because some clients show a model nothing else."""
 
+import shlex
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -169,10 +170,21 @@ def _fetched(result: Values) -> str:
 def _deleted(result: Values, one: str = "memory", many: str = "memories") -> str:
     if result.get("dry_run"):
         heading = f"Would {'erase' if result.get('erased') else 'delete'} {_count(result['deleted'])}; nothing changed."
-        others = result["ids"][len(result["preview"]) :]
+        shown = {brief["id"] for brief in result["preview"]}
+        others = [id for id in result["ids"] if id not in shown]
         return _listed(heading, [*_briefs(result["preview"]), *([f"Also: {', '.join(others)}"] if others else [])])
     verb = "Erased for good" if result.get("erased") else "Deleted"
     return f"{verb} {_count(result['deleted'], one, many)}{': ' * bool(result['ids'])}{', '.join(result['ids'])}."
+
+
+def _deleted_in_all(result: Values) -> str:
+    lines = [_deleted(result)]
+    for namespace, ids in result["by_namespace"].items():
+        lines.append(f"In {namespace}: {_count(len(ids))}.")
+        if namespace in result["undo_by_namespace"]:
+            token = result["undo_by_namespace"][namespace]
+            lines[-1] += f" To undo: keepwell checkpoint restore {token} --namespace {shlex.quote(namespace)}"
+    return "\n".join(lines)
 
 
 def _checkpoint(checkpoint: Values) -> str:
@@ -244,6 +256,8 @@ _RENDERERS: dict[str, Callable[[Values], str]] = {
     "update_memory": lambda r: f"Updated {_memory(r['memory'])}",
     "delete_memory": _deleted,
     "erase_memories": _deleted,
+    "delete_in_all_namespaces": _deleted_in_all,
+    "move_memories": lambda r: f"Moved {_count(r['moved'])} to {r['namespace']}: {', '.join(r['ids'])}.",
     "get_context": _context,
     "review_memory": _reviewed,
     "settle_findings": lambda r: f"Settled {_count(r['settled'], 'finding', 'findings')}.",

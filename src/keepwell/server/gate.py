@@ -18,7 +18,7 @@ from keepwell.server.callers import VERDICT
 from keepwell.server.oauth.routes import SignIn
 
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
-_PROXY_HEADERS = ("forwarded", "x-forwarded-for", "x-real-ip")
+_PROXY_HEADERS = ("forwarded", "via", "x-real-ip", "cf-connecting-ip", "true-client-ip")
 _UNAVAILABLE = "The server cannot reach its store just now, so nothing was done; try again."
 # Access tokens are renewed every hour, so there is no end of them.
 _MOST_KNOWN = 10_000
@@ -28,7 +28,7 @@ class Gate:
     def __init__(
         self, app: ASGIApp, memory: Memory, *, needs_token: bool, open_to_all: bool, sign_in: SignIn | None = None
     ) -> None:
-        """Without `needs_token`, one is needed from the moment that the store has had any, unless `open_to_all`."""
+        """A proxied request always needs a token. Unless `open_to_all`, so do all once the store has had one."""
         self._app, self._memory, self._sign_in = app, memory, sign_in
         self._needs_token = needs_token
         self._open_to_all = open_to_all or not memory.settings.is_configured
@@ -69,17 +69,19 @@ class Gate:
         secret = _bearer(headers)
         store, seen_as = self._memory.store, digest(secret)
         scope[VERDICT] = None
+        # Whatever the store says, since a restore or a new store may have left it with no tokens.
+        is_proxied = self._memory.settings.is_configured and not _is_local(headers, scope["server"][0])
         try:
             self._needs_token = self._needs_token or (not self._open_to_all and await tokens.were_ever_made(store))
-            if not self._needs_token:
+            if not self._needs_token and not is_proxied:
                 return None
             grant = await self._grant_for(secret)
         except KeepwellError as error:
-            if self._needs_token and seen_as not in self._known:
+            if (self._needs_token or is_proxied) and seen_as not in self._known:
                 return _refuse(503, _UNAVAILABLE, {"Retry-After": "5"})
             # Let in to hear why, and to do nothing. Only the owner may learn where the store is, and a store that
             # has never answered cannot say whether it has tokens.
-            is_owner = not self._needs_token and not secret and _is_local(headers)
+            is_owner = not self._needs_token and not secret and _is_local(headers, scope["server"][0])
             scope[VERDICT] = error if is_owner else StoreUnavailable(_UNAVAILABLE)
         else:
             self._known.pop(seen_as, None)
@@ -125,8 +127,10 @@ def _hosts_named(headers: Headers) -> list[str]:
     return [f"//{host}" for host in headers.getlist("host") or [""]]
 
 
-def _is_local(headers: Headers) -> bool:
-    return _are_ours(_hosts_named(headers), _LOOPBACK) and not any(name in headers for name in _PROXY_HEADERS)
+def _is_local(headers: Headers, address: str) -> bool:
+    """False if it names another host than the address that it arrived at, or a proxy has marked it."""
+    is_marked = any(name in _PROXY_HEADERS or name.startswith("x-forwarded-") for name in headers)
+    return _are_ours(_hosts_named(headers), (*_LOOPBACK, address)) and not is_marked
 
 
 def _hostname(url: str) -> str | None:

@@ -1,6 +1,7 @@
 """Backing up any store, while others write to it, as one SQLite file that is a store itself."""
 
 import tempfile
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NotRequired, TypedDict
@@ -47,6 +48,14 @@ async def backup(store: str, file: str | Path) -> BackedUp:
     if notice:
         result["notice"] = notice
     return result
+
+
+async def delete_backups(store: str, files: Sequence[str]) -> list[str]:
+    async with Store(existing_log(store), keep_index=False) as source:
+        try:
+            return await backup_list.delete(source, files)
+        except OSError as error:
+            raise StoreError(f"Cannot delete {error.filename}: {error.strerror}.") from error
 
 
 async def _list(source: Store, path: Path) -> str | None:

@@ -1,11 +1,15 @@
 """The list of a store's backups, so that an erase can name the copies that it does not reach."""
 
 import glob
+import os
 import platform
+import shlex
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from keepwell.folders import machine_id
+from keepwell.errors import InvalidInput
 from keepwell.keys import digest
 from keepwell.model import Filters, Record
 from keepwell.storage.index import schema
@@ -47,10 +51,33 @@ def erase_notice(backups: Sequence[str]) -> str:
     """What to tell someone who has erased a memory; empty if there are no backups."""
     if not backups:
         return ""
-    return (
-        f"These backups may still hold what was erased: {', '.join(backups)}. "
-        "`keepwell backup --delete-all` deletes those on this machine."
-    )
+    command = delete_command(backups)
+    way = f" To delete them: `{command}`." if command else ""
+    return f"These backups may still hold what was erased: {', '.join(backups)}.{way}"
+
+
+def delete_command(backups: Sequence[str]) -> str:
+    """The command that deletes those of them that are within reach; empty if none is."""
+    here = [path for path in backups if os.path.exists(path)]  # noqa: PTH110
+    return shlex.join(["keepwell", "backup", "--delete", *here]) if here else ""
+
+
+async def delete(store: Store, files: Sequence[str]) -> list[str]:
+    """Delete backups of this store's, and nothing that is not listed as one. Returns their paths."""
+    listed, paths = await read(store), [Path(file).expanduser().resolve() for file in files]
+    for path in paths:
+        if str(path) not in listed:
+            raise InvalidInput(f"Nothing was deleted, because {path} is not a backup of {store.log.location}.")
+    for path in paths:
+        if path.is_dir():
+            for file in [*path.glob("*.jsonl"), *path.glob("keepwell.*")]:
+                file.unlink()
+            with suppress(OSError):
+                path.rmdir()
+        else:
+            for suffix in ("-wal", "-shm", ".lock", ""):
+                Path(f"{path}{suffix}").unlink(missing_ok=True)
+    return list(map(str, paths))
 
 
 async def _places(store: Store) -> list[tuple[str, str | None]]:

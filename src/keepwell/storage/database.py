@@ -46,12 +46,12 @@ class Database:
 
     @classmethod
     async def open_file(cls, path: Path, *, is_cache: bool = False) -> Self:
-        return await cls(path, is_cache=is_cache)._open()
+        return await cls(path, is_cache=is_cache).open()
 
     @classmethod
     async def open_private(cls, *, in_memory: bool) -> Self:
         """A database that ends with the process. On disk it has no name, so even a crash leaves nothing behind."""
-        return await cls(None, in_memory=in_memory)._open()
+        return await cls(None, in_memory=in_memory).open()
 
     async def close(self) -> None:
         """The last process to close a file moves the write-ahead log into it."""
@@ -132,7 +132,7 @@ class Database:
         finally:
             await self._writer.run(lambda: self._lock.__exit__(None, None, None))
 
-    async def _open(self) -> Self:
+    async def open(self) -> Self:
         try:
             await self._connect()
         except BaseException:

@@ -1,24 +1,34 @@
 """Putting a backup in a store's place while servers use it. What the store held is kept, so this can be undone."""
 
+import errno
 import sqlite3
 import tempfile
-from contextlib import closing, suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, closing, suppress
 from functools import partial
 from pathlib import Path
 from typing import Literal, NotRequired, TypedDict
 
 from keepwell import atomic, times
-from keepwell.errors import InvalidInput, StoreError
-from keepwell.storage import backup_list, levelling, sqlite_file, stamps, swaps
+from keepwell.errors import InvalidInput, KeepwellError, StoreError
+from keepwell.model import MEMORY_TYPES, Filters, Record
+from keepwell.storage import backup_list, read_only, revocations, sqlite_file, stamps, swaps
 from keepwell.storage.adapters.jsonl import JsonlLog
 from keepwell.storage.adapters.sqlite import SqliteLog
 from keepwell.storage.backup import write_copy
-from keepwell.storage.copying import copy_log, existing_log, lasting_log
+from keepwell.storage.copying import copy_log, copy_namespace, existing_log, is_start_of, lasting_log
 from keepwell.storage.database import Database
-from keepwell.storage.index import schema
+from keepwell.storage.draft import Draft
+from keepwell.storage.index import changes, schema
+from keepwell.storage.index.snapshot import Snapshot
 from keepwell.storage.ports import Log
 from keepwell.storage.store import Store
 from keepwell.storage.write_lock import WriteLock
+
+# Not checkpoints, which name commits of their own log.
+_SHOWN = Filters(kinds=(*MEMORY_TYPES, "session", "buffered"))
+# By namespace, the kind of record that a restore leaves as it is now: who has access, and how each folder is synced.
+_KEPT = {"/tokens": "token", "/grants": "grant", "/sync": "link"}
 
 
 class PutBack(TypedDict):
@@ -30,10 +40,36 @@ class PutBack(TypedDict):
     previous: NotRequired[str]
     # Of a database: the token that takes each changed namespace back.
     undo: NotRequired[dict[str, str]]
+    # By namespace, the memories that were erased after the backup was made, and are back.
+    erased_since: NotRequired[dict[str, list[str]]]
 
 
 async def restore(store: str, file: str | Path) -> PutBack:
     """`file` is a SQLite store or a JSON Lines folder. It is only read, and checked whole before anything changes."""
+    log = lasting_log(store)
+    async with opened(store, file) as source:
+        path, copy = Path(file).expanduser().resolve(), Path(source.log.location)
+        count = len(await source.namespaces())
+        result: PutBack = {"status": "ok", "source": str(path), "store": log.location, "namespaces": count}
+        if not isinstance(log, SqliteLog | JsonlLog):
+            await _revoke_again(source)
+            async with Store(log, keep_index=False) as target:
+                result["undo"] = await show_as_in(source, target)
+            return result
+        erased = await _carry_over(store, source)
+        await _revoke_again(source)
+        await source.close()
+        previous = await _replace(log, copy, path)
+    if previous:
+        result["previous"] = str(previous)
+    if erased:
+        result["erased_since"] = erased
+    return result
+
+
+@asynccontextmanager
+async def opened(store: str, file: str | Path) -> AsyncIterator[Store]:
+    """A checked copy of a backup, on the store's disk."""
     if "://" in str(file):
         raise InvalidInput("A backup is a file; to read from a database, use `keepwell copy`.")
     log, path = lasting_log(store), Path(file).expanduser().resolve()
@@ -44,20 +80,97 @@ async def restore(store: str, file: str | Path) -> PutBack:
     try:
         with tempfile.TemporaryDirectory(prefix=".keepwell-restore-", dir=_folder_of(log)) as folder:
             copy = Path(folder) / "backup.db"
-            count = await _make_checked_copy(path, copy)
-            result: PutBack = {"status": "ok", "source": str(path), "store": log.location, "namespaces": count}
-            if isinstance(log, SqliteLog | JsonlLog):
-                previous = await _replace(log, copy, path)
-                if previous:
-                    result["previous"] = str(previous)
-            else:
-                async with Store(SqliteLog(copy)) as source, Store(log, keep_index=False) as target:
-                    result["undo"] = await levelling.level(source, target)
+            await _make_checked_copy(path, copy)
+            async with Store(SqliteLog(copy)) as source:
+                yield source
     except OSError as error:
-        raise StoreError(
-            f"Cannot restore {log.location}: {error.strerror or error}; mend that and try again."
-        ) from error
-    return result
+        cause = "the disk is full" if error.errno == errno.ENOSPC else error.strerror or error
+        raise StoreError(f"Cannot restore {log.location}: {cause}; mend that and try again.") from error
+
+
+async def show_as_in(source: Store, target: Store, *, keeps_later: bool = False) -> dict[str, str]:
+    """Make a store show what a backup shows by adding commits, so that its other users need not stop.
+
+    Returns the undo token of each namespace that needed a commit of its own. What was erased stays erased.
+    """
+    users = dict.fromkeys([*await source.namespaces(), *await target.namespaces()])
+    tokens = {}
+    for name in dict.fromkeys([*await source.log.namespaces(), *users]):
+        if not keeps_later and await is_start_of(target.log, source.log, name):
+            await copy_namespace(source.log, target, name)
+        elif name in users:
+            wanted = await source.read(name, lambda snapshot: {each.id: each for each in snapshot.stream(_SHOWN)})
+            token = await target.write(name, partial(_show, wanted, keeps_later))
+            if token:
+                tokens[name] = token
+    return tokens
+
+
+def _show(wanted: dict[str, Record], keeps_later: bool, draft: Draft) -> str | None:
+    snapshot = draft.snapshot
+    for id in snapshot.ids(_SHOWN):
+        if id not in wanted and not keeps_later:
+            draft.hide(id)
+    for id, record in wanted.items():
+        # A sync may have united it with the same thing under another id.
+        is_united = (
+            keeps_later and not snapshot.get(id) and record.kind != "episodic" and any(draft.with_key(record.key))
+        )
+        if snapshot.get(id) != record and not is_united and id not in _erased(snapshot, [id]):
+            draft.put(record, "restored")
+    return None if draft.is_empty else draft.undo
+
+
+def _erased(snapshot: Snapshot, ids: list[str]) -> list[str]:
+    return [id for id in ids if any(step.change == "erased" for step in changes.steps(snapshot, id))]
+
+
+async def _carry_over(store: str, backup: Store) -> dict[str, list[str]]:
+    """Give a backup's copy the store's present access and links. Returns what the store has erased and the copy has."""
+    present, erased = {}, {}
+    # A store that is missing or damaged has nothing to give.
+    with suppress(KeepwellError):
+        async with Store(existing_log(store)) as current:
+            for name, kind in _KEPT.items():
+                present[name] = await current.read(name, partial(_all_of, kind))
+            for name in await backup.namespaces():
+                ids = await current.read(name, changes.erased_ids)
+                erased[name] = await backup.read(name, partial(_still_held, ids))
+    for name, (live, ended) in present.items():
+        await backup.write(name, partial(_keep, live, ended))
+    return {name: ids for name, ids in erased.items() if ids}
+
+
+def _all_of(kind: str, snapshot: Snapshot) -> tuple[list[Record], list[Record]]:
+    """The records of a kind that are in force, and those that have ended."""
+    live = list(snapshot.select(Filters(kinds=(kind,))))
+    return live, [record for record in snapshot.past() if record.kind == kind and not snapshot.get(record.id)]
+
+
+def _still_held(ids: set[str], snapshot: Snapshot) -> list[str]:
+    return sorted(id for id in ids if "~" not in id and any(revision.record for revision in snapshot.revisions(id)))
+
+
+def _keep(live: list[Record], ended: list[Record], draft: Draft) -> None:
+    for record in live:
+        if draft.get(record.id) != record:
+            draft.put(record)
+    # Even one that the backup never had, since a store that has had tokens goes on asking for one.
+    for record in ended:
+        if draft.get(record.id) or not draft.snapshot.revisions(record.id):
+            draft.put(record)
+            draft.hide(record.id)
+
+
+async def _revoke_again(backup: Store) -> None:
+    """For a store that is lost, and so cannot say what it had revoked."""
+
+    def decide(draft: Draft) -> None:
+        for id in filter(draft.get, revocations.ids()):
+            draft.hide(id)
+
+    for name in ("/tokens", "/grants"):
+        await backup.write(name, decide)
 
 
 def _folder_of(log: Log) -> Path | None:
@@ -69,34 +182,38 @@ def _folder_of(log: Log) -> Path | None:
     return folder
 
 
-async def _make_checked_copy(path: Path, copy: Path) -> int:
-    """Returns how many namespaces it holds."""
-    if path.is_dir():
-        async with Store(existing_log(f"jsonl://{path}")) as folder:
-            await write_copy(folder, copy)
-    else:
-        _copy_file(path, copy)
+async def _make_checked_copy(path: Path, copy: Path) -> None:
     try:
+        if path.is_dir():
+            async with Store(existing_log(f"jsonl://{path}")) as folder:
+                await write_copy(folder, copy)
+        else:
+            _copy_file(path, copy)
         # As a cache, so that bringing it to this format leaves no backup of the backup.
         await (await Database.open_file(copy, is_cache=True)).close()
         async with Store(SqliteLog(copy)) as store:
-            names = await store.namespaces()
+            await store.database()
             for name in await store.log.namespaces():
                 await store.catch_up(name)
     except StoreError as error:
+        if sqlite_file.is_disk_trouble(error):
+            raise StoreError(
+                f"Nothing was restored, because the disk that holds {copy.parents[1]} is full or failing; "
+                "free twice the backup's size there, and try again."
+            ) from error
         raise StoreError(f"Nothing was restored. {str(error).replace(str(copy), str(path))}") from error
-    return len(names)
 
 
 def _copy_file(path: Path, copy: Path) -> None:
-    options = "mode=ro" if sqlite_file.wal_bytes(path) and not swaps.has_foreign_wal(path) else "immutable=1"
     try:
-        with closing(sqlite3.connect(sqlite_file.uri(path, options), uri=True)) as db:
+        with closing(read_only.open_untouched(path)) as db:
             if db.execute("PRAGMA application_id").fetchone()[0] != schema.APPLICATION_ID:
                 raise sqlite3.DatabaseError("it is not a Keepwell store")
             if db.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
                 raise sqlite3.DatabaseError("it is damaged")
-            schema.copy_database(db, copy)
+            # The backup has been read whole, so what fails now is the copy.
+            with sqlite_file.reporting_errors(copy):
+                schema.copy_database(db, copy)
     except sqlite3.DatabaseError as error:
         raise InvalidInput(
             f"Nothing was restored, because {path} cannot be used ({error}); name a file made by `keepwell backup`, "

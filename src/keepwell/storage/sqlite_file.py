@@ -57,15 +57,23 @@ def closed() -> StoreError:
     return StoreError("The store is closed; open it again.")
 
 
+def is_read_only(path: Path) -> bool:
+    # The mode is checked too because root passes every access check.
+    places = filter(os.path.exists, (path, path.parent))
+    return any(not (os.access(place, os.W_OK) and place.stat().st_mode & 0o222) for place in places)
+
+
+def read_only(path: Path) -> StoreError:
+    return StoreError(f"Cannot write to the store {path}: {_READ_ONLY}.")
+
+
 def prepare(path: Path) -> None:
     """Create the file, for its owner alone, or check that the existing one can be written."""
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     if path.is_dir():
         raise StoreError(f"Cannot use the store {path}: it is a folder; name a file, such as {path / 'memory.db'}.")
-    for place in (path, path.parent):
-        # The mode is checked too because root passes every access check.
-        if place.exists() and not (os.access(place, os.W_OK) and place.stat().st_mode & 0o222):
-            raise StoreError(f"Cannot use the store {path}: {_READ_ONLY}.")
+    if is_read_only(path):
+        raise read_only(path)
     # Never opened here if it exists: closing any descriptor would drop this process's SQLite locks on it.
     with suppress(FileExistsError):
         os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
@@ -84,6 +92,13 @@ def is_damage(error: StoreError) -> bool:
     """Whether SQLite found the file to be damaged, or no database."""
     code = getattr(error.__cause__, "sqlite_errorcode", 0) & 0xFF
     return code in (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT)
+
+
+def is_disk_trouble(error: StoreError) -> bool:
+    """Whether a disk was full, or failed."""
+    code = getattr(error.__cause__, "sqlite_errorcode", 0) & 0xFF
+    is_full = getattr(error.__cause__, "errno", 0) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+    return is_full or code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
 
 
 @contextmanager

@@ -64,8 +64,11 @@ class Checkpointing(Base):
         self, checkpoint: Name, *, dry_run: bool = False, restore_files: bool = False, namespace: Name | None = None
     ) -> Restored:
         """Go back to a checkpoint, by id or name, or reverse the one operation that an undo token names."""
-        self.resolve_namespace(namespace, writing=not dry_run)
+        name = self.resolve_namespace(namespace, writing=not dry_run)
         is_undo = undo.is_token(checkpoint)
+        partner = await undo.partner_of(self.store, name, checkpoint) if is_undo else None
+        if partner:
+            return await _reverse_move(self, (name, checkpoint), partner, dry_run=dry_run)
         copies = await self._read(namespace, lambda snapshot: _files_of(snapshot, checkpoint))
         wanted = copies if restore_files or is_undo else []
         plan = await asyncio.to_thread(file_copies.plan, wanted, self._file_roots() if wanted else ())
@@ -117,6 +120,33 @@ class Checkpointing(Base):
         if not self.settings.file_roots:
             raise AccessDenied("File snapshots are off; set KEEPWELL_FILE_ROOTS to the folders that they may use.")
         return self.settings.file_roots
+
+
+async def _reverse_move(memory: Base, own: tuple[str, str], other: tuple[str, str], *, dry_run: bool) -> Restored:
+    """Each is a namespace and a token. The result counts both, and its own token reverses both again."""
+    if memory.grant:
+        raise AccessDenied("Only the store's owner can undo a move.")
+
+    async def reverse(namespace: str, token: str, *, dry_run: bool) -> Restored:
+        def decide(draft: Draft) -> Restored:
+            result = restoring.reverse(draft, token, memory.settings.undo_days, dry_run)
+            result["undo"] = None if dry_run else undo.token(draft)
+            return result
+
+        return await memory._write(namespace, decide, dry_run=dry_run)
+
+    # Tried first, so that neither is reversed if the other cannot be.
+    results = {side: await reverse(*side, dry_run=True) for side in (own, other)}
+    if not dry_run:
+        # Memories arrive before they leave.
+        for side in sorted(results, key=lambda side: not results[side]["added"]):
+            results[side] = await reverse(*side, dry_run=False)
+        await undo.pair(memory.store, *((side[0], str(result["undo"])) for side, result in results.items()))
+    result = results[own]
+    for count in ("added", "removed", "changed"):
+        result[count] += results[other][count]
+    add_notice(result, results[other].get("notice", ""), f"This covers both {own[0]} and {other[0]}.")
+    return result
 
 
 def add_checkpoint(

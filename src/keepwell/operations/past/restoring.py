@@ -9,7 +9,7 @@ from keepwell.operations import records
 from keepwell.operations.past import undo
 from keepwell.results import NOTHING_TO_UNDO, Previewed, Restored, add_notice
 from keepwell.storage.draft import Draft
-from keepwell.storage.index import spans
+from keepwell.storage.index import changes, spans
 from keepwell.storage.index.snapshot import Snapshot
 from keepwell.storage.index.spans import Difference
 
@@ -24,9 +24,13 @@ def go_back(draft: Draft, seq: int, dry_run: bool) -> Restored:
 def reverse(draft: Draft, token: str, days: int, dry_run: bool) -> Restored:
     if token == NOTHING_TO_UNDO:
         return _apply(draft, [], dry_run)
-    differences = spans.differences(draft.snapshot, undo.reversed_commit(draft, token, days) - 1, only_next_commit=True)
+    first, last = undo.reversed_commits(draft, token, days)
+    by_id: dict[str, Difference] = {}
+    for seq in changes.commits_via(draft.snapshot, first, last):
+        for item in spans.differences(draft.snapshot, seq - 1, only_next_commit=True):
+            by_id[item.id] = by_id.get(item.id, item)._replace(changed_later=item.changed_later)
     # To the versions that a sync keeps, an undo is a new change and never a step back.
-    differences = [item for item in differences if item.kind != "sync"]
+    differences = [item for item in by_id.values() if item.kind != "sync"]
     if any(item.is_lost and not item.is_erased for item in differences):
         raise NotFound("That can no longer be undone, because the earlier revisions have been pruned.")
     result = _apply(draft, [item for item in differences if item.is_erased or not item.changed_later], dry_run)
@@ -39,11 +43,13 @@ def reverse(draft: Draft, token: str, days: int, dry_run: bool) -> Restored:
 def _apply(draft: Draft, differences: Sequence[Difference], dry_run: bool) -> Restored:
     possible = [item for item in differences if not item.is_lost]
     for item in possible:
-        if item.then is None:
+        if item.now is None and item.successor_then:
+            draft.hide(item.id, "superseded", successor=item.successor_then)
+        elif item.then is None:
             draft.hide(item.id)
         else:
             draft.bring_back(item.id, item.then)
-    memories = [item for item in possible if item.kind in MEMORY_TYPES]
+    memories = [item for item in possible if item.kind in MEMORY_TYPES and (item.now or item.was_stored)]
     counts = Counter(map(_change, memories))
     result: Restored = {
         "status": "ok",
@@ -61,13 +67,14 @@ def _apply(draft: Draft, differences: Sequence[Difference], dry_run: bool) -> Re
 
 
 def _change(item: Difference) -> str:
-    if item.then is None:
+    if item.then is None and not (item.now is None and item.successor_then):
         return "removed"
     return "added" if item.now is None else "changed"
 
 
 def _preview(snapshot: Snapshot, item: Difference) -> Previewed:
-    first, *second = (records.brief(body, 160) for ref in (item.then, item.now) if ref and (body := snapshot.body(ref)))
+    refs = [ref for ref in (item.then, item.now) if ref] or [snapshot.ref_of(item.id)]
+    first, *second = (records.brief(body, 160) for body in map(snapshot.body, refs) if body)
     previewed: Previewed = {"id": first["id"], "content": first["content"], "change": _change(item)}
     if second:
         previewed["current"] = second[0]["content"]

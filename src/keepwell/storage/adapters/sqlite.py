@@ -1,6 +1,7 @@
 """The default backend: the log and its index in one SQLite file."""
 
 import asyncio
+import os
 import sqlite3
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
@@ -8,8 +9,10 @@ from pathlib import Path
 
 from keepwell.errors import ConfigError
 from keepwell.model import Commit, body_ref, commit_of
+from keepwell.storage import sqlite_file
 from keepwell.storage.database import Database
 from keepwell.storage.ports import Log
+from keepwell.storage.read_only import PrivateCopy
 
 # Steps from name to name, where DISTINCT would read every commit.
 _NAMESPACES = """
@@ -33,7 +36,10 @@ class SqliteLog(Log):
         self._turn = asyncio.Lock()
 
     async def open(self) -> None:
-        self._database = await Database.open_file(self.path)
+        if os.path.isfile(self.path) and sqlite_file.is_read_only(self.path):  # noqa: PTH113
+            self._database: Database = await PrivateCopy(self.path).open()
+        else:
+            self._database = await Database.open_file(self.path)
 
     async def mark_format(self) -> bool:
         # Opening the file has migrated it.
@@ -51,6 +57,9 @@ class SqliteLog(Log):
             yield
 
     async def append(self, namespace: str, commit: Commit) -> bool:
+        if isinstance(self._database, PrivateCopy):
+            raise sqlite_file.read_only(self.path)
+
         def insert(db: sqlite3.Connection) -> bool:
             follows = "SELECT 1 FROM log_commits WHERE namespace = ? AND seq = ?"
             # The file may have been restored since the commit was drafted.

@@ -1,9 +1,10 @@
 """What happened to records, without their bodies, for following a namespace from one commit to another."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from keepwell.keys import compact_json
+from keepwell.model import Record
 from keepwell.storage.index.snapshot import Snapshot
 
 
@@ -38,6 +39,22 @@ def ids_changed_after(snapshot: Snapshot, seq: int, but_in: Sequence[int]) -> li
         (snapshot.ns, seq, compact_json(but_in)),
     )
     return list(dict.fromkeys(id for (id,) in rows))
+
+
+def superseded(snapshot: Snapshot) -> Iterator[Record]:
+    """The records that are hidden in favour of another, and not pruned."""
+    query = "SELECT ref FROM spans INDEXED BY spans_by_successor WHERE ns = ? AND successor IS NOT NULL AND died > ?"
+    refs = snapshot.db.execute(query, (snapshot.ns, snapshot.head)).fetchall()
+    return filter(None, (snapshot.body(ref) for (ref,) in refs))
+
+
+def commits_via(snapshot: Snapshot, first: int, last: int) -> list[int]:
+    """The commits from `first` to `last` that came the same way in as the first."""
+    query = (
+        "SELECT seq FROM commits WHERE ns = ?1 AND seq BETWEEN ?2 AND ?3 "
+        "AND via IS (SELECT via FROM commits WHERE ns = ?1 AND seq = ?2) ORDER BY seq"
+    )
+    return [seq for (seq,) in snapshot.db.execute(query, (snapshot.ns, first, last))]
 
 
 def erased_ids(snapshot: Snapshot) -> set[str]:

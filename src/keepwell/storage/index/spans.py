@@ -26,6 +26,9 @@ class Difference(NamedTuple):
     is_erased: bool
     # A commit after the first one in question changed the record too.
     changed_later: bool
+    # For a record that is hidden both then and now: the memory that had superseded it, or None if it was deleted.
+    successor_then: str | None
+    was_stored: bool
 
 
 def differences(snapshot: Snapshot, seq: int, *, only_next_commit: bool = False) -> list[Difference]:
@@ -34,18 +37,29 @@ def differences(snapshot: Snapshot, seq: int, *, only_next_commit: bool = False)
         f"""
         SELECT touched.id, coalesce(old.kind, new.kind), iif(now.shown, now.ref, NULL), past.ref,
             past.ref IS NOT NULL AND old.ref IS NULL, now.change = 'erased',
-            iif(now.shown, now.ref, NULL) IS NOT iif(next.shown, next.ref, NULL) OR now.successor IS NOT next.successor
+            iif(now.shown, now.ref, NULL) IS NOT iif(next.shown, next.ref, NULL) OR now.successor IS NOT next.successor,
+            hidden.successor, hidden.change, now.change
         FROM (SELECT DISTINCT id FROM spans INDEXED BY spans_by_birth WHERE ns = :ns AND born > :seq AND born <= :last)
             touched
         JOIN spans now ON now.ns = :ns AND now.id = touched.id AND now.died > :head
         LEFT JOIN spans past ON past.ns = :ns AND past.id = touched.id AND {visible("past", ":seq")}
+        LEFT JOIN spans hidden ON hidden.ns = :ns AND hidden.id = touched.id AND NOT hidden.shown
+            AND hidden.born <= :seq AND :seq < hidden.died
         LEFT JOIN spans next ON next.ns = :ns AND next.id = touched.id AND next.born = :seq + 1
         LEFT JOIN records old ON old.ns = :ns AND old.ref = past.ref
         LEFT JOIN records new ON new.ns = :ns AND new.ref = now.ref
         """,
         {"ns": snapshot.ns, "seq": seq, "head": snapshot.head, "last": seq + 1 if only_next_commit else snapshot.head},
     )
-    return [Difference(*row) for row in rows if row[2] != row[3]]
+    found = []
+    for *row, change_then, change_now in rows:
+        item = Difference._make([*row, change_then is not None or row[3] is not None])
+        # A superseded memory is hidden, but a search of an earlier time finds it.
+        is_toggled = {change_then, change_now} == {"superseded", "deleted"}
+        has_arrived = only_next_commit and not item.was_stored and change_now == "superseded"
+        if item.now != item.then or (item.kind and (is_toggled or has_arrived)):
+            found.append(item)
+    return found
 
 
 def last_commit_before(snapshot: Snapshot, moment: datetime, now: datetime) -> int:
