@@ -105,7 +105,7 @@ class Entity(Details):
             self,
             entity_type=entity_type,
             attributes=attributes,
-            observations=tuple(dict.fromkeys(self.observations + other.observations)),
+            observations=self.observations + _new_among(other.observations, self.observations),
             relations=(*self.relations, *added.values()),
         )
 
@@ -123,6 +123,12 @@ class Entity(Details):
         if not facts:
             return title
         return f"{title}: {'; '.join(facts)}"
+
+
+def _new_among(items: tuple[str, ...], known: tuple[str, ...]) -> tuple[str, ...]:
+    # Looking for a few takes less time than making a set of many.
+    held = known if len(items) < 4 else set(known)
+    return tuple(item for item in dict.fromkeys(items) if item not in held)
 
 
 @dataclass(frozen=True)

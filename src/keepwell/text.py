@@ -67,10 +67,9 @@ def sentences(text: str) -> list[str]:
     return [sentence.strip() for sentence in _SENTENCE_END.split(text) if sentence.strip()]
 
 
-def passages(text: str) -> list[tuple[int, int]]:
-    """Overlapping spans that cover the text, each short enough for an embedding model to read whole."""
+def passages(text: str, start: int = 0) -> list[tuple[int, int]]:
+    """Overlapping spans that cover the text from `start` on, each short enough for an embedding model to read whole."""
     spans: list[tuple[int, int]] = []
-    start = 0
     while True:
         window = text[start : start + PASSAGE_WIDTH]
         # A character of an unspaced script is a whole token, where others are about a quarter of one.

@@ -122,7 +122,8 @@ def _signature(record: Record) -> tuple[str | None, str | None]:
 def _says(source: Record, record: Record) -> bool:
     """Whether the record has no words that the source lacks."""
     if record.kind == source.kind == "entity":
-        return source.entity.merged(record.entity) == source.entity
+        is_longer = len(record.entity.observations) > len(source.entity.observations)
+        return not is_longer and source.entity.merged(record.entity) == source.entity
     return source.content == record.content
 
 

@@ -3,10 +3,12 @@
 from collections.abc import Iterable
 from dataclasses import replace
 from itertools import takewhile
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from keepwell.details import Entity
 from keepwell.keys import digest
+
+T = TypeVar("T")
 
 # The latest. An attribute that changes daily would otherwise grow its entity for ever.
 _FLIPS_KEPT = 500
@@ -94,12 +96,19 @@ def joined(older: Entity, newer: Entity) -> Entity:
 
 
 def _apart_from(entity: Entity, other: Entity) -> Entity:
-    observations, relations = set(other.observations), set(other.relations)
     return replace(
         entity,
-        observations=tuple(text for text in entity.observations if text not in observations),
-        relations=tuple(relation for relation in entity.relations if relation not in relations),
+        observations=_not_among(entity.observations, other.observations),
+        relations=_not_among(entity.relations, other.relations),
     )
+
+
+def _not_among(items: tuple[T, ...], others: tuple[T, ...]) -> tuple[T, ...]:
+    # Usually one only adds to the other.
+    if items[: len(others)] == others[: len(items)]:
+        return items[len(others) :]
+    known = set(others)
+    return tuple(item for item in items if item not in known)
 
 
 def _digest(part: Part) -> str:

@@ -27,6 +27,8 @@ class Draft:
         self.blanks: set[int] = set()
         self._changes: dict[str, Change] = {}
         self._written: dict[str, Record] = {}
+        # Each is decoded once, since a large entity's body takes longer than the rest of a write.
+        self._entities: dict[str, Record] = {}
         self._refs: dict[str, int] = {}
         self._ids_by_key: dict[tuple[str, datetime | None], dict[str, None]] = {}
 
@@ -47,7 +49,7 @@ class Draft:
     def get(self, id: str) -> Record | None:
         change = self._changes.get(id)
         if change is None:
-            return self.snapshot.get(id)
+            return self._stored(id)
         if change.change in HIDING_CHANGES:
             return None
         return self._written.get(id) or self.snapshot.body(change.ref)
@@ -74,7 +76,11 @@ class Draft:
         return [record for id, record in self._written.items() if self._changes[id].change not in HIDING_CHANGES]
 
     def with_key(self, key: str, occurred_at: datetime | None = None) -> Iterator[Record]:
-        yield from (record for record in self.snapshot.with_key(key, occurred_at) if not self.touches(record.id))
+        for stored in self.snapshot.with_key(key, occurred_at):
+            if stored.kind == "entity":
+                self._entities[stored.id] = stored
+            if not self.touches(stored.id):
+                yield stored
         for id in self._ids_by_key.get((key, occurred_at), ()):
             record = self.get(id)
             if record and record.key == key and occurred_at in (None, record.occurred_at):
@@ -115,10 +121,13 @@ class Draft:
         gone, kept = tuple(sorted(blanks)), tuple(sorted(retired))
         return Commit(self.seq, self.nonce, self.now, changes, gone, bodies, self.by, kept, self.via)
 
+    def _stored(self, id: str) -> Record | None:
+        return self._entities.get(id) or self.snapshot.get(id)
+
     def _addition(self, record: Record) -> str | None:
         if record.kind != "entity" or len(record.content) < growth.SHORTEST or self.blanks:
             return None
-        base = self.snapshot.get(record.id)
+        base = self._stored(record.id)
         if base is None or base.kind != "entity":
             return None
         ref = self.snapshot.ref_of(record.id)

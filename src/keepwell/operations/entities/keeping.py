@@ -43,7 +43,8 @@ class EntityKeeping(Base):
             known = entity_records.find(draft, name)
             if forget:
                 _forget(draft, known, forget)
-            record = entity_records.merge(draft, addition)
+            current = draft.get(known.id) if known else None
+            record = entity_records.save(draft, current, (current.entity if current else Entity(name)).merged(addition))
             result: EntityStored = {"status": "ok", "id": record.id, "created": known is None}
             if forget:
                 result["undo"] = undo.token(draft)

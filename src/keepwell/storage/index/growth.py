@@ -13,6 +13,8 @@ from datetime import datetime
 from itertools import islice
 from typing import Any
 
+from pydantic_core import to_json
+
 from keepwell import times
 from keepwell.details import Entity
 from keepwell.keys import compact_json
@@ -20,6 +22,7 @@ from keepwell.model import Record
 
 # A shorter entity takes little more room whole.
 SHORTEST = 1_000
+_PADDING = 4_096
 _ADDITION_START = '{"details":{"extends":'
 
 
@@ -54,6 +57,16 @@ def extended(base: Record, body: str) -> Record:
         relations=old.relations + added.relations,
     )
     return _revised(base, entity, values["updated_at"], values["details"]["writer"])
+
+
+def padded(record: Record) -> str:
+    """The body of a chain's last revision, with spaces after its content and at its end for both to grow into.
+
+    While a row keeps its size, SQLite writes only those of its pages that change.
+    """
+    # As `Record.encode`, with an encoder that is several times as quick on long texts.
+    head, mark, tail = to_json(record.as_dict() | {"token_id": record.token_id}).partition(b',"created_at":')
+    return b"".join(part + b" " * (-len(part) % _PADDING) for part in (head, mark + tail)).decode()
 
 
 def stub(root: int, record: Record) -> str:

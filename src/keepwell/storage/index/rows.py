@@ -66,7 +66,7 @@ class Rows:
         )
         db.execute(
             "UPDATE records SET ref = ?, live = ?, first_passage = ?, last_passage = ?, body = ? WHERE row = ?",
-            (ref, live, first, last, record.encode(), held.row),
+            (ref, live, first, last, growth.padded(record), held.row),
         )
         db.execute(
             "INSERT INTO records SELECT NULL, ns, ?, id, 0, kind, key, ordinal, occurred_at, expires_at, importance, "
@@ -117,29 +117,43 @@ class Rows:
     ) -> tuple[int, int, int]:
         """Keep those that read the same, with their vectors. Returns the first and last number, and the spare count."""
         db, first, last = self.db, held.first_passage, held.last_passage
-        query = "SELECT passage, traits FROM passages WHERE passage BETWEEN ? AND ? ORDER BY passage"
-        old = db.execute(query, (first, last)).fetchall()
-        traits = np.frombuffer(b"".join(packed for _, packed in old), TRAITS).copy()
-        kept = _same_passages(traits[["start", "end"]].tolist(), base.content, record.content)
-        if kept < len(old):
-            drop_passages(db, old[kept][0], last)
-        traits["ref"] = ref
-        numbers = [number for number, _ in old[:kept]]
-        db.executemany(
-            "UPDATE passages SET live = ?, traits = ? WHERE passage = ?",
-            [(live, traits[place].tobytes(), number) for place, number in enumerate(numbers)],
+        changed_from, kept, offset = self._first_changed(first, last, base.content, record.content)
+        drop_passages(db, changed_from, last)
+        # The ref comes first among the traits.
+        db.execute(
+            "UPDATE passages SET live = ?, traits = CAST(? || substr(traits, 9) AS BLOB) WHERE passage BETWEEN ? AND ?",
+            (live, ref.to_bytes(8, "little"), first, last),
         )
-        new = searchable.passages(record, ref, held.ordinal, kept)
+        new = searchable.passages(record, ref, held.ordinal, kept, offset)
         query = "SELECT total(room) FROM growth WHERE ns = ? AND ref = ?"
         room = int(db.execute(query, (self.ns, base_ref)).fetchone()[0])
         if room < len(new):
             # A record's numbers are one range. Spare ones in proportion keep such moves rare.
             room = 3 * (kept + len(new))
+            query = "SELECT passage FROM passages WHERE passage BETWEEN ? AND ? ORDER BY passage"
+            numbers = [number for (number,) in db.execute(query, (first, last))]
             first = self._take_numbers(kept + room)
             last = first + kept - 1
             self._renumber(numbers, first)
         self._add_passages(last + 1, new, live)
         return first, last + len(new), room - len(new)
+
+    def _first_changed(self, first: int, last: int, old: str, new: str) -> tuple[int, int, int]:
+        """The first passage that the new text may not have alike: its number, its place among them, and its start."""
+        query = "SELECT passage, traits FROM passages WHERE passage BETWEEN ? AND ? ORDER BY passage DESC"
+        changed: list[tuple[int, int, int, int]] = []
+        # From the end, so that only the end is read and cut into passages again.
+        for number, packed in self.db.execute(query, (first, last)):
+            part, start, end = np.frombuffer(packed, TRAITS)[["part", "start", "end"]].item()
+            reach = start + text.PASSAGE_WIDTH
+            if reach < len(old) and new.startswith(old[: reach + 1]):
+                break
+            changed.insert(0, (number, part, start, end))
+        spans = text.passages(new, changed[0][2])
+        for (number, part, start, end), span in zip(changed, spans, strict=False):
+            if (start, end) != span or old[start:end] != new[start:end] or span == spans[-1]:
+                return number, part, span[0]
+        return last + 1, changed[-1][1] + 1, spans[len(changed)][0]
 
     def _renumber(self, numbers: list[int], first: int) -> None:
         moves = list(enumerate(numbers, first))
@@ -165,16 +179,6 @@ class Rows:
         query = "SELECT row, first_passage, last_passage, ordinal, body FROM records WHERE ns = ? AND ref = ?"
         found = self.db.execute(query, (self.ns, ref)).fetchone()
         return _Row(*found) if found else None
-
-
-def _same_passages(old_spans: list[tuple[int, int]], old: str, new: str) -> int:
-    """How many passages, from the first on, both texts have alike."""
-    count = 0
-    for (start, end), span in zip(old_spans, text.passages(new), strict=False):
-        if (start, end) != span or old[start:end] != new[start:end]:
-            break
-        count += 1
-    return count
 
 
 def _folded(name: str | None) -> str | None:

@@ -15,7 +15,7 @@ class Passage(NamedTuple):
     traits: bytes
 
 
-def passages(record: Record, ref: int, ordinal: int, first_part: int = 0) -> list[Passage]:
+def passages(record: Record, ref: int, ordinal: int, first_part: int = 0, offset: int = 0) -> list[Passage]:
     """The parts of a memory that are embedded and ranked. Other records have none.
 
     Its topic and cues are a passage of their own, just before the first, and their words count as the first one's.
@@ -23,12 +23,12 @@ def passages(record: Record, ref: int, ordinal: int, first_part: int = 0) -> lis
     if record.kind not in MEMORY_TYPES:
         return []
     shared = traits.of_record(record, ref, ordinal)
-    spans = text.passages(record.content)
+    spans = text.passages(record.content, offset)
     label = traits.label_of(record) if record.kind != "entity" else ""
     found = []
     if label:
         found.append(Passage("", traits.pack(shared | {"is_label": True, "part": len(spans)})))
-    for part, (start, end) in enumerate(spans[first_part:], first_part):
+    for part, (start, end) in enumerate(spans, first_part):
         passage = record.content[start:end]
         words = text.words(passage, single_characters=True)
         own = {"start": start, "end": end, "part": part, "words": len(words), "has_label": bool(label) and not part}
