@@ -1,15 +1,19 @@
 """`keepwell sync`, a server that syncs by itself, and what `doctor` says of them."""
 
 import asyncio
+import os
 import re
 import shlex
 import shutil
+import subprocess
+import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 from backend_support import mongodb_store, postgres_store
 from import_support import open_store
-from support import call, cli, stdio_client
+from support import KEEPWELL, call, cli, cli_json, environment, stdio_client
 from sync_support import everything, holders, stores, sync_all, texts
 
 from keepwell.config import load_settings
@@ -30,6 +34,65 @@ async def test_the_command_names_a_conflict_and_how_to_take_the_sync_back(store,
         cli(*shlex.split(re.search("keepwell (checkpoint .*)", said)[1]), store=store, embedder="none")
         await sync_all(folder, here, there)
         assert await texts(there) == ["Has a bike"]
+
+
+def in_terminal(*args, answers, **settings):
+    """Run a command on a terminal, typing each answer once the command has asked. Returns all that it showed."""
+    ours, theirs = os.openpty()
+    streams = {"stdin": theirs, "stdout": theirs, "stderr": theirs, "start_new_session": True}
+    shown = ""
+    with subprocess.Popen([*KEEPWELL, *map(str, args)], env=environment(**settings), **streams):
+        os.close(theirs)
+        with suppress(OSError):
+            while data := os.read(ours, 4096):
+                shown += data.decode()
+                if answers and shown.endswith((": ", "? ")):
+                    os.write(ours, f"{answers.pop(0)}\n".encode())
+    os.close(ours)
+    return shown
+
+
+if sys.platform != "win32":
+
+    def test_a_terminal_asks_for_the_passphrase_once_and_which_restore_is_meant(store, folder, tmp_path, monkeypatch):
+        monkeypatch.delenv("KEEPWELL_SYNC_PASSPHRASE")
+        cli("add", "Has a car", store=store, embedder="none")
+        refused = cli("sync", folder, store=store, check=False)
+        assert (refused.returncode, folder.exists()) == (1, False)
+        assert "until it has a passphrase" in cli("doctor", store=store, embedder="none", check=False).stdout
+        shown = in_terminal("sync", folder, answers=["open sesame"] * 2, store=store)
+        assert "Sent 1" in shown
+        assert "sesame" not in shown
+        assert cli_json("sync", folder, store=store)["encrypted"]
+        assert "has been changed" in cli("sync", folder, "--change-passphrase", input="new\n", store=store).stdout
+        cli("backup", tmp_path / "backup.db", store=store)
+        shown = in_terminal("restore", tmp_path / "backup.db", answers=["2"], store=store)
+        assert "brings the others back on every machine" in shown
+
+
+@pytest.mark.parametrize(
+    ("flag", "expected"), [("--catch-up", ["Added since"]), ("--bring-back", ["Added since", "Has a car", "Has a cat"])]
+)
+async def test_a_restore_of_a_store_that_syncs_must_say_which_way(store, folder, tmp_path, monkeypatch, flag, expected):
+    monkeypatch.delenv("KEEPWELL_SYNC_PASSPHRASE")
+    async with stores(store, "memory://") as (here, there):
+        for text in ("Has a car", "Has a cat"):
+            await here.store_memory(text)
+        cli("backup", tmp_path / "backup.db", store=store)
+        for machine in (here, there):
+            await machine.sync(folder, plain=True)
+        await here.delete_memory(matching="car")
+        await sync_all(folder, here, there)
+        await there.delete_memory(matching="cat")
+        await there.store_memory("Added since")
+        await there.sync(folder)
+        refused = cli("restore", tmp_path / "backup.db", store=store, input="", check=False)
+        assert (refused.returncode, await texts(here)) == (1, ["Has a cat"])
+        assert all(part in refused.stderr for part in (str(folder), "--catch-up", "--bring-back"))
+        cli("restore", tmp_path / "backup.db", flag, store=store)
+        await sync_all(folder, here, there)
+        assert await texts(here) == await texts(there) == expected
+    assert len(list(folder.iterdir())) == 2
 
 
 async def test_a_server_receives_at_its_start_and_has_sent_by_its_end(store, folder):

@@ -6,15 +6,19 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from sync_support import carry, everything, holders, stores
+from sync_support import PASSPHRASE, carry, everything, holders, in_clear, stores
 
 from keepwell import InvalidInput, NotFound, times
+from keepwell.errors import PassphraseNeeded, StoreUnavailable, WrongPassphrase
+from keepwell.operations import records
 
 NAMES = ("Ann", "Bo")
 FACTS = ("tea", "jam", "figs")
 ADDING = ("episode", "observe", "observe", "relate", "session")
 CHANGING = ("update", "update", "supersede", "replace", "delete", "undo", "forget", "attribute", "drop", "secret")
 CHANGING += ("erase", "checkpoint", "restore", "prune", "undo_sync", "buffer", "tag", "store", "store", "store")
+# Each machine sets fields of its own on the same memories, and judges them against others.
+FIELDS = (("content", "starts_at"), ("topic", "ends_at"), ("category", "cues"))
 
 
 class World:
@@ -22,7 +26,9 @@ class World:
         self.machines, self.chance = machines, random.Random(seed)
         self.folders = [root / name for name in "abc"]
         self.own, self.undo = [], [[], [], []]
-        self.added, self.erased = set(), set()
+        self.added, self.erased, self.fields = set(), set(), {}
+        # What each machine's user would type if asked; None while the folder is in clear.
+        self.passphrase = PASSPHRASE
         self.offsets = [timedelta(days=self.chance.choice([0, 0, 400, -4000])) for _ in machines]
         self.acting, self.now = 0, datetime(2026, 1, 1, tzinfo=UTC)
         monkeypatch.setattr(times, "now", lambda: self.now + self.offsets[self.acting])
@@ -33,7 +39,14 @@ class World:
 
     async def sync(self, place):
         self.acting = place
-        return await self.machines[place].sync(self.folders[place])
+        machine, folder = self.machines[place], self.folders[place]
+        try:
+            return await machine.sync(folder)
+        except PassphraseNeeded:
+            # Its copy of the folder may be too far behind to know the passphrase.
+            with suppress(WrongPassphrase, StoreUnavailable):
+                return await machine.sync(folder, passphrase=self.passphrase, plain=not self.passphrase)
+        return None
 
     async def start(self):
         for place, folder in enumerate(self.folders):
@@ -124,9 +137,37 @@ class World:
                 return await memory.restore_checkpoint("mark")
             case "prune":
                 return await memory.prune(0)
+            case "field" | "verdict" if notes:
+                return await self.set_field(memory, choose(ids), action, new)
             case "undo_sync":
                 return await memory.undo_sync()
         return None
+
+    async def set_field(self, memory, id, action, new):
+        def decide(draft):
+            record = draft.get(id)
+            if action == "verdict":
+                fields = {"also_true": {**record.also_true, new: "digest"}}
+                fields["will_supersede"] = (*record.will_supersede, new)
+                self.fields[id, new] = None
+            else:
+                name = self.chance.choice(FIELDS[self.acting])
+                day = f"{10 + len(self.fields) % 9}"
+                fields = {
+                    name: {"starts_at": f"2031-01-{day}", "ends_at": f"2032-01-{day}", "cues": (new,)}.get(name, new)
+                }
+                self.fields[id, name] = fields[name]
+            records.revise(draft, record, fields)
+
+        await memory.store.write("default", decide)
+
+    async def encrypt(self):
+        """One machine gives the folder a passphrase, or a new one."""
+        place = self.chance.randrange(3)
+        self.acting, is_first = place, self.passphrase is None
+        self.passphrase = "the first" if is_first else "the second"
+        option = "passphrase" if is_first else "new_passphrase"
+        await self.machines[place].sync(self.folders[place], **{option: self.passphrase})
 
     async def settle(self):
         """Carry everything everywhere, until nobody has anything to send."""
@@ -135,19 +176,30 @@ class World:
                 for folder in self.folders:
                     if folder != self.folders[source]:
                         carry(own, folder)
-            before = [sorted(own.glob("*.enc")) for own in self.own]
-            for place in range(3):
-                assert (await self.sync(place))["waiting"] == []
-            if before == [sorted(own.glob("*.enc")) for own in self.own]:
+            before = [sorted(own.glob("0*")) for own in self.own]
+            results = [await self.sync(place) for place in range(3)]
+            is_whole = all(result and result["waiting"] == [] for result in results)
+            if is_whole and before == [sorted(own.glob("0*")) for own in self.own]:
                 return
         raise AssertionError("The machines keep answering one another.")
 
 
 async def converged(root, seed, monkeypatch, actions):
+    """With an odd seed the folder begins in clear, and with every third its passphrase is changed."""
+    monkeypatch.delenv("KEEPWELL_SYNC_PASSPHRASE")
     async with stores(*["memory://"] * 3) as machines:
         world = World(machines, root, seed, monkeypatch)
+        world.passphrase = None if seed % 2 else PASSPHRASE
         await world.start()
+        if "field" in actions:
+            for fact in FACTS[:2]:
+                await machines[0].store_memory(fact)
+            await world.settle()
         for number in range(50):
+            if number == 25 and (seed % 2 or seed % 3 == 2):
+                if world.passphrase:
+                    await world.settle()
+                await world.encrypt()
             await world.step(number, actions)
         await world.settle()
         first, second, third = [await everything(machine) for machine in machines]
@@ -158,9 +210,10 @@ async def converged(root, seed, monkeypatch, actions):
         names = [line["details"]["name"] for line in first.values() if line["memory_type"] == "entity"]
         assert len(names) == len(set(names))
         async with stores("memory://") as (newcomer,):
-            await newcomer.sync(world.folders[0])
+            await newcomer.sync(world.folders[0], passphrase=world.passphrase)
             assert (await everything(newcomer)).keys() == first.keys()
-        return world, str(first)
+        assert in_clear(root, '"version"') == []
+        return world, first
 
 
 def seeds(quick, all):
@@ -171,11 +224,24 @@ def seeds(quick, all):
 async def test_three_machines_converge_and_erased_text_is_gone(tmp_path, monkeypatch, seed):
     world, held = await converged(tmp_path, seed, monkeypatch, ADDING + CHANGING)
     for secret in world.erased:
-        assert secret not in held
+        assert secret not in str(held)
         assert holders(tmp_path, secret) == []
 
 
 @pytest.mark.parametrize("seed", seeds(2, 15))
 async def test_three_machines_keep_every_addition(tmp_path, monkeypatch, seed):
     world, held = await converged(tmp_path, seed, monkeypatch, ADDING)
-    assert [new for new in world.added if new not in held] == []
+    assert [new for new in world.added if new not in str(held)] == []
+
+
+@pytest.mark.parametrize("seed", seeds(2, 10))
+async def test_changes_to_different_fields_and_all_verdicts_are_kept(tmp_path, monkeypatch, seed):
+    world, held = await converged(tmp_path, seed, monkeypatch, ("field", "field", "verdict"))
+    assert world.fields
+    for (id, name), value in world.fields.items():
+        line = held["default", id]
+        if value is None:
+            assert name in line["also_true"]
+            assert name in line["will_supersede"]
+        else:
+            assert line[name] == (list(value) if name == "cues" else value)
