@@ -62,7 +62,7 @@ def test_a_store_that_cannot_be_opened_is_named_and_left_untouched(store, spoil,
     assert path.read_bytes() == before
 
 
-@pytest.mark.parametrize("origin", ["closed", "with its write-ahead log", "format 1"])
+@pytest.mark.parametrize("origin", ["closed", "with its write-ahead log", "format 1", "JSON Lines"])
 async def test_a_read_only_store_is_searched_exported_and_backed_up_and_left_untouched(store, tmp_path, origin):
     mount, samples = tmp_path / "mount", Path(__file__).parents[1] / "formats"
     url = f"jsonl://{mount}" if origin == "JSON Lines" else str(mount / "memory.db")

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from keepwell.folders import machine_id
 from keepwell.errors import InvalidInput
+from keepwell.folders import machine_id
 from keepwell.keys import digest
 from keepwell.model import Filters, Record
 from keepwell.storage.index import schema

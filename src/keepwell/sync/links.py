@@ -4,13 +4,12 @@ import platform
 import re
 import secrets
 from collections.abc import Collection, Iterable
-from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from datetime import timedelta
 from pathlib import Path
 from typing import Any, Literal
 
-from keepwell.folders import data_folder
+from keepwell.folders import machine_id
 from keepwell.keys import digest
 from keepwell.model import Filters, Record
 from keepwell.operations.sync_state import NAMESPACE, PROBLEMS
@@ -104,19 +103,6 @@ class State:
 def host_name() -> str:
     """This machine's name as part of a file name, without the domain, which changes with the network."""
     return re.sub(r"[^A-Za-z0-9-]+", "-", platform.node().partition(".")[0])[:40] or "machine"
-
-
-def machine_id(*, create: bool = False) -> str:
-    """Random and outside the store, since a host name can change with the network. Empty if there is none."""
-    path = data_folder() / "machine-id"
-    # Without it, the host name still tells the machine.
-    with suppress(OSError):
-        if create and not path.exists():
-            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with suppress(FileExistsError), path.open("x", encoding="ascii") as file:
-                file.write(secrets.token_hex(8))
-        return path.read_text("ascii", errors="replace")
-    return ""
 
 
 async def read_all(store: Store) -> list[Link]:

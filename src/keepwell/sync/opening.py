@@ -18,6 +18,7 @@ from keepwell.errors import (
     StoreUnavailable,
     WrongPassphrase,
 )
+from keepwell.folders import machine_id
 from keepwell.keys import digest
 from keepwell.operations import policies, sync_state
 from keepwell.operations.past import restoring
@@ -198,7 +199,7 @@ async def _choose_keys(
             link.converting = sorted({*link.converting, *(file.key for file in files if keyring.trusts(file))})
             keyring = await asyncio.to_thread(keyring.changed, options.new_passphrase)
         link.mode = "encrypted"
-    machine = links.machine_id(create=True)
+    machine = machine_id(create=True)
     if link.machine != machine:
         link.machine, link.writer = machine, ""
     link.is_paused = False

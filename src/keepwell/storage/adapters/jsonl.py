@@ -6,7 +6,7 @@ import re
 import shutil
 from collections.abc import AsyncIterator, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from functools import lru_cache
 from pathlib import Path
 from typing import TypeVar
@@ -55,6 +55,7 @@ class JsonlLog(Log):
     async def open(self) -> None:
         if self.folder.is_file():
             raise StoreError(f"Cannot use the store {self.location}: it is a file; name a folder.")
+        self._is_read_only = self.marker.exists() and sqlite_file.is_read_only(self.marker)
         # The lock belongs to a thread, so one thread does all the work.
         self._thread = ThreadPoolExecutor(1, "keepwell-jsonl")
         try:
@@ -72,6 +73,8 @@ class JsonlLog(Log):
         await asyncio.to_thread(self._thread.shutdown)
 
     async def open_index(self) -> Database:
+        if self._is_read_only:
+            return await Database.open_private(in_memory=False)
         async with self.turn(""):
             return await kept_index.open_cache(self.folder / ".index.db")
 
@@ -86,6 +89,8 @@ class JsonlLog(Log):
                 await asyncio.shield(self._on_thread(self._lock.release))
 
     async def append(self, namespace: str, commit: Commit) -> bool:
+        if self._is_read_only:
+            raise sqlite_file.read_only(self.folder)
         return await self._locked(lambda: self._file(namespace).append(commit))
 
     async def read(self, namespace: str, after: int, limit: int) -> list[Commit]:
@@ -95,6 +100,8 @@ class JsonlLog(Log):
         return await self._locked(lambda: self._file(namespace).nonces(after, limit))
 
     async def blank(self, namespace: str, refs: Sequence[int]) -> None:
+        if self._is_read_only:
+            raise sqlite_file.read_only(self.folder)
         await self._locked(lambda: self._file(namespace).blank(refs))
 
     async def namespaces(self) -> list[str]:
@@ -128,7 +135,7 @@ class JsonlLog(Log):
             return
         found = self._read_format()
         check_format(found, self.location)
-        if found < LOG_FORMAT:
+        if found < LOG_FORMAT and not self._is_read_only:
             write_whole(self.marker, [b'{"format": %d}\n' % LOG_FORMAT])
         was_removed = self._checked_marker is not None and not found
         self._checked_marker = self._marker_version()
@@ -164,7 +171,7 @@ class JsonlLog(Log):
 
     async def _locked(self, work: Callable[[], T]) -> T:
         def locked() -> T:
-            with self._lock:
+            with nullcontext() if self._is_read_only else self._lock:
                 self._check_folder()
                 return work()
 
