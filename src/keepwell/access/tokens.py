@@ -20,7 +20,7 @@ from keepwell.storage.store import Store
 _NAMESPACE = "/tokens"
 
 
-class Token(TypedDict):
+class ListedToken(TypedDict):
     id: str
     name: str
     namespaces: list[str]
@@ -30,7 +30,7 @@ class Token(TypedDict):
 
 async def create(
     store: Store, name: str | None, namespaces: Sequence[str], can_write: bool, *, contributes: bool = False
-) -> tuple[Token, str]:
+) -> tuple[ListedToken, str]:
     """The token as it is listed, and its secret, which is not kept."""
     if name is not None and not 0 < len(name.strip()) <= limits.NAME_CHARS:
         raise InvalidInput(f"A token's name is 1 to {limits.NAME_CHARS} characters.")
@@ -44,7 +44,7 @@ async def create(
     return _shown(await store.write(_NAMESPACE, lambda draft: draft.put(record, "created"))), secret
 
 
-async def listed(store: Store) -> list[Token]:
+async def listed(store: Store) -> list[ListedToken]:
     """The tokens that are in force, oldest first."""
     return [_shown(record) for record in await store.read(_NAMESPACE, _all)]
 
@@ -108,7 +108,7 @@ def _grant(record: Record) -> Grant:
     return Grant(record.id, tuple(rights.namespaces), can_write, name=record.content, only_own=rights.contribute)
 
 
-def _shown(record: Record) -> Token:
+def _shown(record: Record) -> ListedToken:
     grant = _grant(record)
     return {
         "id": record.id,

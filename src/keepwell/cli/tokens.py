@@ -53,7 +53,7 @@ async def _revoke(memory: Memory, args: Args) -> _Outcome:
     return {"revoked": ids}, f"Revoked {', '.join(ids)}."
 
 
-def _token_line(token: tokens.Token) -> str:
+def _token_line(token: tokens.ListedToken) -> str:
     verb = "contribute to" if token["access"] == "contribute" else token["access"]
     return f"[{token['id']}] {token['name']}: may {verb} {', '.join(token['namespaces'])}"
 

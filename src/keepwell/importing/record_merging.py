@@ -10,7 +10,7 @@ from keepwell.config import Settings
 from keepwell.errors import InvalidInput
 from keepwell.importing import export_lines
 from keepwell.model import MEMORY_TYPES, Filters, Record
-from keepwell.operations import entity_parts
+from keepwell.operations.entities import entity_parts
 from keepwell.storage.draft import Draft
 from keepwell.sync import merging
 

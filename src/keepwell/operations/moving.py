@@ -9,7 +9,7 @@ from keepwell.model import Record, new_id
 from keepwell.operations import naming, records
 from keepwell.operations.base import Base
 from keepwell.operations.entities import entity_records
-from keepwell.operations.past import restoring, undo
+from keepwell.operations.past import undo
 from keepwell.results import Moved, add_notice
 from keepwell.storage.draft import Draft
 from keepwell.storage.index.snapshot import Snapshot
@@ -51,7 +51,7 @@ async def move(memory: Base, ids: Sequence[str], to: str, namespace: str | None)
     try:
         result["undo"] = await memory._write(source, leave)
     except KeepwellError:
-        await memory._write(target, partial(restoring.reverse, token=arrival, days=1, dry_run=False))
+        await memory._write(target, partial(undo.reverse, token=arrival, days=1, dry_run=False))
         raise
     await undo.pair(memory.store, (source, result["undo"]), (target, arrival))
     memory.engine.fill_later(target)

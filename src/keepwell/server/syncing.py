@@ -51,12 +51,12 @@ class _Syncer:
 
     async def once(self) -> None:
         # Late, so that a server which does not sync starts without it.
-        from keepwell.sync import opening
+        from keepwell.sync import runs
 
         store, settings = self._memory.store, self._memory.settings
         assert settings.sync_folder
         try:
-            result = await opening.sync(store, settings, settings.sync_folder, opening.Options(is_automatic=True))
+            result = await runs.sync(store, settings, settings.sync_folder, runs.SyncOptions(is_automatic=True))
         except KeepwellError as error:
             self._warn(f"The sync will be tried again. {error}")
             return

@@ -16,7 +16,7 @@ from keepwell.storage.adapters.sqlite import SqliteLog
 from keepwell.storage.copying import existing_log
 from keepwell.storage.store import Store
 from keepwell.sync import encryption, folder, links
-from keepwell.sync.folder import File, Machine
+from keepwell.sync.folder import Machine, SyncFile
 from keepwell.sync.links import Link
 
 _CARRIED_NAME = re.compile(
@@ -130,7 +130,7 @@ def _check_machine(machine: Machine, is_own: bool) -> Finding:
     return ok("sync", detail)
 
 
-def _is_whole(file: File) -> bool:
+def _is_whole(file: SyncFile) -> bool:
     try:
         return file.read() is not None
     except OSError:

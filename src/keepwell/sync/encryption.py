@@ -24,7 +24,7 @@ from keepwell.folders import data_folder
 from keepwell.keys import compact_json, normalized
 from keepwell.operations import sync_state
 from keepwell.sync import folder
-from keepwell.sync.folder import File, Machine
+from keepwell.sync.folder import Machine, SyncFile
 
 # 128 MB. It is part of the format rather than of a file, so that no carrier can lower it.
 SCRYPT_COST = 2**17
@@ -46,13 +46,13 @@ class Keyring:
     # The salts of earlier passphrases.
     replaces: list[str] = field(default_factory=list)
 
-    def trusts(self, file: File) -> bool:
+    def trusts(self, file: SyncFile) -> bool:
         """Whether a file's name is that of one written with the present passphrase."""
         if not self.salt:
             return not file.salt
         return file.salt in self.keys and file.salt not in self.replaces
 
-    def read(self, file: File) -> list[bytes] | None:
+    def read(self, file: SyncFile) -> list[bytes] | None:
         """A file's lines; None if it is not whole. Raises `InvalidInput` if it is whole but cannot be used."""
         data = file.read()
         if data is None:
@@ -67,7 +67,7 @@ class Keyring:
             raise InvalidInput("A newer Keepwell wrote it; upgrade Keepwell.")
         return body.splitlines(keepends=True)
 
-    def write(self, machine: Machine, number: int, lines: Sequence[bytes]) -> File:
+    def write(self, machine: Machine, number: int, lines: Sequence[bytes]) -> SyncFile:
         if not self.salt:
             return folder.write(machine, number, b"".join([_CLEAR_HEADER, b"\n", *lines]), "")
         values: dict[str, object] = {"keepwell_sync": _FORMAT}
@@ -193,9 +193,9 @@ def _derive(material: bytes, salt: bytes, cost: int) -> bytes:
     return Scrypt(salt, length=32, n=cost, r=8, p=1).derive(material)
 
 
-def _samples(machines: Iterable[Machine]) -> list[tuple[File, bytes]]:
+def _samples(machines: Iterable[Machine]) -> list[tuple[SyncFile, bytes]]:
     """For each machine and salt, a whole file on which to try a key: the key file, or any if that has not arrived."""
-    found: dict[tuple[str, str], tuple[File, bytes]] = {}
+    found: dict[tuple[str, str], tuple[SyncFile, bytes]] = {}
     for machine in machines:
         for file in machine.key_files + machine.files:
             if file.salt and (machine.id, file.salt) not in found:
@@ -214,7 +214,7 @@ def _replaced_by(data: bytes) -> list[str]:
         return []
 
 
-def _decrypted(key: str, file: File, data: bytes) -> bytes | None:
+def _decrypted(key: str, file: SyncFile, data: bytes) -> bytes | None:
     header, _, body = data.partition(b"\n")
     try:
         sealed = base64.b64decode(body)

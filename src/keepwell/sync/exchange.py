@@ -2,27 +2,31 @@
 
 import asyncio
 import secrets
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import partial
+from itertools import chain
 
-from keepwell import times
+from keepwell import credentials, text, times
 from keepwell.errors import InvalidInput
 from keepwell.operations import sync_state
+from keepwell.results import add_notice
+from keepwell.operations.matching import listed
 from keepwell.storage import redating
 from keepwell.storage.draft import Draft
 from keepwell.storage.index import changes
 from keepwell.storage.index.snapshot import Snapshot
 from keepwell.sync import folder, lines, links, sending
 from keepwell.sync.encryption import Keyring
-from keepwell.sync.folder import File, Machine
-from keepwell.sync.lines import Line
-from keepwell.sync.own_files import OwnFiles, stamped_key
+from keepwell.sync.folder import Machine, SyncFile
+from keepwell.sync.lines import VersionLine
 from keepwell.sync.receiving import Receiver
-from keepwell.sync.report import Report
+from keepwell.sync.results import SyncConflict, Synced
+from keepwell.sync.sending import OwnFiles, stamped_key
 
+_SHOWN_CHARS = 300
 # Other writers wait for a commit, so none is very large.
 _LINES_PER_COMMIT = 1_000
 _BYTES_PER_COMMIT = 4_000_000
@@ -33,6 +37,98 @@ _INCOMPLETE = (
 )
 
 
+class SyncReport:
+    def __init__(self) -> None:
+        self.sent: set[tuple[str, str]] = set()
+        self.undo: list[tuple[str, str]] = []
+        self.notices: list[str] = []
+        # It heard from some machine for the first time.
+        self.is_first = False
+        # What goes on being wrong until the user acts.
+        self.problems: list[str] = []
+        self._counts: Counter[str] = Counter()
+        self._conflicts: dict[tuple[str, str], SyncConflict] = {}
+        self._waiting: dict[str, list[str]] = {}
+        self._refused: list[str] = []
+
+    @property
+    def has_received_erasures(self) -> bool:
+        return self._counts["erased"] > 0
+
+    @property
+    def has_added(self) -> bool:
+        return self._counts["added"] > 0
+
+    def add(self, receiver: Receiver, counts: Counter[str]) -> None:
+        """Call it with the draft that was committed, while its snapshot is open."""
+        draft = receiver.draft
+        namespace = draft.snapshot.namespace
+        self._counts += counts
+        if counts["added"] or counts["changed"] or counts["removed"]:
+            self.undo.append((namespace, draft.undo))
+        for id, loss in receiver.conflicts.items():
+            winner = draft.get(id)
+            self._conflicts[namespace, id] = {
+                "namespace": namespace,
+                "id": id,
+                "outcome": "kept" if winner else "deleted",
+                "content": _shown(winner.content) if winner else None,
+                "other": _shown(loss.record.content),
+            }
+
+    def extend(self, other: "SyncReport") -> None:
+        """Take in the report of one commit."""
+        self._counts += other._counts
+        self._conflicts |= other._conflicts
+        self.undo += other.undo
+        self.notices += other.notices
+
+    def wait_for(self, file: SyncFile, reason: str) -> None:
+        """Note a file that could not be used whole."""
+        self._waiting.setdefault(reason, []).append(file.name)
+
+    def refuse(self, files: Sequence[SyncFile], problem: str) -> None:
+        """Note files that are not to be trusted."""
+        self._refused += [file.name for file in files]
+        self.problems.append(problem)
+
+    def waiting_notices(self) -> list[str]:
+        notices = []
+        for reason, names in self._waiting.items():
+            more = f" and {len(names) - 1:,} more" if names[1:] else ""
+            notices.append(f"Left for the next sync: {names[0]}{more}. {reason}")
+        return notices
+
+    def result(self, folder: str, others: Sequence[Machine], *, is_encrypted: bool) -> Synced:
+        """The totals, with a notice for each kind of trouble."""
+        result: Synced = {
+            "status": "ok",
+            "folder": folder,
+            "encrypted": is_encrypted,
+            "first": self.is_first,
+            "sent": len(self.sent),
+            "added": self._counts["added"],
+            "changed": self._counts["changed"],
+            "removed": self._counts["removed"],
+            "erased": self._counts["erased"],
+            "conflicts": list(self._conflicts.values()),
+            "namespaces": list(dict.fromkeys(namespace for namespace, _ in self.undo)),
+            "undo": self.undo[0][1] if len(self.undo) == 1 else None,
+            "undo_steps": [{"namespace": namespace, "undo": token} for namespace, token in self.undo],
+            "machines": [
+                {"name": other.name, "id": other.id, "last_heard": times.show(other.heard) if other.heard else None}
+                for other in others
+            ],
+            "waiting": list(chain(self._refused, *self._waiting.values())),
+        }
+        add_notice(result, *self.problems, *self.waiting_notices(), *self.notices)
+        return result
+
+
+def _shown(content: str) -> str:
+    return text.shorten(credentials.removed(content), _SHOWN_CHARS)
+
+
 @dataclass
 class Exchange:
     own: OwnFiles
@@ -41,7 +137,7 @@ class Exchange:
     inherited: Sequence[OwnFiles]
     # Drafts what the store's limits have no room for, and says so.
     apply_limits: Callable[[Draft], Sequence[str]]
-    report: Report = field(default_factory=Report)
+    report: SyncReport = field(default_factory=SyncReport)
 
     def __post_init__(self) -> None:
         self._state, self._store, self._link = self.own.state, self.own.state.store, self.own.state.link
@@ -98,12 +194,12 @@ class Exchange:
             return
         old = [file for machine in machines for file in machine.files if not self._keyring.trusts(file)]
         used = self._state.known | self.own.written()
-        link.must_scrub = True
         copied = set()
         for file in old:
             if file.key in used and file.key not in copied:
                 found = await asyncio.to_thread(self._keyring.read, file)
                 if found is not None:
+                    link.must_scrub = True
                     await self.own.add(found)
                     copied.add(file.key)
         done = [file for file in old if file.key in copied]
@@ -116,9 +212,13 @@ class Exchange:
             folder.remove(file.path for file in machine.key_files if file.salt in self._keyring.replaces)
             folder.remove_partials(machine.path)
         await self._state.save()
-        await self.own.compact({})
-        if link.converting:
-            self.report.problems.append(f"{len(link.converting):,} files are not encrypted with the passphrase yet.")
+        if copied:
+            await self.own.compact({})
+        left = [file.name for file in old if file.key in link.converting]
+        if left:
+            self.report.problems.append(
+                f"These files lack the passphrase until they can be read whole: {listed(left, 3)}."
+            )
         behind = [m.name for m in self.others if not any(map(self._keyring.trusts, m.key_files))]
         if copied and behind:
             self.report.notices.append(
@@ -167,7 +267,7 @@ class Exchange:
             ids = sending.changed_ids(snapshot, after, [] if is_everything else self._settled[namespace])
             return ids, after, is_everything, snapshot.head, last[0] if last else ""
 
-        def take(batch: Sequence[str], draft: Draft) -> tuple[list[Line], list[int]]:
+        def take(batch: Sequence[str], draft: Draft) -> tuple[list[VersionLine], list[int]]:
             found = sending.outgoing(batch, after, None if is_everything else self._link.id, self._link.writer, draft)
             return found, _number_of(draft)
 
@@ -190,9 +290,9 @@ class Exchange:
         own = self.own
         if not own.unknown():
             return
-        whole: list[File] = []
+        whole: list[SyncFile] = []
 
-        async def collect(files: Sequence[File]) -> None:
+        async def collect(files: Sequence[SyncFile]) -> None:
             whole.extend(files)
 
         await self._receive(own.unknown(), collect)
@@ -236,10 +336,10 @@ class Exchange:
         if known - present:
             await self._state.save(gone=known - present)
 
-    async def _receive(self, files: Sequence[File], done: Callable[[Sequence[File]], Awaitable[None]]) -> None:
+    async def _receive(self, files: Sequence[SyncFile], done: Callable[[Sequence[SyncFile]], Awaitable[None]]) -> None:
         """Apply the files' lines, and after each batch pass `done` the files that were used whole."""
-        batch: list[Line] = []
-        used: list[File] = []
+        batch: list[VersionLine] = []
+        used: list[SyncFile] = []
         size = 0
         for file in files:
             found, problem = await asyncio.to_thread(_read, self._keyring, file)
@@ -254,8 +354,8 @@ class Exchange:
                 await done(used)
                 batch, used, size = [], [], 0
 
-    async def _apply(self, batch: Sequence[Line]) -> None:
-        by_namespace: dict[str, list[Line]] = {}
+    async def _apply(self, batch: Sequence[VersionLine]) -> None:
+        by_namespace: dict[str, list[VersionLine]] = {}
         for line in batch:
             by_namespace.setdefault(line.namespace, []).append(line)
         for namespace, found in by_namespace.items():
@@ -266,9 +366,9 @@ class Exchange:
                 self.report.is_first |= self._is_new_machine and done.has_added
                 await links.note_undo(self._store, self.report.undo, self._link.id if self.report.is_first else None)
 
-    def _decide(self, found: Sequence[Line], draft: Draft) -> tuple[Report, list[int]]:
+    def _decide(self, found: Sequence[VersionLine], draft: Draft) -> tuple[SyncReport, list[int]]:
         first_commit = self._first_commits.setdefault(draft.snapshot.namespace, draft.seq)
-        receiver, report = Receiver(draft, self._link, first_commit), Report()
+        receiver, report = Receiver(draft, self._link, first_commit), SyncReport()
         receiver.receive(found)
         if draft.snapshot.namespace == lines.PROJECTS:
             receiver.finish()
@@ -285,7 +385,7 @@ def _number_of(draft: Draft) -> list[int]:
     return [] if draft.is_empty else [draft.seq]
 
 
-def _why_refused(machine: Machine, file: File, *, is_own: bool) -> str:
+def _why_refused(machine: Machine, file: SyncFile, *, is_own: bool) -> str:
     if is_own:
         return f"{file.name} is not encrypted with the passphrase, so it was not used; delete it."
     if file.salt:
@@ -299,7 +399,7 @@ def _why_refused(machine: Machine, file: File, *, is_own: bool) -> str:
     )
 
 
-def _read(keyring: Keyring, file: File) -> tuple[list[Line], str | None]:
+def _read(keyring: Keyring, file: SyncFile) -> tuple[list[VersionLine], str | None]:
     """The lines that can be used, and what is wrong with the rest."""
     try:
         content = keyring.read(file)

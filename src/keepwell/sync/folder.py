@@ -31,7 +31,7 @@ READ_SECONDS = 10.0
 _reading: dict[Path, Future[bytes]] = {}
 
 
-class File(NamedTuple):
+class SyncFile(NamedTuple):
     machine: str
     number: int
     digest: str
@@ -62,8 +62,8 @@ class Machine(NamedTuple):
     id: str
     name: str
     path: Path
-    files: list[File]
-    key_files: list[File]
+    files: list[SyncFile]
+    key_files: list[SyncFile]
     # When it last synced, by its own clock.
     heard: datetime | None = None
 
@@ -77,7 +77,7 @@ def machines(folder: Path) -> dict[str, Machine]:
             machine = found.setdefault(named[1], Machine(named[1], named[2], path, [], []))
             names = os.listdir(path)  # noqa: PTH208
             for match in filter(None, map(_FILE.match, sorted(names))):
-                file = File(machine.id, int(match[1]), match[2], match[3] or "", path / match.string)
+                file = SyncFile(machine.id, int(match[1]), match[2], match[3] or "", path / match.string)
                 if file.salt and file.number == KEY_NUMBER:
                     machine.key_files.append(file)
                 else:
@@ -100,7 +100,7 @@ def remove_partials(path: Path) -> None:
     remove(path.glob(".keepwell-*.partial"))
 
 
-def write(machine: Machine, number: int, data: bytes, salt: str) -> File:
+def write(machine: Machine, number: int, data: bytes, salt: str) -> SyncFile:
     """The file appears whole or not at all, and durably."""
     digest = _digest(data)
     path = machine.path / f"{number:06}-{digest}.jsonl"
@@ -108,7 +108,7 @@ def write(machine: Machine, number: int, data: bytes, salt: str) -> File:
         path = machine.path / f"{number:06}-{digest}-{salt}.enc"
     with atomic.replacing(path) as partial:
         partial.write_bytes(data)
-    return File(machine.id, number, digest, salt, path)
+    return SyncFile(machine.id, number, digest, salt, path)
 
 
 def remove(paths: Iterable[Path]) -> list[Path]:

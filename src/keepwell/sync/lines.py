@@ -14,7 +14,7 @@ from keepwell.errors import InvalidInput
 from keepwell.importing import export_lines
 from keepwell.operations.arguments import validated
 from keepwell.sync import versions
-from keepwell.sync.combining import Side
+from keepwell.sync.versions import Side
 
 # The one namespace of Keepwell's own that travels. It tells which clones are the same project.
 PROJECTS = "/projects"
@@ -38,23 +38,23 @@ class _Version(TypedDict):
 
 
 @with_config(extra="forbid")
-class _Line(TypedDict):
+class _VersionLine(TypedDict):
     id: _Id
     namespace: str
     version: _Version
     memory: NotRequired[dict[str, Any]]
 
 
-_LINE = lazy.made(TypeAdapter, _Line)
+_LINE = lazy.made(TypeAdapter, _VersionLine)
 
 
-class Line(NamedTuple):
+class VersionLine(NamedTuple):
     namespace: str
     id: str
     side: Side
 
 
-def encode(line: Line) -> bytes:
+def encode(line: VersionLine) -> bytes:
     """The id comes first, so that an erase can recognise even a line that has been cut short."""
     version, record = line.side
     values: dict[str, Any] = {"id": line.id, "namespace": line.namespace, "version": version.as_dict()}
@@ -63,7 +63,7 @@ def encode(line: Line) -> bytes:
     return export_lines.encoded(values).encode()
 
 
-def decode(data: bytes) -> Line:
+def decode(data: bytes) -> VersionLine:
     """Raises `InvalidInput` for a line that Keepwell could not have written."""
     try:
         values = validated("line", _LINE, json.loads(data))
@@ -77,4 +77,4 @@ def decode(data: bytes) -> Line:
         record = export_lines.record_of(values.get("memory", {}))
     if id.endswith(versions.SUFFIX) or (record and record.id != id):
         raise InvalidInput("Its id is not that of its memory.")
-    return Line(namespace, id, Side(version, record))
+    return VersionLine(namespace, id, Side(version, record))

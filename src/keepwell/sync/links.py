@@ -48,7 +48,7 @@ class Link:
 
 
 @dataclass
-class State:
+class LinkState:
     """A link, with how far each namespace has been sent and which files have been read."""
 
     store: Store
@@ -132,13 +132,13 @@ def choose(links: Iterable[Link], store: Store, folder: Path) -> Link:
     return link
 
 
-async def state_of(store: Store, link: Link) -> State:
+async def state_of(store: Store, link: Link) -> LinkState:
     """What the store has noted of a link."""
 
-    def read(snapshot: Snapshot) -> State:
+    def read(snapshot: Snapshot) -> LinkState:
         known = {id.partition(":")[2] for id in snapshot.ids(Filters(kinds=("read",), session=link.id))}
         sent = {r.content: dict(r.metadata) for r in snapshot.select(Filters(kinds=("sent",), session=link.id))}
-        return State(store, link, known, sent)
+        return LinkState(store, link, known, sent)
 
     return await store.read(NAMESPACE, read)
 

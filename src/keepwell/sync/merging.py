@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 from keepwell import limits
 from keepwell.model import MEMORY_TYPES, Record
-from keepwell.operations import entity_parts, records
-from keepwell.operations.entities import entity_records
+from keepwell.operations import records
+from keepwell.operations.entities import entity_parts, entity_records
 from keepwell.operations.sync_state import CONFLICT_SUFFIX, CONFLICTS
 from keepwell.storage.draft import Draft
 
@@ -21,7 +21,7 @@ _SCHEDULE_FIELDS = ("starts_at", "ends_at", "repeats")
 _LOSER = re.compile(r"\.v[0-9a-f]{20}$")
 
 
-class Edited(NamedTuple):
+class Branch(NamedTuple):
     """One of two records, with the fields that it has changed since they parted."""
 
     record: Record
@@ -36,7 +36,7 @@ class Resolved(NamedTuple):
     loser: Record | None
 
 
-def resolve(older: Edited, newer: Edited) -> Resolved:
+def resolve(older: Branch, newer: Branch) -> Resolved:
     """Each field from the side that changed it, or if both did, from the one that did so later.
 
     An entity's parts are those of `newer`, for the caller to join.
@@ -74,8 +74,8 @@ def resolve_by_history(history: Sequence[Record], other: Record, *, is_newer: bo
         if differing_fields(base, other) or other.updated_at == base.updated_at:
             theirs = differing_fields(base, other)
     if is_newer:
-        return resolve(Edited(own, dict.fromkeys(ours, "1")), Edited(other, dict.fromkeys(theirs, "2")))
-    return resolve(Edited(other, dict.fromkeys(theirs, "1")), Edited(own, dict.fromkeys(ours, "2")))
+        return resolve(Branch(own, dict.fromkeys(ours, "1")), Branch(other, dict.fromkeys(theirs, "2")))
+    return resolve(Branch(other, dict.fromkeys(theirs, "1")), Branch(own, dict.fromkeys(ours, "2")))
 
 
 def differing_fields(one: Record, other: Record) -> set[str]:

@@ -10,11 +10,10 @@ from keepwell.operations.sync_state import CONFLICT_SUFFIX
 from keepwell.storage.draft import Draft
 from keepwell.storage.index import changes
 from keepwell.storage.index.snapshot import Snapshot
-from keepwell.sync import combining, merging, sending, versions
-from keepwell.sync.combining import Combined, Side
-from keepwell.sync.lines import Line
+from keepwell.sync import merging, sending, versions
+from keepwell.sync.lines import VersionLine
 from keepwell.sync.links import Link
-from keepwell.sync.versions import RESTORED, Held, Version
+from keepwell.sync.versions import RESTORED, Combined, Held, Side, Version
 
 
 class Loss(NamedTuple):
@@ -39,7 +38,7 @@ class Receiver:
         self._records: dict[str, Record | None] = {}
         self._changed: dict[str, None] = {}
 
-    def receive(self, lines: Sequence[Line]) -> None:
+    def receive(self, lines: Sequence[VersionLine]) -> None:
         """Draft what these lines change. Their order does not matter."""
         by_id: dict[str, list[Side]] = {}
         for line in lines:
@@ -66,7 +65,7 @@ class Receiver:
             side, record = self._side(id), self.draft.get(id)
             if side and record and record != side.record:
                 # A limit has promoted it.
-                self._hold(id, combining.revised(Side(side.version, record)))
+                self._hold(id, versions.revised(Side(side.version, record)))
             held = self._held[id]
             assert held
             versions.save(self.draft, id, held)
@@ -111,7 +110,7 @@ class Receiver:
         for freed_id in freed:
             duplicate = self._side(freed_id)
             if duplicate and duplicate.record:
-                self._write(freed_id, combining.revised(duplicate, hidden=None, successor=None))
+                self._write(freed_id, versions.revised(duplicate, hidden=None, successor=None))
 
     def _merge(self, id: str, other: Side) -> None:
         own = self._side(id)
@@ -122,7 +121,7 @@ class Receiver:
                 self._close_if_settled(id, own, other)
             self._write(id, other, self._via)
             return
-        combined = combining.combine(own, other, lambda: self._history(id))
+        combined = versions.combine(own, other, lambda: self._history(id))
         side, is_conflict = combined.side, self._keep_loser(id, combined, own, other)
         if side.version.name == own.version.name and not is_conflict:
             held = self._held[id]
@@ -199,7 +198,7 @@ class Receiver:
         if id == start:
             id, side = min(passed.items(), key=lambda item: item[1].version.name)
             turns = side.version.turns + side.version.is_deleted
-            self._write(id, combining.revised(side, hidden=None, successor=None, turns=turns))
+            self._write(id, versions.revised(side, hidden=None, successor=None, turns=turns))
 
     def _part_duplicates(self, id: str) -> None:
         """Take back a union from earlier in this sync, if later files show that its heir was gone or had changed."""
@@ -214,7 +213,7 @@ class Receiver:
                 continue
             is_hasty = seq >= self._first_commit and held.via is None and duplicate.version.successor == id
             if is_hasty and (heir is None or heir.key != duplicate.record.key):
-                self._write(earlier, combining.revised(duplicate, hidden=None, successor=None))
+                self._write(earlier, versions.revised(duplicate, hidden=None, successor=None))
 
     def _unite(self, id: str) -> None:
         record = self.draft.get(id)
@@ -223,7 +222,7 @@ class Receiver:
         for duplicate in list(merging.duplicates(self.draft, record)):
             own, other = self._side(id), self._side(duplicate.id)
             if own and other and duplicate.id not in own.version.apart and id not in other.version.apart:
-                for side in combining.unite(own, other):
+                for side in versions.unite(own, other):
                     assert side.record
                     if side not in (own, other):
                         self._write(side.record.id, side)

@@ -9,7 +9,7 @@ from keepwell.storage import restore
 from keepwell.storage.copying import existing_log, lasting_log
 from keepwell.storage.restore import PutBack
 from keepwell.storage.store import Store
-from keepwell.sync import links, opening
+from keepwell.sync import links, runs
 
 
 async def folders_of(settings: Settings, file: str | Path) -> list[str]:
@@ -38,7 +38,7 @@ async def bring_back(settings: Settings, file: str | Path) -> PutBack:
         folders = [link.folder for link in await links.read_all(store) if links.is_own(link, store)]
         for folder in folders:
             try:
-                await opening.sync(store, settings, folder, opening.Options())
+                await runs.sync(store, settings, folder, runs.SyncOptions())
             except KeepwellError as error:
                 raise StoreError(f"Nothing was brought back, because the store must sync first. {error}") from error
         tokens = await restore.show_as_in(backup, store, keeps_later=True)

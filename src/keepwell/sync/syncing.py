@@ -26,7 +26,7 @@ class Syncing(Base):
         A machine's first sync needs `passphrase`, `KEEPWELL_SYNC_PASSPHRASE` or `plain`, and later ones remember it.
         """
         # Late, so that other commands start without it.
-        from keepwell.sync import opening
+        from keepwell.sync import runs
 
         _require_owner(self)
         folder = folder or self.settings.sync_folder
@@ -34,15 +34,15 @@ class Syncing(Base):
             raise InvalidInput("Name the folder to sync through, or set KEEPWELL_SYNC_FOLDER.")
         if plain and (passphrase or new_passphrase):
             raise InvalidInput("A folder is either plain or has a passphrase; give only one of the two.")
-        return await opening.sync(self.store, self.settings, folder, opening.Options(passphrase, plain, new_passphrase))
+        return await runs.sync(self.store, self.settings, folder, runs.SyncOptions(passphrase, plain, new_passphrase))
 
     @operation
     async def undo_sync(self) -> Restored:
         """Take back the last sync that changed memories here. The next sync passes that on, unless it was a first."""
-        from keepwell.sync import opening
+        from keepwell.sync import runs
 
         _require_owner(self)
-        return await opening.undo(self.store, self.settings)
+        return await runs.undo_last(self.store, self.settings)
 
 
 def _require_owner(memory: Base) -> None:

@@ -11,7 +11,7 @@ from sync_support import data_files, everything, files, holders, stores, sync_al
 from keepwell import InvalidInput, atomic
 from keepwell.folders import data_folder
 from keepwell.storage.store import Store
-from keepwell.sync import encryption, own_files
+from keepwell.sync import encryption, sending
 from keepwell.sync import folder as sync_folder
 
 
@@ -205,8 +205,8 @@ async def test_one_change_touches_about_that_change(pair, folder, monkeypatch):
     a, b = pair
     await fill(a, 600)
     await sync_all(folder, a, b)
-    before, read, real = files(folder), [], sync_folder.File.read
-    monkeypatch.setattr(sync_folder.File, "read", lambda file: read.append(file) or real(file))
+    before, read, real = files(folder), [], sync_folder.SyncFile.read
+    monkeypatch.setattr(sync_folder.SyncFile, "read", lambda file: read.append(file) or real(file))
     await a.store_memory("Has a car")
     await sync_all(folder, a, b)
     written = sum(len(data) for path, data in files(folder).items() if path not in before)
@@ -216,7 +216,7 @@ async def test_one_change_touches_about_that_change(pair, folder, monkeypatch):
 
 async def test_old_versions_do_not_pile_up(pair, folder, monkeypatch):
     a, b = pair
-    monkeypatch.setattr(own_files, "_LEAST_COMPACTED_BYTES", 0)
+    monkeypatch.setattr(sending, "_LEAST_COMPACTED_BYTES", 0)
     stored = await a.store_memory("Draft")
     for number in range(20):
         await a.update_memory(stored["id"], f"Draft {number} " + "word " * 1_000)
@@ -243,7 +243,7 @@ async def test_a_sync_that_stops_at_any_step_goes_on_the_next_time(tmp_path, mon
 
         return step
 
-    for owner, name in ((Store, "write"), (atomic, "put_in_place"), (own_files.OwnFiles, "remove")):
+    for owner, name in ((Store, "write"), (atomic, "put_in_place"), (sending.OwnFiles, "remove")):
         monkeypatch.setattr(owner, name, crashing(getattr(owner, name)))
     for steps in itertools.count(1, stride):
         folder = tmp_path / str(steps)

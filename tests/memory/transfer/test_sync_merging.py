@@ -17,7 +17,7 @@ from keepwell.model import Record
 from keepwell.operations import sync_state
 from keepwell.server import syncing
 from keepwell.sync import merging
-from keepwell.sync.merging import Edited
+from keepwell.sync.merging import Branch
 
 VALUES = {
     "content": ["The dose is 25 mg", "The dose is 75 mg"],
@@ -37,7 +37,7 @@ VERDICTS = st.sets(st.sampled_from("wxyz"))
 def test_only_two_changes_to_one_field_conflict_and_every_verdict_stays(first, second, one, other):
     def edited(changes, ids, moment):
         record = replace(base, also_true=dict.fromkeys(ids, "digest"), will_supersede=tuple(sorted(ids)), **changes)
-        return Edited(record, dict.fromkeys(merging.differing_fields(base, record), moment))
+        return Branch(record, dict.fromkeys(merging.differing_fields(base, record), moment))
 
     base = Record.new("long_term", "The dose is 50 mg", datetime(2026, 1, 1, tzinfo=UTC))
     record, conflicts, loser = merging.resolve(edited(first, one, "1"), edited(second, other, "2"))
@@ -49,8 +49,8 @@ def test_only_two_changes_to_one_field_conflict_and_every_verdict_stays(first, s
 
 def test_dates_that_would_not_fit_together_conflict():
     base = Record.new("long_term", "A trip", datetime(2026, 1, 1, tzinfo=UTC))
-    older = Edited(replace(base, ends_at="2026-02-01"), {"ends_at": "1"})
-    newer = Edited(replace(base, starts_at="2026-03-01"), {"starts_at": "2"})
+    older = Branch(replace(base, ends_at="2026-02-01"), {"ends_at": "1"})
+    newer = Branch(replace(base, starts_at="2026-03-01"), {"starts_at": "2"})
     record, conflicts, loser = merging.resolve(older, newer)
     assert (record.ends_at, conflicts, loser.starts_at) == (None, ["ends_at", "starts_at"], None)
 

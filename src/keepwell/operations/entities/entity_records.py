@@ -9,7 +9,8 @@ from keepwell.details import Entity, Relation
 from keepwell.errors import InvalidInput
 from keepwell.keys import entity_key
 from keepwell.model import Filters, Record
-from keepwell.operations import entity_parts, records
+from keepwell.operations import records
+from keepwell.operations.entities import entity_parts
 from keepwell.storage.draft import Draft
 from keepwell.storage.index.snapshot import Snapshot
 

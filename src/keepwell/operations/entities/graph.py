@@ -6,7 +6,7 @@ from keepwell.keys import entity_key
 from keepwell.model import Filters
 from keepwell.operations.arguments import Name
 from keepwell.operations.base import Base
-from keepwell.operations.entities import entity_records, graph_edits, graph_records
+from keepwell.operations.entities import entity_records, graph_records
 from keepwell.operations.entities.graph_shapes import (
     Addition,
     Additions,
@@ -37,7 +37,7 @@ class GraphKeeping(Base):
         """Add the entities whose names are new, and return those."""
 
         def decide(draft: Draft) -> Nodes:
-            return {"status": "ok", "entities": graph_edits.create(draft, entities)}
+            return {"status": "ok", "entities": graph_records.create(draft, entities)}
 
         return await self._add(namespace, decide)
 
@@ -46,7 +46,7 @@ class GraphKeeping(Base):
         """Add the relations that are new, and return those. Neither end need be an entity."""
 
         def decide(draft: Draft) -> Edges:
-            return {"status": "ok", "relations": graph_edits.relate(draft, relations)}
+            return {"status": "ok", "relations": graph_records.relate(draft, relations)}
 
         return await self._add(namespace, decide)
 
@@ -55,24 +55,24 @@ class GraphKeeping(Base):
         """Add to entities. If one of them does not exist, nothing is added."""
 
         def decide(draft: Draft) -> Additions:
-            return {"status": "ok", "results": graph_edits.observe(draft, observations)}
+            return {"status": "ok", "results": graph_records.observe(draft, observations)}
 
         return await self._add(namespace, decide)
 
     @operation
     async def delete_entities(self, entityNames: Many[Name], *, namespace: Name | None = None) -> Done:
         """Delete entities, and every relation from or to these names."""
-        return await self._delete(namespace, "Entities", lambda draft: graph_edits.delete(draft, entityNames))
+        return await self._delete(namespace, "Entities", lambda draft: graph_records.delete(draft, entityNames))
 
     @operation
     async def delete_observations(self, deletions: Many[Deletion], *, namespace: Name | None = None) -> Done:
         """Delete observations, each given whole."""
-        return await self._delete(namespace, "Observations", lambda draft: graph_edits.unobserve(draft, deletions))
+        return await self._delete(namespace, "Observations", lambda draft: graph_records.unobserve(draft, deletions))
 
     @operation
     async def delete_relations(self, relations: Many[Edge], *, namespace: Name | None = None) -> Done:
         """Delete relations, and leave the entities at their ends."""
-        return await self._delete(namespace, "Relations", lambda draft: graph_edits.unrelate(draft, relations))
+        return await self._delete(namespace, "Relations", lambda draft: graph_records.unrelate(draft, relations))
 
     @operation
     async def read_graph(self, *, namespace: Name | None = None) -> Graph:

@@ -16,7 +16,7 @@ from keepwell.operations.base import Base
 from keepwell.operations.matching import listed
 from keepwell.operations.operation import operation
 from keepwell.operations.past import files as file_copies
-from keepwell.operations.past import restoring, undo
+from keepwell.operations.past import undo
 from keepwell.operations.past.files import FileCopy
 from keepwell.results import Checkpoint, CheckpointCreated, Checkpoints, Deleted, Restored, add_notice
 from keepwell.storage.draft import Draft
@@ -75,10 +75,10 @@ class Checkpointing(Base):
 
         def decide(draft: Draft) -> Restored:
             if is_undo:
-                result = restoring.reverse(draft, checkpoint, self.settings.undo_days, dry_run)
+                result = undo.reverse(draft, checkpoint, self.settings.undo_days, dry_run)
             else:
                 mark = _find(draft.snapshot, checkpoint).details_as(details.Checkpoint)
-                result = restoring.go_back(draft, mark.seq, dry_run)
+                result = undo.go_back(draft, mark.seq, dry_run)
             if plan.overwritten:
                 name, days = "before restoring files", self.settings.undo_days
                 add_checkpoint(draft, name, plan.overwritten, days=days, id=_kept_by(draft.undo))
@@ -129,7 +129,7 @@ async def _reverse_move(memory: Base, own: tuple[str, str], other: tuple[str, st
 
     async def reverse(namespace: str, token: str, *, dry_run: bool) -> Restored:
         def decide(draft: Draft) -> Restored:
-            result = restoring.reverse(draft, token, memory.settings.undo_days, dry_run)
+            result = undo.reverse(draft, token, memory.settings.undo_days, dry_run)
             result["undo"] = None if dry_run else undo.token(draft)
             return result
 

@@ -1,18 +1,28 @@
-"""Undo tokens. One names a commit or an import's commits, and reversing it touches only what they changed."""
+"""Taking memory back: to a checkpoint, or to before one operation.
+
+An undo token names one commit or an import's commits, and reversing it touches only what they changed.
+"""
 
 import re
+from collections import Counter
+from collections.abc import Sequence
 from datetime import timedelta
 
 from keepwell.errors import NotFound
 from keepwell.keys import digest
-from keepwell.model import Record
-from keepwell.results import NOTHING_TO_UNDO
+from keepwell.model import BOOKKEEPING_KINDS, MEMORY_TYPES, Record
+from keepwell.operations import records
+from keepwell.results import NOTHING_TO_UNDO, Previewed, Restored, add_notice
 from keepwell.storage.draft import Draft
+from keepwell.storage.index import changes, spans
+from keepwell.storage.index.snapshot import Snapshot
+from keepwell.storage.index.spans import Difference
 from keepwell.storage.store import Store
 
 _TOKEN = re.compile(r"undo-(\d{1,12})-([0-9a-f]+)(-\d{1,12})?")
 # Holds the pairs of tokens that are reversed together.
 _PAIRS = "/moves"
+_PREVIEWED = 30
 
 
 def token(draft: Draft) -> str:
@@ -55,3 +65,68 @@ def reversed_commits(draft: Draft, text: str, days: int) -> tuple[int, int]:
     if draft.now - commit[1] > timedelta(days=days):
         raise NotFound(f"That undo token has expired, after {days} days; get_memory shows a memory's revisions.")
     return int(seq), max(map(int, [seq, *last]))
+
+
+def go_back(draft: Draft, seq: int, dry_run: bool) -> Restored:
+    differences = spans.differences(draft.snapshot, seq)
+    return _apply(draft, [item for item in differences if item.kind not in BOOKKEEPING_KINDS], dry_run)
+
+
+def reverse(draft: Draft, token: str, days: int, dry_run: bool) -> Restored:
+    if token == NOTHING_TO_UNDO:
+        return _apply(draft, [], dry_run)
+    first, last = reversed_commits(draft, token, days)
+    by_id: dict[str, Difference] = {}
+    for seq in changes.commits_via(draft.snapshot, first, last):
+        for item in spans.differences(draft.snapshot, seq - 1, only_next_commit=True):
+            by_id[item.id] = by_id.get(item.id, item)._replace(changed_later=item.changed_later)
+    # To the versions that a sync keeps, an undo is a new change and never a step back.
+    differences = [item for item in by_id.values() if item.kind != "sync"]
+    if any(item.is_lost and not item.is_erased for item in differences):
+        raise NotFound("That can no longer be undone, because the earlier revisions have been pruned.")
+    result = _apply(draft, [item for item in differences if item.is_erased or not item.changed_later], dry_run)
+    kept = [item.id for item in differences if item.changed_later and not item.is_erased]
+    if kept:
+        add_notice(result, f"{len(kept)} changed again later and were left as they are: {', '.join(kept[:10])}.")
+    return result
+
+
+def _apply(draft: Draft, differences: Sequence[Difference], dry_run: bool) -> Restored:
+    possible = [item for item in differences if not item.is_lost]
+    for item in possible:
+        if item.now is None and item.successor_then:
+            draft.hide(item.id, "superseded", successor=item.successor_then)
+        elif item.then is None:
+            draft.hide(item.id)
+        else:
+            draft.bring_back(item.id, item.then)
+    memories = [item for item in possible if item.kind in MEMORY_TYPES and (item.now or item.was_stored)]
+    counts = Counter(map(_change, memories))
+    result: Restored = {
+        "status": "ok",
+        "added": counts["added"],
+        "removed": counts["removed"],
+        "changed": counts["changed"],
+        "undo": None,
+    }
+    lost = sum(item.is_lost and "~" not in item.id for item in differences)
+    if lost:
+        add_notice(result, f"{lost} erased since then cannot come back.")
+    if dry_run:
+        result["dry_run"], result["preview"] = True, [_preview(draft.snapshot, item) for item in memories[:_PREVIEWED]]
+    return result
+
+
+def _change(item: Difference) -> str:
+    if item.then is None and not (item.now is None and item.successor_then):
+        return "removed"
+    return "added" if item.now is None else "changed"
+
+
+def _preview(snapshot: Snapshot, item: Difference) -> Previewed:
+    refs = [ref for ref in (item.then, item.now) if ref] or [snapshot.ref_of(item.id)]
+    first, *second = (records.brief(body, 160) for body in map(snapshot.body, refs) if body)
+    previewed: Previewed = {"id": first["id"], "content": first["content"], "change": _change(item)}
+    if second:
+        previewed["current"] = second[0]["content"]
+    return previewed

@@ -8,7 +8,7 @@ from keepwell.model import Record
 from keepwell.storage.index.snapshot import Snapshot
 
 
-class Step(NamedTuple):
+class RecordStep(NamedTuple):
     """One change to a record."""
 
     seq: int
@@ -21,14 +21,14 @@ class Step(NamedTuple):
     successor: str | None
 
 
-def steps(snapshot: Snapshot, id: str) -> list[Step]:
+def steps(snapshot: Snapshot, id: str) -> list[RecordStep]:
     """Every change to one record, oldest first."""
     rows = snapshot.db.execute(
         "SELECT born, nonce, at, ref, shown, change, successor FROM spans s "
         "JOIN commits c ON c.ns = s.ns AND c.seq = s.born WHERE s.ns = ? AND s.id = ? ORDER BY born",
         (snapshot.ns, id),
     )
-    return [Step(*row) for row in rows]
+    return [RecordStep(*row) for row in rows]
 
 
 def ids_changed_after(snapshot: Snapshot, seq: int, but_in: Sequence[int]) -> list[str]:

@@ -21,7 +21,7 @@ from keepwell.errors import (
 from keepwell.folders import machine_id
 from keepwell.keys import digest
 from keepwell.operations import policies, sync_state
-from keepwell.operations.past import restoring
+from keepwell.operations.past import undo
 from keepwell.results import Restored, add_notice
 from keepwell.storage import backup_list
 from keepwell.storage.draft import Draft
@@ -29,19 +29,18 @@ from keepwell.storage.index import changes
 from keepwell.storage.store import Store
 from keepwell.sync import encryption, folder, links, versions
 from keepwell.sync.encryption import Keyring
-from keepwell.sync.exchange import Exchange
+from keepwell.sync.exchange import Exchange, SyncReport
 from keepwell.sync.folder import Machine
-from keepwell.sync.links import Link, State
-from keepwell.sync.own_files import OwnFiles
-from keepwell.sync.report import Report
+from keepwell.sync.links import Link, LinkState
 from keepwell.sync.results import Synced
+from keepwell.sync.sending import OwnFiles
 
 _WAIT_SECONDS = 600
 # A carrier may take this long over a file before the user need hear of it.
 _COPYING_SECONDS = 3_600
 
 
-class Options(NamedTuple):
+class SyncOptions(NamedTuple):
     passphrase: str | None = None
     is_plain: bool = False
     new_passphrase: str | None = None
@@ -49,7 +48,7 @@ class Options(NamedTuple):
     is_automatic: bool = False
 
 
-async def sync(store: Store, settings: Settings, given: str | Path, options: Options) -> Synced:
+async def sync(store: Store, settings: Settings, given: str | Path, options: SyncOptions) -> Synced:
     """One whole exchange. The folder is made if its parent is there. A failure is noted for the briefing too."""
     try:
         path = Path(given).expanduser().resolve()
@@ -73,7 +72,7 @@ async def sync(store: Store, settings: Settings, given: str | Path, options: Opt
     return result
 
 
-async def undo(store: Store, settings: Settings) -> Restored:
+async def undo_last(store: Store, settings: Settings) -> Restored:
     """Take back the last sync that changed memories."""
     result: Restored = {"status": "ok", "added": 0, "removed": 0, "changed": 0, "undo": None}
     async with _turn(store):
@@ -101,7 +100,7 @@ async def undo(store: Store, settings: Settings) -> Restored:
 
 def _reverse(token: str, days: int, is_only_here: bool, draft: Draft) -> Restored:
     draft.via = "sync"
-    result = restoring.reverse(draft, token, days, dry_run=False)
+    result = undo.reverse(draft, token, days, dry_run=False)
     if is_only_here:
         for id in draft.touched_ids():
             held = versions.current(draft.snapshot, id, changes.steps(draft.snapshot, id))
@@ -127,7 +126,7 @@ async def _turn(store: Store) -> AsyncIterator[None]:
         raise StoreUnavailable("Another process has been syncing this store for a long time; try again.") from None
 
 
-async def _sync(store: Store, settings: Settings, path: Path, options: Options) -> Synced:
+async def _sync(store: Store, settings: Settings, path: Path, options: SyncOptions) -> Synced:
     try:
         if path.exists() and not path.is_dir():
             raise InvalidInput(f"Cannot sync through {path}: it is a file; name a folder.")
@@ -136,7 +135,7 @@ async def _sync(store: Store, settings: Settings, path: Path, options: Options) 
                 f"Cannot sync through {path}: {path.parent} is missing; check the name, or mount its drive."
             )
         async with _turn(store):
-            report = Report()
+            report = SyncReport()
             if options.new_passphrase is not None:
                 # First with the old one, so that all that the others have sent is here.
                 await _exchange(store, settings, path, options._replace(new_passphrase=None), report)
@@ -146,7 +145,7 @@ async def _sync(store: Store, settings: Settings, path: Path, options: Options) 
         raise StoreUnavailable(f"Cannot sync through {path}: {cause}; mend that, and sync again.") from error
 
 
-async def _exchange(store: Store, settings: Settings, path: Path, options: Options, report: Report) -> Synced:
+async def _exchange(store: Store, settings: Settings, path: Path, options: SyncOptions, report: SyncReport) -> Synced:
     machines = folder.machines(path) if path.exists() else {}
     known = links.to_folder(await links.read_all(store), path, machines)
     link = links.choose(known, store, path)
@@ -172,7 +171,7 @@ async def _exchange(store: Store, settings: Settings, path: Path, options: Optio
 
 
 async def _choose_keys(
-    state: State, known: Sequence[Link], path: Path, machines: Sequence[Machine], options: Options
+    state: LinkState, known: Sequence[Link], path: Path, machines: Sequence[Machine], options: SyncOptions
 ) -> Keyring:
     """Settle how the folder is encrypted, and keep that. If this raises, nothing has changed."""
     link = state.link
