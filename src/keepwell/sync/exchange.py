@@ -12,8 +12,8 @@ from itertools import chain
 from keepwell import credentials, text, times
 from keepwell.errors import InvalidInput
 from keepwell.operations import sync_state
-from keepwell.results import add_notice
 from keepwell.operations.matching import listed
+from keepwell.results import add_notice
 from keepwell.storage import redating
 from keepwell.storage.draft import Draft
 from keepwell.storage.index import changes

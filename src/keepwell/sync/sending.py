@@ -27,7 +27,6 @@ from keepwell.sync.lines import VersionLine
 from keepwell.sync.links import LinkState
 from keepwell.sync.versions import Held, Side, Version
 
-
 # The last file is written again with each change until it has this size, so that files do not pile up.
 _OPEN_BYTES = 16_000
 _FILE_BYTES = 256_000
