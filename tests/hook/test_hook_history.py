@@ -154,6 +154,7 @@ async def test_these_are_no_cure(shop, steps):
     ("commands", "cure"),
     [
         (["python fire.py", "ls", "python3 fire.py"], 'Then "python3 fire.py" worked.'),
+        (["make | cat -A", "make | od -c"], 'Then "make | od -c" worked.'),
         (["pytest", "pip install pytest", "pytest"], 'It worked after "pip install pytest" was run.'),
     ],
 )

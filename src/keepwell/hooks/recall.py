@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cache, cached_property, partial
 from itertools import dropwhile
 from pathlib import Path
@@ -46,10 +46,10 @@ _HISTORY = (SUMMARY_CATEGORY, FAILURE_CATEGORY)
 
 # The characters that a start spends on each.
 _PROJECT_CHARS, _USER_CHARS, _HISTORY_CHARS = 1_800, 600, 830
-_RECURRING_CHARS, _SHORTEST_OUTCOME, _ANSWER_CHARS = 480, 120, 450
+_RECURRING_CHARS, _SHORTEST_OUTCOME, _ANSWER_CHARS = 510, 120, 450
 _CONSIDERED, _ENTITIES = 300, 3
 # A failure recurs if it was in two sessions, one of them recent, and cost this many calls in all.
-_RECENT_SESSIONS, _WASTED_CALLS = 30, 3
+_RECENT_SESSIONS, _RECENT_TIME, _WASTED_CALLS = 10, timedelta(days=14), 3
 
 _CANDIDATES, _QUERY_CHARS, _FACTS_ON_A_PROMPT = 30, 600, 3
 # The closeness that a fact needs, and how far it may lie behind the closest.
@@ -60,7 +60,7 @@ _RARE, _AS_CLOSE = 2, 0.04
 _CODE_NAME = re.compile(r"\b(?:[\w-]{2,80}\.[a-z]{1,4}\b|[A-Za-z][a-z\d]+[A-Z]\w+|[^\W_]+_\w+)|(?<!\w)--[a-z][\w-]+")
 _READ_CHARS = 20_000
 # A prompt with fewer words, such as "run the tests", is a routine unless it asks.
-_ENOUGH_WORDS = 3
+_ENOUGH_WORDS = 4
 
 
 class Reminder(TypedDict):
@@ -296,13 +296,15 @@ async def _recurring_failures(scope: Scope, sessions: list[Record]) -> list[Remi
         signature = Signature.stored_in(record)
         groups.setdefault(next((known for known in groups if known.matches(signature)), signature), []).append(record)
     recent = {record.session for record in sessions[:_RECENT_SESSIONS]}
+    recent |= {record.session for record in sessions if sessions[0].occurred_at - record.occurred_at < _RECENT_TIME}
 
     def cost(group: list[Record]) -> int:
         return sum({record.session: int(record.metadata.get("calls", 0)) for record in group}.values())
 
     reminders: list[Reminder] = []
     room = _RECURRING_CHARS
-    for group in sorted(groups.values(), key=cost, reverse=True):
+    # One that the next call mends is cheap, however often it comes.
+    for group in sorted(groups.values(), key=lambda group: cost(group) - len(group), reverse=True):
         seen_in = {record.session for record in group}
         cure = len(seen_in) > 1 and seen_in & recent and cost(group) >= _WASTED_CALLS and await _best_cure(scope, group)
         if cure:
@@ -314,14 +316,15 @@ async def _recurring_failures(scope: Scope, sessions: list[Record]) -> list[Remi
 
 
 async def _best_cure(scope: Scope, same: list[Record]) -> Record | None:
-    """The newest that says what was done. A command that only worked when it was run again says least."""
+    """The newest that shows in full what was done. One that only worked when it was run again says least."""
 
-    def is_bare_retry(record: Record) -> bool:
+    def weakness(record: Record) -> tuple[bool, bool]:
         parts = digests.parts_of(record)
-        return "Ran next" not in parts and parts["Worked"] == parts.get("Failed")
+        done = parts.get("Ran next", parts["Worked"])
+        return done == parts.get("Failed"), done.endswith("…")
 
     cured = [record for record in same if "Worked" in digests.parts_of(record)]
-    return await scope.first_intact(sorted(cured, key=is_bare_retry))
+    return await scope.first_intact(sorted(cured, key=weakness))
 
 
 def _as_query(prompt: str) -> str:
@@ -427,7 +430,8 @@ def _excerpt(reply: str, names: set[str]) -> str:
     """The lines that hold the names, if the reply is too long to tell whole."""
     lines = digests.prose_lines(reply)
     wanted = [line for line in lines if not names.isdisjoint(_CODE_NAME.findall(line))]
-    if sum(map(len, lines)) > _ANSWER_CHARS and sum(map(len, wanted)) > _SHORTEST_OUTCOME:
+    # One line by itself is too often a side remark.
+    if sum(map(len, lines)) > _ANSWER_CHARS and len(wanted) > 1:
         return text.shorten(" … ".join(wanted), _ANSWER_CHARS)
     return digests.prose(reply, _ANSWER_CHARS)
 

@@ -155,8 +155,7 @@ class Work:
         if failures.names_any(call.output, {path.rpartition("/")[2] for path in self._edits}):
             return
         symptom = failures.symptom_of(call.command, call.output)
-        uncured = [failure for failure in self._open_failures() if not failure.cure]
-        if symptom and not any(failure.symptom.signature.matches(symptom.signature) for failure in uncured):
+        if symptom:
             self._failures.append(Failure(call, symptom, after))
 
     def _in_project(self, path: str) -> str:

@@ -91,6 +91,10 @@ class Failure:
 
     def see_call(self, call: ToolCall) -> None:
         self.calls_since += 1
+        if call.succeeded is False and self._is_retry(call.command):
+            # What is said and done from here on is about that failure, which may be another.
+            self.is_closed = True
+            return
         is_edit = bool(call.files) and call.succeeded is not False
         self.is_closed = self.calls_since >= WINDOW or call.is_private or bool(self.cure and is_edit)
         if not self.cure:
@@ -98,7 +102,7 @@ class Failure:
         if not call.command or not call.succeeded or call.is_private or self._is_hidden_in(call):
             return
         failed, tried = _words(self.call.command), _words(call.command)
-        if failed == tried:
+        if self._is_retry(call.command):
             # What looked like another way to run it, as `pip install pytest` does, was a step towards this.
             self.cure, self.is_closed = call.command, True
             return
@@ -109,12 +113,16 @@ class Failure:
 
     def describe(self, remark: str) -> str:
         parts = {"Failed": shown(self.call.command), "Error": self.symptom.error, "Assistant": remark}
-        if _words(self.cure) == _words(self.call.command):
+        if self._is_retry(self.cure):
             parts["Ran next"] = shown(self.step)
             parts["Worked"] = parts["Failed"]
         else:
             parts["Worked"] = shown(self.cure)
         return "\n".join(f"{label}: {value}" for label, value in parts.items() if value)
+
+    def _is_retry(self, command: str) -> bool:
+        """True for the same command, perhaps with its output filtered."""
+        return f"{_first_line(command)} | ".startswith(f"{_first_line(self.call.command)} | ")
 
     def _is_hidden_in(self, call: ToolCall) -> bool:
         """A pipeline has the status of its last command, so it can succeed and show the same failure."""
@@ -162,9 +170,13 @@ def _hash(line: str, command: str) -> str:
     return digest(_NUMBER.sub("0", _PATH.sub(without_path, line)).split())[:8]
 
 
+def _first_line(command: str) -> str:
+    return " ".join(_PREAMBLE.sub("", command.strip().partition("\n")[0]).split())
+
+
 def _words(command: str) -> list[str]:
     """Those of the first line, up to any pipe."""
-    return _PREAMBLE.sub("", command.strip().partition("\n")[0]).partition(" | ")[0].split()
+    return _first_line(command).partition(" | ")[0].split()
 
 
 def _is_variant(failed: list[str], tried: list[str]) -> bool:
