@@ -46,7 +46,7 @@ _HISTORY = (SUMMARY_CATEGORY, FAILURE_CATEGORY)
 
 # The characters that a start spends on each.
 _PROJECT_CHARS, _USER_CHARS, _HISTORY_CHARS = 1_800, 600, 830
-_RECURRING_CHARS, _SHORTEST_OUTCOME, _ANSWER_CHARS = 510, 120, 450
+_RECURRING_CHARS, _SHORTEST_OUTCOME, _ANSWER_CHARS = 510, 140, 450
 _CONSIDERED, _ENTITIES = 300, 3
 # A failure recurs if it was in two sessions, one of them recent, and cost this many calls in all.
 _RECENT_SESSIONS, _RECENT_TIME, _WASTED_CALLS = 10, timedelta(days=14), 3
@@ -55,12 +55,12 @@ _CANDIDATES, _QUERY_CHARS, _FACTS_ON_A_PROMPT = 30, 600, 3
 # The closeness that a fact needs, and how far it may lie behind the closest.
 _CLOSE_FACT, _BEHIND = 0.45, 0.12
 # The score that an earlier answer needs: its closeness, and a bonus for each rare name from the code that it shares.
-_CLOSE_ANSWER, _NAME_BONUS, _NAMES_COUNTED = 0.77, 0.05, 4
+_CLOSE_ANSWER, _NAME_BONUS, _NAMES_COUNTED = 0.8, 0.05, 4
 _RARE, _AS_CLOSE = 2, 0.04
 _CODE_NAME = re.compile(r"\b(?:[\w-]{2,80}\.[a-z]{1,4}\b|[A-Za-z][a-z\d]+[A-Z]\w+|[^\W_]+_\w+)|(?<!\w)--[a-z][\w-]+")
 _READ_CHARS = 20_000
 # A prompt with fewer words, such as "run the tests", is a routine unless it asks.
-_ENOUGH_WORDS = 4
+_ENOUGH_WORDS = 3
 
 
 class Reminder(TypedDict):
@@ -450,7 +450,7 @@ def _digest(section: Section, record: Record, parts: dict[str, str], room: int, 
         lines = [value if label.isdigit() else f"{label}: {value}" for label, value in parts.items()]
         return _reminder(section, record, " | ".join(lines))
 
-    for label, shortest in (("Outcome", _SHORTEST_OUTCOME), ("Commit", 50), ("Last reply", 60), ("Request", 60)):
+    for label, shortest in (("Outcome", _SHORTEST_OUTCOME), ("Commit", 30), ("Last reply", 60), ("Request", 60)):
         if label in parts:
             length = len(parts[label]) + room - len(_line(told()))
             parts[label] = text.shorten(parts[label], max(length, shortest))

@@ -35,7 +35,7 @@ _CODE_BLOCK = re.compile(r"^[ \t]*(```|~~~).*?(?:^[ \t]*\1|\Z)", re.DOTALL | re.
 _NOT_PROSE = re.compile(r"#{1,6} |[-|: ]{3,}$")
 _BULLET = re.compile(r"^(?:[-*•]|\d{1,2}\.) +")
 # A short sentence that only announces a list.
-_LEAD_IN = re.compile(r"(?<=[.!]) (?:[\w'’]+ ){1,7}\w+:$")
+_LEAD_IN = re.compile(r"(?:^|(?<=[.!]) )(?:[\w'’]+ ){1,7}\w+:$")
 # Code comes first, so that stars inside it stay.
 _BOLD = re.compile(r"(`[^`\n]*`)|(?<![\w/*])\*\*(?=[\w`\"])([^\n]{1,200}?)\*\*(?![\w/*])")
 _COMMIT = re.compile(r"\bgit(?: -[cC] \S+)* commit\b(?![^\n]*--dry-run)")
