@@ -25,6 +25,13 @@ def no_model(monkeypatch):
     monkeypatch.setenv("KEEPWELL_EMBEDDER", "none")
 
 
+@pytest.fixture
+def shop(tmp_path):
+    """A plain folder, so that these run where there is no git."""
+    (tmp_path / "shop").mkdir()
+    return tmp_path / "shop"
+
+
 @asynccontextmanager
 async def server(store=None):
     async with keepwell.open(store) as memory, answering.hooks(memory):
