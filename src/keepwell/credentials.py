@@ -3,10 +3,20 @@
 import re
 from collections.abc import Callable
 from itertools import pairwise
+from typing import Any
 
 from keepwell import lazy
 
 MARK = "[credential removed]"
+MASK = "[credential hidden]"
+_CONTEXT_CHARS = 4_000
+# The fields of results that Keepwell writes itself. Some look random, and a caller needs them whole.
+_NOT_TEXT = frozenset(
+    """status id ids undo next_cursor memory_type kind tool change occurred_at created_at updated_at at namespace
+    namespaces session files backups store path command context sections notice message text""".split()  # noqa: SIM905
+)
+_FREE_FORM = ("metadata", "attributes")
+_OF_OTHERS = ("replaces", "before", "after")
 # Stands for the mark until the end, so that no pattern reads the mark itself.
 _GAP = "\U0010fffd"
 
@@ -71,6 +81,49 @@ def removed(text: str, mark: str = MARK) -> str:
         text = _replace(text, _SENTENCE, _is_odd_in_a_sentence)
         text = _replace(text, _PASSWORD_SENTENCE, lambda _: True)
     return text.replace(_GAP, mark)
+
+
+def masked(text: str) -> str:
+    """For showing a memory that nobody asked for. Unlike `removed`, it says that the credential is still stored."""
+    return MARK.join(MASK.join(removed(piece, MASK) for piece in part.split(MASK)) for part in text.split(MARK))
+
+
+def masked_part(text: str, start: int, end: int) -> str:
+    """A cut through a credential would leave a piece that no pattern knows."""
+    around = text[max(start - _CONTEXT_CHARS, 0) : end + _CONTEXT_CHARS]
+    hidden = masked(around)
+    if hidden == around:
+        return text[start:end]
+    first = len(masked(text[max(start - _CONTEXT_CHARS, 0) : start]))
+    return hidden[max(first - len(MASK), 0) : first + end - start]
+
+
+def masked_in(value: Any, name: str = "") -> Any:
+    """A result with every text in it masked, but for what is `Asked`. Every operation's result passes through here."""
+    if isinstance(value, Asked):
+        return {key: masked_in(item, key) if key in _OF_OTHERS else item for key, item in value.items()}
+    if isinstance(value, str):
+        return value if name in _NOT_TEXT else masked(value)
+    if isinstance(value, list):
+        return [masked_in(item, name) for item in value]
+    if isinstance(value, dict):
+        if name in _FREE_FORM:
+            return {key: _masked_setting(key, item) for key, item in value.items()}
+        return {key: masked_in(item, key) for key, item in value.items()}
+    return value
+
+
+class Asked(dict[str, Any]):
+    """Part of a result that its caller asked for by id, or with a query that matches it. It is shown as stored."""
+
+
+def _masked_setting(name: str, value: Any) -> Any:
+    """`{"password": "x"}` holds a credential, although neither string does alone."""
+    if isinstance(value, dict | list):
+        return masked_in(value, "metadata") if isinstance(value, dict) else [_masked_setting(name, v) for v in value]
+    if isinstance(value, str) and masked(value) != value:
+        return masked(value)
+    return MASK if isinstance(value, str | int) and are_in(f"{name}={value}") else value
 
 
 def are_in(text: str) -> bool:

@@ -114,12 +114,22 @@ class Record:
         return min(self.occurred_at, self.created_at)
 
     @property
+    def said_at(self) -> datetime:
+        """The moment that its text speaks from."""
+        return self.stated_at or self.known_at
+
+    @property
     def start(self) -> datetime | None:
         return times.parse_stated(self.starts_at, "starts_at") if self.starts_at else None
 
     @property
     def end(self) -> datetime | None:
         return times.parse_stated(self.ends_at, "ends_at", end=True) if self.ends_at else None
+
+    def is_at_time_of(self, other: "Record") -> bool:
+        """False if the two state different starts, or with no start, different ends."""
+        own, theirs = self.starts_at or self.ends_at, other.starts_at or other.ends_at
+        return own is None or theirs is None or own == theirs
 
     def has_started(self, now: datetime) -> bool:
         start = self.start
@@ -249,3 +259,5 @@ class Filters:
     known_by: datetime | None = None
     # Records that by this time have expired, or have been replaced by a change announced ahead, are left out.
     unexpired_at: datetime | None = None
+    # A search or a list also takes in what has been superseded.
+    superseded_too: bool = False

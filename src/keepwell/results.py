@@ -21,13 +21,25 @@ class Brief(TypedDict):
 
 
 class Similar(Brief):
+    """A fact that a question is about, with no credential in it."""
+
+    occurred_at: str
     topic: NotRequired[str]
+    pinned: NotRequired[bool]
+    written_by: NotRequired[str]
+    starts_at: NotRequired[str]
+    ends_at: NotRequired[str]
+    repeats: NotRequired[str]
+    names_day: NotRequired[str]
 
 
 class Stored(Result):
     id: str
     created: bool
+    # The nearest current facts, for the caller to judge.
     similar: list[Similar]
+    # The nearest topics in use, if its own is new.
+    topics: NotRequired[list[str]]
     undo: NotRequired[str]
 
 
@@ -42,10 +54,22 @@ class Hit(TypedDict):
     topic: NotRequired[str]
     cues: NotRequired[list[str]]
     pinned: NotRequired[bool]
-    # The id of a later memory that seems to replace this one.
-    outdated_by: NotRequired[str]
-    # It is a plan or a temporary state whose time is over.
+    starts_at: NotRequired[str]
+    ends_at: NotRequired[str]
+    repeats: NotRequired[str]
+    # When one that repeats next takes place.
+    next_at: NotRequired[str]
+    # Its `ends_at` is behind.
     passed: NotRequired[bool]
+    # The last day that its text names, if that was ahead when it was said and it has no stated dates.
+    names_day: NotRequired[str]
+    # The id of a later memory, close to this one, that nobody has judged.
+    later: NotRequired[str]
+    # The id of the memory that superseded it.
+    outdated_by: NotRequired[str]
+    # The id of a change that was announced ahead, and the time from which that replaces it.
+    will_be_replaced_by: NotRequired[str]
+    replaced_at: NotRequired[str]
     # What it superseded.
     replaces: NotRequired[Brief]
     written_by: NotRequired[str]
@@ -85,6 +109,8 @@ class Revised(TypedDict):
     # The tokens that wrote this text, and that made this change.
     written_by: NotRequired[str]
     changed_by: NotRequired[str]
+    # The way in: an MCP client's own name for itself, page, command line, python, hook, import or sync.
+    via: NotRequired[str]
     truncated: NotRequired[bool]
 
 
@@ -147,24 +173,28 @@ class Context(Result):
     ids: list[str]
     # The ids under each heading.
     sections: NotRequired[dict[str, list[str]]]
-    # The commonest topics, for a writer to reuse.
+    # The topics nearest the query, then the commonest, for a writer to reuse.
     topics: NotRequired[list[str]]
 
 
-class Call(TypedDict):
+class Answer(TypedDict):
+    """One way to settle a finding, as a call."""
+
+    label: str
     tool: str
     arguments: dict[str, Any]
 
 
 class Finding(TypedDict):
     kind: Literal["duplicate", "conflict", "passed", "secret"]
-    # Of two, the second is the one to keep.
+    # Of two, the earlier is first.
     ids: list[str]
     reason: str
-    suggestion: str
-    calls: list[Call]
-    # Their starts, with no secret in them.
-    memories: list[Brief]
+    memories: list[Similar]
+    # None of them is chosen.
+    answers: list[Answer]
+    # The two are what two machines made of one memory.
+    from_sync: NotRequired[bool]
 
 
 class Reviewed(Result):

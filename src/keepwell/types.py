@@ -19,8 +19,8 @@ from keepwell.operations.entities.graph_shapes import (
 )
 from keepwell.providers.ports import AskModel, Embedder
 from keepwell.results import (
+    Answer,
     Brief,
-    Call,
     Checkpoint,
     CheckpointCreated,
     Checkpoints,
@@ -67,9 +67,9 @@ __all__ = [
     "Added",
     "Addition",
     "Additions",
+    "Answer",
     "AskModel",
     "Brief",
-    "Call",
     "Checkpoint",
     "CheckpointCreated",
     "Checkpoints",

@@ -55,9 +55,9 @@ class SignedDraft(Draft):
             return
         for change in self._changes.values():
             for record in self._affected_by(change):
-                self._require(record)
+                self.require_right_to(record)
         for ref in self.blanks:
-            self._require(self.snapshot.body(ref))
+            self.require_right_to(self.snapshot.body(ref))
 
     def _sources(self, record: Record, change: str) -> Iterator[Record | None]:
         """The bodies that a record can have been made from."""
@@ -99,7 +99,7 @@ class SignedDraft(Draft):
     def _may_change(self, record: Record) -> bool:
         return self._grant is None or not self._is_confined or self._grant.may_change(record)
 
-    def _require(self, record: Record | None) -> None:
+    def require_right_to(self, record: Record | None) -> None:
         # A sync's note on a memory has no text and no writer, and goes wherever that memory goes.
         if record is None or record.kind == "sync" or self._may_change(record):
             return

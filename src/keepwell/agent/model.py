@@ -6,6 +6,7 @@ import os
 import uuid
 from collections.abc import Callable
 from typing import Any, NamedTuple
+from urllib.parse import urlsplit
 
 from keepwell.agent.connection import is_http_url
 from keepwell.agent.history import Message
@@ -34,6 +35,7 @@ class Model:
         base_url = base_url or os.environ.get("OPENAI_BASE_URL") or "https://api.openai.com/v1"
         if not is_http_url(base_url):
             raise ConfigError("The model endpoint's URL is not valid; write it like http://localhost:11434/v1.")
+        self.location = urlsplit(base_url).netloc.rpartition("@")[2]
         self._client = openai.AsyncOpenAI(base_url=base_url, api_key=key, timeout=timeout, on_retry=self._on_retry)
 
     async def close(self) -> None:

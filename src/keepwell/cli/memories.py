@@ -120,6 +120,12 @@ def _add_fields(parser: Parser) -> None:
     parser.add_argument("--pinned", action=argparse.BooleanOptionalAction, help="every conversation should know it")
     outdated = "an outdated memory that this replaces; repeat for more"
     parser.add_argument("--supersedes", action="append", metavar="ID", help=outdated)
+    parser.add_argument("--at-once", action="store_true", help="supersede now, although --starts-at is ahead")
+    both = "a memory that this does not replace; repeat for more"
+    parser.add_argument("--also-true", action="append", metavar="ID", help=both)
+    parser.add_argument("--starts-at", metavar="TIME", help="when it takes place or becomes true")
+    parser.add_argument("--ends-at", metavar="TIME", help="when it is over; a bare date includes that day")
+    parser.add_argument("--repeats", help="weekly, monthly or yearly, from --starts-at")
     for flag in ("--importance", "--quality"):
         parser.add_argument(flag, help="from 0 to 1")
     for flag in ("--occurred-at", "--expires-at"):
@@ -139,7 +145,7 @@ def _add_filters(parser: Parser, limit: int) -> None:
         parser.add_argument(flag, metavar="TIME", help="ISO 8601")
     _add_as_of(parser)
     parser.add_argument("--order", help="relevance, newest or oldest")
-    parser.add_argument("--include-expired", action="store_true")
+    parser.add_argument("--include-expired", action="store_true", help="also what is expired or superseded")
     common.calls(parser, "search_memory", whole=True)
 
 

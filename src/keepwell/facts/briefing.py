@@ -1,101 +1,256 @@
-"""Choosing what goes into a system prompt."""
+"""The briefing: which memories a new conversation needs most."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import partial
+from typing import NamedTuple
 
-from keepwell import times
-from keepwell.facts import profile
+import numpy as np
+
+from keepwell import text, times
+from keepwell.facts import neighbours, schedule
+from keepwell.facts.neighbours import Neighbours
 from keepwell.model import Filters, Record
-from keepwell.operations import listing
-from keepwell.operations.arguments import Name, Positive, Query, Time
+from keepwell.operations import listing, sync_state
 from keepwell.operations.base import Base
-from keepwell.operations.operation import operation
 from keepwell.prompts import context
+from keepwell.prompts.context import Item
 from keepwell.results import Context, add_notice
-from keepwell.storage.index.snapshot import Order, Snapshot
+from keepwell.search import timing
+from keepwell.search.arrays import Rows, Scores, best
+from keepwell.search.engine import SearchEngine
+from keepwell.search.hits import Hit
+from keepwell.search.vectors import VectorTable
+from keepwell.search.view import View
+from keepwell.storage.index import passages as index
+from keepwell.storage.index.snapshot import Snapshot
 
-_RELEVANT = 10
-_RECENT = 10
+# How many facts are weighed, beyond those that are pinned or say who the user is.
+CONSIDERED = 200
+_RELEVANT, _RECENT = 10, 10
 # No line of context takes fewer tokens than this.
 _TOKENS_PER_LINE = 10
-_TOKENS_PER_TOPIC, _TOPIC_CHARS = 60, 60
+_TOKENS_PER_TOPIC, _TOPIC_CHARS, _NEAR_TOPICS = 60, 60, 30
 _CLOCK_SLACK = timedelta(days=1)
+_COMING_DAYS = 60
+# A weekly class is always coming up, so it gives way to what happens once within this many days.
+_ROUTINE_DAYS = 14
+# A name that starts this share of the facts is taken for the user's.
+_OWN_NAME_SHARE = 0.25
+# What each of these adds to a fact's importance.
+WORTH = {"user": 0.16, "standing": 0.08, "new": 0.15, "first": 0.05, "changed": 0.08, "ahead": 0.08, "behind": -0.25, "event": -0.3}
 
 
-class ContextBuilding(Base):
-    @operation
-    async def get_context(
-        self,
-        query: Query | None = None,
-        max_tokens: Positive = 1_500,
-        *,
-        as_of: Time | None = None,
-        namespace: Name | None = None,
-    ) -> Context:
-        """A briefing as one block of text, with nothing in it that is outdated or has passed.
+class Fact(NamedTuple):
+    """A memory that holds now and is no message or entity."""
 
-        It holds what is pinned, who the user is, their preferences, what is coming up, known entities, and the
-        memories that are recent or relevant to `query`.
-        """
-        namespaces = self.readable_namespaces(namespace)
-        now, known_by = times.viewpoint(as_of)
-        filters = Filters(unexpired_at=now, known_by=known_by)
-        result: Context = {"status": "ok", "context": "", "ids": []}
-        most = min(max_tokens // _TOKENS_PER_LINE + 1, 2_000)
+    namespace: str
+    record: Record
+    # A later fact that is close to it and that nobody has judged, and a change that is announced to replace it.
+    later: str | None
+    successor: Record | None
+    # In how many days its time comes or ends, if that is soon.
+    days_ahead: float | None
+    is_about_user: bool
+    # It states a preference or a rule.
+    is_standing: bool
+    worth: float
 
-        groups: dict[str, list[context.Item]] = {"pinned": [], "relevant": [], "important": []}
-        if query and query.strip():
-            found = await self.engine.search(namespaces, query, filters, _RELEVANT, now=now)
-            hits = [hit for hit in found.hits[:_RELEVANT] if not (hit.outdated_by or hit.passed)]
-            groups["relevant"] = [context.Item(hit.record, hit.passage) for hit in hits]
-            add_notice(result, *found.notices)
-        facts = await self.engine.current_facts(namespaces, now, as_of=known_by, most=max(most, profile.CONSIDERED))
-        for fact in profile.by_worth(facts):
-            item = context.Item(fact.record, fact.record.content, profile.heading(fact))
-            groups["pinned" if fact.record.pinned else "important"].append(item)
-        groups["pinned"] += await self._first(
-            namespaces, replace(filters, pinned_only=True), most, {f.record.id for f in facts}
+
+async def current_facts(
+    engine: SearchEngine,
+    namespaces: Sequence[str],
+    now: datetime,
+    as_of: datetime | None = None,
+    most: int = CONSIDERED,
+) -> list[Fact]:
+    """What is pinned, then who the user is, then the `most` others that matter most. It never waits for a model."""
+    facts = []
+    for name in namespaces:
+        facts += await engine.read_view(name, partial(_foremost, now, as_of, most))
+    return sorted(facts, key=lambda fact: (not fact.record.pinned, not _is_bio(fact.record), -fact.worth))
+
+
+def profile(facts: Iterable[Fact], caller: str | None) -> list[Fact]:
+    """In the order that answers "who am I": by heading, with what colleagues wrote last."""
+    lasting = [fact for fact in facts if fact.record.kind == "long_term" or fact.record.pinned]
+    return sorted(
+        lasting, key=lambda fact: (fact.record.written_by not in (None, caller), context.HEADINGS.index(_heading(fact)))
+    )
+
+
+async def briefing(
+    memory: Base, namespaces: list[str], query: str, max_tokens: int, now: datetime, as_of: datetime | None
+) -> Context:
+    filters = Filters(unexpired_at=now, known_by=as_of)
+    result: Context = {"status": "ok", "context": "", "ids": []}
+    most = min(max_tokens // _TOKENS_PER_LINE + 1, 2_000)
+    groups: dict[str, list[Item]] = {name: [] for name in context.SHARES}
+    hits: list[Hit] = []
+    if query:
+        found = await memory.engine.search(namespaces, query, filters, _NEAR_TOPICS, now=now)
+        hits = [hit for hit in found.hits or found.nearest if not hit.record.has_ended(now)]
+        groups["relevant"] = [_relevant(hit, now) for hit in hits[:_RELEVANT] if found.hits]
+        add_notice(result, *found.notices)
+
+    facts = await current_facts(memory.engine, namespaces, now, as_of, max(most, CONSIDERED))
+    items = {fact.record.id: _item(fact, now) for fact in facts}
+    for fact in facts:
+        if group := _group(fact):
+            groups[group].append(items[fact.record.id])
+        if group == "coming" and fact.record.kind == "long_term":
+            groups["important"].append(items[fact.record.id])
+    groups["coming"].sort(key=lambda item: (item.days_ahead or 0) + _ROUTINE_DAYS * (item.record.repeats == "weekly"))
+    pinned, entities = replace(filters, pinned_only=True), replace(filters, kinds=("entity",))
+    for group, chosen in {"pinned": pinned, "entities": entities}.items():
+        for name in namespaces:
+            held = await memory.store.read(name, partial(_most_important, filters=chosen, count=most))
+            groups[group] += [Item(record) for record in held if record.id not in items and not record.has_ended(now)]
+    groups["recent"] = [items.get(record.id) or Item(record) for record in await _recent(memory, namespaces, filters)]
+
+    result["context"], sections = context.render(groups, items, max_tokens)
+    result["ids"] = [id for ids in sections.values() for id in ids]
+    if sections:
+        result["sections"] = sections
+    elif any(groups.values()):
+        add_notice(result, f"No memory fits in {max_tokens} tokens; raise max_tokens.")
+    for group, what in (("pinned", "pinned memories"), ("bio", "facts about the user")):
+        left_out = {item.record.id for item in groups[group]} - set(result["ids"])
+        if left_out:
+            add_notice(result, f"{len(left_out):,} more {what} do not fit; raise max_tokens.")
+    add_notice(result, *await sync_state.notices(memory, namespaces[0]))
+    commonest = [topic for topic, _ in Counter(fact.record.topic for fact in facts).most_common()]
+    topics = dict.fromkeys([*(hit.record.topic for hit in hits), *commonest])
+    if shown := [topic for topic in topics if topic and len(topic) <= _TOPIC_CHARS]:
+        result["topics"] = shown[: max_tokens // _TOKENS_PER_TOPIC]
+    return result
+
+
+def _foremost(
+    now: datetime, as_of: datetime | None, most: int, snapshot: Snapshot, view: View, table: VectorTable | None
+) -> list[Fact]:
+    rows = np.flatnonzero(neighbours.current_rows(snapshot, view, now, as_of))
+    if not len(rows):
+        return []
+    traits = view.traits[rows]
+    days, is_about_user = timing.days_ahead(traits, now), _is_about_user(view, rows)
+    worth = _worth(snapshot, view, rows, is_about_user, now)
+    is_core = traits["pinned"] | traits["is_bio"]
+    soonest = best(-np.nan_to_num(days, nan=np.inf), _RECENT)
+    chosen = np.union1d(np.flatnonzero(is_core), best(worth - 10 * is_core, most))
+    chosen = np.union1d(chosen, soonest[days[soonest] <= _COMING_DAYS])
+    compared = np.union1d(chosen, best(traits["known_at"], neighbours.ALL_COMPARED))
+    near = Neighbours.of(snapshot, view, table, rows[compared], now)
+    places = {near.places[int(traits["ordinal"][place])]: place for place in compared.tolist()}
+    wanted = [near.places[ordinal] for ordinal in traits["ordinal"][chosen].tolist()]
+    laters: dict[int, int] = {}
+    for pair in near.ordered_pairs(wanted):
+        laters.setdefault(pair.earlier, pair.later)
+    successors = {id: new for id, new in view.announced(snapshot).items() if as_of is None or new.known_at <= as_of}
+    announcing = [int(view.traits["ordinal"][view.first_row(snapshot, new.id)]) for new in successors.values()]
+    facts = []
+    for own in dict.fromkeys([*wanted, *laters.values(), *(near.places[o] for o in announcing if o in near.places)]):
+        record, place = near.record(own), places[own]
+        facts.append(
+            Fact(
+                snapshot.namespace,
+                record,
+                later=near.record(laters[own]).id if own in laters else None,
+                successor=successors.get(record.id),
+                days_ahead=float(days[place]) if days[place] <= _COMING_DAYS else None,
+                is_about_user=bool(traits["is_about_user"][place]),
+                is_standing=bool(traits["is_standing"][place]),
+                worth=float(worth[place]),
+            )
         )
-        groups["entities"] = await self._first(namespaces, replace(filters, kinds=("entity",)), most)
-        groups["recent"] = await self._recent(namespaces, filters, now)
-
-        result["context"], result["ids"] = context.render(groups, max_tokens)
-        if result["ids"]:
-            result["sections"] = context.sections_of(groups, result["ids"])
-        elif any(groups.values()):
-            add_notice(result, f"No memory fits in {max_tokens} tokens; raise max_tokens.")
-        left_out = {item.record.id for item in groups["pinned"]} - set(result["ids"])
-        if left_out and result["ids"]:
-            add_notice(result, f"{len(left_out):,} more pinned memories do not fit; raise max_tokens.")
-        topics = Counter(
-            fact.record.topic for fact in facts if fact.record.topic and len(fact.record.topic) <= _TOPIC_CHARS
-        )
-        if topics:
-            result["topics"] = [topic for topic, _ in topics.most_common(max_tokens // _TOKENS_PER_TOPIC)]
-        return result
-
-    async def _first(
-        self, namespaces: list[str], filters: Filters, count: int, but: Collection[str] = ()
-    ) -> list[context.Item]:
-        """The most important that fit the filters."""
-        read = partial(_select, filters=filters, order="most_important", count=count)
-        held = [record for name in namespaces for record in await self.store.read(name, read)]
-        return [context.Item(record, record.content) for record in held if record.id not in but]
-
-    async def _recent(self, namespaces: list[str], filters: Filters, now: datetime) -> list[context.Item]:
-        entries = []
-        for kinds, count in ((("short_term", "episodic"), _RECENT), (("long_term",), 3)):
-            chosen = replace(filters, kinds=kinds, until=now + _CLOCK_SLACK)
-            read = partial(listing.page, filters=chosen, order="newest", count=count, after=None)
-            entries += [entry for name in namespaces for entry in await self.store.read(name, read)]
-        await listing.mark(self.engine, entries, now, filters.known_by)
-        entries.sort(key=lambda entry: entry.place, reverse=True)
-        current = [entry.record for entry in entries if not (entry.outdated_by or entry.passed)]
-        return [context.Item(record, record.content) for record in current if profile.may_be_volunteered(record)]
+    return facts
 
 
-def _select(snapshot: Snapshot, filters: Filters, order: Order, count: int) -> list[Record]:
-    return list(snapshot.select(filters, order, count))
+def _is_about_user(view: View, rows: Rows) -> Scores:
+    subjects = view.traits["subject"][rows]
+    names, counts = np.unique(subjects[subjects != 0], return_counts=True)
+    is_named = np.isin(subjects, names[counts >= _OWN_NAME_SHARE * len(rows)])
+    scores: Scores = (view.traits["is_about_user"][rows] | is_named).astype(float)
+    return scores
+
+
+def _worth(snapshot: Snapshot, view: View, rows: Rows, is_about_user: Scores, now: datetime) -> Scores:
+    traits = view.traits[rows]
+    age = np.argsort(np.argsort(np.maximum(traits["known_at"], traits["confirmed_at"]), kind="stable"))
+    parts = {
+        "user": is_about_user,
+        "standing": traits["is_standing"],
+        "new": age / len(rows),
+        # People begin by saying who they are.
+        "first": 0.5 ** (age / 3),
+        # Someone has taken the trouble to keep it up to date.
+        "changed": np.isin(traits["ref"], index.superseding_refs(snapshot)),
+        "ahead": (timing.days_ahead(traits, now) <= _COMING_DAYS) & (traits["repeats"] == 0),
+        "behind": timing.is_behind(traits, now),
+        "event": traits["is_event"],
+    }
+    worth: Scores = traits["importance"] + sum(WORTH[name] * part for name, part in parts.items())
+    return worth
+
+
+def _most_important(snapshot: Snapshot, filters: Filters, count: int) -> list[Record]:
+    return list(snapshot.select(filters, "most_important", count))
+
+
+async def _recent(memory: Base, namespaces: list[str], filters: Filters) -> list[Record]:
+    now = filters.unexpired_at or times.now()
+    entries = []
+    for kinds, count in ((("short_term", "episodic"), _RECENT), (("long_term",), 3)):
+        chosen = replace(filters, kinds=kinds, until=now + _CLOCK_SLACK)
+        read = partial(listing.page, filters=chosen, order="newest", count=count, after=None)
+        entries += [entry for name in namespaces for entry in await memory.store.read(name, read)]
+    entries.sort(key=lambda entry: entry.place, reverse=True)
+    return [entry.record for entry in entries if not entry.record.has_ended(now)]
+
+
+def _is_bio(record: Record) -> bool:
+    return (record.category or "").casefold() == "core_bio"
+
+
+def _group(fact: Fact) -> str | None:
+    if fact.record.pinned:
+        return "pinned"
+    if _is_bio(fact.record):
+        return "bio"
+    if fact.days_ahead is not None:
+        return "coming"
+    return "important" if fact.record.kind == "long_term" else None
+
+
+def _heading(fact: Fact) -> str:
+    if fact.record.pinned:
+        return context.PINNED
+    if fact.days_ahead is not None:
+        return context.COMING
+    if fact.is_standing and not _is_bio(fact.record):
+        return context.STANDING
+    if _is_bio(fact.record) or fact.is_about_user:
+        return context.ABOUT
+    return context.OTHER
+
+
+def _item(fact: Fact, now: datetime) -> Item:
+    record = fact.record
+    marks = _marks(record, now, fact.later, fact.successor)
+    return Item(record, None, _heading(fact), marks, fact.days_ahead)
+
+
+def _relevant(hit: Hit, now: datetime) -> Item:
+    span = hit.span if len(hit.record.content) > text.PASSAGE_WIDTH else None
+    return Item(hit.record, span, None, _marks(hit.record, now, hit.later, hit.successor))
+
+
+def _marks(record: Record, now: datetime, later: str | None, successor: Record | None) -> dict[str, object]:
+    marks: dict[str, object] = {**record.as_dict(("starts_at", "ends_at", "repeats")), **schedule.marks(record, now)}
+    if successor:
+        marks |= {"will_be_replaced_by": successor.id, "replaced_at": successor.starts_at}
+    elif later:
+        marks["later"] = later
+    return marks

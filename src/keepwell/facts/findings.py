@@ -1,91 +1,100 @@
-"""Finding what in a namespace wants settling: secrets, conflicts, duplicates and plans that have passed."""
+"""The questions that a review asks: about secrets, facts that are alike, duplicates and days that are past."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime
+from functools import partial
+from itertools import islice
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from keepwell import credentials, text
-from keepwell.keys import compact_json
+from keepwell import credentials, text, times
+from keepwell.facts import neighbours, observations, schedule, similar, verdicts
+from keepwell.facts.judging import update
+from keepwell.facts.neighbours import Neighbours
+from keepwell.keys import compact_json, folded
 from keepwell.model import Filters, Record
-from keepwell.results import Brief, Call, Finding
+from keepwell.operations import sync_state
+from keepwell.providers.ports import Vectors
+from keepwell.results import Answer, Finding
 from keepwell.search import timing
-from keepwell.search.facts import Facts
-from keepwell.search.versions.lineup import Lineup
+from keepwell.search.arrays import best
+from keepwell.search.engine import SearchEngine
+from keepwell.search.vectors import VectorTable
+from keepwell.search.view import View
 from keepwell.storage.index.snapshot import Snapshot
 
 Kind = Literal["secret", "conflict", "duplicate", "passed"]
 KINDS: tuple[Kind, ...] = ("secret", "conflict", "duplicate", "passed")
 # Each fact is compared with every other, so the time grows with the square of this.
 MOST_FACTS = 20_000
-_EXCERPT = 200
+# These are embedded for the review, which takes a few milliseconds each.
+MOST_OBSERVATIONS = 2_000
+_WORTH_ASKING = 0.33
 _LONGEST_REWRITTEN = 1_000
+# A pair's priority is its likeness plus a share of what is at stake, which these stand among.
+_SECRET, _SYNC, _DUPLICATE, _PASSED, _ONE_LIST = 3.0, 2.0, 0.55, 0.45, -1.5
+_IMPORTANCE, _PINNED = 0.1, 0.1
 
 
-class Found(NamedTuple):
+class Question(NamedTuple):
     kind: Kind
-    # Of two, the second is the one to keep.
+    priority: float
+    # Of two, the earlier is first.
     records: tuple[Record, ...]
     reason: str
+    # Only for a sync's conflict, whose two sides are versions of one memory.
+    answers: tuple[Answer, ...] = ()
 
     @property
     def place(self) -> tuple[int, str]:
-        """Where it stands in the list, whichever others have been settled."""
-        return KINDS.index(self.kind), self.records[0].id
+        """Where it stands in the list. It is coarse, so that settling others seldom moves it."""
+        return -round(20 * self.priority), " ".join(record.id for record in self.records)
 
     def shown(self) -> Finding:
-        call = self._call()
-        arguments = ", ".join(f"{name}={compact_json(value)}" for name, value in call["arguments"].items())
-        return {
+        finding: Finding = {
             "kind": self.kind,
             "ids": [record.id for record in self.records],
             "reason": self.reason,
-            "suggestion": f"{call['tool']}({arguments})",
-            "calls": [call],
-            "memories": [_brief(record) for record in self.records],
+            "memories": [similar.shown(record) for record in self.records],
+            "answers": list(self.answers) or _answers(self.kind, self.records[0], self.records[-1]),
         }
-
-    def _call(self) -> Call:
-        first, kept = self.records[0], self.records[-1]
-        if self.kind == "passed":
-            return {"tool": "update_memory", "arguments": {"id": first.id, "memory_type": "episodic"}}
-        if self.kind != "secret":
-            return {"tool": "update_memory", "arguments": {"id": kept.id, "supersedes": first.id}}
-        fields = without_secrets(first)
-        if fields is None:
-            return {"tool": "delete_memory", "arguments": {"id": first.id}}
-        return {"tool": "update_memory", "arguments": {"id": first.id, **fields}}
+        if self.answers:
+            finding["from_sync"] = True
+        return finding
 
 
-def among_facts(facts: Facts, now: datetime) -> tuple[list[Found], int]:
-    """The findings, and how many older facts were not looked at."""
-    rows = facts.newest(MOST_FACTS)
-    if not len(rows):
-        return [], 0
-    lineup = facts.lineup(rows)
-    found = {item.records[0].id: item for item in _passed(lineup, now)}
-    # One finding is enough for a memory, and the later kinds say more.
-    found |= {item.records[0].id: item for item in _pairs(lineup)}
-    return list(found.values()), len(facts.rows) - len(rows)
+class Review(NamedTuple):
+    questions: list[Question]
+    notices: list[str]
 
 
-def secrets(snapshot: Snapshot) -> list[Found]:
-    reason = (
-        "It seems to hold a credential. Its history keeps that after this call; to destroy it, use delete_memory "
-        "with erase, which cannot be undone."
-    )
-    return [Found("secret", (record,), reason) for record in snapshot.stream(Filters()) if secret_fields(record)]
+async def find(engine: SearchEngine, namespace: str) -> Review:
+    """Likeliest and most consequential first. It is worked out once, until the namespace or the day changes."""
+    now = times.now()
 
+    def key(table: VectorTable | None) -> object:
+        return times.local(now).date(), table and (table.model, table.count)
 
-def without_secrets(record: Record) -> dict[str, Any] | None:
-    """The fields to replace, or None if it is better deleted."""
-    fields = secret_fields(record)
-    is_rewritable = fields.keys() <= {"content", "source"} and record.kind != "entity"
-    left = text.content_words(fields.get("content", record.content).replace(credentials.MARK, ""))
-    if is_rewritable and len(left) > 3 and len(compact_json(fields)) <= _LONGEST_REWRITTEN:
-        return fields
-    return None
+    def start(snapshot: Snapshot, view: View, table: VectorTable | None) -> Review | list[Record]:
+        known_key, known = view.derived.get("review", (None, None))
+        if known_key == key(table) and isinstance(known, Review):
+            return known
+        entities = snapshot.select(Filters(kinds=("entity",), unexpired_at=now), "last_stored")
+        return list(islice((each for e in entities for each in observations.of_entity(e)), MOST_OBSERVATIONS + 1))
+
+    def finish(noted: list[Record], vectors: Vectors | None, snapshot: Snapshot, view: View, table: Any) -> Review:
+        review = _review(snapshot, view, table, noted, vectors, now)
+        view.derived["review"] = key(table), review
+        return review
+
+    await engine.embed_newest(namespace, for_review=True)
+    found = await engine.read_view(namespace, start)
+    if isinstance(found, Review):
+        return found
+    vectors = await engine.embed_if_loaded([observation.content for observation in found])
+    return await engine.read_view(namespace, partial(finish, found, vectors))
 
 
 def secret_fields(record: Record) -> dict[str, str]:
@@ -101,33 +110,142 @@ def secret_fields(record: Record) -> dict[str, str]:
     return fields
 
 
-def _pairs(lineup: Lineup) -> Iterator[Found]:
-    places = list(range(len(lineup.rows)))
-    for place, link in enumerate(lineup.current_versions(places)):
-        if link:
-            records = lineup.statement(place).record, lineup.statement(link.place).record
-            verb = "seems to replace" if link.is_sure else "may replace"
-            yield Found("conflict", records, f"The later, {records[1].id}, {verb} {records[0].id}.")
-    for earlier, later in lineup.repeats.items():
-        first, second = lineup.statement(earlier), lineup.statement(later)
-        # The same thing can happen twice, and two people can each say it of themselves.
-        are_events = first.record.kind == "episodic" and first.record.occurred_at != second.record.occurred_at
-        if are_events or first.record.written_by != second.record.written_by or not first.is_as_full_as(second):
-            continue
-        if len(first.stems) > len(second.stems):
-            first, second = second, first
-        yield Found(
-            "duplicate", (first.record, second.record), f"{second.record.id} says all that {first.record.id} does."
-        )
+def _review(
+    snapshot: Snapshot,
+    view: View,
+    table: VectorTable | None,
+    noted: list[Record],
+    vectors: Vectors | None,
+    now: datetime,
+) -> Review:
+    rows = np.flatnonzero(neighbours.current_rows(snapshot, view, now))
+    newest = rows[best(view.traits["known_at"][rows], MOST_FACTS)]
+    notices = []
+    if len(rows) > MOST_FACTS:
+        notices.append(f"Only the newest {MOST_FACTS:,} facts were compared; {len(rows) - MOST_FACTS:,} are older.")
+    if len(noted) > MOST_OBSERVATIONS:
+        notices.append(f"Only {MOST_OBSERVATIONS:,} observations of the newest entities were compared.")
+    questions = [*_secrets(snapshot), *_sync_conflicts(snapshot)]
+    if len(newest):
+        facts = Neighbours(snapshot, view, table, newest, now)
+        duplicates = list(_duplicates(facts))
+        copies = {question.records[0].id for question in duplicates}
+        others = [*_pairs(facts), *_passed(facts, now), *_with_observations(snapshot, view, facts, noted, vectors)]
+        # What is asked of a copy is asked of the one that stays.
+        questions += duplicates + [q for q in others if copies.isdisjoint(record.id for record in q.records)]
+    return Review(sorted(questions, key=lambda question: question.place), notices)
 
 
-def _passed(lineup: Lineup, now: datetime) -> Iterator[Found]:
-    is_open = timing.has_passed(lineup.traits, now) & ~lineup.traits["is_event"]
-    for place in np.flatnonzero(is_open).tolist():
-        last_day = np.datetime64(int(lineup.traits["day_after"][place]) - 1, "D")
-        reason = f"Its time ended on {last_day}. As an episode it can still be found."
-        yield Found("passed", (lineup.statement(place).record,), reason)
+def _secrets(snapshot: Snapshot) -> Iterator[Question]:
+    reason = "It seems to hold a credential. Its history keeps that unless it is erased."
+    for record in snapshot.stream(Filters()):
+        if secret_fields(record):
+            yield Question("secret", _SECRET, (record,), reason)
 
 
-def _brief(record: Record) -> Brief:
-    return {"id": record.id, "content": text.shorten(credentials.removed(record.content), _EXCERPT)}
+def _sync_conflicts(snapshot: Snapshot) -> Iterator[Question]:
+    for conflict in sync_state.open_conflicts(snapshot):
+        sides = tuple(filter(None, (conflict.other, conflict.kept)))
+        yield Question("conflict", _SYNC, sides, conflict.reason, tuple(conflict.answers))
+
+
+def _duplicates(facts: Neighbours) -> Iterator[Question]:
+    groups: dict[object, list[Record]] = defaultdict(list)
+    for place in range(len(facts.rows)):
+        record = facts.record(place)
+        groups[_identity(record)].append(record)
+    for *copies, kept in groups.values():
+        for copy in copies:
+            are_as_dated = len({(r.starts_at, r.ends_at, r.repeats) for r in (copy, kept)} - {(None,) * 3}) < 2
+            if are_as_dated and not neighbours.are_judged(copy, kept):
+                yield Question("duplicate", _DUPLICATE, (copy, kept), "They have the same text.")
+
+
+def _identity(record: Record) -> object:
+    # The same thing can happen twice, and two people can each say it of themselves.
+    moment = record.occurred_at if record.kind == "episodic" else None
+    return verdicts.plain_text(record), folded(record.author or ""), record.written_by, moment
+
+
+def _pairs(facts: Neighbours) -> Iterator[Question]:
+    pairs = {pair[:2]: pair for pair in facts.pairs(range(len(facts.rows)), _WORTH_ASKING)}
+    for pair in pairs.values():
+        earlier, later = facts.record(pair.earlier), facts.record(pair.later)
+        is_said_twice = verdicts.plain_text(earlier) == verdicts.plain_text(later)
+        if not is_said_twice or (earlier.starts_at, earlier.ends_at) != (later.starts_at, later.ends_at):
+            yield _about_pair(earlier, later, pair.likeness)
+
+
+def _with_observations(
+    snapshot: Snapshot, view: View, facts: Neighbours, noted: list[Record], vectors: Vectors | None
+) -> Iterator[Question]:
+    if not noted:
+        return
+    scores = facts.likeness_to([observation.content for observation in noted], vectors) - neighbours.by_chance(view)
+    nearest = scores.argmax(axis=1).tolist()
+    numbers = [number for number, place in enumerate(nearest) if scores[number, place] >= _WORTH_ASKING]
+    for number, observation in zip(numbers, observations.dated(snapshot, [noted[n] for n in numbers]), strict=True):
+        fact = facts.record(nearest[number])
+        if not neighbours.are_judged(observation, fact):
+            earlier, later = sorted((observation, fact), key=lambda record: record.known_at)
+            yield _about_pair(earlier, later, float(scores[number, nearest[number]]))
+
+
+def _about_pair(earlier: Record, later: Record, likeness: float) -> Question:
+    priority = likeness + _IMPORTANCE * earlier.importance + _PINNED * earlier.pinned
+    # The items under one heading of a file share their topic because they are a list.
+    files = {
+        record.metadata.get("file") if "file" in record.metadata else record.id
+        for record in (earlier, later)
+        if isinstance(record.metadata.get("file", ""), str)
+    }
+    is_as_dated = times.wall_clock(earlier.occurred_at).date() == times.wall_clock(later.occurred_at).date()
+    if len(files) == 1 and earlier.topic == later.topic and is_as_dated:
+        priority += _ONE_LIST
+    return Question("conflict", priority, (earlier, later), "They are alike. Does one replace the other?")
+
+
+def _passed(facts: Neighbours, now: datetime) -> Iterator[Question]:
+    for place in np.flatnonzero(timing.is_behind(facts.traits, now) & ~facts.traits["is_event"]).tolist():
+        record = facts.record(place)
+        if day := schedule.names_day(record):
+            reason = f"It names {day}, which is past. Did that day end it, or begin it?"
+            yield Question("passed", _PASSED + _PINNED * record.pinned, (record,), reason)
+
+
+def _answers(kind: Kind, earlier: Record, later: Record) -> list[Answer]:
+    if kind == "secret":
+        return _answers_to_secret(earlier)
+    if kind == "passed":
+        day = schedule.names_day(earlier)
+        return [update("It is over", earlier.id, ends_at=day), update("It holds since then", earlier.id, starts_at=day)]
+    if kind == "duplicate":
+        return [
+            update("Keep one", later.id, supersedes=earlier.id),
+            update("Keep both", later.id, also_true=earlier.id),
+        ]
+    # An observation cannot be updated: its entity supersedes for it, and the other fact keeps the verdict.
+    holder, other = (earlier, later) if _entity_of(later) else (later, earlier)
+    return [
+        update("The later replaces the earlier", _entity_of(later) or later.id, supersedes=earlier.id),
+        update("Both are true", holder.id, also_true=other.id),
+        update("Only the earlier is true", _entity_of(earlier) or earlier.id, supersedes=later.id),
+    ]
+
+
+def _entity_of(record: Record) -> str | None:
+    owner = observations.entity_id(record.id)
+    return owner if owner in record.derived_from else None
+
+
+def _answers_to_secret(record: Record) -> list[Answer]:
+    answers: list[Answer] = [
+        {"label": "Delete it", "tool": "delete_memory", "arguments": {"id": record.id}},
+        {"label": "Erase it for good", "tool": "delete_memory", "arguments": {"id": record.id, "erase": True}},
+    ]
+    fields = secret_fields(record)
+    is_rewritable = fields.keys() <= {"content", "source"} and record.kind != "entity"
+    left = text.content_words(fields.get("content", record.content).replace(credentials.MARK, ""))
+    if is_rewritable and len(left) > 3 and len(compact_json(fields)) <= _LONGEST_REWRITTEN:
+        answers.insert(0, update("Take the credential out", record.id, **fields))
+    return answers

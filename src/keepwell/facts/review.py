@@ -1,86 +1,94 @@
-"""Reviewing a namespace, and settling what the review finds."""
+"""Reviewing a namespace, and settling what the review asks: with answers that are given, or with a chat model's."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from functools import partial
+from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime
 from typing import Any
 
 from keepwell import times
-from keepwell.errors import InvalidInput
-from keepwell.facts import findings as finding
+from keepwell.errors import InvalidInput, ModelError
+from keepwell.facts import findings, judging, observations
 from keepwell.model import MEMORY_TYPES, Record
-from keepwell.operations import caps, cursors, records
-from keepwell.operations.arguments import Name
+from keepwell.operations import caps, cursors, storing, sync_state
 from keepwell.operations.base import Base
 from keepwell.operations.deleting import delete_all
-from keepwell.operations.operation import operation
-from keepwell.operations.past import history, undo
-from keepwell.results import Reviewed, Settled, add_notice
+from keepwell.operations.operation import checked
+from keepwell.operations.past import undo
+from keepwell.providers.ports import ChatModel
+from keepwell.results import Answer, Finding, Reviewed, Settled, add_notice
 from keepwell.storage.draft import Draft
 
+_NOT_ANSWERS = "Nothing was done; give one of each finding's answers, with its tool and arguments."
 
-class Reviewing(Base):
-    @operation
-    async def review_memory(
-        self, *, cursor: Name | None = None, namespace: Name | None = None, whole: bool = False
-    ) -> Reviewed:
-        """Secrets, conflicts, duplicates and passed plans, each with the call that settles it. It changes nothing.
 
-        `whole` gives them all at once.
-        """
-        own, now = self.resolve_namespace(namespace), times.now()
-        after = cursors.key(cursor)
-        found, unread = await self.engine.read_facts(own, partial(finding.among_facts, now=now), now)
-        found = sorted(found + await self.store.read(own, finding.secrets), key=lambda item: item.place)
-        counts = Counter(item.kind for item in found)
-        result: Reviewed = {"status": "ok", "findings": [], "counts": {kind: counts[kind] for kind in finding.KINDS}}
-        if unread:
-            add_notice(result, f"Only the newest {finding.MOST_FACTS:,} facts were compared; {unread:,} are older.")
-        left = [item for item in found if after is None or item.place > after]
-        if whole:
-            result["findings"] = [item.shown() for item in left]
-            return result
-        shown = caps.fill("review_memory", result, "findings", (item.shown() for item in left))
-        if shown < len(left):
-            result["next_cursor"] = cursors.encode(left[shown - 1].place)
+async def review(memory: Base, namespace: str, cursor: str | None, *, whole: bool) -> Reviewed:
+    after = cursors.key(cursor)
+    questions, notices = await findings.find(memory.engine, namespace)
+    counts = Counter(question.kind for question in questions)
+    result: Reviewed = {"status": "ok", "findings": [], "counts": {kind: counts[kind] for kind in findings.KINDS}}
+    add_notice(result, *notices, *await sync_state.problems(memory))
+    left = [question for question in questions if after is None or question.place > after]
+    if whole:
+        result["findings"] = [question.shown() for question in left]
         return result
-
-    @operation
-    async def settle_findings(self, findings: Sequence[Mapping[str, Any]], *, namespace: Name | None = None) -> Settled:
-        """Do what these findings of `review_memory` suggest, in one step that one undo token takes back."""
-
-        def decide(draft: Draft) -> Settled:
-            settled = sum(_settle(draft, item.get("kind"), item.get("ids")) for item in findings)
-            result: Settled = {"status": "ok", "settled": settled, "undo": undo.token(draft)}
-            if settled < len(findings):
-                add_notice(result, f"{len(findings) - settled:,} no longer apply, and were left alone.")
-            return result
-
-        return await self._add(namespace, decide)
+    shown = caps.fill("review_memory", result, "findings", (question.shown() for question in left))
+    if shown < len(left):
+        result["next_cursor"] = cursors.encode(left[shown - 1].place)
+    return result
 
 
-def _settle(draft: Draft, kind: object, ids: object) -> bool:
-    size = 2 if kind in ("conflict", "duplicate") else 1
-    if kind not in finding.KINDS or not isinstance(ids, list) or [type(id) for id in ids] != [str] * size:
-        raise InvalidInput("Nothing was done; give findings as review_memory returns them, with kind and ids.")
-    first, kept = draft.get(ids[0]), draft.get(ids[-1])
-    if first is None or kept is None or not {first.kind, kept.kind} <= set(MEMORY_TYPES):
+def settle(draft: Draft, answers: Sequence[Mapping[str, Any]], reviewed_at: datetime | None) -> Settled:
+    """An answer about a memory that is gone, or that has changed since `reviewed_at`, is passed over."""
+    successors: dict[str, str] = {}
+    settled = sum(_apply(draft, answer, reviewed_at, successors) for answer in answers)
+    result: Settled = {"status": "ok", "settled": settled, "undo": undo.token(draft)}
+    if settled < len(answers):
+        add_notice(result, f"{len(answers) - settled:,} no longer apply, and were left alone.")
+    return result
+
+
+async def ask_model(
+    model: ChatModel, asked: Sequence[Finding], on_batch: Callable[[Sequence[Finding], list[Answer | None]], None]
+) -> str | None:
+    """Give `on_batch` each batch with its answers. Returns why it stopped early, if it did."""
+    for start in range(0, len(asked), judging.BATCH):
+        batch = asked[start : start + judging.BATCH]
+        try:
+            chosen = await judging.ask(model, [judging.Question(each["memories"], each["answers"]) for each in batch])
+        except ModelError as error:
+            return str(error.__cause__ or error)
+        on_batch(batch, chosen)
+    return None
+
+
+def _apply(draft: Draft, answer: Mapping[str, Any], reviewed_at: datetime | None, successors: dict[str, str]) -> bool:
+    tool, given = answer.get("tool"), answer.get("arguments")
+    if not isinstance(given, Mapping) or tool not in ("update_memory", "delete_memory"):
+        raise InvalidInput(_NOT_ANSWERS)
+    if tool == "delete_memory" and given.keys() != {"id"}:
+        raise InvalidInput("Nothing was done; an erase cannot be undone with the rest, so call delete_memory for it.")
+    arguments = checked(storing.Storing.update_memory, given)
+    id, superseded = arguments.pop("id"), arguments.get("supersedes", ())
+    arguments.pop("namespace", None)
+    # If C replaces B and B replaces A, then A goes too, in whichever order the two are answered.
+    while superseded and id in successors:
+        id = successors[id]
+    named = [id, *superseded, *arguments.get("also_true", ())]
+    if id in superseded or not all(_stands(draft, each, reviewed_at, arguments.get("revision")) for each in named):
         return False
-    if kind == "secret":
-        return _remove_secret(draft, first)
-    if kind == "passed":
-        return first.kind != "entity" and records.revise(draft, first, {"kind": "episodic"}) != first
-    if first.pinned:
-        kept = records.revise(draft, kept, {"pinned": True})
-    return history.supersede(draft, first.id, kept)
-
-
-def _remove_secret(draft: Draft, record: Record) -> bool:
-    if not finding.secret_fields(record):
-        return False
-    fields = finding.without_secrets(record)
-    if fields is None:
-        delete_all(draft, [record.id])
+    if tool == "delete_memory":
+        delete_all(draft, [id])
     else:
-        records.revise(draft, record, fields)
+        storing.update(draft, id, arguments)
+        successors.update((old, id) for old in superseded if draft.get(old) is None)
     return True
+
+
+def _stands(draft: Draft, id: str, reviewed_at: datetime | None, revision: int | None) -> bool:
+    if revision:
+        return bool(draft.snapshot.revisions(id))
+    record: Record | None = draft.get(id) or observations.find(draft.get(observations.entity_id(id) or ""), id)
+    if record is None or record.kind not in MEMORY_TYPES:
+        return False
+    before = draft.snapshot.get(id)
+    return not (reviewed_at and before and reviewed_at < before.updated_at <= times.now())

@@ -350,7 +350,7 @@ def _answering(hits: list[Hit], prompt: str) -> list[Hit]:
     named = [hit for hit in hits if hit.shares.get("identifier", 0) > 0]
     close = [hit for hit in hits if hit.closeness >= bar or hit in named or _shares_most_words(hit, prompt)]
     close = close[:_FACTS_ON_A_PROMPT]
-    later = {hit.later_version for hit in close}
+    later = {hit.later for hit in close}
     close += [hit for hit in hits if hit.record.id in later and hit not in close]
     return sorted(close, key=lambda hit: hit.record.occurred_at, reverse=True)
 

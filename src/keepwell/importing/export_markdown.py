@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Iterator
+from datetime import datetime
 
-from keepwell import controls
+from keepwell import controls, times
 from keepwell.model import Filters, Record
+from keepwell.prompts import replies
 from keepwell.storage.index.snapshot import Snapshot
 
 _TITLES = {"long_term": "Long-term", "entity": "Entities", "short_term": "Short-term", "episodic": "Episodes"}
@@ -14,6 +16,7 @@ _MARKUP = re.compile(r"[\\<]|(?<=!)\[|^ {0,3}(?:#(?=#* )|`(?=``)|~(?=~~)|[=-](?=
 
 def texts(snapshot: Snapshot) -> Iterator[str]:
     """One text for each memory, with the headings that come before it."""
+    now, announced = times.now(), snapshot.announced()
     headings = f"# Memories: {_one_line(snapshot.namespace)}\n\n"
     for kind, title in _TITLES.items():
         section, session = f"## {title}\n\n", None
@@ -23,7 +26,7 @@ def texts(snapshot: Snapshot) -> Iterator[str]:
                 session = record.session
                 headings += f"### {f'Session {_one_line(session)}' if session else 'No session'}\n\n"
             body = _entity(record) if kind == "entity" else _item(record.content, record.author or record.role)
-            yield f"{headings}{body}\n\n  *{_one_line(_about(record))}*\n\n"
+            yield f"{headings}{body}\n\n  *{_one_line(_about(record, announced.get(record.id), now))}*\n\n"
             headings = ""
 
 
@@ -43,10 +46,17 @@ def _entity(record: Record) -> str:
     return "\n".join([title, *map(_item, facts)]).replace("\n", "\n  ")
 
 
-def _about(record: Record) -> str:
+def _about(record: Record, successor: Record | None, now: datetime) -> str:
+    marks = replies.when(record.as_dict(("starts_at", "ends_at", "repeats"))) + ["over"] * record.has_ended(now)
+    if successor:
+        marks.append(f"superseded by {successor.id} from {successor.starts_at}")
     expiry = f"expires {record.expires_at.date()}" if record.expires_at else None
     tags = " ".join(f"#{tag}" for tag in record.tags)
-    return " · ".join(filter(None, [str(record.occurred_at.date()), record.category, tags, expiry, record.id]))
+    return " · ".join(
+        filter(
+            None, [str(times.wall_clock(record.occurred_at).date()), *marks, record.category, tags, expiry, record.id]
+        )
+    )
 
 
 def _one_line(text: str) -> str:

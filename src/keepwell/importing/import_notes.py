@@ -3,15 +3,18 @@
 from dataclasses import dataclass, field, replace
 
 from keepwell import credentials
+from keepwell.facts import schedule, verdicts
 from keepwell.importing import speech, twins
 from keepwell.importing.import_entries import NoteEntry
 from keepwell.importing.import_lines import NoteFiles
 from keepwell.importing.record_merging import Outcome, RecordMerger
 from keepwell.model import Record
 from keepwell.operations import records
-from keepwell.operations.past import history
 
-_DESCRIPTIVE = ("importance", "quality", "category", "metadata", "expires_at", "source", "topic", "cues", "pinned")
+_DESCRIPTIVE = (
+    *("importance", "quality", "category", "metadata", "expires_at", "source", "topic", "cues", "pinned"),
+    *("starts_at", "ends_at", "repeats"),
+)
 _STILL_IN_HISTORY = (
     "Credentials or private passages that an earlier import stored are now only in those memories' history; "
     "`keepwell prune --older-than 0` frees it once the checkpoints are deleted."
@@ -40,8 +43,10 @@ class NoteMerger(RecordMerger):
                 self.files.meet(entry, id, is_new=False)
                 return self._reread(earlier, record, entry)
         self._check_may_enter(record, entry)
-        history.supersede_all(draft, entry.supersedes, record)
-        draft.put(record, "created")
+        schedule.check(record)
+        for id in entry.supersedes:
+            records.drafted(draft, id)
+        verdicts.apply(draft, draft.put(record, "created"), entry.supersedes, ())
         self.files.meet(entry, record.id, is_new=True)
         return "imported"
 

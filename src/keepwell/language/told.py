@@ -2,10 +2,10 @@
 
 import math
 import re
-from datetime import UTC, datetime
+from datetime import date, datetime
 from typing import NamedTuple
 
-from keepwell import lazy
+from keepwell import lazy, times
 from keepwell.language import mentions
 from keepwell.language.calendar import DAY, Period, midnight, whole
 from keepwell.language.mentions import Anchor, Mention
@@ -24,6 +24,13 @@ _PAST = lazy.pattern(
 _RECURS = lazy.pattern(
     r"\b(?:every|each|daily|weekly|monthly|yearly|annual(?:ly)?|always|never|usually|birthday is|anniversary is|born|"
     r"(?:mon|tues|wednes|thurs|fri|satur|sun)days)\b",
+    re.IGNORECASE,
+)
+_YEARLY = lazy.pattern(
+    r"\b(?:birthday|anniversary|annual(?:ly)?|yearly|born|(?:every|each) (?:year|\d))", re.IGNORECASE
+)
+_WEEKLY = lazy.pattern(
+    r"\b(?:(?:every|each) (mon|tues|wednes|thurs|fri|satur|sun)day|(mon|tues|wednes|thurs|fri|satur|sun)days)\b",
     re.IGNORECASE,
 )
 # "The annual report is due on 3 May" is about this year's.
@@ -46,17 +53,21 @@ class Outlook(NamedTuple):
 
     start: float
     end: float
+    # The last day that the text names.
+    last_day: date
+    # "weekly" or "yearly", for such as a class on Tuesdays or a birthday.
+    repeats: str | None = None
 
 
 def outlook(text: str, said_at: datetime) -> Outlook | None:
-    """None for a text that tells only of the past, or of what recurs."""
+    """None for a text that names no day that is ahead of when it was said."""
     if _AHEAD.search(text):
         text = _IN_A_WHILE.sub(r"\1 from now", text)
     text = _FOR_A_WHILE.sub(r"\1 the next \2", text)
     found = mentions.find(text)
-    if not found or not 1900 < said_at.year < 9000:
+    if not 1900 < said_at.year < 9000:
         return None
-    anchor = Anchor(midnight(wall_clock(said_at)), ahead=True)
+    anchor = Anchor(midnight(times.wall_clock(said_at)), ahead=True)
     named: list[tuple[Mention, Period]] = []
     for mention in found:
         period = _ahead(text, mention, anchor)
@@ -66,22 +77,33 @@ def outlook(text: str, said_at: datetime) -> Outlook | None:
         if period:
             named.append((mention, _generous(period, text[mention.start : mention.end], anchor.today)))
     if not named:
-        return None
+        return _series(text, found, anchor)
     start = min(period.start for _, period in named)
     end = max(period.end for _, period in named).timestamp()
+    last_day = (max(period.end for _, period in named) - DAY).date()
     first, last = named[0][0], named[-1][0]
     if _CLOSES.search(text[: first.start][-30:]):
         start = anchor.today
     if _OPENS.search(text[: last.start][-30:]) and not _DAY_RANGE.search(text, last.start, last.end):
-        end = math.inf
-    return Outlook(start.timestamp(), end)
+        end, last_day = math.inf, max(period.start for _, period in named).date()
+    if last_day <= anchor.today.date():
+        return None
+    return Outlook(start.timestamp(), end, last_day)
 
 
-def wall_clock(moment: datetime) -> datetime:
-    """What a clock here showed then, labelled as UTC. A bare date, stored as midnight in UTC, stays that day."""
-    if moment == midnight(moment):
-        return moment
-    return moment.astimezone().replace(tzinfo=UTC)
+def _series(text: str, found: list[Mention], anchor: Anchor) -> Outlook | None:
+    """The next day of what the text says comes every year or every week."""
+    if _YEARLY.search(text):
+        days = [
+            period for mention in found for period in mention.periods(anchor)[:1] if period.end - period.start == DAY
+        ]
+        for day in days[:1]:
+            return Outlook(day.start.timestamp(), math.inf, day.start.date(), "yearly")
+    weekly = _WEEKLY.search(text)
+    if weekly and not _PAST.search(text):
+        for day in mentions.find(f"on {weekly[1] or weekly[2]}day")[0].periods(anchor)[:1]:
+            return Outlook(day.start.timestamp(), math.inf, day.start.date(), "weekly")
+    return None
 
 
 def _generous(period: Period, phrase: str, today: datetime) -> Period:

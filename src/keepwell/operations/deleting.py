@@ -13,7 +13,7 @@ from keepwell.operations.base import Base
 from keepwell.operations.entities import entity_records
 from keepwell.operations.matching import inside_words_notice
 from keepwell.operations.operation import operation
-from keepwell.operations.past import undo
+from keepwell.operations.past import history, undo
 from keepwell.operations.selection import Selector
 from keepwell.operations.sync_state import CONFLICT_SUFFIX
 from keepwell.results import Deleted, Moved, add_notice
@@ -207,6 +207,7 @@ def delete_all(draft: Draft, ids: Sequence[str], *, dry_run: bool = False, keep_
         # Only its copies were left to delete.
         if snapshot.get(original) is None and not snapshot.revisions(original)[-1].successor:
             del chosen[original]
+    history.carry_out_announced(draft, chosen)
     for id in chosen:
         draft.hide(id)
     entity_records.unlink(draft, entity_records.keys_among(snapshot, ids))

@@ -18,7 +18,11 @@ _FIELDS = {"tags": "tag", "category": "category", "author": "author", "session":
 
 def narrows(filters: Filters) -> bool:
     """Whether the caller gave any filter."""
-    return filters != Filters(unexpired_at=filters.unexpired_at, known_by=filters.known_by)
+    return filters != unnarrowed(filters)
+
+
+def unnarrowed(filters: Filters) -> Filters:
+    return Filters(unexpired_at=filters.unexpired_at, known_by=filters.known_by, superseded_too=filters.superseded_too)
 
 
 def to_blame(unfiltered: list[Record], filters: Filters) -> list[str]:
@@ -51,6 +55,9 @@ def kept_out(snapshot: Snapshot, id: str, filters: Filters) -> str | None:
         if last.successor:
             return f"{id} was superseded by {last.successor}."
         return f"{id} was {last.change}."
+    replaced = snapshot.replaced_on_schedule(filters.unexpired_at, filters.known_by) if filters.unexpired_at else {}
+    if id in replaced:
+        return f"{id} was superseded by {replaced[id].id}."
     names = unmet(record, filters)
     if names == ["include_expired"]:
         return f"{id} has expired; include_expired finds it."
@@ -65,7 +72,7 @@ def kept_down(id: str, shown: list[Hit], passing: list[Hit], every: list[Hit]) -
     hit = next((hit for hit in [*passing, *every] if hit.record.id == id), None)
     if hit is None:
         return f"{id} is not among the {len(every):,} closest memories, by words or by meaning."
-    marks = f" It is outdated by {hit.outdated_by}." if hit.outdated_by else " Its time has passed." * hit.passed
+    marks = " Its time has passed." * hit.passed
     if id not in ids:
         words = f"shares only {', '.join(sorted(hit.terms))}" if hit.terms else "shares no word"
         return (

@@ -8,6 +8,7 @@ from typing import Any, TypeVar, Union, cast, get_args, get_origin
 
 from pydantic import TypeAdapter
 
+from keepwell import credentials
 from keepwell.errors import InvalidInput
 from keepwell.operations import naming
 from keepwell.operations.arguments import MAY_BE_EMPTY, is_given, validated
@@ -19,7 +20,7 @@ Method = TypeVar("Method", bound=Callable[..., Awaitable[Any]])
 
 
 def operation(method: Method) -> Method:
-    """Answer for a memory that is not configured, check the arguments, and settle which namespace is meant."""
+    """Answer for a memory that is not configured, check the arguments, settle the namespace, and mask credentials."""
     names = list(parameters(method))
 
     @functools.wraps(method)
@@ -31,7 +32,7 @@ def operation(method: Method) -> Method:
         given = dict(zip(names, values, strict=False)) | named
         arguments = checked(method, given)
         if "namespace" not in names:
-            return await method(self, **arguments)
+            return credentials.masked_in(await method(self, **arguments))
         if isinstance(given.get("namespace"), Project):
             # Checking made it plain text.
             arguments["namespace"] = given["namespace"]
@@ -41,7 +42,7 @@ def operation(method: Method) -> Method:
         result = await method(memory, **arguments)
         if meant.is_new:
             add_notice(result, await naming.notice_if_begun(memory, meant, self.settings))
-        return result
+        return credentials.masked_in(result)
 
     return cast(Method, call)
 

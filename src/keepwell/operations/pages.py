@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Self, cast
 
-from keepwell import limits, text, times
+from keepwell import credentials, limits, text, times
+from keepwell.facts import schedule
 from keepwell.keys import compact_json
 from keepwell.model import Record
 from keepwell.operations import cursors, records
@@ -18,7 +20,7 @@ _SHORTEST_EXCERPT = 200
 _LONGEST_EXTRA = 600
 _EXTRAS = (
     *("topic", "cues", "pinned", "written_by", "importance", "tags", "category", "author", "session", "role"),
-    *("quality", "confirmed_at", "expires_at", "metadata", "source"),
+    *("quality", "confirmed_at", "starts_at", "ends_at", "repeats", "expires_at", "metadata", "source"),
 )
 
 
@@ -33,16 +35,23 @@ class Entry:
     span: tuple[int, int] = (0, 0)
     shares: Mapping[str, float] = field(default_factory=dict)
     outdated_by: str | None = None
-    passed: bool = False
+    later: str | None = None
+    # A change that is announced to replace it.
+    successor: Record | None = None
+    # False spares reading its text for a day.
+    has_days: bool = True
+    # It answers the query, so a credential in it is shown.
+    is_match: bool = False
     replaces: Record | None = None
     # It has been deleted since the first page was ranked.
     is_gone: bool = False
 
     @classmethod
     def of(cls, hit: searched.Hit, place: cursors.Place = 0) -> Self:
-        return cls(
-            hit.namespace, hit.record, place, hit.score, hit.span, hit.shares, hit.outdated_by, hit.passed, hit.replaces
-        )
+        entry = cls(hit.namespace, hit.record, place, hit.score, hit.span, hit.shares, later=hit.later)
+        entry.successor, entry.has_days, entry.replaces = hit.successor, hit.has_days, hit.replaces
+        entry.is_match = hit.is_match
+        return entry
 
 
 @dataclass
@@ -54,12 +63,14 @@ class Page:
     # Where the next page starts, if the entries do not show that there is one.
     next: cursors.Place | None = None
 
-    def as_result(self, own_namespace: str, limit: int, *, whole: bool, explain: bool) -> Searched:
+    def as_result(self, own_namespace: str, limit: int, now: datetime, *, whole: bool, explain: bool) -> Searched:
         """The entries that fit, or if there are none, the nearest."""
         entries = self.entries[:limit] or self.nearest
-        hits = [hit_of(entry, own_namespace, whole) for entry in entries]
+        hits = [hit_of(entry, own_namespace, now, whole) for entry in entries]
         if not whole and not _surely_fits(hits) and _size(hits) > _ROOM:
             hits = self._fitted(entries, hits)
+        if self.entries:
+            hits = [credentials.Asked(hit) if e.is_match else hit for hit, e in zip(hits, entries, strict=False)]
         result: Searched = {"status": "ok", "results": cast(list[Hit], hits)}
         if hits and not self.entries:
             result["results"], result["nearest"] = [], result["results"]
@@ -100,10 +111,13 @@ class Page:
             start -= (length - (end - start)) // 2
         start = max(0, min(start, len(content) - length))
         before, after = "…" * (start > 0), "…" * (start + length < len(content))
-        return {"content": f"{before}{content[start : start + length]}{after}", "truncated": True}
+        part = content[start : start + length]
+        if not entry.is_match:
+            part = credentials.masked_part(content, start, start + length)
+        return {"content": f"{before}{part}{after}", "truncated": True}
 
 
-def hit_of(entry: Entry, own_namespace: str, whole: bool) -> Fields:
+def hit_of(entry: Entry, own_namespace: str, now: datetime, whole: bool) -> Fields:
     """The fields of a `Hit`. Without `whole`, a long one other than the content is left out."""
     record = entry.record
     hit: Fields = {
@@ -122,8 +136,12 @@ def hit_of(entry: Entry, own_namespace: str, whole: bool) -> Fields:
             hit["truncated"] = True
     if entry.outdated_by:
         hit["outdated_by"] = entry.outdated_by
-    if entry.passed:
-        hit["passed"] = True
+    if entry.has_days:
+        hit |= schedule.marks(record, now)
+    if entry.later:
+        hit["later"] = entry.later
+    if entry.successor and not entry.successor.has_started(now):
+        hit |= {"will_be_replaced_by": entry.successor.id, "replaced_at": entry.successor.starts_at}
     if entry.replaces:
         hit["replaces"] = records.brief(entry.replaces, _SHORTEST_EXCERPT)
     if entry.namespace != own_namespace:

@@ -1,10 +1,12 @@
 """One memory whole: its marks, its history, and the messages around it."""
 
 from functools import partial
+from typing import cast
 
-from keepwell import times
+from keepwell import credentials, times
+from keepwell.facts import observations, schedule
 from keepwell.model import Record
-from keepwell.operations import fitting, listing, records
+from keepwell.operations import fitting, records
 from keepwell.operations.arguments import Count, Name, Positive
 from keepwell.operations.operation import operation
 from keepwell.operations.pages import Entry, Page
@@ -31,45 +33,51 @@ class Reading(Searching):
         namespaces = self.readable_namespaces(namespace)
         # A search shows memories from all of these, so their ids must work here.
         holder = await self._holder_of(id, namespaces)
-        result, record = await self.store.read(holder, partial(_fetch, id=id, around=min(around, _MOST_AROUND)))
+        result = await self.store.read(holder, partial(_fetch, id=id, around=min(around, _MOST_AROUND)))
         if holder != namespaces[0]:
             result["memory"]["namespace"] = holder
-        if not result["deleted"]:
-            entry = Entry(holder, record, 0)
-            await listing.mark(self.engine, [entry], times.now(), None)
-            marks = {"outdated_by": entry.outdated_by, "passed": entry.passed}
-            result["memory"] |= {name: mark for name, mark in marks.items() if mark}
         if max_chars:
             fitting.fit_memory("get_memory", result, max_chars)
         elif sum(len(entry["content"]) for entry in result["history"]) > _HISTORY_CHARS:
             fitting.shorten_all(result["history"], max(_HISTORY_CHARS // len(result["history"]), 80))
             add_notice(result, "The history is long, so revisions are shown by their start.")
-        return result
+        return cast(Fetched, credentials.Asked(result))
 
 
-def _fetch(snapshot: Snapshot, id: str, around: int) -> tuple[Fetched, Record]:
+def _fetch(snapshot: Snapshot, id: str, around: int) -> Fetched:
+    now = times.now()
+    observation = observations.find(snapshot.get(observations.entity_id(id) or ""), id)
+    if observation and not snapshot.get(id):
+        # An observation is read with its entity.
+        (id,) = observation.derived_from
     changes = history.lineage(snapshot, id)
     own = [revision for changed, revision in changes if changed == id]
     last = own[-1]
     record = next(revision.record for revision in reversed(own) if revision.record)
     revisions = [_revised(number, *change) for number, change in enumerate(changes, 1) if change[1].record]
-    memory = records.whole(record) | {"deleted": not last.shown}
+    memory = records.whole(record) | schedule.marks(record, now) | {"deleted": not last.shown}
+    successor = snapshot.announced().get(id)
     result: Fetched = {"status": "ok", "memory": memory, "history": revisions, "deleted": not last.shown}
     if last.successor:
-        memory["superseded_by"] = last.successor
+        memory["superseded_by"] = memory["outdated_by"] = last.successor
         add_notice(result, f"This memory is deleted: {last.successor} superseded it.")
     elif not last.shown:
         reason = "" if last.change == "deleted" else f" ({last.change})"
         add_notice(result, f"This memory is deleted{reason}; update_memory with a revision brings it back.")
-    elif record.is_expired(times.now()):
+    elif successor and successor.has_started(now):
+        memory["superseded_by"] = memory["outdated_by"] = successor.id
+        add_notice(result, f"This memory no longer holds: {successor.id} superseded it on {successor.starts_at}.")
+    elif successor:
+        memory |= {"will_be_replaced_by": successor.id, "replaced_at": successor.starts_at}
+    elif record.is_expired(now):
         add_notice(result, "This memory has expired.")
     if around and record.session:
-        before, after = index.around(snapshot, record, around, times.now())
+        before, after = index.around(snapshot, record, around, now)
         result["before"], result["after"] = _as_hits(snapshot, before), _as_hits(snapshot, after)
     elif around:
         result["before"], result["after"] = [], []
         add_notice(result, "It belongs to no session, so there are no messages around it.")
-    return result, record
+    return result
 
 
 def _revised(number: int, id: str, revision: Revision) -> Revised:
@@ -80,9 +88,11 @@ def _revised(number: int, id: str, revision: Revision) -> Revised:
         revised["written_by"] = revision.record.written_by
     if revision.by:
         revised["changed_by"] = revision.by
+    if revision.via:
+        revised["via"] = revision.via
     return revised
 
 
 def _as_hits(snapshot: Snapshot, messages: list[Record]) -> list[Hit]:
     page = Page([Entry(snapshot.namespace, message, 0) for message in messages], [])
-    return page.as_result(snapshot.namespace, len(messages), whole=True, explain=False)["results"]
+    return page.as_result(snapshot.namespace, len(messages), times.now(), whole=True, explain=False)["results"]

@@ -6,8 +6,9 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from keepwell import text, times
+from keepwell import credentials, text, times
 from keepwell.errors import NotFound
+from keepwell.facts import schedule
 from keepwell.model import MEMORY_TYPES, Record
 from keepwell.operations.arguments import quality_score
 from keepwell.results import Brief, Fields
@@ -51,7 +52,7 @@ def stored_fields(**given: Any) -> dict[str, Any]:
 
 def add(draft: Draft, kind: str, content: str, fields: Mapping[str, Any]) -> Added:
     """Store a memory, or if it is an exact repeat, apply its other fields to the earlier one."""
-    record = Record.new(kind, content, draft.now, **fields)
+    record = schedule.check(Record.new(kind, content, draft.now, **fields))
     earlier = repeat_of(draft, record, fields.get("occurred_at"))
     if earlier is None:
         return Added(draft.put(record, "created"), True)
@@ -64,9 +65,18 @@ def repeat_of(draft: Draft, record: Record, occurred_at: datetime | None) -> Rec
         return None
     for earlier in draft.with_key(record.key, occurred_at):
         is_as_dated = occurred_at is not None or earlier.occurred_at == earlier.created_at
-        if is_as_dated and earlier.role == record.role and not earlier.is_expired(draft.now):
+        if is_as_dated and earlier.role == record.role and _still_stands(draft, earlier, record):
             return earlier
     return None
+
+
+def _still_stands(draft: Draft, earlier: Record, repeat: Record) -> bool:
+    """The same words about another day are another appointment, and said of what is over they are news."""
+    if earlier.is_expired(draft.now) or earlier.id in draft.snapshot.replaced_on_schedule(draft.now):
+        return False
+    if repeat.starts_at or repeat.ends_at:
+        return earlier.is_at_time_of(repeat)
+    return not earlier.has_ended(draft.now)
 
 
 def revise(draft: Draft, record: Record, fields: Mapping[str, Any]) -> Record:
@@ -74,7 +84,7 @@ def revise(draft: Draft, record: Record, fields: Mapping[str, Any]) -> Record:
     revised = replace(record, **fields)
     if revised == record:
         return record
-    return draft.put(replace(revised, updated_at=draft.now, joined=False))
+    return draft.put(replace(schedule.check(revised), updated_at=draft.now, joined=False))
 
 
 def current(snapshot: Snapshot, id: str) -> Record:
@@ -85,6 +95,14 @@ def current(snapshot: Snapshot, id: str) -> Record:
     last = revisions(snapshot, id)[-1]
     remedy = f"use {last.successor}" if last.successor else "update_memory with a revision brings it back"
     raise NotFound(f"The memory {id} was {last.change}; {remedy}.")
+
+
+def drafted(draft: Draft, id: str) -> Record:
+    """As `current`, with what the draft has done to it."""
+    record = draft.get(id)
+    if draft.touches(id) and record is None:
+        raise NotFound(f"The memory {id} is already deleted or superseded by this same call.")
+    return record if record and record.kind in MEMORY_TYPES else current(draft.snapshot, id)
 
 
 def revisions(snapshot: Snapshot, id: str) -> list[Revision]:
@@ -114,4 +132,4 @@ def whole(record: Record) -> Fields:
 
 
 def brief(record: Record, length: int = 300) -> Brief:
-    return {"id": record.id, "content": text.shorten(record.content, length)}
+    return {"id": record.id, "content": text.shorten(credentials.masked_part(record.content, 0, length + 1), length)}

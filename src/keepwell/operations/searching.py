@@ -1,13 +1,13 @@
 """Searching and listing memories."""
 
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import partial
 from typing import Annotated, Literal
 
 from keepwell import limits, times
 from keepwell.errors import InvalidInput
-from keepwell.facts import profile
+from keepwell.facts import briefing
 from keepwell.model import MEMORY_TYPES, Filters
 from keepwell.operations import cursors, listing, misses
 from keepwell.operations.arguments import Choice, MemoryType, Name, Names, Positive, Query, Share, Time, time_range
@@ -87,13 +87,14 @@ class Searching(Base):
             pinned_only=pinned,
             written_by=written_by,
             known_by=known_by,
-            unexpired_at=None if include_expired else now,
+            unexpired_at=None if include_expired or marked == "outdated" else now,
+            superseded_too=include_expired or marked == "outdated",
         )
         namespaces = self.readable_namespaces(namespace)
         limit = min(limit, limits.SEARCH_RESULTS)
         request = _Request(namespaces, (query or "").strip(), filters, now, limit, min_score, order, cursor, marked)
         page = await self._page(request)
-        result = page.as_result(namespaces[0], limit, whole=whole, explain=explain)
+        result = page.as_result(namespaces[0], limit, now, whole=whole, explain=explain)
         if not result["results"] and not cursor and not marked and misses.narrows(filters):
             await self._blame_filters(request, result)
         if why_not:
@@ -116,7 +117,7 @@ class Searching(Base):
             raise InvalidInput(f"A search pages through {start:,} matches at most; narrow it, or list with no query.")
         at = at or int(request.now.timestamp())
         if heads and not request.filters.known_by:
-            request = replace(request, now=datetime.fromtimestamp(at, UTC))
+            request = replace(request, now=times.from_timestamp(at))
             if request.filters.unexpired_at:
                 request = replace(request, filters=replace(request.filters, unexpired_at=request.now))
         is_sorted = request.order != "relevance"
@@ -131,7 +132,7 @@ class Searching(Base):
             hits.sort(key=lambda hit: (hit.record.occurred_at, hit.ordinal), reverse=request.order == "newest")
         places = (cursors.Rank(place, max(at, 1), found.heads) for place in range(start + 1, len(hits) + 1))
         entries = [Entry.of(hit, place) for hit, place in zip(hits[start:], places, strict=True)]
-        page = Page(_with_mark(entries, request.marked), found.notices, request.query)
+        page = Page(await self._with_mark(entries, request), found.notices, request.query)
         if heads:
             await self._bring_up_to_date(page, request)
         elif not page.entries and not request.marked:
@@ -163,19 +164,30 @@ class Searching(Base):
         read = partial(listing.page, filters=request.filters, order=order, count=count, after=after)
         entries = [entry for name in request.namespaces for entry in await self.store.read(name, read)]
         entries = sorted(entries, key=lambda entry: entry.place, reverse=order == "newest")[:count]
-        await listing.mark(self.engine, entries, request.now, request.filters.known_by)
-        return Page(_with_mark(entries, request.marked), [])
+        return Page(await self._with_mark(entries, request), [])
+
+    async def _with_mark(self, entries: list[Entry], request: _Request) -> list[Entry]:
+        """Say which are superseded, and keep those that the `marked` filter asks for."""
+        mark = partial(listing.mark_outdated, entries=entries, now=request.now, known_by=request.filters.known_by)
+        for name in request.namespaces if request.filters.superseded_too else ():
+            await self.store.read(name, mark)
+        if request.marked == "outdated":
+            return [entry for entry in entries if entry.outdated_by]
+        return [entry for entry in entries if not request.marked or entry.record.has_ended(request.now)]
 
     async def _profile(self, request: _Request) -> Page:
         start = cursors.rank(request.cursor, len(request.namespaces)).start
         as_of = request.filters.known_by
-        facts = await self.engine.current_facts(request.namespaces, request.now, as_of=as_of, most=profile.CONSIDERED)
-        ranked = list(enumerate(profile.of_user(facts, self.grant.name if self.grant else None), 1))
-        return Page([Entry(fact.namespace, fact.record, place) for place, fact in ranked[start:]], [])
+        facts = await briefing.current_facts(self.engine, request.namespaces, request.now, as_of)
+        entries = [
+            Entry(fact.namespace, fact.record, place, later=fact.later, successor=fact.successor)
+            for place, fact in enumerate(briefing.profile(facts, self.grant.name if self.grant else None), 1)
+        ]
+        return Page(entries[start:], [])
 
     async def _blame_filters(self, request: _Request, result: Searched) -> None:
         filters = request.filters
-        unfiltered = Filters(unexpired_at=filters.unexpired_at, known_by=filters.known_by)
+        unfiltered = misses.unnarrowed(filters)
         if queries.asks_everything(request.query, request.now, is_narrowed=True):
             request = replace(request, query="")
         limit = _CHECKED_FOR_FILTERS if request.query else 200
@@ -202,9 +214,3 @@ class Searching(Base):
             if await self.store.read(name, lambda snapshot: snapshot.revisions(id)):
                 return name
         return namespaces[0]
-
-
-def _with_mark(entries: list[Entry], mark: Mark | None) -> list[Entry]:
-    if mark == "outdated":
-        return [entry for entry in entries if entry.outdated_by]
-    return [entry for entry in entries if entry.passed or not mark]

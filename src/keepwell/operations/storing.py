@@ -10,7 +10,8 @@ from pydantic import BeforeValidator, WithJsonSchema
 
 from keepwell import credentials
 from keepwell.errors import InvalidInput, StoreError
-from keepwell.facts import lookalikes
+from keepwell.facts import schedule, similar, verdicts
+from keepwell.language import mentions
 from keepwell.model import Record
 from keepwell.operations import records
 from keepwell.operations.arguments import (
@@ -20,6 +21,7 @@ from keepwell.operations.arguments import (
     Names,
     Positive,
     Quality,
+    Repeats,
     Share,
     StoredType,
     Time,
@@ -66,6 +68,11 @@ class Storing(Compression):
         author: Name | None = None,
         session: Name | None = None,
         supersedes: Ids | None = None,
+        at_once: bool = False,
+        also_true: Ids | None = None,
+        starts_at: Time | None = None,
+        ends_at: Time | None = None,
+        repeats: Repeats | None = None,
         expires_at: Time | None = None,
         quality: Quality | None = None,
         source: Content | None = None,
@@ -83,6 +90,9 @@ class Storing(Compression):
             author=author,
             occurred_at=occurred_at,
             session=session,
+            starts_at=starts_at,
+            ends_at=ends_at,
+            repeats=repeats,
             expires_at=expires_at,
             quality=quality,
             source=source,
@@ -93,14 +103,18 @@ class Storing(Compression):
             nonlocal stored
             stored, created = _add(draft, memory_type, content, fields, supersedes or ())
             result: Stored = {"status": "ok", "id": stored.id, "created": created, "similar": []}
-            if history.supersede_all(draft, supersedes or (), stored):
+            stored, notices = verdicts.apply(draft, stored, supersedes or (), also_true or (), at_once=at_once)
+            if pinned is False:
+                stored = records.revise(draft, stored, {"pinned": False})
+            add_notice(result, *notices)
+            if (supersedes or also_true) and not draft.is_empty:
                 result["undo"] = draft.undo
             if stored.is_expired(draft.now):
                 add_notice(result, "Its expires_at has passed, so only a search with include_expired finds it.")
             return result
 
         result = await self._add(namespace, decide, embed_later=False)
-        _warn(result, content, source, tags)
+        warn(result, [content, source], tags)
         # The memory is safe by now, so nothing below may make the call fail.
         try:
             await self._compare(result, stored, namespace)
@@ -113,15 +127,14 @@ class Storing(Compression):
 
     async def _compare(self, result: Stored, stored: Record, namespace: str | None) -> None:
         own = self.resolve_namespace(namespace)
-        similar = await self.engine.similar_to(own, stored)
-        if not result["created"] and lookalikes.is_overtaken(stored, similar):
-            # Said again, it is the newest of its versions again.
-            await self._write(namespace, partial(lookalikes.confirm, id=stored.id))
-            similar = await self.engine.similar_to(own, stored)
-        result["similar"] = [lookalikes.shown(lookalike) for lookalike in similar]
-        # Notes and episodes are often alike, and seldom replace one another.
-        if stored.kind == "long_term" or any(lookalike.is_outdated for lookalike in similar):
-            add_notice(result, lookalikes.advice(stored.id, similar))
+        nearest = await similar.find(self.engine, own, stored)
+        if not result["created"] and nearest.is_overtaken and verdicts.can_confirm(stored):
+            await self._write(namespace, partial(verdicts.confirm, id=stored.id))
+        result["similar"] = nearest.similar(stored)
+        if result["similar"]:
+            add_notice(result, similar.question(stored.id))
+        if nearest.topics:
+            result["topics"] = nearest.topics
 
     @operation
     async def update_memory(
@@ -140,11 +153,16 @@ class Storing(Compression):
         occurred_at: Time | None = None,
         author: Name | None = None,
         session: Name | None = None,
+        starts_at: Time | None = None,
+        ends_at: Time | None = None,
+        repeats: Repeats | None = None,
         expires_at: Time | None = None,
         quality: Quality | None = None,
         source: Content | None = None,
         clear: Names | None = None,
         supersedes: Ids | None = None,
+        at_once: bool = False,
+        also_true: Ids | None = None,
         revision: Positive | None = None,
         if_revision: Positive | None = None,
         namespace: Name | None = None,
@@ -153,42 +171,43 @@ class Storing(Compression):
 
         With `if_revision`, it raises `Conflict` and changes nothing if the history has gone past that revision.
         """
-        fields = records.stored_fields(
-            content=content,
-            kind=memory_type,
-            topic=topic,
-            cues=cues,
-            pinned=pinned,
-            importance=importance,
-            tags=tags,
-            category=category,
-            metadata=metadata,
-            occurred_at=occurred_at,
-            author=author,
-            session=session,
-            expires_at=expires_at,
-            quality=quality,
-            source=source,
-        )
-        for name in clear or ():
-            if name not in records.OPTIONAL_FIELDS:
-                raise InvalidInput(f"{name} cannot be cleared; choose from {', '.join(records.OPTIONAL_FIELDS)}.")
-            if name in fields:
-                raise InvalidInput(f"{name} is both given and in clear; leave out one of the two.")
-            fields[name] = records.OPTIONAL_FIELDS[name]
-        if not (fields or revision or supersedes):
-            raise InvalidInput("Nothing to update; give a field, clear, supersedes or revision.")
-
-        def decide(draft: Draft) -> Updated:
-            if if_revision:
-                history.require_newest(draft.snapshot, id, if_revision)
-            record = _update(draft, id, fields, revision)
-            history.supersede_all(draft, supersedes or (), record)
-            return {"status": "ok", "memory": records.whole(record), "undo": undo.token(draft)}
-
-        result = await self._add(namespace, decide)
-        _warn(result, content, source, tags)
+        given = {name: value for name, value in locals().items() if name not in ("self", "id", "namespace")}
+        result = await self._add(namespace, lambda draft: update(draft, id, given))
+        warn(result, [content, source], tags)
         return result
+
+
+def update(draft: Draft, id: str, given: Mapping[str, Any]) -> Updated:
+    """Draft what `update_memory` does, with its checked arguments."""
+    fields = _changed_fields(given)
+    supersedes, also_true, revision = given.get("supersedes") or (), given.get("also_true") or (), given.get("revision")
+    if not (fields or revision or supersedes or also_true):
+        raise InvalidInput("Nothing to update; give a field, clear, supersedes, also_true or revision.")
+    if given.get("if_revision"):
+        history.require_newest(draft.snapshot, id, given["if_revision"])
+    record = _revise(draft, id, fields, revision)
+    record, notices = verdicts.apply(draft, record, supersedes, also_true, at_once=bool(given.get("at_once")))
+    if fields.get("pinned") is False:
+        record = records.revise(draft, record, {"pinned": False})
+    result: Updated = {"status": "ok", "memory": records.whole(record), "undo": undo.token(draft)}
+    add_notice(result, *notices)
+    return result
+
+
+def _changed_fields(given: Mapping[str, Any]) -> dict[str, Any]:
+    names = ("content", "importance", "occurred_at", *records.OPTIONAL_FIELDS)
+    fields = records.stored_fields(kind=given.get("memory_type"), **{name: given.get(name) for name in names})
+    empty = {**records.OPTIONAL_FIELDS, "also_true": {}}
+    for name in given.get("clear") or ():
+        if name not in empty:
+            raise InvalidInput(f"{name} cannot be cleared; choose from {', '.join(empty)}.")
+        if name in fields:
+            raise InvalidInput(f"{name} is both given and in clear; leave out one of the two.")
+        fields[name] = empty[name]
+    if "starts_at" in fields and fields["starts_at"] is None:
+        # With no day to wait for, an announced change would take effect at once.
+        fields["will_supersede"] = ()
+    return fields
 
 
 def _add(draft: Draft, kind: str, content: str, fields: Mapping[str, Any], supersedes: Sequence[str]) -> records.Added:
@@ -198,26 +217,30 @@ def _add(draft: Draft, kind: str, content: str, fields: Mapping[str, Any], super
     origin = {name: fields[name] for name in ("author", "session", "occurred_at") if name in fields}
     for earlier in reversed(index.with_text(draft.snapshot, kind, content)):
         is_same = replace(earlier, **origin) == earlier and earlier.written_by == draft.by and not earlier.role
+        is_same &= fields.get("starts_at", earlier.starts_at) == earlier.starts_at
         if is_same and earlier.id not in supersedes and not earlier.is_expired(draft.now):
             return records.Added(records.revise(draft, earlier, fields), False)
-    # The new version is about the same thing, and matters as much.
-    outdated = draft.get(supersedes[0])
-    inherited = {name: getattr(outdated, name) for name in ("topic", "cues", "pinned") if getattr(outdated, name, None)}
-    return records.add(draft, kind, content, inherited | dict(fields))
+    return records.add(draft, kind, content, fields)
 
 
-def _warn(result: Result, content: str | None, source: str | None, tags: Sequence[str] | None) -> None:
+def warn(result: Result, texts: Sequence[str | None], tags: Sequence[str] | None = None) -> None:
     add_notice(result, comma_notice(tags))
-    if any(part and credentials.are_in(part) for part in (content, source)):
+    if any(part and credentials.are_in(part) for part in texts):
         add_notice(result, _CREDENTIAL)
 
 
-def _update(draft: Draft, id: str, fields: Mapping[str, Any], revision: int | None) -> Record:
-    record = history.version(draft.snapshot, id, revision) if revision else records.current(draft.snapshot, id)
+def _revise(draft: Draft, id: str, fields: Mapping[str, Any], revision: int | None) -> Record:
+    record = history.version(draft.snapshot, id, revision) if revision else records.drafted(draft, id)
     if record.kind == "entity" and fields.keys() & {"content", "kind"}:
         raise InvalidInput("An entity's text is made from its attributes and observations; use store_entity.")
+    if credentials.MASK in fields.get("content", "") and credentials.MASK not in record.content:
+        raise InvalidInput(f"Nothing was changed, because the content has {credentials.MASK}; get_memory gives it all.")
+    if "occurred_at" in fields:
+        fields = {**fields, "stated_at": None}
+    elif "content" in fields and mentions.phrases(fields["content"]) - mentions.phrases(record.content):
+        fields = {**fields, "stated_at": draft.now}
     if not revision:
         return records.revise(draft, record, fields)
     if record.id != id:
         record = replace(record, derived_from=(*record.derived_from, record.id))
-    return draft.put(replace(record, **{**fields, "id": id, "updated_at": draft.now}), "restored")
+    return draft.put(schedule.check(replace(record, **{**fields, "id": id, "updated_at": draft.now})), "restored")

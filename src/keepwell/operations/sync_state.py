@@ -13,6 +13,7 @@ from keepwell import times
 from keepwell.model import Filters, Record
 from keepwell.operations.base import Base
 from keepwell.operations.past import history
+from keepwell.results import Answer
 from keepwell.storage.index.snapshot import Snapshot
 from keepwell.storage.store import Store
 
@@ -38,7 +39,7 @@ class OpenConflict(NamedTuple):
     # A sentence that holds no memory's text.
     reason: str
     # Each `{label, tool, arguments}` settles it.
-    answers: list[dict[str, Any]]
+    answers: list[Answer]
 
 
 async def notices(memory: Base, namespace: str | None = None) -> list[str]:
@@ -137,5 +138,5 @@ def _if_open(snapshot: Snapshot, note: Record) -> Iterator[OpenConflict]:
             yield OpenConflict(id, fields, kept, revision.record, reason, answers)
 
 
-def _answer(label: str, tool: str, arguments: dict[str, Any]) -> dict[str, Any]:
+def _answer(label: str, tool: str, arguments: dict[str, Any]) -> Answer:
     return {"label": label, "tool": tool, "arguments": arguments}

@@ -15,8 +15,10 @@ secrets, and whatever the assistant only repeated from known_memories.
 Write each as one short sentence that stands alone, with real dates in place of words like "yesterday".
 For each, choose an action: "add" if it is new; "supersede" with the id of the known memory that it makes outdated; \
 "skip" if a known memory says it already.
-The category is core_bio for lasting personal facts and preferences, event for something that happened or is planned \
-(give its date as YYYY-MM-DD), or work_project for work and tools. Importance runs from 0 to 1.
+The category is core_bio for lasting personal facts and preferences, event for something that happened or is planned, \
+or work_project for work and tools. Importance runs from 0 to 1.
+Write days as YYYY-MM-DD. Give date for what happened, starts_at for what is ahead, ends_at for the last day of a plan \
+or a temporary state, and with starts_at, repeats (weekly, monthly or yearly) for what recurs.
 Give each a topic of a few words, such as "home city", reusing a known memory's topic for the same subject; and a \
 few cues, words for the situations in which it matters. Set pinned only for what every conversation must know.
 An empty list is the right answer for most small exchanges."""
@@ -38,6 +40,9 @@ class Proposal(BaseModel):
     topic: str | None = None
     cues: list[str] = []
     pinned: bool = False
+    starts_at: str | None = None
+    ends_at: str | None = None
+    repeats: str | None = None
 
 
 class Proposals(BaseModel):

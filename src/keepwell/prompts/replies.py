@@ -2,8 +2,10 @@
 
 import shlex
 from collections.abc import Callable, Iterable, Mapping
+from datetime import datetime
 from typing import Any
 
+from keepwell import times
 from keepwell.keys import compact_json
 from keepwell.results import NOTHING_TO_UNDO
 
@@ -45,7 +47,7 @@ def render(tool: str, result: Values) -> str:
 def hit_line(hit: Values) -> str:
     """A hit as a model should read it: what must not be missed comes before its text."""
     shown = {**hit, "score": round(hit["score"], 2) if hit["score"] < 1 else None}
-    labels = [_moment(hit["occurred_at"]), hit["memory_type"], *_labelled(shown, _HIT_LABELS)]
+    labels = [_moment(hit["occurred_at"]), hit["memory_type"], *when(hit), *_labelled(shown, _HIT_LABELS)]
     line = f"[{hit['id']}] {_warnings(hit)}{hit['content']} ({', '.join(labels)})"
     if "replaces" in hit:
         line += f"\nreplaces [{hit['replaces']['id']}] {hit['replaces']['content']}"
@@ -55,29 +57,58 @@ def hit_line(hit: Values) -> str:
     return line
 
 
-def finding_lines(finding: Values) -> str:
-    lines = [
-        f"{finding['kind']}: {finding['reason']}",
-        *_briefs(finding["memories"]),
-        f"To settle: {finding['suggestion']}",
-    ]
-    return _indented("\n".join(lines))
+def when(marks: Values) -> list[str]:
+    """What a memory's fields say of its time and of what follows it."""
+    start, end = (_stated(marks.get(name)) for name in ("starts_at", "ends_at"))
+    notes = []
+    if marks.get("repeats"):
+        first = f"next {_stated(marks['next_at'])}" if "next_at" in marks else f"from {start}"
+        notes.append(f"{marks['repeats']}, {first}" + f", until {end}" * bool(end))
+    elif start and start == end:
+        notes.append(f"on {start}")
+    elif start or end:
+        notes.append(" ".join([f"from {start}"] * bool(start) + [f"until {end}"] * bool(end)))
+    if marks.get("names_day"):
+        notes.append(f"names {marks['names_day']}")
+    if marks.get("later"):
+        notes.append(f"see the later {marks['later']}")
+    if marks.get("will_be_replaced_by"):
+        notes.append(f"holds until {marks['will_be_replaced_by']} replaces it on {_stated(marks['replaced_at'])}")
+    return notes
+
+
+def question_lines(finding: Values) -> str:
+    return _indented("\n".join([f"{finding['kind']}: {finding['reason']}", *map(_similar, finding["memories"])]))
+
+
+def _finding(finding: Values) -> str:
+    lines = [question_lines(finding)]
+    for answer in finding["answers"]:
+        arguments = ", ".join(f"{name}={compact_json(value)}" for name, value in answer["arguments"].items())
+        lines.append(_indented(f"  - {answer['label']}: {answer['tool']}({arguments})"))
+    return "\n".join(lines)
 
 
 def _warnings(hit: Values) -> str:
     warnings = ""
     if hit.get("outdated_by"):
-        warnings += f"(outdated by {hit['outdated_by']}) "
+        warnings += f"(superseded by {hit['outdated_by']}) "
     if hit.get("passed"):
         warnings += "(passed: its time is over) "
     return warnings
 
 
 def _moment(time: str) -> str:
-    """To the minute, or just the day if that is all that was given."""
+    """To the minute on the user's clock, or just the day if that is all that was given."""
     if time.endswith("T00:00:00Z"):
         return time[:10]
-    return f"{time[:16]}Z"
+    return _stated(time)
+
+
+def _stated(time: str | None) -> str:
+    if not time or "T" not in time:
+        return time or ""
+    return times.local(datetime.fromisoformat(time)).isoformat(timespec="minutes").replace("+00:00", "Z")
 
 
 def _indented(text: str) -> str:
@@ -111,12 +142,16 @@ def _briefs(briefs: Iterable[Values]) -> list[str]:
 
 def _stored(result: Values) -> str:
     line = f"Stored as {result['id']}." if result["created"] else f"Already stored as {result['id']}."
-    return _listed(f"{line} Similar memories:", map(_similar, result["similar"]), line)
+    lines = [_listed(f"{line} Nearest current facts:", map(_similar, result["similar"]), line)]
+    shown = {similar.get("topic") for similar in result["similar"]}
+    if topics := [topic for topic in result.get("topics", ()) if topic not in shown]:
+        lines.append(_indented(f"Topics in use near it: {compact_json(topics)}"))
+    return "\n".join(lines)
 
 
 def _similar(similar: Values) -> str:
-    topic = f" (topic {similar['topic']})" if "topic" in similar else ""
-    return f"[{similar['id']}] {similar['content']}{topic}"
+    labels = [_moment(similar["occurred_at"])[:10], *when(similar), *_labelled(similar, ("topic", "written_by"))]
+    return f"[{similar['id']}] {similar['content']} ({', '.join(labels + ['pinned'] * ('pinned' in similar))})"
 
 
 def _searched(result: Values) -> str:
@@ -124,7 +159,8 @@ def _searched(result: Values) -> str:
     if result.get("filtered_by"):
         lines.append("No memories found with these filters.")
     elif not lines:
-        lines.append("No memories found; nothing stored matches this.")
+        is_expired = "include_expired" in result.get("notice", "")
+        lines.append("No current memories found." if is_expired else "No memories found; nothing stored matches this.")
     if result.get("nearest"):
         lines += [
             "These do not match, but are the nearest; use one only if it plainly applies:",
@@ -146,7 +182,12 @@ def _reviewed(result: Values) -> str:
     counts = ", ".join(f"{count:,} {kind}" for kind, count in result["counts"].items() if count)
     if not counts:
         return "Nothing to settle."
-    return "\n".join([f"Found {counts}. Nothing has changed.", *map(finding_lines, result["findings"])])
+    return "\n".join(
+        [
+            f"Questions: {counts}. Nothing has changed; make one call for each that you are sure of.",
+            *map(_finding, result["findings"]),
+        ]
+    )
 
 
 def _memory(memory: Values) -> str:
@@ -157,7 +198,7 @@ def _memory(memory: Values) -> str:
 def _fetched(result: Values) -> str:
     def change(entry: Values) -> str:
         content = "(as above)" if entry["content"] == result["memory"]["content"] else entry["content"]
-        who = "".join(f", {label}" for label in _labelled(entry, ("written_by", "changed_by")))
+        who = "".join(f", {label}" for label in _labelled(entry, ("written_by", "changed_by", "via")))
         return f"{entry['revision']}. {entry['at']} {entry['change']}{who}: {content}"
 
     parts = [_memory(result["memory"]), _listed("History:", map(change, result["history"]))]

@@ -10,6 +10,10 @@ from keepwell.providers.ports import ChatModel
 Shape = TypeVar("Shape", bound=BaseModel)
 
 
+class MalformedReply(ModelError):
+    """The model answered, but not in the shape that was asked for."""
+
+
 async def ask(model: ChatModel, system: str, user: str, shape: type[Shape]) -> Shape:
     schema = shape.model_json_schema()
     # Strict structured output wants every field required, and no others allowed.
@@ -25,6 +29,6 @@ async def ask(model: ChatModel, system: str, user: str, shape: type[Shape]) -> S
         # Models without structured output put a code fence or a remark around their JSON.
         return shape.model_validate_json(reply[reply.find("{") : reply.rfind("}") + 1])
     except ValidationError:
-        raise ModelError(
+        raise MalformedReply(
             "Nothing was changed, because the language model's reply is not the JSON that was asked for; try again."
         ) from None

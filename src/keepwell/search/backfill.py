@@ -31,7 +31,7 @@ BACKGROUND_BATCH = 32
 _BULK_BATCH = 512
 _FETCH_BATCH = 2_000
 _RETRY_SECONDS = 1.0
-_LATEST_KEPT = 256
+_LATEST_KEPT = 2_048
 _ACCEPTABLE = "A short sentence."
 
 
@@ -150,11 +150,11 @@ class Backfill:
             missing.append(_Missing(int(view.passages[row]), (ref, part), passage))
         return missing, len(rows)
 
-    async def _embed_passages(self, embedding: Embedding, passages: list[_Missing]) -> Vectors:
+    async def embed_remembering(self, embedding: Embedding, texts: list[str]) -> Vectors:
         """A new revision mostly repeats the last, so the latest vectors are kept at hand."""
-        keys = [digest(embedding.fingerprint, passage.text) for passage in passages]
+        keys = [digest(embedding.fingerprint, text) for text in texts]
         known = {key: self._latest[key] for key in keys if key in self._latest}
-        new = {key: passage.text for key, passage in zip(keys, passages, strict=True) if key not in known}
+        new = {key: text for key, text in zip(keys, texts, strict=True) if key not in known}
         if new:
             known |= dict(zip(new, await self._embed_accepted(embedding, list(new.values())), strict=True))
         for key in keys[-_LATEST_KEPT:]:
@@ -184,11 +184,11 @@ class Backfill:
     async def _fetch_or_embed(self, namespace: str, embedding: Embedding, missing: list[_Missing]) -> Vectors:
         shared = self._store.vectors
         if shared is None:
-            return await self._embed_passages(embedding, missing)
+            return await self.embed_remembering(embedding, [item.text for item in missing])
         known = dict(await shared.get(namespace, embedding.fingerprint, [item.id for item in missing]))
         unknown = [item for item in missing if item.id not in known]
         if unknown:
-            vectors = await self._embed_passages(embedding, unknown)
+            vectors = await self.embed_remembering(embedding, [item.text for item in unknown])
             new = {item.id: vector for item, vector in zip(unknown, vectors, strict=True)}
             await shared.put(namespace, embedding.fingerprint, new)
             known |= new

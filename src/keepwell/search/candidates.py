@@ -62,7 +62,7 @@ class Candidates:
         # It asks for whatever a period covers.
         self.is_listing = bool(self.periods) and not query.has_topic
         if self.is_listing:
-            allowed = timing.covered(view, self.periods, allowed)
+            allowed = timing.covered(view, self.periods, query, allowed)
         self.per_source = 2 * wanted
         self.rows = self._choose(allowed, self.per_source)
         self.traits: NDArray[Any] = view.traits[self.rows]
@@ -164,6 +164,10 @@ class Candidates:
         return timing.fit(self.traits, self.periods, self.query)
 
     @cached_property
+    def days_ahead(self) -> Scores:
+        return timing.days_ahead(self.traits, self.query.now)
+
+    @cached_property
     def _centred_queries(self) -> Vectors:
         assert self.vector and self.table
         return unit(self.vector.values - self.table.means)
@@ -192,6 +196,10 @@ class Candidates:
         view = self.view
         if np.count_nonzero(allowed) <= 4 * count:
             return self._owners(np.flatnonzero(allowed))
+        if self.is_listing and self.query.looks_ahead:
+            covered = np.flatnonzero(allowed)
+            soonness = timing.soonness(view.traits[covered], self.periods[0], self.query)
+            return self._owners(covered[best(soonness, 4 * count)])
         shortlist = max(_SHORTLIST, 2 * count)
         matched = self.keywords.best_rows(allowed, shortlist)
         dated = timing.near(view, self.periods, self.query, allowed)

@@ -1,4 +1,4 @@
-"""One search from end to end, and the lookalikes of a new memory."""
+"""One search from end to end."""
 
 import asyncio
 import logging
@@ -13,20 +13,21 @@ from typing import Any, TypeVar
 
 from keepwell import times
 from keepwell.errors import KeepwellError, ModelError, StoreError
-from keepwell.model import Filters, Record
+from keepwell.model import Filters
 from keepwell.providers.embedding import Embedding
 from keepwell.providers.loader import Loader
-from keepwell.providers.ports import Reranker
-from keepwell.search import finding, second_look, similar
+from keepwell.providers.ports import Reranker, Vectors
+from keepwell.search import finding, ordering, second_look
 from keepwell.search import query as queries
 from keepwell.search.backfill import BACKGROUND_BATCH, Backfill, Progress
 from keepwell.search.candidates import QueryVector
-from keepwell.search.facts import Facts
 from keepwell.search.hits import Hit
 from keepwell.search.keywords import Keywords
 from keepwell.search.signals import RERANKER_WEIGHT
-from keepwell.search.versions.marking import Fact, put_current_first
+from keepwell.search.vectors import VectorTable
+from keepwell.search.view import View
 from keepwell.search.views import Views
+from keepwell.storage.index import passages as index
 from keepwell.storage.index.snapshot import Snapshot
 from keepwell.storage.store import Store
 
@@ -36,6 +37,7 @@ _STORE_PATIENCE_SECONDS = 3
 # A search embeds this many missing passages itself rather than answer without them.
 _EMBEDDED_BY_SEARCH = 256
 RERANKED = 30
+EXPIRED_MATCH = "An expired memory matches this; search with include_expired to get it."
 
 T = TypeVar("T")
 logger = logging.getLogger(__name__)
@@ -62,6 +64,7 @@ class SearchEngine:
         self.reranker = reranker
         self._views = Views(cached_views)
         self._backfill = Backfill(store, self._views, embedding) if embedding else None
+        self._last_query: tuple[str, QueryVector | None] = "", None
         self._loaders: list[Loader[Any]] = [loader for loader in (embedding, reranker) if loader]
 
     def start_loading(self) -> None:
@@ -128,46 +131,51 @@ class SearchEngine:
             hits = sorted((hit for hits in lists for hit in hits), key=lambda hit: -round(hit.total, 4))
             if depth == 0:
                 await self._rerank(query.text, hits, found)
-            put_current_first(hits)
+            ordering.put_together(hits)
             found.hits += hits
         if not found.hits:
             nearest = [hit for finds in every for hit in finds.nearest]
-            put_current_first(nearest)
+            ordering.put_together(nearest)
             found.nearest = nearest[: finding.NEAREST]
         return found
 
-    async def read_facts(
-        self, namespace: str, work: Callable[[Facts], T], now: datetime, as_of: datetime | None = None
+    async def read_view(
+        self,
+        namespace: str,
+        work: Callable[[Snapshot, View, VectorTable | None], T],
+        *,
+        caught_up_to: int | None = None,
     ) -> T:
-        """Run `work` on the namespace's facts. It never waits for a model."""
+        """Run `work` on the namespace's arrays. Stored vectors can be compared before any model has loaded."""
         embedding = self.embedding.model if self.embedding else None
 
         def read(snapshot: Snapshot) -> T:
-            return work(Facts(snapshot, self._views.at(snapshot, snapshot.head, as_of), embedding, now, as_of))
+            view = self._views.of(snapshot)
+            model = (embedding.fingerprint, embedding.dimensions) if embedding else index.latest_model(snapshot)
+            return work(snapshot, view, view.load_vectors(snapshot, *model) if model else None)
 
-        return await self._store.read(namespace, read)
+        return await self._store.read(namespace, read, caught_up_to=caught_up_to)
 
-    async def current_facts(
-        self, namespaces: Sequence[str], now: datetime, *, as_of: datetime | None = None, most: int = 1_000
-    ) -> list[Fact]:
-        """Each namespace's facts with their marks: all that are pinned, and the `most` that matter most."""
-        foremost = partial(Facts.foremost, count=most)
-        return [fact for name in namespaces for fact in await self.read_facts(name, foremost, now, as_of)]
-
-    async def similar_to(self, namespace: str, record: Record) -> list[similar.Lookalike]:
-        """Embed a memory that was just stored, and find those that it may update or contradict."""
-        embedding = await self.embedding.wait(_STORE_PATIENCE_SECONDS) if self.embedding else None
+    async def embed_newest(self, namespace: str, *, for_review: bool = False) -> None:
+        """Give vectors to what has just been stored, unless the model keeps the caller waiting."""
+        patience, count = _STORE_PATIENCE_SECONDS, BACKGROUND_BATCH
+        if for_review:
+            patience, count = _SEARCH_PATIENCE_SECONDS, _EMBEDDED_BY_SEARCH
+            await self._store.catch_up(namespace)
+        embedding = await self.embedding.wait(patience) if self.embedding else None
         left = 1
         if embedding and self._backfill:
             with suppress(ModelError, StoreError):
-                _, left = await self._backfill.step(namespace, embedding, BACKGROUND_BATCH)
+                _, left = await self._backfill.step(namespace, embedding, count)
         if left:
             self.fill_later(namespace)
-        return await self._store.read(
-            namespace,
-            lambda snapshot: similar.find(snapshot, self._views.of(snapshot), record, embedding, times.now()),
-            caught_up_to=0,
-        )
+
+    async def embed_if_loaded(self, texts: list[str]) -> Vectors | None:
+        """None if there is no working model, so that the caller compares words."""
+        if texts and self.embedding and self.embedding.model and self._backfill:
+            with suppress(ModelError):
+                return await self._backfill.embed_remembering(self.embedding.model, texts)
+        return None
 
     def _warm_up(self, snapshot: Snapshot) -> None:
         view = self._views.of(snapshot)
@@ -183,7 +191,7 @@ class SearchEngine:
         self, namespace: str, head: int, asked: int | None, search: finding.Search, found: Found
     ) -> finding.Finds:
         def find(snapshot: Snapshot) -> finding.Finds:
-            view = self._views.at(snapshot, snapshot.head if asked is None else asked, search.filters.known_by)
+            view = self._views.at(snapshot, snapshot.head if asked is None else asked)
             return finding.find(snapshot, view, search)
 
         vector = search.vector
@@ -197,6 +205,8 @@ class SearchEngine:
                 f"{finds.missing:,} passages are not embedded yet and were searched by keywords only; "
                 "a running server fills them in, and so does `keepwell reindex`."
             )
+        if finds.has_expired_match:
+            found.notices.append(EXPIRED_MATCH)
         if finds.doubtful and vector and self._backfill:
             try:
                 finds.depths = [await second_look.confirmed(finds.doubtful, vector, self._backfill)]
@@ -210,11 +220,17 @@ class SearchEngine:
             return None
         embedding = await self.embedding.wait(_SEARCH_PATIENCE_SECONDS)
         if embedding:
+            # A hook, a later page and a search that names its filters all ask the same again.
+            last_text, last = self._last_query
+            if last and last.embedding is embedding and last_text == text:
+                return last
             try:
-                return QueryVector(embedding, (await self._backfill.embed(embedding, [text], query=True))[0])
+                vector = QueryVector(embedding, (await self._backfill.embed(embedding, [text], query=True))[0])
             except ModelError as error:
                 found.notices.append(f"Searched by keywords only, because {str(error).rstrip('.')}.")
                 return None
+            self._last_query = text, vector
+            return vector
         found.notices.append(f"Searched by keywords only, because {self.embedding.problem}.")
         return None
 

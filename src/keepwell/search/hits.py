@@ -10,11 +10,13 @@ from keepwell.providers.ports import Vectors
 _MIDPOINT, _SPREAD = 4.0, 3.0
 
 
-@dataclass
+@dataclass(eq=False)
 class Hit:
     namespace: str
     record: Record
     ordinal: int
+    # In its namespace's view.
+    row: int
     # The part of the content that matched best.
     span: tuple[int, int]
     # What each signal added to the total.
@@ -31,14 +33,19 @@ class Hit:
     lead_in: str = ""
     # Above 0 if nothing seemed to fit: the cosine that one of its sentences must reach for it to be shown.
     doubt: float = 0.0
-    # The id of a later memory that seems to replace it.
-    outdated_by: str | None = None
-    # The id of one that may. It is surer than chance, and enough to order the two by.
-    later_version: str | None = None
-    # That version's own hit, unless the query asks for this one.
-    goes_after: "Hit | None" = field(default=None, repr=False)
-    # It is a plan or a temporary state whose time is over.
+    # The id of a later fact that is close to it, and that nobody has judged.
+    later: str | None = None
+    # A change that is announced to replace it.
+    successor: Record | None = None
+    # The hits that are read with it, just before it and just after.
+    ahead: list["Hit"] = field(default_factory=list, repr=False)
+    behind: list["Hit"] = field(default_factory=list, repr=False)
+    # Its stated end is behind.
     passed: bool = False
+    # Its text may name a day.
+    has_days: bool = False
+    # It answers the query, where others are only worth showing beside those that do.
+    is_match: bool = False
     # The last memory that it superseded.
     replaces: Record | None = None
 

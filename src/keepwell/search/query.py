@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from datetime import datetime
 
-from keepwell import text
+from keepwell import text, times
 from keepwell.language.asked import find_periods
 from keepwell.language.calendar import Period
 
@@ -107,6 +107,11 @@ class Query:
         """It asks about something, in a period that includes the present."""
         return self.has_topic and any(start <= self.now < end for start, end, _ in self.periods)
 
+    @property
+    def names_past(self) -> bool:
+        """It names a period that is over."""
+        return any(period.end <= self.now for period in self.periods[:1])
+
 
 def asks_profile(query: str) -> bool:
     """True for a question about the user in general, such as "what do you know about me"."""
@@ -131,7 +136,7 @@ def parse(query: str, now: datetime) -> Query:
     request = _request_in(query)
     asks_past = bool(_ASKS_PAST.search(request))
     looks_ahead = bool(_LOOKS_AHEAD.search(request)) and not asks_past
-    periods, undated = find_periods(request, now.astimezone(), ahead=looks_ahead)
+    periods, undated = find_periods(request, times.local(now), ahead=looks_ahead)
     if asks_past:
         periods = [period for period in periods if period.weight == 1 or period.start <= now]
     lately = None if periods else _LATELY.search(undated)

@@ -1,14 +1,16 @@
 """From candidates to hits, best first."""
 
+import math
+from collections.abc import Container
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from keepwell.search import relevance, timing
+from keepwell.search import relevance
 from keepwell.search.arrays import Rows, Scores
 from keepwell.search.candidates import Candidates
-from keepwell.search.hits import Hit as Hit
+from keepwell.search.hits import Hit
 from keepwell.search.signals import SIGNALS, WEIGHTS
 from keepwell.storage.index.snapshot import Snapshot
 from keepwell.storage.index.traits import Voice
@@ -25,6 +27,8 @@ class Ranking(NamedTuple):
     found: Candidates
     # One row for each signal.
     shares: Scores
+    totals: Scores
+    is_match: NDArray[np.bool_]
     is_shown: NDArray[np.bool_]
 
     @property
@@ -37,7 +41,7 @@ class Ranking(NamedTuple):
         traits = self.found.traits
         places = np.arange(len(traits)) if among is None else np.flatnonzero(among)
         # Rounded, so that the order does not hang on the order in which a mean was summed.
-        totals = self.shares.sum(axis=0)[places].round(4)
+        totals = self.totals[places].round(4)
         order = places[np.lexsort((-traits["ordinal"][places], -totals))]
         _, firsts = np.unique(traits["ref"][order], return_index=True)
         return order[np.sort(firsts)]
@@ -60,6 +64,7 @@ class Ranking(NamedTuple):
             hit.shares = dict(zip(SIGNALS, own_shares, strict=True))
             hit.terms = frozenset(term for term, is_held in zip(found.query.terms, own_terms, strict=True) if is_held)
             hit.cosine, hit.closeness = float(found.cosines[place]), float(closeness[place])
+            hit.is_match = bool(self.is_match[place])
             if found.vectors is not None and found.has_vector[place]:
                 hit.vector = found.vectors[place]
             if lead_ins and found.before[place]:
@@ -70,25 +75,29 @@ class Ranking(NamedTuple):
 def rank(found: Candidates) -> Ranking:
     shares = np.zeros((len(SIGNALS), len(found.rows)))
     if not len(found.rows):
-        return Ranking(found, shares, np.zeros(0, bool))
+        return Ranking(found, shares, np.zeros(0), np.zeros(0, bool), np.zeros(0, bool))
     weights = np.array([WEIGHTS[name] for name in SIGNALS])
     is_used = np.count_nonzero(weights[:, np.bincount(found.voices).nonzero()[0]], axis=1)
+    names: Container[str] = SIGNALS
+    if found.is_listing:
+        names = ("outlook",) if found.query.looks_ahead else _FOR_LISTINGS
     for place, (name, signal) in enumerate(SIGNALS.items()):
-        if is_used[place] and (name in _FOR_LISTINGS or not found.is_listing):
+        if is_used[place] and name in names:
             shares[place] = signal(found)
     shares *= weights.take(found.voices, axis=1)
-    return Ranking(found, shares, relevance.worth_showing(found))
+    is_match = relevance.matches(found)
+    return Ranking(found, shares, shares.sum(axis=0), is_match, relevance.worth_showing(found, is_match))
 
 
 def hits_at(snapshot: Snapshot, found: Candidates, rows: Rows) -> list[Hit]:
     """Hits with no score yet."""
     traits = found.view.traits[rows]
     records = snapshot.bodies(traits["ref"].tolist())
-    passed = timing.has_passed(traits, found.query.now).tolist()
-    columns = [traits[name].tolist() for name in ("ref", "ordinal", "start", "end", "voice")]
+    columns = [traits[name].tolist() for name in ("ref", "ordinal", "start", "end", "voice", "first_day")]
     hits = []
-    for ref, ordinal, start, end, voice, has_passed in zip(*columns, passed, strict=True):
-        hit = Hit(snapshot.namespace, records[ref], ordinal, (start, end), dict.fromkeys(SIGNALS, 0.0))
-        hit.is_turn, hit.passed = voice != Voice.FACT, has_passed
+    for row, ref, ordinal, start, end, voice, first_day in zip(rows.tolist(), *columns, strict=True):
+        hit = Hit(snapshot.namespace, records[ref], ordinal, row, (start, end), dict.fromkeys(SIGNALS, 0.0))
+        hit.is_turn, hit.has_days = voice != Voice.FACT, not math.isnan(first_day)
+        hit.passed = hit.record.has_ended(found.query.now)
         hits.append(hit)
     return hits

@@ -4,7 +4,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from keepwell import text
-from keepwell.search import timing
 from keepwell.search.arrays import Scores, is_among
 from keepwell.search.candidates import Candidates
 
@@ -40,14 +39,21 @@ def closeness(found: Candidates) -> Scores:
     return found.cosines + _WORDS_BONUS * found.share_of_words**2
 
 
-def worth_showing(found: Candidates) -> NDArray[np.bool_]:
+def matches(found: Candidates) -> NDArray[np.bool_]:
+    """Those that show the namespace to know something of the query."""
+    if found.is_listing:
+        return np.zeros(len(found.rows), bool)
+    close = closeness(found)
+    return _is_literal_match(found) | _is_time_match(found, close) | (close >= bar(found))
+
+
+def worth_showing(found: Candidates, certain: NDArray[np.bool_]) -> NDArray[np.bool_]:
     """All False when the namespace knows nothing of the query."""
     if found.is_listing:
         return np.ones(len(found.rows), bool)
-    words, close = found.share_of_words, closeness(found)
-    certain = _is_literal_match(found) | _is_time_match(found, close) | (close >= bar(found))
     if not certain.any():
         return certain
+    words, close = found.share_of_words, closeness(found)
     shown: NDArray[np.bool_] = certain | (close >= _WORTH_SHOWING * _strictness(found)) | (words >= _SOME_WORDS)
     # The turns around a match give it its sense.
     context = np.concatenate([found.before[shown], found.after[shown]])
@@ -74,7 +80,7 @@ def _is_time_match(found: Candidates, close: Scores) -> NDArray[np.bool_]:
     if found.query.is_about_now:
         matches &= is_close
     if found.query.looks_ahead:
-        matches |= timing.is_pending(found.traits, found.query.now) & is_close
+        matches |= ~np.isnan(found.days_ahead) & is_close
     return matches & (not _names_a_stranger(found))
 
 

@@ -14,6 +14,9 @@ _FEEDBACK_PASSAGES = 5
 _SHORT_QUERY = 4
 _WITHOUT_VECTOR = 4
 _WORDS_IN_SESSION = 0.5
+_SOON_DAYS, _AHEAD = 120, 1.5
+# So that whatever a listing covers has a fair score.
+_IN_LISTING = 2
 
 
 def meaning(found: Candidates) -> Scores:
@@ -153,9 +156,13 @@ def later_part(found: Candidates) -> Scores:
     return (found.traits["part"] > 0).astype(float)
 
 
-def change(found: Candidates) -> Scores:
-    """It says that something has changed, and the query is about the present."""
-    scores: Scores = found.traits["tells_change"] * float(not found.query.asks_past)
+def recency(found: Candidates) -> Scores:
+    """Of facts that match alike, the later is likelier to hold now."""
+    query = found.query
+    if query.asks_past or query.periods:
+        return np.zeros(len(found.rows))
+    moments = np.maximum(found.traits["known_at"], found.traits["confirmed_at"])
+    scores: Scores = -np.minimum((moments.max() - moments) / (365 * DAY), 1) * (2 if query.asks_now else 1)
     return scores
 
 
@@ -166,14 +173,20 @@ def date(found: Candidates) -> Scores:
 
 
 def outlook(found: Candidates) -> Scores:
-    """A plan or a temporary state that is over ranks lower, and for a query that looks ahead, one to come higher."""
+    """What is over ranks lower. For a query that looks ahead, what is to come ranks higher, the soonest first."""
     query = found.query
-    if query.asks_past or any(period.end <= query.now for period in query.periods[:1]):
+    if found.is_listing and query.looks_ahead:
+        return _IN_LISTING + timing.soonness(found.traits, found.periods[0], query)
+    if query.asks_past or query.names_past or np.isnan(found.traits["first_day"]).all():
         return np.zeros(len(found.rows))
-    passed, pending = timing.has_passed(found.traits, query.now), timing.is_pending(found.traits, query.now)
-    scores: Scores = -0.25 * passed
+    # A day that the text only names may as well have begun something.
+    behind = timing.is_behind(found.traits, query.now) * np.where(found.traits["is_stated"] | query.looks_ahead, 1, 0.4)
+    scores: Scores = -0.25 * behind
     if query.looks_ahead or query.asks_now or query.is_about_now:
-        scores = _focus(found) * pending * (1.0 if query.looks_ahead and not query.periods else 0.3) - passed
+        days = found.days_ahead
+        pending = np.nan_to_num(0.5 + 0.5 * _SOON_DAYS / (_SOON_DAYS + days))
+        pending *= np.where(found.traits["repeats"], 0.6, 1) * _focus(found)
+        scores = pending * (_AHEAD if query.looks_ahead and not query.periods else 0.3) - behind
     return scores
 
 
@@ -196,7 +209,7 @@ SIGNALS: dict[str, Callable[[Candidates], Scores]] = {
         *(answer, following, own_last, window, stretch, session_meaning),
         *(substance, personal, later_part),
         *(opening, question, standing),
-        *(date, time_words, outlook, change, tie_break),
+        *(date, time_words, outlook, recency, tie_break),
     )
 }
 
@@ -223,13 +236,13 @@ WEIGHTS: dict[str, tuple[float, float, float, float]] = {
     "later_part": (0.0, 0.0, -1.9, -0.72),
     "opening": (0.0, 0.73, 0.0, 0.0),
     "question": (0.0, -0.26, 0.0, 0.0),
-    "standing": (1.03, 0.0, 0.0, 0.0),
+    "standing": (0.6, 0.0, 0.0, 0.0),
     "date": (4.0, 5.0, 2.0, 2.0),
     "time_words": (0.67, 2.04, 0.21, 0.0),
     "outlook": (3.0, 3.0, 3.0, 3.0),
-    "change": (0.6, 0.0, 0.0, 0.0),
+    "recency": (0.3, 0.0, 0.0, 0.0),
     "tie_break": (0.1, 0.1, 0.1, 0.1),
 }
 RERANKER_WEIGHT = 0.5
 # Fitted, `substance` would put a long note far above a terse fact.
-SET_BY_HAND = ("identifier", "substance", "date", "outlook", "change", "tie_break")
+SET_BY_HAND = ("identifier", "substance", "date", "outlook", "recency", "tie_break")

@@ -1,46 +1,70 @@
-"""How passages stand in time: to the period that a query names, and to the present."""
+"""How passages stand in time: to the period that a query names, and to the present.
 
-from datetime import UTC, datetime, timedelta
+A passage's days are those that were stated, or else those that its text names. Here they only rank.
+"""
+
+import math
+from datetime import date, datetime, timedelta
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from keepwell import times
+from keepwell.facts.schedule import next_repeat
 from keepwell.language.calendar import Period, midnight, whole
-from keepwell.language.told import wall_clock
 from keepwell.search.arrays import Rows, Scores
 from keepwell.search.query import Query
 from keepwell.search.view import View
-from keepwell.storage.index.traits import DAY, NO_END
+from keepwell.storage.index.traits import DAY, REPEATS, day_number
 
 # People tell of things soon after they happen, so a memory dated after a period fits it better than one before.
 _DAYS_BEFORE, _DAYS_AFTER = 2, 7
 _RECENT = timedelta(days=30)
 _AHEAD = timedelta(days=3_650)
+_FORTNIGHT = timedelta(days=14)
+_WEEKLY = REPEATS.index("weekly")
+_FIRST_DAY = date(1970, 1, 1)
+# A reading of more days than this, such as "in January", does not say when in that time.
+_EXACT_DAYS = 20
 
 
-def today(now: datetime) -> int:
-    """The day that a calendar here shows, counted from 1970."""
-    return int(wall_clock(now).timestamp() // DAY)
+def planned_rows(view: View) -> Rows:
+    """The rows that have days."""
+    if "planned" not in view.derived:
+        view.derived["planned"] = np.flatnonzero(view.alive & ~np.isnan(view.traits["first_day"]))
+    rows: Rows = view.derived["planned"]
+    return rows
 
 
-def has_passed(traits: NDArray[Any], now: datetime) -> NDArray[np.bool_]:
-    passed: NDArray[np.bool_] = (traits["day_after"] != 0) & (traits["day_after"] <= today(now))
-    return passed
+def has_ended(traits: NDArray[Any], now: datetime) -> NDArray[np.bool_]:
+    """Whether its stated end is behind."""
+    ended: NDArray[np.bool_] = traits["is_stated"] & (traits["day_after"] <= _clock(now))
+    return ended
 
 
-def is_pending(traits: NDArray[Any], now: datetime) -> NDArray[np.bool_]:
-    """Whether it is still to come, or under way with an end in sight."""
-    last = np.where(traits["day_after"] == NO_END, traits["first_day"] + 1, traits["day_after"])
-    pending: NDArray[np.bool_] = (last != 0) & (last > today(now))
-    return pending
+def is_behind(traits: NDArray[Any], now: datetime) -> NDArray[np.bool_]:
+    """Whether its last day is behind, be that stated or only named."""
+    behind: NDArray[np.bool_] = traits["day_after"] <= _clock(now)
+    return behind
+
+
+def days_ahead(traits: NDArray[Any], now: datetime) -> Scores:
+    """How soon its time comes, or for what is under way, ends. Not a number if neither is ahead."""
+    today = math.floor(_clock(now))
+    first, after = _occurrences(traits, today)
+    is_vague = ~traits["is_stated"] & (after - first > _EXACT_DAYS)
+    is_under_way = first < today
+    days: Scores = np.select([is_under_way, is_vague], [after - 1, (first + after) / 2], first) - today
+    days[after <= _clock(now)] = np.nan
+    return np.maximum(days, 0)
 
 
 def periods_meant(view: View, query: Query, allowed: NDArray[np.bool_]) -> tuple[Period, ...]:
     """The query's periods. Without a topic, "recently", "last time" and "coming up" stand for one too."""
-    now = query.now.astimezone()
     if query.periods or query.has_topic:
         return query.periods
+    now = times.local(query.now)
     if query.looks_ahead:
         return (Period(now, now + _AHEAD),)
     if not query.lately:
@@ -49,7 +73,7 @@ def periods_meant(view: View, query: Query, allowed: NDArray[np.bool_]) -> tuple
     moments = moments[(moments > 0) & (moments <= now.timestamp())]
     if not len(moments):
         return ()
-    latest = wall_clock(datetime.fromtimestamp(moments.max(), UTC)).replace(tzinfo=now.tzinfo)
+    latest = times.wall_clock(times.from_timestamp(moments.max())).replace(tzinfo=now.tzinfo)
     day = whole("day", midnight(latest))
     if query.lately == "last time":
         return (day,)
@@ -58,13 +82,19 @@ def periods_meant(view: View, query: Query, allowed: NDArray[np.bool_]) -> tuple
     return (Period(start, max(now, day.end)),)
 
 
-def covered(view: View, periods: tuple[Period, ...], allowed: NDArray[np.bool_]) -> NDArray[np.bool_]:
+def covered(view: View, periods: tuple[Period, ...], query: Query, allowed: NDArray[np.bool_]) -> NDArray[np.bool_]:
     """The allowed rows in the periods. A less likely reading counts only if the likelier ones cover nothing."""
     found = np.zeros(len(allowed), bool)
+    planned = planned_rows(view)
     for period in sorted(periods, key=lambda period: -period.weight):
         if period.weight < 1 and found.any():
             break
-        found |= allowed & (_is_inside(_local(view.traits, period), period) | _is_planned_in(view.traits, period))
+        inside = _is_inside(_local(view.traits, period), period)
+        if query.looks_ahead:
+            # Whatever was stored today is not on today.
+            inside &= view.traits["occurred_at"] > query.now.timestamp()
+        inside[planned] |= _is_planned_in(view.traits[planned], period)
+        found |= allowed & inside
     return found
 
 
@@ -73,9 +103,9 @@ def near(view: View, periods: tuple[Period, ...], query: Query, allowed: NDArray
     if not periods and not query.looks_ahead:
         return np.zeros(0, np.intp)
     found = np.zeros(len(allowed), bool)
-    planned = np.flatnonzero(view.traits["day_after"])
+    planned = planned_rows(view)
     if query.looks_ahead:
-        found[planned] = is_pending(view.traits[planned], query.now)
+        found[planned] = ~np.isnan(days_ahead(view.traits[planned], query.now))
     moments = np.ascontiguousarray(view.traits["occurred_at"]) if periods else np.zeros(0)
     for period in periods:
         earliest = period.start.timestamp() - _DAYS_BEFORE * DAY
@@ -95,13 +125,56 @@ def fit(traits: NDArray[Any], periods: tuple[Period, ...], query: Query) -> Scor
         occurred = np.where(_is_inside(local, period), 1, 0.8 * np.exp(-np.minimum(early + late, 50)))
         if period.start > query.now:
             occurred *= local > query.now.timestamp()
+        start, end = _days_of(period)
+        first, after = _occurrences(traits, start)
         # A plan is not what happened, and a state that merely spans the period is not what is on in it.
-        is_brief = (traits["day_after"] - traits["first_day"]) * float(DAY) <= (
-            period.end - period.start
-        ).total_seconds()
-        planned = _is_planned_in(traits, period) * np.where(is_brief & (period.end > query.now), 1, 0.6)
+        is_on = (first >= math.floor(start)) | (after - first <= _EXACT_DAYS)
+        weights = np.where(is_on & ~_is_routine(traits, period, query), 1 if period.end > query.now else 0.7, 0.5)
+        planned = ((first < end) & (after > start)) * weights * np.where(traits["repeats"] == _WEEKLY, 0.85, 1)
         scores = np.maximum(scores, period.weight * np.maximum(occurred, planned))
     return scores
+
+
+def soonness(traits: NDArray[Any], period: Period, query: Query) -> Scores:
+    """From 1 down to 0, in the order in which things take place from the start of the period on."""
+    start = max(query.now, period.start)
+    days = days_ahead(traits, start)
+    days = np.where(np.isnan(days), np.abs(traits["occurred_at"] - start.timestamp()) / DAY, days)
+    if query.periods:
+        days += _is_routine(traits, period, query) * (period.end - period.start).days
+    scores: Scores = 1 - np.log1p(days) / np.log1p(max(days.max(initial=0), 1))
+    return scores
+
+
+def _is_routine(traits: NDArray[Any], period: Period, query: Query) -> NDArray[np.bool_]:
+    """A weekly class is on next week, but it is not what is special about January, nor what happened in July."""
+    is_routine: NDArray[np.bool_] = traits["repeats"] > 0
+    if period.end > query.now:
+        is_routine &= (traits["repeats"] != REPEATS.index("yearly")) & (period.end - period.start > _FORTNIGHT)
+    return is_routine
+
+
+def _clock(now: datetime) -> float:
+    return day_number(times.local(now))
+
+
+def _days_of(period: Period) -> tuple[float, float]:
+    return day_number(period.start), day_number(period.end)
+
+
+def _occurrences(traits: NDArray[Any], earliest: float) -> tuple[Scores, Scores]:
+    """Each one's first day and the day after it. Of what repeats, those of its next time from `earliest` on."""
+    first, ends = traits["first_day"].copy(), traits["day_after"]
+    # What starts for good is on only on that day.
+    after = np.where(np.isinf(ends), np.floor(first) + 1, ends)
+    for place in np.flatnonzero(traits["repeats"]).tolist():
+        start = _FIRST_DAY + timedelta(math.floor(first[place]))
+        day = next_repeat(start, REPEATS[traits["repeats"][place]], _FIRST_DAY + timedelta(math.floor(earliest)))
+        first[place] += (day - start).days
+        after[place] = math.floor(first[place]) + 1
+        if first[place] >= ends[place]:
+            first[place] = after[place] = np.nan
+    return first, after
 
 
 def _local(traits: NDArray[Any], period: Period) -> Scores:
@@ -116,7 +189,7 @@ def _is_inside(moments: Scores, period: Period) -> NDArray[np.bool_]:
 
 
 def _is_planned_in(traits: NDArray[Any], period: Period) -> NDArray[np.bool_]:
-    first, after = (moment.replace(tzinfo=UTC).timestamp() / DAY for moment in (period.start, period.end))
-    ends = np.where(traits["day_after"] == NO_END, traits["first_day"] + 1, traits["day_after"])
-    planned: NDArray[np.bool_] = (ends != 0) & (traits["first_day"] < after) & (ends > first)
+    start, end = _days_of(period)
+    first, after = _occurrences(traits, start)
+    planned: NDArray[np.bool_] = (first < end) & (after > start)
     return planned

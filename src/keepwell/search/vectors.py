@@ -94,6 +94,10 @@ class VectorTable:
             return np.flatnonzero(allowed)
         return self._agreeing(vector, allowed, max(_SHORTLIST, 4 * wanted))
 
+    def closest(self, vector: Vectors, allowed: NDArray[np.bool_], count: int) -> Rows:
+        rows = self.shortlist(vector, allowed, count)
+        return rows[best(self.products(rows, vector), count)]
+
     def products(self, rows: Rows, vector: Vectors) -> Scores:
         """A rough closeness: each one's product with the centred `vector`."""
         centred = vector - (self._sums.sum(axis=0) / (self.count + _MEAN_DAMPING)).astype(np.float32)

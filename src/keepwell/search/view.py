@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from keepwell.model import Filters
+from keepwell.model import Filters, Record
 from keepwell.search.arrays import Growing, Rows, distinct, parse_integers
 from keepwell.search.filtering import fits
 from keepwell.search.postings import Postings
@@ -25,17 +25,18 @@ _MOST_CHANGES_TO_FOLLOW = 5_000
 class View:
     """Rows are only ever added; one that is no longer visible is switched off in `alive`.
 
+    A superseded memory stays alive, since a query in its words should find what replaced it.
     Row 0 is never alive and stands for "no row", so that any lookup can be used as an index.
     Use a view only inside `Store.read`, whose single thread keeps it consistent.
     """
 
-    def __init__(self, snapshot: Snapshot, seq: int | None = None, revived: list[int] | None = None) -> None:
-        """With `seq`, the namespace as it was at that commit, and the `revived` bodies too."""
+    def __init__(self, snapshot: Snapshot, seq: int | None = None) -> None:
+        """With `seq`, the namespace as it was at that commit."""
         # For what the view keeps and that needs it in turn. In a cycle, its arrays would long outlive their use.
         self.weak: View = weakref.proxy(self)
         self.epoch = snapshot.epoch
         self.head = snapshot.head
-        self.revived = revived or []
+        self.has_superseded = False
         self.first, _ = index.bounds(snapshot)
         self.vectors: VectorTable | None = None
         # For each family, how many passages are alive and how many words they have.
@@ -49,15 +50,17 @@ class View:
         self._traits = Growing(TRAITS)
         self._passages = Growing(np.int64)
         self._alive = Growing(np.bool_)
+        self._superseded = Growing(np.bool_)
         self._families = Growing(np.uint8)
         self._before = Growing(np.int32)
         self._after = Growing(np.int32)
         self._row_of_passage = Growing(np.int32)
         self._last_turn: dict[int, int] = {}
         self._is_linked = False
-        self._has_expiry = False
+        self.has_expiry = self.has_entities = False
         self._resize(1)
-        self._add(index.visible(snapshot) if seq is None else index.visible_at(snapshot, seq, self.revived))
+        self._add(index.visible(snapshot) if seq is None else index.visible_at(snapshot, seq))
+        self._add(index.superseded_at(snapshot, self.head if seq is None else seq), are_superseded=True)
 
     @property
     def count(self) -> int:
@@ -80,6 +83,10 @@ class View:
     def alive(self) -> NDArray[np.bool_]:
         return self._alive.values
 
+    @property
+    def superseded(self) -> NDArray[np.bool_]:
+        return self._superseded.values
+
     def neighbours(self) -> tuple[Rows, Rows]:
         """For each turn of a conversation, the row before it and the row after it."""
         if not self._is_linked:
@@ -100,17 +107,35 @@ class View:
         rows: Rows = known[self._postings.of(snapshot, phrase, len(known))]
         return rows[rows > 0]
 
+    def first_row(self, snapshot: Snapshot, id: str) -> int:
+        """Where a memory's latest text starts; 0 if the view does not have it."""
+        rows = self.rows_of(np.array(index.first_passages(snapshot, id), np.int64))
+        return next((int(row) for row in rows if self.families[row] != LABELS), 0)
+
+    def announced(self, snapshot: Snapshot) -> dict[str, Record]:
+        if "announced" not in self.derived:
+            self.derived["announced"] = snapshot.announced()
+        announced: dict[str, Record] = self.derived["announced"]
+        return announced
+
     def allowed(self, snapshot: Snapshot, filters: Filters) -> NDArray[np.bool_]:
         """The rows that fit the filters. Do not change the result."""
-        allowed = self.alive
+        allowed, revived = self.alive, []
+        if self.has_superseded:
+            allowed, revived = allowed & ~self.superseded, index.revived(snapshot, filters)
+        if revived:
+            allowed = allowed | (self.alive & np.isin(self.traits["ref"], revived))
         # The rest the index decides, which is slower.
-        others = replace(filters, unexpired_at=None, known_by=None)
+        others = replace(filters, unexpired_at=None, known_by=None, superseded_too=False)
         if others != Filters():
             refs = parse_integers(index.refs_fitting(snapshot, others)).tolist()
-            refs += [ref for ref in self.revived if fits(snapshot.body(ref), others)]
+            refs += [ref for ref in revived if fits(snapshot.body(ref), others)]
             allowed = allowed & np.isin(self.traits["ref"], refs)
-        if filters.unexpired_at and self._has_expiry:
+        if filters.unexpired_at and self.has_expiry:
             allowed = allowed & (self.traits["expires_at"] > filters.unexpired_at.timestamp())
+        if filters.unexpired_at and self.announced(snapshot):
+            replaced = snapshot.replaced_on_schedule(filters.unexpired_at, filters.known_by)
+            allowed = allowed & ~np.isin(self.traits["ref"], [snapshot.ref_of(id) for id in replaced])
         if filters.known_by and filters.known_by.timestamp() < self.latest_known:
             allowed = allowed & (self.traits["known_at"] <= filters.known_by.timestamp())
         return allowed
@@ -121,6 +146,8 @@ class View:
             return False
         if snapshot.head == self.head:
             return True
+        if self.has_superseded and snapshot.blanked_at > self.head:
+            return False
         ids = index.changed_since(snapshot, self.head, _MOST_CHANGES_TO_FOLLOW)
         if len(ids) == _MOST_CHANGES_TO_FOLLOW:
             return False
@@ -128,6 +155,7 @@ class View:
         if ended:
             self._remove(np.flatnonzero(self.alive & np.isin(self.traits["ref"], ended)))
         self._add(index.visible_of(snapshot, ids))
+        self._add(index.superseded_at(snapshot, snapshot.head, ids), are_superseded=True)
         self.head = snapshot.head
         self.derived.clear()
         return True
@@ -148,10 +176,11 @@ class View:
                 table.sign_new_rows()
 
     def _resize(self, size: int) -> None:
-        for column in (self._traits, self._passages, self._alive, self._families, self._before, self._after):
+        flags = self._alive, self._superseded, self._families
+        for column in (self._traits, self._passages, *flags, self._before, self._after):
             column.grow_to(size)
 
-    def _add(self, batches: Iterable[Batch]) -> None:
+    def _add(self, batches: Iterable[Batch], *, are_superseded: bool = False) -> None:
         every = list(batches)
         if not every:
             return
@@ -162,14 +191,16 @@ class View:
         traits = self.traits[start:]
         # As bytes, since numpy would copy them field by field.
         np.concatenate([np.frombuffer(batch.packed, np.uint8) for batch in every], out=traits.view(np.uint8))
-        self.passages[start:], self.alive[start:] = passages, True
+        self.passages[start:], self.alive[start:], self.superseded[start:] = passages, True, are_superseded
+        self.has_superseded |= are_superseded
         self.families[start:] = np.select([traits["is_label"], traits["voice"] == Voice.FACT], [LABELS, FACTS], TURNS)
         self._row_of_passage.grow_to(int(passages.max()) - self.first + 1)
         self._row_of_passage.values[passages - self.first] = rows
         self._tally(rows, 1)
         self.latest_known = max(self.latest_known, traits["known_at"].max())
         self.authors.update(distinct(traits["author"]).tolist())
-        self._has_expiry |= bool(np.isfinite(traits["expires_at"]).any())
+        self.has_entities |= not are_superseded and bool(traits["is_entity"].any())
+        self.has_expiry |= bool(np.isfinite(traits["expires_at"]).any())
         for row in rows[self.families[start:] == TURNS].tolist() if self._is_linked else ():
             self._link(row)
 

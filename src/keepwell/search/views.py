@@ -1,10 +1,8 @@
 """The views in memory, of the namespaces used most recently."""
 
 import threading
-from datetime import datetime
 
 from keepwell.search.view import View
-from keepwell.storage.index import passages as index
 from keepwell.storage.index.snapshot import Snapshot
 
 
@@ -30,14 +28,13 @@ class Views:
                 del self._views[next(iter(self._views))]
         return view
 
-    def at(self, snapshot: Snapshot, seq: int, as_of: datetime | None) -> View:
-        """The view at commit `seq`, with what nothing had superseded yet `as_of` that time."""
-        revived = index.superseded_after(snapshot, as_of) if as_of else []
-        if seq >= snapshot.head and not revived:
+    def at(self, snapshot: Snapshot, seq: int) -> View:
+        """The view at commit `seq`."""
+        if seq >= snapshot.head:
             self._earlier = None
             return self.of(snapshot)
-        key = snapshot.epoch, snapshot.head, seq, revived
+        key = snapshot.epoch, snapshot.head, seq
         earlier = self._earlier
         if earlier is None or earlier[0] != key:
-            earlier = self._earlier = key, View(snapshot, seq, revived)
+            earlier = self._earlier = key, View(snapshot, seq)
         return earlier[1]

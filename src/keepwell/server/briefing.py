@@ -19,6 +19,7 @@ _CONTEXT_ARGUMENTS = {"query": "The topic at hand.", "namespace": "Leave empty f
 _PROMPTS = {
     "context": ("Recall context", _ABOUT_CONTEXT, _CONTEXT_ARGUMENTS),
     "remember": ("Remember", "Store what is worth keeping.", {"text": "Leave empty for this conversation."}),
+    "review": ("Review memory", "Settle the questions that a review asks.", {}),
     "save_session": ("Save this session", "Keep this conversation for later.", {"session": "A name for it."}),
 }
 
@@ -65,6 +66,8 @@ class Briefing:
         elif params.name == "remember":
             what = f"the text {compact_json(given['text'])}" if given.get("text") else "this conversation"
             prompt = instructions.REMEMBER.format(what=what)
+        elif params.name == "review":
+            prompt = instructions.REVIEW
         elif params.name == "save_session":
             prompt = self._save.format(session=compact_json(given.get("session") or f"{times.now():%Y-%m-%d %H:%M}"))
         else:

@@ -54,6 +54,9 @@ class Draft:
             return None
         return self._written.get(id) or self.snapshot.body(change.ref)
 
+    def require_right_to(self, record: Record) -> None:
+        """Raise if the writer may not change this record. The store's owner may change any."""
+
     def touches(self, id: str) -> bool:
         return id in self._changes
 

@@ -29,6 +29,8 @@ class Tool:
     # "changes" is for whatever overwrites or removes, even if that can be undone.
     effect: Literal["reads", "adds", "changes"]
     hints: Mapping[str, str] = field(default_factory=dict)
+    # Arguments that it takes but does not list, since every listed one costs each conversation tokens.
+    unlisted: tuple[str, ...] = ()
     is_idempotent: bool = False
     # Whether, with these arguments, ignoring a misspelt one could remove more than was meant.
     is_strict: Callable[[Mapping[str, Any]], bool] = lambda _: False
@@ -44,7 +46,8 @@ class Tool:
 
     @functools.cached_property
     def input_schema(self) -> dict[str, Any]:
-        return schemas.of(self._method, self.arguments, {"namespace": _NAMESPACE_HINT, **self.hints})
+        listed = [name for name in self.arguments if name not in self.unlisted]
+        return schemas.of(self._method, listed, {"namespace": _NAMESPACE_HINT, **self.hints})
 
     async def call(self, memory: Memory, given: Mapping[str, Any]) -> tuple[dict[str, Any], str]:
         """The result, and the same as text."""

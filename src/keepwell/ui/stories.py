@@ -1,13 +1,11 @@
 """One memory with all that surrounds it: its revisions, the fact's other versions, and its conversation."""
 
 from contextlib import suppress
-from datetime import datetime
 
 from keepwell import text, times
 from keepwell.errors import NotFound
 from keepwell.memory import Memory
 from keepwell.model import Record
-from keepwell.operations import records
 from keepwell.operations.arguments import Count, Name, Positive
 from keepwell.operations.operation import operation
 from keepwell.operations.past import history
@@ -30,7 +28,6 @@ class Stories(Memory):
         home = memory.get("namespace") or self.resolve_namespace(namespace)
         entries = await self.store.read(home, lambda snapshot: _history(snapshot, id, revisions))
         heirs = await self._heirs(memory, home)
-        earlier, later = await self._outdated_versions(memory, heirs, home)
         pair = [id, *(heir["id"] for heir in heirs[:1])]
         return {
             "memory": memory,
@@ -40,8 +37,8 @@ class Stories(Memory):
             "has_older": len(fetched["history"]) > revisions,
             "heir": next(iter(heirs), None),
             "shown": await self.store.read(home, lambda snapshot: watching.state_of(snapshot, pair)),
-            "earlier": earlier,
-            "later": later + heirs,
+            "earlier": [],
+            "later": heirs,
             "before": fetched.get("before", []),
             "after": fetched.get("after", []),
         }
@@ -56,25 +53,6 @@ class Stories(Memory):
                 found[heir] = (await self.get_memory(heir, namespace=namespace))["memory"]
                 heir = _heir_of(found[heir])
         return [rows.of_hit(version) for version in found.values()]
-
-    async def _outdated_versions(
-        self, memory: Fields, heirs: list[Fields], namespace: str
-    ) -> tuple[list[Fields], list[Fields]]:
-        """The other facts that it or its heirs seem to replace: those from before it, and those from after."""
-        if memory["memory_type"] == "entity" or memory.get("role"):
-            return [], []
-        facts = await self.engine.current_facts([namespace], times.now())
-        known = {memory["id"], *(heir["id"] for heir in heirs)}
-        moment = datetime.fromisoformat(memory["occurred_at"])
-        earlier: list[Fields] = []
-        later: list[Fields] = []
-        # Newest first, so that a chain is followed in one pass.
-        for fact in sorted(facts, key=lambda fact: fact.record.known_at, reverse=True):
-            if fact.outdated_by in known and fact.record.id not in known:
-                known.add(fact.record.id)
-                side = earlier if fact.record.occurred_at <= moment else later
-                side.insert(0, rows.of_hit(records.whole(fact.record)))
-        return earlier[-_VERSIONS:], later[-_VERSIONS:]
 
 
 def _heir_of(memory: Fields) -> str | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import datetime
+from contextlib import suppress
 from typing import Any
 
 from keepwell import times
@@ -53,6 +54,9 @@ def read_arguments(record: Fields) -> Iterator[Item]:
         "metadata": (record.others(_KNOWN) | record.mapping("metadata")) or None,
         "occurred_at": stated or _other_time(record),
         "expires_at": record.time("expires_at"),
+        "starts_at": _stated(record, "starts_at"),
+        "ends_at": _stated(record, "ends_at"),
+        "repeats": record.word("repeats") or None,
     }
     yield Note(
         record.where,
@@ -76,6 +80,14 @@ def _other_time(record: Fields) -> datetime | None:
             if moment:
                 return moment
     return None
+
+
+def _stated(record: Fields, name: str) -> str | None:
+    """A day stays a day, however it is written, and a time with no zone is the user's own."""
+    with suppress(InvalidInput):
+        return times.stated(record.text(name) or "", name, end=name == "ends_at")
+    moment = record.time(name)
+    return times.show(moment).removesuffix("Z").removesuffix("T00:00:00") if moment else None
 
 
 def _names(record: Fields, name: str) -> Any:

@@ -15,6 +15,7 @@ from keepwell.operations.deleting import delete_all
 from keepwell.operations.entities import entity_pages, entity_records
 from keepwell.operations.operation import operation
 from keepwell.operations.past import undo
+from keepwell.operations.storing import warn
 from keepwell.results import Deleted, Entities, EntityStored, add_notice
 from keepwell.storage.draft import Draft
 from keepwell.storage.index.snapshot import Snapshot
@@ -50,7 +51,9 @@ class EntityKeeping(Base):
                 result["undo"] = undo.token(draft)
             return result
 
-        return await self._add(namespace, decide)
+        result = await self._add(namespace, decide)
+        warn(result, [*addition.observations, *addition.attribute_texts().values()])
+        return result
 
     @operation
     async def get_entities(

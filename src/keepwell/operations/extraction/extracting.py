@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from keepwell import limits, text, times
-from keepwell.errors import InvalidInput, StoreError
-from keepwell.facts import lookalikes
+from keepwell import credentials, limits, text, times
+from keepwell.errors import InvalidInput, ModelError, StoreError
+from keepwell.facts import judging, review, similar, verdicts
 from keepwell.model import Filters
 from keepwell.operations.arguments import Content, Message, Messages, Name, Share
 from keepwell.operations.base import Base
@@ -69,26 +69,49 @@ class Extraction(Base):
         return result
 
     async def _compare_all(self, result: Extracted, namespace: str) -> None:
-        """Name what each new fact may replace, as a store does."""
+        """Ask about the facts nearest to each new one, as a store does. A model that extracted them answers too."""
         ids = [memory["id"] for memory in result["memories"]]
-        advice = []
+        questions = []
         for memory in result["memories"][:_COMPARED]:
             record = await self.store.read(namespace, partial(Snapshot.get, id=memory["id"]))
-            found = await self.engine.similar_to(namespace, record) if record else []
-            if record and not memory["created"] and lookalikes.is_overtaken(record, found):
-                await self._write(namespace, partial(lookalikes.confirm, id=record.id))
-            similar = [other for other in found if other.record.id not in ids]
-            if similar:
-                memory["similar"] = list(map(lookalikes.shown, similar))
-                advice.append(lookalikes.advice(memory["id"], similar))
-        add_notice(result, *advice[:3])
+            if record is None:
+                continue
+            nearest = await similar.find(self.engine, namespace, record)
+            if not memory["created"] and nearest.is_overtaken and verdicts.can_confirm(record):
+                await self._write(namespace, partial(verdicts.confirm, id=record.id))
+            if others := [other for other in nearest.similar(record) if other["id"] not in ids]:
+                memory["similar"] = others
+                own = [other for other in others if other.get("written_by") in (None, record.written_by)]
+                questions += judging.about_similar(similar.shown(record), own)
+        if self.model and questions:
+            await self._judge(self.model, result, questions, namespace)
+        add_notice(result, *[similar.question(each["id"]) for each in result["memories"] if each.get("similar")][:3])
+
+    async def _judge(
+        self, model: ChatModel, result: Extracted, questions: list[judging.Question], namespace: str
+    ) -> None:
+        try:
+            answers = list(filter(None, await judging.ask(model, questions)))
+        except ModelError:
+            add_notice(result, "They are stored, but the language model failed to judge the similar ones.")
+            return
+        settled = await self._add(namespace, lambda draft: review.settle(draft, answers, None))
+        judged = [answer["arguments"] for answer in answers]
+        for memory in result["memories"]:
+            for arguments in (each for each in judged if each["id"] == memory["id"]):
+                other = arguments.get("supersedes") or arguments["also_true"]
+                memory["similar"] = [each for each in memory["similar"] if each["id"] != other]
+                if "supersedes" in arguments:
+                    memory.setdefault("supersedes", other)
+        if settled["settled"]:
+            add_notice(result, f"The model judged similar facts; to undo that, first restore {settled['undo']}.")
 
     async def _ask(self, model: ChatModel, namespace: str, said: Sequence[Message]) -> list[Fact]:
         spoken = [message for message in said if message["role"].lower() in ("user", "assistant")] or said
         source = "\n".join(m["content"] for m in [m for m in spoken if m["role"].lower() == "user"] or spoken)
         filters = Filters(kinds=("long_term",), unexpired_at=times.now())
         found = await self.engine.search([namespace], source[-limits.QUERY_CHARS :], filters, _RELATED, keep_weak=True)
-        related = [hit.record.as_dict() | {"content": hit.passage} for hit in found.hits[:_RELATED]]
+        related = [hit.record.as_dict() | {"content": credentials.masked(hit.passage)} for hit in found.hits[:_RELATED]]
         source = text.shorten(source, _LONGEST_SOURCE)
         return [Fact(**fact._asdict(), source=source) for fact in await propose(model, self.settings, related, spoken)]
 
@@ -96,7 +119,7 @@ class Extraction(Base):
 def _by_rules(said: Sequence[Message]) -> Iterator[Fact]:
     # An assistant's "I" is not the user.
     for message in (message for message in said if message["role"].lower() in ("user", "human")):
-        for sentence, (kind, content, is_guess) in rules.statements(message["content"]):
+        for sentence, (kind, content, _) in rules.statements(message["content"]):
             source = message["content"] if len(message["content"]) <= _LONGEST_SOURCE else sentence
             importance, category = rules.KINDS[kind]
-            yield Fact(content, importance, category, source, (kind,), message.get("author"), is_guess=is_guess)
+            yield Fact(content, importance, category, source, (kind,), message.get("author"))

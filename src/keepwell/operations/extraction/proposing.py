@@ -22,6 +22,9 @@ class Proposed(NamedTuple):
     topic: str | None
     cues: tuple[str, ...]
     pinned: bool | None
+    starts_at: str | None
+    ends_at: str | None
+    repeats: str | None
 
 
 async def propose(
@@ -52,6 +55,19 @@ async def propose(
         category = proposal.category.strip()[: limits.NAME_CHARS] or "core_bio"
         topic = (proposal.topic or "").strip()[: limits.NAME_CHARS] or None
         cues = tuple(dict.fromkeys(cue.strip()[: limits.NAME_CHARS] for cue in proposal.cues if cue.strip()))
-        described = topic, cues[: limits.TAGS], proposal.pinned or None
+        described = topic, cues[: limits.TAGS], proposal.pinned or None, *_stated_times(proposal)
         facts.append(Proposed(proposal.content.strip(), importance, category, occurred_at, outdated, *described))
     return facts
+
+
+def _stated_times(proposal: forming.Proposal) -> tuple[str | None, str | None, str | None]:
+    """None of them if they make no sense together; the sentence carries its dates too."""
+    try:
+        start = times.stated(proposal.starts_at, "starts_at") if proposal.starts_at else None
+        end = times.stated(proposal.ends_at, "ends_at", end=True) if proposal.ends_at else None
+    except InvalidInput:
+        return None, None, None
+    if start and end and times.parse_stated(end, "ends_at", end=True) < times.parse_stated(start, "starts_at"):
+        return None, None, None
+    repeats = proposal.repeats if start and proposal.repeats in ("weekly", "monthly", "yearly") else None
+    return start, end, repeats

@@ -1,28 +1,24 @@
 """A memory's past: its own revisions, after those of the memories that it superseded."""
 
-from collections.abc import Sequence
+from collections.abc import Collection
 
-from keepwell.errors import Conflict, InvalidInput, NotFound
+from keepwell.errors import Conflict, NotFound
 from keepwell.model import Record
 from keepwell.operations import records
 from keepwell.storage.draft import Draft
 from keepwell.storage.index.snapshot import Revision, Snapshot
 
 
-def supersede(draft: Draft, id: str, successor: Record) -> bool:
-    """Hide a memory in favour of another. False if there is nothing to do, as when a call is repeated."""
-    if id == successor.id or records.revisions(draft.snapshot, id)[-1].successor == successor.id:
-        return False
-    if records.current(draft.snapshot, id).kind == "entity":
-        raise InvalidInput(f"{id} is an entity, which cannot be superseded; change it with store_entity.")
-    draft.hide(id, "superseded", successor=successor.id)
-    return True
+def hide_as_superseded(draft: Draft, id: str, successor: str) -> None:
+    carry_out_announced(draft, [id])
+    draft.hide(id, "superseded", successor=successor)
 
 
-def supersede_all(draft: Draft, ids: Sequence[str], successor: Record) -> bool:
-    """As `supersede`, for several. True if any was hidden."""
-    hidden = [id for id in ids if supersede(draft, id, successor)]
-    return bool(hidden)
+def carry_out_announced(draft: Draft, leaving: Collection[str]) -> None:
+    """Before these memories go, hide what they have replaced on schedule, which would otherwise come back."""
+    for id, successor in draft.snapshot.replaced_on_schedule(draft.now).items():
+        if successor.id in leaving and id not in leaving and draft.get(id):
+            draft.hide(id, "superseded", successor=successor.id)
 
 
 def require_newest(snapshot: Snapshot, id: str, revision: int) -> None:

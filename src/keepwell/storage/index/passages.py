@@ -11,6 +11,8 @@ from keepwell.storage.index.batches import Batch
 from keepwell.storage.index.snapshot import Position, Snapshot
 from keepwell.storage.index.writer import PASSAGE_BITS
 
+# The loser of a sync's conflict is a version of the same memory.
+_NO_LOSER = "id NOT GLOB '*.v*'"
 _VECTORS = "SELECT passage, vector AS packed FROM vectors"
 
 
@@ -35,26 +37,90 @@ def visible_of(snapshot: Snapshot, ids: list[str]) -> Iterator[Batch]:
     return batches.of_rows(sorted(row for id in ids for row in snapshot.db.execute(query, (snapshot.ns, id))))
 
 
-def visible_at(snapshot: Snapshot, seq: int, revived: list[int]) -> Iterator[Batch]:
-    """As `visible` was at commit `seq`, and with the `revived` bodies too."""
+def visible_at(snapshot: Snapshot, seq: int) -> Iterator[Batch]:
+    """As `visible` was at commit `seq`."""
+    refs = f"SELECT ref FROM spans WHERE ns = :ns AND {spans.visible('spans', ':seq')}"
+    return _of_bodies(snapshot, refs, seq=seq)
+
+
+def superseded_at(snapshot: Snapshot, seq: int, ids: list[str] | None = None) -> Iterator[Batch]:
+    """As `visible`, for the memories that stood superseded at commit `seq`: those with these ids, or all."""
+    source, among = "spans INDEXED BY spans_by_successor", ""
+    if ids is not None:
+        source, among = "spans", "AND id IN (SELECT value FROM json_each(:ids))"
+    refs = (
+        f"SELECT ref FROM {source} WHERE ns = :ns AND successor IS NOT NULL AND born <= :seq AND :seq < died "
+        f"AND {_NO_LOSER} {among}"
+    )
+    return _of_bodies(snapshot, refs, seq=seq, ids=compact_json(ids))
+
+
+def _of_bodies(snapshot: Snapshot, refs: str, **values: object) -> Iterator[Batch]:
     rows = snapshot.db.execute(
         "SELECT passage, traits FROM records CROSS JOIN passages ON passage BETWEEN first_passage AND last_passage "
-        f"WHERE ns = :ns AND ref IN (SELECT ref FROM spans WHERE ns = :ns AND {spans.visible('spans', ':seq')} "
-        "UNION SELECT value FROM json_each(:revived)) ORDER BY passage",
-        {"ns": snapshot.ns, "seq": seq, "revived": str(revived)},
+        f"WHERE ns = :ns AND ref IN ({refs})",
+        {"ns": snapshot.ns, **values},
     )
-    return batches.of_rows(rows)
+    return batches.of_rows(sorted(rows))
 
 
-def superseded_after(snapshot: Snapshot, moment: datetime) -> list[int]:
-    """The bodies that are hidden in favour of a memory which was not known yet at this time."""
+def first_passages(snapshot: Snapshot, id: str) -> list[int]:
+    """The first two of a memory's latest body, since the first may be its label."""
+    query = (
+        "SELECT first_passage, last_passage FROM records WHERE ns = ?1 AND ref = "
+        "(SELECT ref FROM spans WHERE ns = ?1 AND id = ?2 ORDER BY born DESC LIMIT 1)"
+    )
+    first, last = snapshot.db.execute(query, (snapshot.ns, id)).fetchone() or (0, -1)
+    return list(range(first, min(first + 1, last) + 1))
+
+
+def successor_of(snapshot: Snapshot, id: str) -> str | None:
+    """The memory that superseded this one."""
+    query = "SELECT successor FROM spans WHERE ns = ? AND id = ? ORDER BY born DESC LIMIT 1"
+    found = snapshot.db.execute(query, (snapshot.ns, id)).fetchone()
+    return found[0] if found else None
+
+
+def revived(snapshot: Snapshot, filters: Filters) -> list[int]:
+    """The superseded bodies that these filters bring back: all, or those still current at the time asked about."""
+    if not (filters.known_by or filters.superseded_too):
+        return []
     rows = snapshot.db.execute(
-        "SELECT ref FROM spans s INDEXED BY spans_by_successor WHERE ns = :ns AND successor IS NOT NULL "
-        "AND died > :head AND (SELECT min(known_at) FROM records r INDEXED BY records_by_id "
-        "WHERE r.ns = :ns AND r.id = s.successor) > :moment",
-        {"ns": snapshot.ns, "head": snapshot.head, "moment": moment.timestamp()},
+        "SELECT ref, successor, (SELECT min(known_at) FROM records r INDEXED BY records_by_id "
+        "WHERE r.ns = :ns AND r.id = s.successor), EXISTS (SELECT 1 FROM labels "
+        "WHERE ns = :ns AND label = 'will_supersede' AND value = s.id) FROM spans s INDEXED BY spans_by_successor "
+        f"WHERE ns = :ns AND successor IS NOT NULL AND died > :head AND {_NO_LOSER}",
+        {"ns": snapshot.ns, "head": snapshot.head},
+    ).fetchall()
+    moment, refs = filters.known_by, []
+    for ref, successor, known_at, was_announced in rows:
+        is_current = moment is not None and known_at is not None and known_at > moment.timestamp()
+        if moment and was_announced and (announcer := snapshot.get(successor)):
+            is_current |= not announcer.has_started(filters.unexpired_at or moment)
+        if is_current or filters.superseded_too:
+            refs.append(ref)
+    return refs
+
+
+def outdated_by(snapshot: Snapshot, ids: list[str], now: datetime, known_by: datetime | None) -> dict[str, str]:
+    """For each of these that had been superseded at that time, the id of what superseded it."""
+    current = set(revived(snapshot, Filters(known_by=known_by, unexpired_at=now)))
+    rows = snapshot.db.execute(
+        "SELECT id, successor, ref FROM spans WHERE ns = ? AND id IN (SELECT value FROM json_each(?)) "
+        "AND successor IS NOT NULL AND died > ?",
+        (snapshot.ns, compact_json(ids), snapshot.head),
     )
-    return [ref for (ref,) in rows]
+    found = {id: successor.id for id, successor in snapshot.replaced_on_schedule(now, known_by).items()}
+    return found | {id: successor for id, successor, ref in rows if ref not in current}
+
+
+def superseding_refs(snapshot: Snapshot) -> list[int]:
+    """The visible bodies of memories that have superseded another."""
+    query = (
+        "SELECT r.ref FROM spans s INDEXED BY spans_by_successor CROSS JOIN records r INDEXED BY records_by_id "
+        "ON r.ns = s.ns AND r.id = s.successor WHERE s.ns = ? AND s.successor IS NOT NULL AND live"
+    )
+    return [ref for (ref,) in snapshot.db.execute(query, (snapshot.ns,))]
 
 
 def replaced_by(snapshot: Snapshot, ids: list[str]) -> dict[str, Record]:
@@ -62,8 +128,7 @@ def replaced_by(snapshot: Snapshot, ids: list[str]) -> dict[str, Record]:
     rows = snapshot.db.execute(
         "SELECT successor, ref FROM spans INDEXED BY spans_by_successor "
         "WHERE ns = ? AND successor IN (SELECT value FROM json_each(?)) AND successor IS NOT NULL AND died > ? "
-        # The loser of a sync's conflict is a version of the same memory.
-        "AND id NOT GLOB '*.v*' ORDER BY born",
+        f"AND {_NO_LOSER} ORDER BY born",
         (snapshot.ns, compact_json(ids), snapshot.head),
     )
     bodies = {id: snapshot.body(ref) for id, ref in dict(rows).items()}
@@ -134,6 +199,12 @@ def latest_model(snapshot: Snapshot) -> tuple[str, int] | None:
     query = "SELECT model, length(vector) FROM vectors WHERE passage BETWEEN ? AND ? ORDER BY passage DESC LIMIT 1"
     found: tuple[str, int] | None = snapshot.db.execute(query, bounds(snapshot)).fetchone()
     return found
+
+
+def background(snapshot: Snapshot, model: str) -> bytes | None:
+    """What all of this model's vectors have in common, as 32-bit floats."""
+    found = snapshot.db.execute("SELECT background FROM models WHERE model = ?", (model,)).fetchone()
+    return found[0] if found else None
 
 
 def with_text(snapshot: Snapshot, kind: str, content: str) -> list[Record]:

@@ -50,12 +50,15 @@ class Snapshot:
     def __init__(self, db: sqlite3.Connection, namespace: str) -> None:
         self.db = db
         self.namespace = namespace
-        found = db.execute("SELECT ns, head, epoch, steps FROM namespaces WHERE name = ?", (namespace,)).fetchone()
+        query = "SELECT ns, head, epoch, steps, blanked_at FROM namespaces WHERE name = ?"
+        found = db.execute(query, (namespace,)).fetchone()
         self.ns: int = found[0] if found else 0
         self.head: int = found[1] if found else 0
         # Another number once the namespace is indexed anew or the store is replaced. Caches must then start again.
         self.epoch: int = found[2] if found else 0
         self.is_half_applied = bool(found and found[3])
+        # The last commit that erased or pruned anything.
+        self.blanked_at: int = found[4] if found else 0
         self._last_of_chain: tuple[int, Record] | None = None
 
     def get(self, id: str) -> Record | None:

@@ -3,12 +3,14 @@
 import hashlib
 import math
 import re
+from datetime import UTC, datetime
 from enum import IntEnum
 from typing import Any
 
 import numpy as np
 
-from keepwell import text
+from keepwell import text, times
+from keepwell.errors import InvalidInput
 from keepwell.language import english, told
 from keepwell.model import Record
 
@@ -23,14 +25,18 @@ TRAITS = np.dtype(
         ("group", "<i8"),  # The session, or without one the moment.
         ("author", "<i4"),
         ("subject", "<i4"),  # The capitalised word that it starts with.
-        ("first_day", "<i4"),  # Of the time that it looks ahead to, in days from 1970; 0 if there is none.
-        ("day_after", "<i4"),
+        ("first_day", "<f8"),  # When it takes place, as `day_number` counts; not a number if that is not known.
+        ("day_after", "<f8"),  # Infinite for what starts for good.
         ("importance", "<f4"),
         ("start", "<i4"),
         ("end", "<i4"),
         ("part", "<i2"),
         ("words", "<i2"),
         ("voice", "u1"),
+        ("repeats", "u1"),  # A place in `REPEATS`.
+        ("is_stated", "?"),  # Its days were given, and not read from its text.
+        ("is_bio", "?"),
+        ("is_about_user", "?"),
         ("is_label", "?"),
         ("has_label", "?"),
         ("is_event", "?"),
@@ -39,14 +45,12 @@ TRAITS = np.dtype(
         ("asks", "?"),
         ("ends_asking", "?"),
         ("tells_time", "?"),
-        ("tells_change", "?"),
         ("is_personal", "?"),
         ("is_standing", "?"),
     ]
 )
 DAY = 86_400
-# The `day_after` of what starts and never ends.
-NO_END = 2**31 - 1
+REPEATS = ("", "weekly", "monthly", "yearly")
 
 
 class Voice(IntEnum):
@@ -94,7 +98,10 @@ def of_record(record: Record, ref: int, ordinal: int) -> dict[str, Any]:
     """The traits that all of a memory's passages share."""
     subject = _LEADING_NAME.match(record.content)
     group = f"session {record.session}" if record.session else f"moment {record.occurred_at}"
-    first_day, day_after = _days_ahead(record)
+    if not record.session and record.occurred_at.timestamp() % DAY == 0:
+        # Facts of one bare date were not said in one breath.
+        group = f"memory {record.id}"
+    first_day, day_after, repeats = _days(record)
     return {
         "ref": ref,
         "ordinal": ordinal,
@@ -107,6 +114,9 @@ def of_record(record: Record, ref: int, ordinal: int) -> dict[str, Any]:
         "subject": _first_name(subject and subject[0]),
         "first_day": first_day,
         "day_after": day_after,
+        "repeats": REPEATS.index(repeats) if repeats in REPEATS else 0,
+        "is_stated": bool(record.starts_at or record.ends_at),
+        "is_bio": (record.category or "").casefold() == "core_bio",
         "importance": record.importance,
         "voice": voice_of(record),
         "is_event": record.kind == "episodic",
@@ -124,12 +134,29 @@ def of_passage(passage: str, voice: Voice) -> dict[str, Any]:
         "tells_time": bool(_TIME_WORD.search(lower)),
     }
     if voice == Voice.FACT:
-        found["tells_change"] = bool(english.CHANGE.search(lower))
+        found["is_about_user"] = bool(english.ABOUT_USER.match(lower))
     if voice != Voice.ASSISTANT:
         statements = " ".join(sentence for sentence in text.sentences(lower) if not sentence.endswith("?"))
         found["is_personal"] = bool(english.FIRST_PERSON.search(statements))
         found["is_standing"] = bool(english.STANDING.search(statements))
     return found
+
+
+def day_number(moment: datetime) -> float:
+    """What its own clock shows, in days from 1970."""
+    return moment.replace(tzinfo=UTC).timestamp() / DAY
+
+
+def outlook_of(record: Record) -> told.Outlook | None:
+    """What its text says of days to come, unless its days were stated."""
+    if record.starts_at or record.ends_at or len(record.content) > _LONGEST_PLAN:
+        return None
+    if voice_of(record) != Voice.FACT or record.kind == "entity":
+        return None
+    try:
+        return told.outlook(record.content, record.said_at)
+    except (ValueError, OverflowError):
+        return None
 
 
 def pack(values: dict[str, Any]) -> bytes:
@@ -143,14 +170,22 @@ def _first_name(name: str | None) -> int:
     return name_code(words[0]) if words else 0
 
 
-def _days_ahead(record: Record) -> tuple[int, int]:
-    if voice_of(record) != Voice.FACT or record.kind == "entity" or len(record.content) > _LONGEST_PLAN:
-        return 0, 0
-    outlook = told.outlook(record.content, record.known_at)
-    if outlook:
-        return int(outlook.start // DAY), int(min(outlook.end / DAY, NO_END))
-    # It was stored before its time, so it is a plan whatever its words.
-    if record.occurred_at.timestamp() > record.created_at.timestamp() + DAY / 2 and record.occurred_at.year < 9000:
-        day = int(told.wall_clock(record.occurred_at).timestamp() // DAY)
-        return day, day + 1
-    return 0, 0
+def _days(record: Record) -> tuple[float, float, str | None]:
+    """Its first day, the day after its last, and how it repeats. They only rank, so no fault here stops the index."""
+    try:
+        start, end = record.start, record.end
+        if start or end:
+            after = day_number(times.local(end)) if end else math.inf
+            first = day_number(times.local(start) if start else times.wall_clock(record.known_at))
+            return min(first, after - 1e-4), after, record.repeats
+        outlook = outlook_of(record)
+        if outlook:
+            return outlook.start / DAY, outlook.end / DAY, outlook.repeats
+        # It was stored before its time, so it is a plan whatever its words.
+        is_ahead = record.occurred_at.timestamp() > record.created_at.timestamp() + DAY / 2
+        if is_ahead and voice_of(record) == Voice.FACT and record.occurred_at.year < 9000:
+            day = math.floor(day_number(times.wall_clock(record.occurred_at)))
+            return day, day + 1, None
+    except (InvalidInput, ValueError, OverflowError):
+        pass
+    return math.nan, math.nan, None

@@ -85,6 +85,7 @@ class _Writer:
             if done < len(steps) and self.is_late():
                 return done
         if commit.blanks:
+            self.db.execute("UPDATE namespaces SET blanked_at = ? WHERE ns = ?", (commit.seq, self.ns))
             self._note_erasure(commit, was_held)
         return 0
 

@@ -1,0 +1,153 @@
+"""What a caller says of two facts: that one replaces the other, or that both are true."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from keepwell import limits
+from keepwell.errors import InvalidInput, NotFound
+from keepwell.facts import observations
+from keepwell.facts.neighbours import pair_digest
+from keepwell.keys import folded
+from keepwell.model import Record
+from keepwell.operations import records
+from keepwell.operations.entities import entity_records
+from keepwell.operations.past import history
+from keepwell.storage.draft import Draft
+
+# The newest are kept. A fact is only ever asked about beside its few nearest.
+_VERDICTS_KEPT = 200
+
+
+def apply(
+    draft: Draft, record: Record, supersedes: Sequence[str], also_true: Sequence[str], *, at_once: bool = False
+) -> tuple[Record, list[str]]:
+    """Draft a caller's verdicts. Returns the memory as it then is, and sentences that say what happened."""
+    for id in set(supersedes) & set(also_true):
+        raise InvalidInput(f"{id} is in both supersedes and also_true; give it in one.")
+    notices = []
+    for id in supersedes:
+        record, notice = _supersede(draft, record, id, at_once)
+        notices.append(notice)
+    for id in also_true:
+        record, notice = _keep_both(draft, record, id)
+        notices.append(notice)
+    return record, notices
+
+
+def plain_text(record: Record) -> str:
+    """What two memories share when they differ only in case and spacing."""
+    return " ".join(record.content.casefold().split())
+
+
+def can_confirm(record: Record) -> bool:
+    """Storing an event or a dated fact again says nothing new."""
+    return record.kind != "episodic" and record.occurred_at == record.created_at
+
+
+def confirm(draft: Draft, id: str) -> None:
+    """Make a fact that has been stored again the later of any two."""
+    record = draft.get(id)
+    # A colleague's memory is theirs to change.
+    if record and record.written_by == draft.by:
+        records.revise(draft, record, {"confirmed_at": draft.now})
+
+
+def _supersede(draft: Draft, record: Record, id: str, at_once: bool) -> tuple[Record, str]:
+    old = _detach_observation(draft, id)
+    if old is None:
+        if id == record.id or records.revisions(draft.snapshot, id)[-1].successor == record.id:
+            return record, ""
+        old = records.drafted(draft, id)
+    if old.kind == "entity":
+        raise InvalidInput(f"{id} is an entity; supersede one observation by its own id, or use store_entity.")
+    # An observation has just left its entity, and that may be this record.
+    record = draft.get(record.id) or record
+    fields = _inherited(old, record)
+    # When an announced change is itself moved, what it was to replace waits for the new day.
+    waiting = [other for other in old.will_supersede if not old.has_started(draft.now) and not at_once]
+    waiting = [*record.will_supersede, *(waiting if record.starts_at else ())]
+    is_announced = not at_once and _is_announced(record, old)
+    waiting = [other for other in waiting if other not in (id, record.id)] + [id] * is_announced
+    fields["will_supersede"] = tuple(dict.fromkeys(waiting))
+    fields["also_true"] = {other: texts for other, texts in record.also_true.items() if other != id}
+    record = records.revise(draft, record, fields)
+    if record.id in old.will_supersede:
+        records.revise(draft, old, {"will_supersede": tuple(set(old.will_supersede) - {record.id})})
+    if is_announced and not record.has_started(draft.now):
+        # Hiding it later takes no commit, so a token's right to do so is checked now.
+        draft.require_right_to(old)
+        return record, f"{id} stays current until {record.starts_at}, and is replaced then; at_once replaces it now."
+    history.hide_as_superseded(draft, id, record.id)
+    return record, f"{id} is replaced, as of now."
+
+
+def _is_announced(new: Record, old: Record) -> bool:
+    """A rent that rises in May is not yet the rent, but an operation moved to May is no longer in March."""
+    start = new.start
+    said_at = new.known_at
+    if start is None or start <= said_at or plain_text(new) == plain_text(old):
+        return False
+    holds = old.has_started(max(said_at, old.known_at)) and old.occurred_at <= max(new.updated_at, old.created_at)
+    return holds and old.ends_at is None
+
+
+def _inherited(old: Record, new: Record) -> dict[str, Any]:
+    """The new version is about the same thing and matters as much. A copy of the same text loses nothing at all."""
+    if new.kind == "entity":
+        return {}
+    fields: dict[str, Any] = {name: getattr(new, name) or getattr(old, name) for name in ("topic", "cues")}
+    if plain_text(old) == plain_text(new):
+        other_topic = [old.topic] if old.topic and folded(old.topic) != folded(fields["topic"]) else []
+        fields["cues"] = _united(new.cues, [*old.cues, *other_topic])
+        fields["tags"] = _united(new.tags, old.tags)
+        fields["importance"] = max(old.importance, new.importance)
+        fields["category"] = new.category or old.category
+        fields["metadata"] = {**old.metadata, **new.metadata}
+        fields["also_true"] = {**old.also_true, **new.also_true}
+        if not (new.starts_at or new.ends_at):
+            fields |= {name: getattr(old, name) for name in ("starts_at", "ends_at", "repeats")}
+    elif old.category == "core_bio":
+        fields["category"] = new.category or old.category
+    return fields | {"pinned": new.pinned or old.pinned}
+
+
+def _united(first: Sequence[str], second: Sequence[str]) -> tuple[str, ...]:
+    names: dict[str, str] = {}
+    for name in (*first, *second):
+        names.setdefault(name.casefold(), name)
+    return tuple(names.values())[: limits.TAGS]
+
+
+def _detach_observation(draft: Draft, id: str) -> Record | None:
+    """Turn an observation into a memory, so that it is superseded like any other. None if the id is of none."""
+    entity = draft.get(observations.entity_id(id) or "")
+    observation = observations.find(entity, id)
+    if entity is None or observation is None:
+        return None
+    gone = observations.text_of(entity, observation)
+    kept = tuple(other for other in entity.entity.observations if other != gone)
+    (observation,) = observations.dated(draft.snapshot, [observation])
+    entity_records.save(draft, entity, replace(entity.entity, observations=kept))
+    return draft.put(observation, "created")
+
+
+def _keep_both(draft: Draft, record: Record, id: str) -> tuple[Record, str]:
+    if id == record.id:
+        raise InvalidInput("also_true names this memory itself; give the id of the other one.")
+    other = draft.get(id) or observations.find(draft.get(observations.entity_id(id) or ""), id)
+    notice = ""
+    if other is None:
+        last = records.revisions(draft.snapshot, id)[-1]
+        if last.successor != record.id or last.record is None:
+            raise NotFound(f"The memory {id} was {last.change}, so there is nothing to judge.")
+        other, notice = last.record, f"{id} is current again."
+        draft.bring_back(id, last.ref)
+    elif record.id in other.will_supersede:
+        records.revise(draft, other, {"will_supersede": tuple(set(other.will_supersede) - {record.id})})
+    verdicts = {**record.also_true, id: pair_digest(record.content, other.content)}
+    fields = {
+        "also_true": dict(list(verdicts.items())[-_VERDICTS_KEPT:]),
+        "will_supersede": tuple(waiting for waiting in record.will_supersede if waiting != id),
+    }
+    return records.revise(draft, record, fields), notice

@@ -1,0 +1,184 @@
+"""Keeping a fact and its later neighbour together in a search's results, so that the reader can judge them."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from keepwell.facts import neighbours
+from keepwell.facts.neighbours import Neighbours, Pair
+from keepwell.model import Filters
+from keepwell.search.arrays import best, distinct
+from keepwell.search.hits import Hit
+from keepwell.search.query import Query
+from keepwell.search.ranking import Ranking, hits_at
+from keepwell.search.vectors import FACTS
+from keepwell.storage.index.snapshot import Snapshot
+from keepwell.storage.index.traits import DAY
+
+_AT_HAND = 40
+# Only these many hits are reordered, on whichever page they fall.
+REORDERED = 12
+# An earlier fact that is this far up anyway moves up to its later neighbour.
+_FIRST_PAGE = 5
+# Facts that are less alike than this are never paired. Between it and close, only if both match the query.
+_LEAST_LIKENESS = 0.2
+# How much better the earlier must match the query to stay ahead: at the least likeness, and for each 0.1 above it.
+_LEAD, _LEAD_PER_LIKENESS = 1.7, 1.1
+_NOT_YET, _ALIKE = 0.5, 1.5
+_MOST_LEAD = 4.5
+# What is told within days of a fact, and is only somewhat like it, adds detail to it.
+_SAME_STORY = 14 * DAY
+_SPELT_OUT = 0.7
+_ANSWERS, _VERY_CLOSE = 2, 0.7
+
+
+def pair_up(
+    snapshot: Snapshot, ranking: Ranking, hits: list[Hit], allowed: NDArray[np.bool_], filters: Filters
+) -> None:
+    """Name each fact's later neighbour or announced successor, and add those of the best hits that were missed."""
+    found = ranking.found
+    view, query = found.view, found.query
+    if all(hit.is_turn for hit in hits):
+        return
+    current = neighbours.current_rows(snapshot, view, query.now, filters.known_by)
+    if view.counts[FACTS] > neighbours.ALL_COMPARED:
+        is_fact = current[found.rows]
+        rows = found.rows[is_fact][best(ranking.totals[is_fact], max(_AT_HAND, len(hits)))]
+    else:
+        rows = np.flatnonzero(current)
+    facts = Neighbours.of(snapshot, view, found.table, distinct(rows), query.now)
+    by_ordinal = {hit.ordinal: hit for hit in hits}
+
+    def hit_for(row: int) -> Hit | None:
+        ordinal = int(view.traits["ordinal"][row])
+        if ordinal not in by_ordinal and allowed[row]:
+            among = ranking.best(found.traits["ordinal"] == ordinal)
+            hits.extend(ranking.hits(snapshot, among) or hits_at(snapshot, found, np.array([row])))
+            by_ordinal[ordinal] = hits[-1]
+        return by_ordinal.get(ordinal)
+
+    leading = hits[:REORDERED]
+    _pair_announced(snapshot, ranking, leading, hit_for)
+    ranks = {facts.places[hit.ordinal]: rank for rank, hit in enumerate(leading) if hit.ordinal in facts.places}
+    pending = list(ranks)
+    while pending:
+        pairs, pending = facts.ordered_pairs(pending, _LEAST_LIKENESS), []
+        for pair in pairs:
+            is_wanted = query.asks_earlier and pair.is_close and ranks.get(pair.later, REORDERED) < 3
+            earlier = hit_for(facts.rows[pair.earlier]) if pair.earlier in ranks or is_wanted else None
+            if earlier is None or earlier.later or earlier.successor:
+                continue
+            later_row = facts.rows[pair.later]
+            lead = earlier.total - _total_of(ranking, later_row)
+            if not (is_wanted or _is_worth_a_place(query, facts, pair, ranks[pair.earlier], lead)):
+                continue
+            earlier.later = facts.record(pair.later).id
+            later = None if found.is_listing else hit_for(later_row)
+            if later is None:
+                continue
+            is_near_top = pair.is_close and (ranks.get(pair.earlier, REORDERED) < _FIRST_PAGE or is_wanted)
+            _link(query, earlier, later, pair, is_near_top)
+            if pair.later not in ranks:
+                ranks[pair.later] = REORDERED
+                pending.append(pair.later)
+
+
+def put_together(hits: list[Hit]) -> None:
+    """Order by total, with each pair that `pair_up` has linked side by side."""
+    hits.sort(key=lambda hit: -round(hit.total, 4))
+    ordered: dict[int, Hit] = {}
+    entered: set[int] = set()
+
+    def place(hit: Hit, total: float) -> None:
+        if id(hit) in entered:
+            return
+        entered.add(id(hit))
+        for other in hit.ahead:
+            place(other, total)
+        if hit.total < total:
+            hit.shares["neighbour"] = total - hit.total
+        ordered[id(hit)] = hit
+        for other in hit.behind:
+            place(other, total)
+
+    for hit in hits:
+        place(hit, hit.total)
+    hits[:] = ordered.values()
+
+
+def _link(query: Query, earlier: Hit, later: Hit, pair: Pair, is_near_top: bool) -> None:
+    later.closeness = max(later.closeness, earlier.closeness)
+    if _wants_earlier(query, earlier, later, pair):
+        earlier.behind.append(later)
+        if is_near_top and (query.asks_earlier or earlier.total > later.total or _is_ahead(query, earlier, later)):
+            later.ahead.append(earlier)
+    else:
+        earlier.ahead.append(later)
+        if is_near_top:
+            later.behind.append(earlier)
+
+
+def _wants_earlier(query: Query, earlier: Hit, later: Hit, pair: Pair) -> bool:
+    is_in_past_period = earlier.shares["date"] > later.shares["date"] and query.names_past
+    if query.asks_earlier or is_in_past_period or _is_ahead(query, earlier, later):
+        return True
+    has_number = any(term.isdigit() for term in earlier.terms - later.terms) and not query.asks_now
+    if has_number or earlier.shares["identifier"] > later.shares["identifier"]:
+        return True
+    lead = _lead(pair) * (2 if query.asks_now else 1)
+    # "The staging host" names what both are about, and then says which of the two it means.
+    if len(later.terms) > 1 and later.terms < earlier.terms == set(query.terms):
+        lead *= _SPELT_OUT
+    return earlier.total - later.total > lead
+
+
+def _lead(pair: Pair) -> float:
+    return min(_LEAD + _LEAD_PER_LIKENESS * 10 * (pair.likeness - _LEAST_LIKENESS), _MOST_LEAD)
+
+
+def _is_worth_a_place(query: Query, facts: Neighbours, pair: Pair, rank: int, lead: float) -> bool:
+    """A later neighbour takes the place of another hit, so the less alike the two are, the better both must match."""
+    if pair.is_close:
+        is_answer = rank < _ANSWERS and not query.asks_past
+        return is_answer or pair.likeness >= _VERY_CLOSE or (lead <= _ALIKE and rank < _FIRST_PAGE)
+    earlier, later = facts.traits[pair.earlier], facts.traits[pair.later]
+    is_apart = later["known_at"] - earlier["known_at"] > _SAME_STORY or query.asks_now
+    is_answer = rank == 0 and lead <= _lead(pair) and not query.asks_past
+    # With topics, versions of one fact are close. And whoever has judged the later fact was shown its nearest.
+    is_open = not (earlier["has_label"] and later["has_label"]) and not facts.record(pair.later).also_true
+    return bool(is_answer and is_apart and is_open and not later["is_event"])
+
+
+def _total_of(ranking: Ranking, row: int) -> float:
+    place = min(int(ranking.found.rows.searchsorted(row)), len(ranking.totals) - 1)
+    return float(ranking.totals[place]) if ranking.found.rows[place] == row else -math.inf
+
+
+def _is_ahead(query: Query, earlier: Hit, later: Hit) -> bool:
+    """The earlier holds now and the later does not yet, and the query is about now."""
+    is_waiting = not later.record.has_started(query.now) and not later.record.repeats
+    holds = earlier.record.has_started(query.now) and not earlier.record.ends_at
+    return is_waiting and holds and not query.looks_ahead and earlier.total > later.total - _NOT_YET
+
+
+def _pair_announced(
+    snapshot: Snapshot, ranking: Ranking, hits: list[Hit], hit_for: Callable[[int], Hit | None]
+) -> None:
+    """A change that waits for its day goes just after what it will replace, or before if the query looks ahead."""
+    view, query = ranking.found.view, ranking.found.query
+    ids = {hit.record.id for hit in hits}
+    for id, successor in view.announced(snapshot).items():
+        if successor.has_started(query.now) or ids.isdisjoint((id, successor.id)):
+            continue
+        if ranking.found.is_listing:
+            for hit in hits:
+                hit.successor = successor if hit.record.id == id else hit.successor
+            continue
+        old, new = hit_for(view.first_row(snapshot, id)), hit_for(view.first_row(snapshot, successor.id))
+        if old and new:
+            old.successor = successor
+            first, second = (new, old) if query.looks_ahead else (old, new)
+            first.behind.append(second)
+            second.ahead.append(first)
