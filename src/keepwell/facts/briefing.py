@@ -40,7 +40,16 @@ _ROUTINE_DAYS = 14
 # A name that starts this share of the facts is taken for the user's.
 _OWN_NAME_SHARE = 0.25
 # What each of these adds to a fact's importance.
-WORTH = {"user": 0.16, "standing": 0.08, "new": 0.15, "first": 0.05, "changed": 0.08, "ahead": 0.08, "behind": -0.25, "event": -0.3}
+WORTH = {
+    "user": 0.16,
+    "standing": 0.08,
+    "new": 0.15,
+    "first": 0.05,
+    "changed": 0.08,
+    "ahead": 0.08,
+    "behind": -0.25,
+    "event": -0.3,
+}
 
 
 class Fact(NamedTuple):

@@ -1,8 +1,8 @@
 """Keepwell's own two formats: the lines of an export, and the arguments of `store_memory`."""
 
 from collections.abc import Iterator
-from datetime import datetime
 from contextlib import suppress
+from datetime import datetime
 from typing import Any
 
 from keepwell import times
