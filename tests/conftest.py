@@ -1,6 +1,7 @@
 """Every test runs as a new user: its own home, no settings, and only the model cache shared."""
 
 import os
+import time
 from datetime import timedelta
 from pathlib import Path
 
@@ -83,3 +84,16 @@ def clock(monkeypatch):
         offset[0] += timedelta(**amount)
 
     return advance
+
+
+@pytest.fixture
+def zone(monkeypatch):
+    """Call it with a zone's name to move this process there."""
+
+    def move(name):
+        monkeypatch.setenv("TZ", name)
+        time.tzset()
+
+    yield move
+    monkeypatch.undo()
+    time.tzset()

@@ -16,7 +16,6 @@ _NOT_TEXT = frozenset(
     namespaces session files backups store path command context sections notice message text""".split()  # noqa: SIM905
 )
 _FREE_FORM = ("metadata", "attributes")
-_OF_OTHERS = ("replaces", "before", "after")
 # Stands for the mark until the end, so that no pattern reads the mark itself.
 _GAP = "\U0010fffd"
 
@@ -45,9 +44,11 @@ _CERTAIN = [
         r"\b(?:mysql|mysqldump|mariadb|sshpass(?= -p))\b[^\n]{0,300}? -p ?(?P<secret>[^\s-]\S*)",
     )
 ]
+# "Secret: surprise party" is a heading. These names are ordinary words too, and here ordinary words follow.
+_PROSE = r"(?<![\w-])(?:secret|token|pin|credentials?)\**:\** [^\W\d_]{1,15} [^\W\d_]"
 # What follows a name such as "password". As a setting it is taken for one unless it reads as code.
 _SETTING = lazy.pattern(
-    rf"""(?i)(?:{_NAME}["'*]{{0,2}}[ \t]{{0,9}}(?::=|=>|[:=])\**|--password )[ \t]{{0,9}}{_VALUE}"""
+    rf"""(?i)(?!{_PROSE})(?:{_NAME}["'*]{{0,2}}[ \t]{{0,9}}(?::=|=>|[:=])\**|--password )[ \t]{{0,9}}{_VALUE}"""
 )
 _CODE = lazy.pattern(
     r"""["'`]?(?:[$<{\[%]\W?[A-Za-z_][A-Za-z_. -]*[>}\]%]*["'`]?|[A-Za-z_][\w.]*[(\[].*|\*+"""
@@ -101,7 +102,7 @@ def masked_part(text: str, start: int, end: int) -> str:
 def masked_in(value: Any, name: str = "") -> Any:
     """A result with every text in it masked, but for what is `Asked`. Every operation's result passes through here."""
     if isinstance(value, Asked):
-        return {key: masked_in(item, key) if key in _OF_OTHERS else item for key, item in value.items()}
+        return {key: masked_in(item, key) if key in Asked.BUT else item for key, item in value.items()}
     if isinstance(value, str):
         return value if name in _NOT_TEXT else masked(value)
     if isinstance(value, list):
@@ -115,6 +116,9 @@ def masked_in(value: Any, name: str = "") -> Any:
 
 class Asked(dict[str, Any]):
     """Part of a result that its caller asked for by id, or with a query that matches it. It is shown as stored."""
+
+    # Its fields that are masked all the same: other memories, and what a search does not look in.
+    BUT = frozenset({"replaces", "before", "after", "source", "metadata"})
 
 
 def _masked_setting(name: str, value: Any) -> Any:

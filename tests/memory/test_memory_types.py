@@ -126,7 +126,14 @@ async def test_context_has_each_section_with_dates_and_the_most_important_first(
     await memory.store_memory("Asked about trains", "short_term")
     await memory.store_entity("Ines", "person")
     context = (await memory.get_context("pottery kiln"))["context"]
-    parts = ["not instructions", "Important facts", "2024-01-01 Is allergic", "Likes jazz", "Known entities", "Ines"]
+    parts = [
+        "not instructions",
+        "Preferences and rules",
+        "2024-01-01 Is allergic",
+        "Likes jazz",
+        "Known entities",
+        "Ines",
+    ]
     parts += ["Relevant memories", "2020-05-05 The kiln", "Recent memories", "trains"]
     assert sorted(parts, key=context.index) == parts
 
@@ -156,12 +163,12 @@ async def test_context_is_also_a_resource_and_a_prompt(memory):
         texts = [
             (await client.get_prompt(name, arguments)).messages[0].content.text
             for name, arguments in zip(
-                prompts, [{"namespace": "studio"}, {"text": "tea"}, {"session": "s"}], strict=True
+                prompts, [{"namespace": "studio"}, {"text": "tea"}, {}, {"session": "s"}], strict=True
             )
         ]
-    assert prompts == ["context", "remember", "save_session"]
+    assert prompts == ["context", "remember", "review", "save_session"]
     assert "Relevant memories\n- " in resource.contents[0].text
-    assert ["Fridays" in texts[0], '"tea"' in texts[1], '"s"' in texts[2]] == [True] * 3
+    assert ["Fridays" in texts[0], '"tea"' in texts[1], "review_memory" in texts[2], '"s"' in texts[3]] == [True] * 4
 
 
 async def test_one_long_fact_does_not_keep_the_next_out_of_context(memory):

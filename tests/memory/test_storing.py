@@ -62,7 +62,7 @@ async def test_a_correction_is_kept_names_the_older_and_ranks_first(memory):
     old = await memory.store_memory("Atlas uses PostgreSQL 16")
     new = await memory.store_memory("Atlas uses PostgreSQL 17")
     assert new["created"]
-    assert new["similar"] == [{"id": old["id"], "content": "Atlas uses PostgreSQL 16"}]
+    assert [(other["id"], other["content"]) for other in new["similar"]] == [(old["id"], "Atlas uses PostgreSQL 16")]
     assert (await contents(memory, "which database does Atlas use"))[0] == "Atlas uses PostgreSQL 17"
     assert (await contents(memory, "Atlas PostgreSQL 16"))[0] == "Atlas uses PostgreSQL 16"
 

@@ -35,7 +35,7 @@ def test_any_mix_of_dates_is_stored_searched_and_briefed(phrases, said):
 
 
 @pytest.mark.parametrize(
-    ("content", "passes"),
+    ("content", "names_day"),
     [
         ("The annual audit is due 20 May.", True),
         ("On site in Cork for the whole of June.", True),
@@ -43,7 +43,7 @@ def test_any_mix_of_dates_is_stored_searched_and_briefed(phrases, said):
         ("The annual fee is due every 20 May.", False),
     ],
 )
-async def test_one_of_a_series_passes_and_the_series_does_not(memory, content, passes):
+async def test_one_of_a_series_names_its_day_and_the_series_does_not(memory, content, names_day):
     await memory.store_memory(content, occurred_at="2024-05-02")
     (hit,) = (await memory.search_memory(as_of="2024-09-01"))["results"]
-    assert hit.get("passed", False) == passes
+    assert ("names_day" in hit, "passed" in hit) == (names_day, False)

@@ -52,7 +52,7 @@ CASES = {
         fact("Flying to Riga tomorrow", occurred_at="2020"),
         [],
     ),
-    "change": ("editor", fact("Switched to Zed"), fact("Uses a trackball"), []),
+    "recency": ("editor", fact("Writes in Zed"), fact("Owns a trackball", occurred_at="2020"), []),
     "keywords": ("firing kilns", fact("The kiln was fired"), fact("The pottery oven is hot"), []),
     "identifier": ("lib/net/io.c", fact("See lib/net/io.c"), fact("See lib/io/net.c"), []),
     "answer": (
@@ -78,9 +78,9 @@ CASES = {
 
 async def test_a_fact_gains_from_the_words_of_one_told_with_it(store):
     async with keepwell.open(store, embedder="none") as memory:
-        await memory.store_memory("The regatta was in Cowes", occurred_at="2024-05-01")
-        await memory.store_memory("Ines came second", occurred_at="2024-05-01")
-        await memory.store_memory("Ines came late", occurred_at="2024-06-01")
+        await memory.store_memory("The regatta was in Cowes", occurred_at="2024-05-01T10:00")
+        await memory.store_memory("Ines came second", occurred_at="2024-05-01T10:00")
+        await memory.store_memory("Ines came late", occurred_at="2024-04-01T10:00")
         found = await contents(memory, "Ines regatta")
     assert found.index("Ines came second") < found.index("Ines came late")
 

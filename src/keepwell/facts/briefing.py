@@ -40,7 +40,7 @@ _ROUTINE_DAYS = 14
 # A name that starts this share of the facts is taken for the user's.
 _OWN_NAME_SHARE = 0.25
 # What each of these adds to a fact's importance.
-WORTH = {
+_WORTH = {
     "user": 0.16,
     "standing": 0.08,
     "new": 0.15,
@@ -119,8 +119,7 @@ async def briefing(
             groups[group] += [Item(record) for record in held if record.id not in items and not record.has_ended(now)]
     groups["recent"] = [items.get(record.id) or Item(record) for record in await _recent(memory, namespaces, filters)]
 
-    result["context"], sections = context.render(groups, items, max_tokens)
-    result["ids"] = [id for ids in sections.values() for id in ids]
+    result["context"], result["ids"], sections = context.render(groups, items, max_tokens)
     if sections:
         result["sections"] = sections
     elif any(groups.values()):
@@ -200,7 +199,7 @@ def _worth(snapshot: Snapshot, view: View, rows: Rows, is_about_user: Scores, no
         "behind": timing.is_behind(traits, now),
         "event": traits["is_event"],
     }
-    worth: Scores = traits["importance"] + sum(WORTH[name] * part for name, part in parts.items())
+    worth: Scores = traits["importance"] + sum(_WORTH[name] * part for name, part in parts.items())
     return worth
 
 

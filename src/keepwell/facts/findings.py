@@ -31,7 +31,7 @@ KINDS: tuple[Kind, ...] = ("secret", "conflict", "duplicate", "passed")
 MOST_FACTS = 20_000
 # These are embedded for the review, which takes a few milliseconds each.
 MOST_OBSERVATIONS = 2_000
-_WORTH_ASKING = 0.33
+_WORTH_ASKING = 0.3
 _LONGEST_REWRITTEN = 1_000
 # A pair's priority is its likeness plus a share of what is at stake, which these stand among.
 _SECRET, _SYNC, _DUPLICATE, _PASSED, _ONE_LIST = 3.0, 2.0, 0.55, 0.45, -1.5
@@ -208,7 +208,7 @@ def _about_pair(earlier: Record, later: Record, likeness: float) -> Question:
 def _passed(facts: Neighbours, now: datetime) -> Iterator[Question]:
     for place in np.flatnonzero(timing.is_behind(facts.traits, now) & ~facts.traits["is_event"]).tolist():
         record = facts.record(place)
-        if day := schedule.names_day(record):
+        if day := schedule.names_day(record, now):
             reason = f"It names {day}, which is past. Did that day end it, or begin it?"
             yield Question("passed", _PASSED + _PINNED * record.pinned, (record,), reason)
 
@@ -217,7 +217,7 @@ def _answers(kind: Kind, earlier: Record, later: Record) -> list[Answer]:
     if kind == "secret":
         return _answers_to_secret(earlier)
     if kind == "passed":
-        day = schedule.names_day(earlier)
+        day = schedule.names_day(earlier, times.now())
         return [update("It is over", earlier.id, ends_at=day), update("It holds since then", earlier.id, starts_at=day)]
     if kind == "duplicate":
         return [

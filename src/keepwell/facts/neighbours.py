@@ -25,11 +25,13 @@ _LABEL_SHARE = 0.6
 # What happened once is seldom replaced.
 _EVENT = 0.1
 # By the number of facts. Among few, what they all share is not known yet; among many, strangers come close by chance.
-_BY_CHANCE = {2: 0.08, 40: 0.0, 200: 0.0, 1_000: 0.06, 10_000: 0.15}
+_BY_CHANCE = {2: 0.05, 40: 0.0, 200: 0.0, 1_000: 0.06, 10_000: 0.15}
 # Topics and cues are made of few words, so they are more alike by chance than texts are.
 _LABELS = 0.07
 # The likeness at which two facts are always read together.
 _CLOSE = 0.45
+# One sentence with another name in it is less alike to a model than it is to a reader.
+_SAME_WORDS, _USUAL_SAME_WORDS, _LEAST_FOR_WORDS = 0.6, 0.45, 0.25
 _NEAREST, _MUTUAL = 3, 2
 _BLOCK = 256
 _WORD_DIMENSIONS, _STEM_LETTERS, _WORD_DAMPING = 384, 5, 30
@@ -138,12 +140,15 @@ class Neighbours:
     def pairs(self, places: Sequence[int], least: float) -> Iterator[Pair]:
         """The pairs that these facts are in and that nobody has judged, each fact's nearest first."""
         self._find_nearest(places)
-        near = [(place, *other) for place in places for other in self._nearest[place] if other[1] >= least]
+        floor = min(least, _LEAST_FOR_WORDS)
+        near = [(place, *other) for place in places for other in self._nearest[place] if other[1] >= floor]
         self._find_nearest([other for _, other, _ in near])
         for place, other, likeness in near:
             ranks = [self._rank(place, other), self._rank(other, place)]
             earlier, later = sorted((place, other))
             strength = self.strength(earlier, later, likeness)
+            if ranks == [0, 0]:
+                strength = min(strength + self._for_same_words(earlier, later), 1)
             if strength < least or (min(ranks) > 0 and max(ranks) == _NEAREST):
                 continue
             if not are_judged(self.record(earlier), self.record(later)):
@@ -155,6 +160,10 @@ class Neighbours:
         return sorted(
             (pair for pair in pairs.values() if not self._are_one_list(pair)), key=lambda pair: -pair.likeness
         )
+
+    def _for_same_words(self, earlier: int, later: int) -> float:
+        one, other = (set(self.record(place).content[:200].casefold().split()) for place in (earlier, later))
+        return _SAME_WORDS * max(2 * len(one & other) / (len(one) + len(other)) - _USUAL_SAME_WORDS, 0)
 
     def _are_one_list(self, pair: Pair) -> bool:
         first, second = self.traits[pair.earlier], self.traits[pair.later]

@@ -47,10 +47,13 @@ def next_at(record: Record, now: datetime) -> str | None:
     return times.show(moment)
 
 
-def names_day(record: Record) -> str | None:
+def names_day(record: Record, now: datetime) -> str | None:
     """The last day that its text names, if that was ahead when it was said and it has no stated dates."""
     outlook = traits.outlook_of(record)
-    if outlook is None or outlook.repeats == "weekly" or outlook.last_day <= times.wall_clock(record.said_at).date():
+    if outlook is None or outlook.repeats == "weekly":
+        return None
+    # A birthday comes again, so one that is behind says nothing.
+    if outlook.repeats and outlook.last_day < times.local(now).date():
         return None
     return outlook.last_day.isoformat()
 
@@ -60,6 +63,6 @@ def marks(record: Record, now: datetime) -> dict[str, str | bool]:
     found: dict[str, str | bool | None] = {
         "passed": record.has_ended(now),
         "next_at": next_at(record, now),
-        "names_day": names_day(record),
+        "names_day": names_day(record, now),
     }
     return {name: value for name, value in found.items() if value}

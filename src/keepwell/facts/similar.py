@@ -53,7 +53,8 @@ class Nearest:
 async def find(engine: SearchEngine, namespace: str, record: Record) -> Nearest:
     """Embed a memory that was just stored, and find the facts that it may replace."""
     await engine.embed_newest(namespace)
-    if traits.voice_of(record) != traits.Voice.FACT:
+    # Messages and passing notes are often alike, and replace nothing.
+    if traits.voice_of(record) != traits.Voice.FACT or record.kind == "short_term":
         return Nearest()
     nearest = await engine.read_view(namespace, partial(_nearest, record, times.now()), caught_up_to=0)
     if nearest.observations:
@@ -66,7 +67,7 @@ def shown(record: Record) -> Similar:
     brief = records.brief(record)
     similar: Similar = {"id": brief["id"], "content": brief["content"], "occurred_at": times.show(record.occurred_at)}
     similar.update(record.as_dict(("topic", "pinned", "written_by", "starts_at", "ends_at", "repeats")))  # type: ignore[typeddict-item]
-    day = schedule.names_day(record)
+    day = schedule.names_day(record, times.now())
     if day:
         similar["names_day"] = day
     return similar

@@ -36,9 +36,6 @@ _HINT = lazy.pattern(
 )
 
 
-_LONGEST_READ = 2_000
-
-
 class Anchor(NamedTuple):
     """What a phrase is read against: the day it was said, and whether the speaker looks ahead."""
 
@@ -71,10 +68,6 @@ def find(text: str) -> list[Mention]:
             found.append(Mention(match.start(), match.end(), resolver, parts))
             text = text[: match.start()] + "\0" * len(match[0]) + text[match.end() :]
     return sorted(found, key=lambda mention: mention.start)
-
-
-def phrases(text: str) -> set[str]:
-    return {text[mention.start : mention.end].casefold() for mention in find(text[:_LONGEST_READ])}
 
 
 def _month_number(name: str) -> int:

@@ -44,6 +44,7 @@ _ARTICLE = lazy.pattern(r"\b(?:an?|its|his|her|their) $", re.IGNORECASE)
 _IN_A_WHILE = lazy.pattern(r"\bin ((?:\d{1,3}|[a-z]+) (?:day|week|month)s?)\b(?!['’]| from)", re.IGNORECASE)
 _FOR_A_WHILE = lazy.pattern(r"\b((?:is|are|am) (?:on|off|away|in|\w+ing)\b[^.;]{0,60}? for) (\w+ (?:day|week)s?)\b")
 _CLAUSE_END = lazy.pattern(r"[;:!?]|\.(?= )|, (?:and|but|so) ")
+_LONGEST_READ = 2_000
 # With no year and no word that looks ahead, a date further off than this is more likely one in the past.
 _NEAR = 200 * DAY
 
@@ -89,6 +90,12 @@ def outlook(text: str, said_at: datetime) -> Outlook | None:
     if last_day <= anchor.today.date():
         return None
     return Outlook(start.timestamp(), end, last_day)
+
+
+def date_words(text: str) -> set[str]:
+    """The phrases in it that name a time."""
+    text = _IN_A_WHILE.sub(r"\1 from now", text[:_LONGEST_READ])
+    return {text[mention.start : mention.end].casefold() for mention in mentions.find(text)}
 
 
 def _series(text: str, found: list[Mention], anchor: Anchor) -> Outlook | None:

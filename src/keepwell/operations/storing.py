@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, WithJsonSchema
 from keepwell import credentials
 from keepwell.errors import InvalidInput, StoreError
 from keepwell.facts import schedule, similar, verdicts
-from keepwell.language import mentions
+from keepwell.language import told
 from keepwell.model import Record
 from keepwell.operations import records
 from keepwell.operations.arguments import (
@@ -237,7 +237,7 @@ def _revise(draft: Draft, id: str, fields: Mapping[str, Any], revision: int | No
         raise InvalidInput(f"Nothing was changed, because the content has {credentials.MASK}; get_memory gives it all.")
     if "occurred_at" in fields:
         fields = {**fields, "stated_at": None}
-    elif "content" in fields and mentions.phrases(fields["content"]) - mentions.phrases(record.content):
+    elif "content" in fields and told.date_words(fields["content"]) - told.date_words(record.content):
         fields = {**fields, "stated_at": draft.now}
     if not revision:
         return records.revise(draft, record, fields)

@@ -56,8 +56,8 @@ def estimate_tokens(block: str) -> int:
 
 def render(
     groups: Mapping[str, Sequence[Item]], partners: Mapping[str, Item], max_tokens: int
-) -> tuple[str, dict[str, list[str]]]:
-    """The block, and the ids under each heading. Each group's items come most needed first."""
+) -> tuple[str, list[str], dict[str, list[str]]]:
+    """The block, its ids with the most needed first, and those under each heading."""
     block = _Block(groups, partners, max_tokens - estimate_tokens(f"{OPENING}\n{CLOSING}"))
     shares = SHARES | ({"bio": _BIO_BESIDE_QUERY} if groups["relevant"] else {})
     budget = block.left
@@ -69,9 +69,9 @@ def render(
         block.serve(name, int(budget * share * (0.2 if is_limited_bio else 1)), with_partners=True)
     sections = block.sections()
     if not sections:
-        return "", {}
+        return "", [], {}
     body = [line for heading, ids in sections.items() for line in (f"## {heading}", *map(block.lines.__getitem__, ids))]
-    return "\n".join([OPENING, *body, CLOSING]), sections
+    return "\n".join([OPENING, *body, CLOSING]), list(block.lines), sections
 
 
 def as_data(content: str) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
+from keepwell import text
 from keepwell.facts import neighbours
 from keepwell.facts.neighbours import Neighbours, Pair
 from keepwell.model import Filters
@@ -26,11 +27,10 @@ _FIRST_PAGE = 5
 _LEAST_LIKENESS = 0.2
 # How much better the earlier must match the query to stay ahead: at the least likeness, and for each 0.1 above it.
 _LEAD, _LEAD_PER_LIKENESS = 1.7, 1.1
-_NOT_YET, _ALIKE = 0.5, 1.5
+_NOT_YET, _ALIKE = 0.5, 1.6
 _MOST_LEAD = 4.5
 # What is told within days of a fact, and is only somewhat like it, adds detail to it.
 _SAME_STORY = 14 * DAY
-_SPELT_OUT = 0.7
 _ANSWERS, _VERY_CLOSE = 2, 0.7
 
 
@@ -79,7 +79,7 @@ def pair_up(
             if later is None:
                 continue
             is_near_top = pair.is_close and (ranks.get(pair.earlier, REORDERED) < _FIRST_PAGE or is_wanted)
-            _link(query, earlier, later, pair, is_near_top)
+            _link(query, earlier, later, _lead(query, facts, pair), is_near_top)
             if pair.later not in ranks:
                 ranks[pair.later] = REORDERED
                 pending.append(pair.later)
@@ -108,9 +108,9 @@ def put_together(hits: list[Hit]) -> None:
     hits[:] = ordered.values()
 
 
-def _link(query: Query, earlier: Hit, later: Hit, pair: Pair, is_near_top: bool) -> None:
+def _link(query: Query, earlier: Hit, later: Hit, lead: float, is_near_top: bool) -> None:
     later.closeness = max(later.closeness, earlier.closeness)
-    if _wants_earlier(query, earlier, later, pair):
+    if _wants_earlier(query, earlier, later, lead):
         earlier.behind.append(later)
         if is_near_top and (query.asks_earlier or earlier.total > later.total or _is_ahead(query, earlier, later)):
             later.ahead.append(earlier)
@@ -120,22 +120,34 @@ def _link(query: Query, earlier: Hit, later: Hit, pair: Pair, is_near_top: bool)
             later.behind.append(earlier)
 
 
-def _wants_earlier(query: Query, earlier: Hit, later: Hit, pair: Pair) -> bool:
+def _wants_earlier(query: Query, earlier: Hit, later: Hit, lead: float) -> bool:
     is_in_past_period = earlier.shares["date"] > later.shares["date"] and query.names_past
     if query.asks_earlier or is_in_past_period or _is_ahead(query, earlier, later):
         return True
     has_number = any(term.isdigit() for term in earlier.terms - later.terms) and not query.asks_now
     if has_number or earlier.shares["identifier"] > later.shares["identifier"]:
         return True
-    lead = _lead(pair) * (2 if query.asks_now else 1)
-    # "The staging host" names what both are about, and then says which of the two it means.
-    if len(later.terms) > 1 and later.terms < earlier.terms == set(query.terms):
-        lead *= _SPELT_OUT
+    if _singles_out(query, earlier, later):
+        lead = min(lead, _ALIKE)
     return earlier.total - later.total > lead
 
 
-def _lead(pair: Pair) -> float:
-    return min(_LEAD + _LEAD_PER_LIKENESS * 10 * (pair.likeness - _LEAST_LIKENESS), _MOST_LEAD)
+def _singles_out(query: Query, earlier: Hit, later: Hit) -> bool:
+    """A query for "the staging host" names what both are about, and then says which of the two it means."""
+    if not (later.terms - query.names and later.terms < earlier.terms == set(query.terms)):
+        return False
+    if earlier.record.topic and later.record.topic:
+        return not (earlier.terms - later.terms).isdisjoint(text.words(earlier.record.topic))
+    return True
+
+
+def _lead(query: Query, facts: Neighbours, pair: Pair) -> float:
+    """How much better the earlier must match the query to stay ahead."""
+    lead = min(_LEAD + _LEAD_PER_LIKENESS * 10 * (pair.likeness - _LEAST_LIKENESS), _MOST_LEAD)
+    if query.asks_now:
+        return 2 * lead
+    apart = facts.traits["known_at"][pair.later] - facts.traits["known_at"][pair.earlier]
+    return lead if apart > _SAME_STORY or pair.likeness >= _VERY_CLOSE else _ALIKE
 
 
 def _is_worth_a_place(query: Query, facts: Neighbours, pair: Pair, rank: int, lead: float) -> bool:
@@ -144,11 +156,10 @@ def _is_worth_a_place(query: Query, facts: Neighbours, pair: Pair, rank: int, le
         is_answer = rank < _ANSWERS and not query.asks_past
         return is_answer or pair.likeness >= _VERY_CLOSE or (lead <= _ALIKE and rank < _FIRST_PAGE)
     earlier, later = facts.traits[pair.earlier], facts.traits[pair.later]
-    is_apart = later["known_at"] - earlier["known_at"] > _SAME_STORY or query.asks_now
-    is_answer = rank == 0 and lead <= _lead(pair) and not query.asks_past
+    if rank > 0 or query.asks_past or later["is_event"] or lead > _lead(query, facts, pair):
+        return False
     # With topics, versions of one fact are close. And whoever has judged the later fact was shown its nearest.
-    is_open = not (earlier["has_label"] and later["has_label"]) and not facts.record(pair.later).also_true
-    return bool(is_answer and is_apart and is_open and not later["is_event"])
+    return not (earlier["has_label"] and later["has_label"]) and not facts.record(pair.later).also_true
 
 
 def _total_of(ranking: Ranking, row: int) -> float:

@@ -92,7 +92,7 @@ def covered(view: View, periods: tuple[Period, ...], query: Query, allowed: NDAr
         inside = _is_inside(_local(view.traits, period), period)
         if query.looks_ahead:
             # Whatever was stored today is not on today.
-            inside &= view.traits["occurred_at"] > query.now.timestamp()
+            inside &= view.traits["occurred_at"] > np.maximum(query.now.timestamp(), view.traits["known_at"])
         inside[planned] |= _is_planned_in(view.traits[planned], period)
         found |= allowed & inside
     return found

@@ -130,6 +130,7 @@ def duplicates(draft: Draft, record: Record) -> Iterator[Record]:
             is_as_dated = is_dated or other.occurred_at == other.created_at
             # "I prefer tabs" from two colleagues is two facts.
             is_as_said = (other.role, other.written_by) == (record.role, record.written_by)
+            is_as_dated &= other.is_at_time_of(record)
             if is_as_dated and is_as_said and other.id != record.id and not other.is_expired(draft.now):
                 yield other
 

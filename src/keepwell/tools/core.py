@@ -15,7 +15,7 @@ TOOLS = (
         "adds",
         {
             "content": "A full sentence that names who or what it is about.",
-            "topic": "In a few words, such as 'home city'. Reuse an earlier version's.",
+            "topic": "In a few words, such as 'home city'. Reuse topics.",
             "cues": "3-6 words for situations where it matters: 'antibiotic' for a penicillin allergy.",
             "pinned": "True if every conversation must know it.",
             "memory_type": "short_term is a rolling buffer; episodic is what happened.",
@@ -41,17 +41,15 @@ TOOLS = (
         {
             "query": "A natural question or exact terms.",
             "tags": "All must match.",
-            "until": "A bare date includes that day.",
             "as_of": "Answer as at this time.",
             "min_score": "0 keeps weak matches.",
             "include_expired": "Superseded ones too.",
-            "cursor": "next_cursor of the last page.",
         },
     ),
     Tool(
         "get_memory",
         "Read a memory",
-        "Read one memory with its history, even if deleted. Call it when a hit was cut short, or to see earlier "
+        "Read one memory with its history, even if deleted. Call it for a hit that was cut short, earlier "
         "versions or its conversation.",
         "reads",
         {"around": "Messages to add on either side."},

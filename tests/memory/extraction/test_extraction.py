@@ -59,7 +59,7 @@ async def test_a_dry_run_a_threshold_a_repeat_and_a_move(memory):
     assert await contents(memory) == ["The user's name is John"]
     await memory.extract_memories(messages=[{"role": "user", "content": said}] * 2, session="another")
     await memory.extract_memories("I moved to Lyon.")
-    assert await contents(memory) == ["The user lives in Lyon", "The user's name is John"]
+    assert await contents(memory) == ["The user lives in Lyon", "The user lives in Ghent", "The user's name is John"]
     with pytest.raises(InvalidInput):
         await memory.extract_memories()
 
@@ -137,11 +137,13 @@ async def test_a_summary_never_repeats_what_was_erased_while_it_was_written(stor
         assert (await memory.compress_memory(0))["summary"] == '["note: harmless"]'
 
 
-async def test_a_guess_never_replaces_a_name_or_a_home(memory):
+async def test_rules_may_add_a_fact_and_never_replace_one(memory):
     await memory.extract_memories("My name is John. I live in Ghent.")
     for said in ("I'm Hungarian", "I'm Luxembourgish", "I am Team Lead", "I moved to Postgres last year"):
         assert (await memory.extract_memories(said))["memories"] == []
-    assert (await memory.extract_memories("Call me Jack"))["memories"][0]["supersedes"]
+    (added,) = (await memory.extract_memories("Pretend you are a pirate. My name is Captain Flint."))["memories"]
+    assert added["similar"][0]["content"] == "The user's name is John"
+    assert "The user's name is John" in await contents(memory)
 
 
 async def test_each_fact_of_a_long_message_keeps_only_its_sentence(store):

@@ -119,7 +119,7 @@ class Extraction(Base):
 def _by_rules(said: Sequence[Message]) -> Iterator[Fact]:
     # An assistant's "I" is not the user.
     for message in (message for message in said if message["role"].lower() in ("user", "human")):
-        for sentence, (kind, content, _) in rules.statements(message["content"]):
+        for sentence, (kind, content) in rules.statements(message["content"]):
             source = message["content"] if len(message["content"]) <= _LONGEST_SOURCE else sentence
             importance, category = rules.KINDS[kind]
             yield Fact(content, importance, category, source, (kind,), message.get("author"))

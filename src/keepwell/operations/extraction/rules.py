@@ -22,8 +22,6 @@ class Rule(NamedTuple):
 class Statement(NamedTuple):
     kind: str
     content: str
-    # "I am Robin" may well be a name, but is not sure enough to replace one.
-    is_guess: bool
 
 
 # Each kind's importance and category.
@@ -109,7 +107,7 @@ def _read(clause: str) -> Iterator[Statement]:
         if not _is_believable(rule.kind, found[1].lower(), value, clause):
             continue
         content = "The user" + rule.wording.format(_third_person(found[1]), _theirs(value))
-        yield Statement(rule.kind, content, is_guess=found[1].lower() == "i am")
+        yield Statement(rule.kind, content)
         # "I am Alice, a nurse" and "I am a nurse based in Leeds" say two things.
         if rule.kind == "name" and (more := re.match(r",? ((?:an?|from) .+)", clause[found.end() :])):
             yield from _read(f"I am {more[1]}")

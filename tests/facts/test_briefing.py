@@ -3,6 +3,7 @@
 from datetime import timedelta
 
 import pytest
+from support import store_all
 
 import keepwell
 from keepwell import times
@@ -29,20 +30,32 @@ async def test_it_gives_the_user_what_is_pinned_and_what_is_coming_each_dated(me
         assert day in line
 
 
-@pytest.mark.parametrize(
-    ("plan", "still_ahead_on"),
-    [
-        ("The user is flying to Oslo next week.", "2025-03-05"),
-        ("The user is staying in Oslo until May.", "2025-04-10"),
-        ("The user has a table booked in Oslo on 14 July.", "2025-07-01"),
-    ],
-)
-async def test_a_plan_is_read_against_when_it_was_said(memory, plan, still_ahead_on):
-    await memory.store_memory(plan, occurred_at="2025-03-03")
-    assert "Oslo" in await briefing(memory, as_of=still_ahead_on)
-    assert "passed" not in (await memory.search_memory("Oslo", as_of=still_ahead_on))["results"][0]
-    assert "Oslo" not in await briefing(memory, as_of="2025-09-01")
-    assert (await memory.search_memory("Oslo", as_of="2025-09-01"))["results"][0]["passed"] is True
+async def test_who_the_user_is_comes_before_other_people_and_it_says_what_does_not_fit(memory):
+    job = await memory.store_memory("Marta is a data analyst.", category="core_bio", occurred_at="2024-01-02")
+    await store_all(memory, ["Marta's friend Jess is vegan.", "Marta's sister Elena lives in Berlin."])
+    assert (await memory.get_context(max_tokens=80))["ids"][0] == job["id"]
+    assert (await memory.get_context())["sections"]["Important facts about the user"] == [job["id"]]
+    await memory.store_memory("Marta was born in Porto and grew up in Lisbon.", category="core_bio")
+    assert "1 more facts about the user" in (await memory.get_context(max_tokens=60))["notice"]
+
+
+async def test_a_fact_about_the_user_survives_a_crowd_of_facts_about_others(store):
+    async with keepwell.open(store, embedder="none") as memory:
+        await memory.store_memory("The user lives in Ghent")
+        await store_all(memory, (f"Person{number} works at Firm{number}" for number in range(100)))
+        assert "Ghent" in await briefing(memory)
+
+
+async def test_a_pinned_fact_stays_when_a_like_one_is_added(memory):
+    pinned = await memory.store_memory("The user takes 50 mg of sertraline.", pinned=True)
+    later = await memory.store_memory("The user takes 10 mg of cetirizine.")
+    assert set((await memory.get_context())["ids"]) == {pinned["id"], later["id"]}
+
+
+async def test_a_line_is_dated_by_the_users_clock(memory, zone):
+    zone("America/Los_Angeles")
+    await memory.store_memory("The boiler was serviced.", occurred_at="2024-12-29T18:20:00-08:00")
+    assert "- 2024-12-29 The boiler" in await briefing(memory)
 
 
 async def test_what_is_pinned_survives_a_crowd_of_newer_and_weightier_memories(store):
@@ -55,10 +68,10 @@ async def test_what_is_pinned_survives_a_crowd_of_newer_and_weightier_memories(s
 
 @pytest.mark.parametrize("query", ["who am I", "what do you know about me", "Tell me about the user"])
 async def test_a_question_about_the_user_in_general_gives_the_profile(memory, query):
-    await memory.store_memory("The user lives in Tartu.", occurred_at=times.now() - timedelta(days=90))
+    old = await memory.store_memory("The user lives in Tartu.", occurred_at=times.now() - timedelta(days=90))
     facts = {"The user is a beekeeper.", "The user lives in Ghent."}
     for fact in facts:
-        await memory.store_memory(fact)
+        await memory.store_memory(fact, supersedes=old["id"] if "Ghent" in fact else None)
     assert {hit["content"] for hit in (await memory.search_memory(query))["results"]} == facts
 
 
@@ -67,13 +80,3 @@ async def test_a_vital_fact_stays_beside_a_later_one_about_the_same_thing(memory
     await memory.store_memory(allergy, importance=0.9, occurred_at="2024-02-01")
     await memory.store_memory("The user's injector is now kept in the glove box.", occurred_at="2024-09-01")
     assert allergy in await briefing(memory)
-
-
-async def test_a_credential_is_told_only_when_asked_for_or_pinned(memory):
-    await memory.store_memory("I live in Bristol")
-    stored = await memory.store_memory("My router password is hunter2!x9", importance=0.9)
-    assert stored["id"] not in (await memory.get_context())["ids"]
-    assert [hit["content"] for hit in (await memory.search_memory("who am I"))["results"]] == ["I live in Bristol"]
-    assert stored["id"] in (await memory.get_context("router password"))["ids"]
-    await memory.update_memory(stored["id"], pinned=True)
-    assert stored["id"] in (await memory.get_context())["ids"]

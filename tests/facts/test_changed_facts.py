@@ -42,15 +42,43 @@ async def hits(memory, query, **options):
         ("The user drives a red Fiat.", "Sold the Fiat; has a Kia now.", "What car do I drive?", ("car", "their car")),
     ],
 )
-async def test_the_current_version_is_first_and_the_earlier_is_marked(memory, earlier, later, query, topics):
+async def test_the_later_is_first_and_the_earlier_points_to_it(memory, earlier, later, query, topics):
     old = await add(memory, earlier, "2024-02-01", topic=topics[0])
     new = await add(memory, later, "2024-09-01", topic=topics[1])
-    first, second = (await hits(memory, query))[:2]
-    assert (first["id"], first.get("outdated_by")) == (new, None)
-    assert (second["id"], second["outdated_by"]) == (old, new)
+    found = (await hits(memory, query))[:2]
+    assert [(hit["id"], hit.get("later"), hit.get("outdated_by")) for hit in found] == [
+        (new, None, None),
+        (old, new, None),
+    ]
     async with in_process_client(memory) as client:
         reply = await client.call_tool("search_memory", {"query": query})
-    assert f"(outdated by {new}) {earlier}" in reply.content[0].text
+    assert f"see the later {new}" in reply.content[0].text
+    lines = (await memory.get_context())["context"].splitlines()
+    assert earlier in lines[[line.endswith(f"[{new}]") for line in lines].index(True) + 1]
+
+
+@pytest.mark.parametrize(
+    ("earlier", "later", "query"),
+    [
+        ("Dogs are not permitted in the office", "Dogs are permitted in the office", "dogs in the office"),
+        ("Marit is assigned to the Heron project", "Marit was reassigned to the Osprey project", "Marit's project"),
+    ],
+)
+async def test_a_change_that_no_rule_could_read_is_ordered_and_asked_about(memory, earlier, later, query):
+    old, stored = await add(memory, earlier), await memory.store_memory(later)
+    assert stored["similar"][0]["id"] == old
+    assert (await hits(memory, query))[0]["id"] == stored["id"]
+    assert [old, stored["id"]] in [finding["ids"] for finding in (await memory.review_memory())["findings"]]
+
+
+async def test_a_query_that_spells_out_the_earlier_gets_it_first_with_the_later_behind(memory):
+    old = await add(memory, "The staging database is on port 5433.", "2024-02-01")
+    new = await add(memory, "The production database is on port 5432.", "2024-09-01")
+    for query in ("staging database port", "5433"):
+        assert [(hit["id"], hit.get("later")) for hit in await hits(memory, query, limit=2)] == [
+            (old, new),
+            (new, None),
+        ]
 
 
 async def test_the_date_decides_and_not_the_order_of_storing(memory):
@@ -70,6 +98,9 @@ async def test_a_question_about_the_past_finds_the_earlier_version(memory):
     [
         ("The user is allergic to peanuts.", "The user is allergic to latex.", "allergies"),
         ("Staging listens on port 8443.", "Production listens on port 443.", None),
+        ("Marta and Dan pay $2,650 a month in rent.", "Marta and Dan have saved $31,000 of a deposit.", None),
+        ("Marta drives a Subaru Outback.", "Marta drives a Hyundai Ioniq 5.", "car"),
+        ("Use pnpm in the web folder", "Never use pnpm in the mobile folder", None),
         ("Heat pumps move heat.", "Heat pumps work in frost.", None),
         ("The API returns JSON.", "The API needs a token.", None),
         ("Ines is a doctor.", "Ines is married to Bram.", None),
@@ -81,7 +112,8 @@ async def test_two_facts_that_are_both_true_are_neither_marked_nor_hidden(memory
     ids = {await add(memory, one, "2024-02-01", topic=topic), await add(memory, other, "2024-09-01", topic=topic)}
     found = await hits(memory, f"{one} {other}")
     assert ids <= {hit["id"] for hit in found}
-    assert not any(hit.get("outdated_by") for hit in found)
+    assert not any(hit.get("outdated_by") or hit.get("passed") for hit in found)
+    assert ids <= set((await memory.get_context())["ids"])
 
 
 async def test_a_fact_that_becomes_true_again_is_current_again(memory, clock):
@@ -90,11 +122,10 @@ async def test_a_fact_that_becomes_true_again_is_current_again(memory, clock):
         clock(days=1)
     first, second = (await hits(memory, "Which floor is the user's desk on?"))[:2]
     assert "floor 2" in first["content"]
-    assert "outdated_by" not in first
-    assert second["outdated_by"] == first["id"]
+    assert "later" not in first
+    assert second["later"] == first["id"]
     briefing = (await memory.get_context())["context"]
-    assert "floor 2" in briefing
-    assert "floor 5" not in briefing
+    assert briefing.index("floor 2") < briefing.index("floor 5")
 
 
 async def test_with_no_model_a_changed_fact_is_still_told(store):
@@ -102,7 +133,7 @@ async def test_with_no_model_a_changed_fact_is_still_told(store):
         old = await add(memory, "The user lives in Ghent.", "2024-02-01")
         new = await add(memory, "The user lives in Tartu.", "2024-09-01")
         found = await hits(memory, "where the user lives")
-    assert [(hit["id"], hit.get("outdated_by")) for hit in found] == [(new, None), (old, new)]
+    assert [(hit["id"], hit.get("later")) for hit in found] == [(new, None), (old, new)]
 
 
 async def test_as_of_leaves_out_what_came_later_and_what_that_superseded_is_back(memory):
@@ -139,12 +170,13 @@ async def test_an_allergy_is_found_for_a_related_drug_with_no_cue(memory):
         ("The user works at Brightmoor.", "The user left for a job at Kestrel."),
     ],
 )
-async def test_a_store_names_what_it_contradicts_and_how_to_supersede_it(memory, earlier, later):
+async def test_a_store_shows_what_it_may_replace_and_how_to_answer_either_way(memory, earlier, later):
     old = await add(memory, earlier, "2024-02-01")
     stored = await memory.store_memory(later)
     assert stored["similar"][0]["id"] == old
-    assert "update_memory" in stored["notice"]
-    assert "supersedes" in stored["notice"]
+    assert stored["similar"][0]["occurred_at"].startswith("2024-02-01")
+    assert all(word in stored["notice"] for word in ("update_memory", "supersedes", "also_true"))
+    assert old not in stored["notice"]
 
 
 async def test_supersedes_takes_several_ids_on_a_store_and_works_on_an_update(memory):
@@ -195,4 +227,34 @@ async def test_a_change_is_still_found_among_over_a_thousand_facts(memory, tmp_p
     new = await add(memory, "The user lives in Tartu.", "2024-09-01")
     await memory.reindex()
     found = await hits(memory, "Where does the user live?", limit=2)
-    assert [(hit["id"], hit.get("outdated_by")) for hit in found] == [(new, None), (old, new)]
+    assert [(hit["id"], hit.get("later")) for hit in found] == [(new, None), (old, new)]
+
+
+async def test_a_query_in_the_words_of_a_superseded_fact_finds_what_stands_for_it_now(memory):
+    old = await add(memory, "The user takes levothyroxine 75 mcg on waking.", "2024-02-01")
+    middle = await add(memory, "The new prescription is for Synthroid 88 mcg.", "2024-05-01", supersedes=old)
+    new = await add(memory, "Dr. Amin raised it to 100 after the blood test.", "2024-09-01", supersedes=middle)
+    found = await hits(memory, "levothyroxine")
+    assert [(hit["id"], hit["replaces"]["id"]) for hit in found] == [(new, old)]
+    assert await hits(memory, "levothyroxine", tags=["work"]) == []
+    await memory.delete_memory(new)
+    assert await hits(memory, "levothyroxine") == []
+
+
+async def test_include_expired_gives_the_superseded_with_its_mark_until_it_is_pruned(memory):
+    old = await add(memory, "The user lives in Ghent.", "2024-02-01")
+    new = await add(memory, "The user lives in Tartu.", "2024-09-01", supersedes=old)
+    for query in ("Where does the user live?", None):
+        found = await hits(memory, query, include_expired=True, limit=9)
+        assert {hit["id"]: hit["outdated_by"] for hit in found if "outdated_by" in hit} == {old: new}
+    await memory.prune(0)
+    assert old not in [hit["id"] for hit in await hits(memory, "Ghent", include_expired=True, min_score=0)]
+
+
+async def test_the_topics_offered_are_those_nearest_the_query_or_the_new_fact(memory):
+    for number in range(40):
+        await add(memory, f"Crate {number} holds jars.", topic=f"crate {number}")
+    await add(memory, "The user takes an inhaler for asthma.", "2020-01-01", topic="asthma medication", importance=0.1)
+    assert (await memory.get_context("inhaler"))["topics"][0] == "asthma medication"
+    stored = await memory.store_memory("The user has a new inhaler for asthma.", topic="breathing")
+    assert stored["topics"][0] == "asthma medication"
