@@ -155,6 +155,10 @@ class Exchange:
             self._link.writer = secrets.token_hex(6)
             await self._state.save()
         await self._resend_if_own_lost()
+        if self._link.is_paused:
+            # Every file is read again, to bring back what the undo took away.
+            self._link.is_paused = False
+            await self._state.save(gone=self._state.known)
         # Sent first, so that an edit which is about to lose a conflict still reaches the others' histories.
         await self._send_all()
         await self._receive_own()
@@ -267,16 +271,20 @@ class Exchange:
             ids = sending.changed_ids(snapshot, after, [] if is_everything else self._settled[namespace])
             return ids, after, is_everything, snapshot.head, last[0] if last else ""
 
-        def take(batch: Sequence[str], draft: Draft) -> tuple[list[VersionLine], list[int]]:
+        def take(batch: Sequence[str], draft: Draft) -> tuple[list[VersionLine], list[int], str]:
             found = sending.outgoing(batch, after, None if is_everything else self._link.id, self._link.writer, draft)
-            return found, _number_of(draft)
+            return found, _number_of(draft), draft.nonce
 
         ids, after, is_everything, head, nonce = await self._store.read(namespace, look)
         if head == after:
             return
         for start in range(0, len(ids), _LINES_PER_COMMIT):
-            found, commit = await self._store.write(namespace, partial(take, ids[start : start + _LINES_PER_COMMIT]))
+            batch = ids[start : start + _LINES_PER_COMMIT]
+            found, commit, its_nonce = await self._store.write(namespace, partial(take, batch))
             self._settled[namespace] += commit
+            if commit == [head + 1]:
+                # It only notes what is being sent.
+                head, nonce = head + 1, its_nonce
             if found:
                 await self.own.add(await asyncio.to_thread(list, map(lines.encode, found)))
             if any(line.side.version.hidden == "erased" for line in found):

@@ -84,8 +84,7 @@ async def undo_last(store: Store, settings: Settings) -> Restored:
             if link.id == first_of:
                 state = await links.state_of(store, link)
                 link.is_paused = True
-                # So that the next sync reads everything again.
-                await state.save(gone=state.known)
+                await state.save()
                 notice = f"The other machines keep everything. {_paused(link)}"
         while tokens:
             namespace, token = tokens.pop()
@@ -201,7 +200,6 @@ async def _choose_keys(
     machine = machine_id(create=True)
     if link.machine != machine:
         link.machine, link.writer = machine, ""
-    link.is_paused = False
     # Before the folder is touched, or a crash would leave files there that belong to no store.
     await state.save()
     if keyring != (kept or Keyring()):

@@ -108,7 +108,7 @@ class OwnFiles:
                 with suppress(OSError):
                     earlier = await self._read(last)
                     if earlier is not None:
-                        lines, number, replaced = [*earlier, *lines], last.number, [last]
+                        lines, number, replaced = [*_not_outdated(earlier, lines), *lines], last.number, [last]
         await self._replace(replaced, dict(enumerate(_in_files(lines), number)))
 
     async def scrub(self, files: Sequence[SyncFile], erased: Mapping[str, set[str]]) -> None:
@@ -213,6 +213,25 @@ class OwnFiles:
 
     def _bytes(self) -> int:
         return sum(file.path.stat().st_size for file in self.machine.files)
+
+
+def _not_outdated(earlier: Sequence[bytes], later: Sequence[bytes]) -> list[bytes]:
+    """Without the versions of a run that the later lines go on with, so that frequent edits take one line."""
+
+    if sum(map(len, later)) > _OPEN_BYTES:
+        return list(earlier)
+    latest = dict(map(_run_and_name, later))
+    return [
+        line
+        for line, (run, name) in zip(earlier, map(_run_and_name, earlier), strict=True)
+        if name >= latest.get(run, "")
+    ]
+
+
+def _run_and_name(line: bytes) -> tuple[tuple[str, ...], str]:
+    values = json.loads(line)
+    version = Version.from_dict(values["version"])
+    return (*_memory_of(values), version.run), version.name
 
 
 def _memory_of(values: Mapping[str, str]) -> tuple[str, str]:

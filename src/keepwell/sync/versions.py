@@ -30,7 +30,7 @@ SUFFIX = "~sync"
 LOCAL_CHANGES = frozenset({"evicted", "expired"})
 # Two keys of `Version.fields` that name no field: all the fields not listed, and the choice of a revision.
 OTHER_FIELDS, RESTORED = "*", "restored"
-_NAMED_BY_COMMIT = 8
+_NAMED_BY_COMMIT = 4
 _TIME_DIGITS = 12
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -71,6 +71,10 @@ class Version:
     @property
     def at(self) -> datetime:
         return _EPOCH + timedelta(milliseconds=int(self.name[:_TIME_DIGITS], 16))
+
+    @property
+    def run(self) -> str:
+        return self.name[_TIME_DIGITS:]
 
     @cached_property
     def _latest(self) -> dict[str, str]:
