@@ -159,6 +159,9 @@ class Exchange:
             # Every file is read again, to bring back what the undo took away.
             self._link.is_paused = False
             await self._state.save(gone=self._state.known)
+        for namespace in await self._store.namespaces():
+            # Any write sets right the dates that a clock gave while it was ahead, even one that drafts nothing.
+            await self._store.write(namespace, lambda _: None)
         # Sent first, so that an edit which is about to lose a conflict still reaches the others' histories.
         await self._send_all()
         await self._receive_own()
