@@ -10,7 +10,7 @@ from support import environment, quick_keepwell
 import keepwell
 from keepwell import projects
 from keepwell.hooks import clients
-from keepwell.hooks.handling import Call, handle_alone
+from keepwell.hooks.handling import Invocation, handle_alone
 
 
 def git(folder, *args):
@@ -58,7 +58,7 @@ async def send(data, **options):
     parsed = clients.parse(data if isinstance(data, bytes) else json.dumps(data).encode(), os.environ, ".")
     if parsed is None:
         return ""
-    return (await handle_alone(parsed, Call(os.environ, ".", **options))).stdout
+    return (await handle_alone(parsed, Invocation(os.environ, ".", **options))).stdout
 
 
 async def ask(folder, prompt, transcript=None, session="s2"):

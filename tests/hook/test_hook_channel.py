@@ -108,7 +108,9 @@ async def test_over_a_port_each_side_must_know_its_secret(monkeypatch, tmp_path)
 
 async def test_a_fault_is_still_shown_beside_a_server(shop):
     async with server():
-        stdout, _ = await run(event("SessionStart", shop), undo_days="soon")
+        stdout, _ = await asyncio.to_thread(
+            run_hook, event("SessionStart", shop), command=[*KEEPWELL, "hook"], undo_days="soon"
+        )
     assert "undo_days" in stdout
 
 

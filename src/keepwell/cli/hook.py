@@ -38,7 +38,7 @@ def run_hook(args: Args) -> None:
             logger.exception("The hook failed.")
 
 
-def _handle_in_time(event: clients.Event, args: Args) -> None:
+def _handle_in_time(event: clients.HookEvent, args: Args) -> None:
     # On a thread, because a wait for another process's lock cannot be cancelled. A write is whole or absent.
     deadline = threading.Timer(clients.SECONDS_ALLOWED[event.moment], _give_up, [event])
     deadline.start()
@@ -47,7 +47,7 @@ def _handle_in_time(event: clients.Event, args: Args) -> None:
 
         from keepwell.hooks import handling
 
-        call = handling.Call(os.environ, str(Path.cwd()), args.store, args.namespace, args.no_capture)
+        call = handling.Invocation(os.environ, str(Path.cwd()), args.store, args.namespace, args.no_capture)
         reply = asyncio.run(handling.handle_alone(event, call))
     finally:
         deadline.cancel()
@@ -56,11 +56,11 @@ def _handle_in_time(event: clients.Event, args: Args) -> None:
         _warn(event, reply.notice)
 
 
-def _warn(event: clients.Event | None, warning: str) -> None:
+def _warn(event: clients.HookEvent | None, warning: str) -> None:
     if event is None or is_new_warning(event.session, warning):
         logger.warning("%s", warning)
 
 
-def _give_up(event: clients.Event) -> None:
+def _give_up(event: clients.HookEvent) -> None:
     _warn(event, clients.OUT_OF_TIME)
     os._exit(0)

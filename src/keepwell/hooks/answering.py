@@ -13,7 +13,7 @@ from pathlib import Path
 
 from keepwell.errors import KeepwellError
 from keepwell.hooks import channel, clients, handling
-from keepwell.hooks.handling import Call
+from keepwell.hooks.handling import Invocation
 from keepwell.hooks.session_state import is_new_warning
 from keepwell.memory import Memory
 
@@ -91,7 +91,7 @@ async def _answer(memory: Memory, reader: asyncio.StreamReader, writer: asyncio.
     """Whatever goes wrong, the hook gets no reply, does the work itself and reports its own failure."""
     try:
         greeting = json.loads(await reader.readline())
-        call = Call(greeting["environ"], greeting["folder"], **greeting["options"])
+        call = Invocation(greeting["environ"], greeting["folder"], **greeting["options"])
         if not _is_same_store(memory, call):
             return
         writer.write(channel.ACCEPTED)
@@ -107,7 +107,7 @@ async def _answer(memory: Memory, reader: asyncio.StreamReader, writer: asyncio.
         writer.close()
 
 
-async def _reply(memory: Memory, event: clients.Event, call: Call) -> dict[str, str]:
+async def _reply(memory: Memory, event: clients.HookEvent, call: Invocation) -> dict[str, str]:
     settings = handling.settings_for(event, call)
     if settings is None:
         return {"stdout": "", "stderr": ""}
@@ -122,7 +122,7 @@ async def _reply(memory: Memory, event: clients.Event, call: Call) -> dict[str, 
     return {"stdout": stdout, "stderr": ""}
 
 
-def _is_same_store(memory: Memory, call: Call) -> bool:
+def _is_same_store(memory: Memory, call: Invocation) -> bool:
     store = call.store_in_use()
     if "://" in store:
         return store == memory.settings.store and (call.folder == str(Path.cwd()) or not _is_relative(store))

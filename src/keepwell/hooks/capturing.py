@@ -19,11 +19,11 @@ from pydantic import InstanceOf
 from keepwell.errors import AccessDenied
 from keepwell.importing import captured, speech
 from keepwell.importing.digests import Work
-from keepwell.importing.items import Message
+from keepwell.importing.items import ChatMessage
 from keepwell.importing.messages import Conversation, fit_to_keep, parts, squeezed
 from keepwell.importing.transcripts import Transcript
 from keepwell.importing.transcripts.gemini import Gemini
-from keepwell.importing.transcripts.reader import Reader, Turn
+from keepwell.importing.transcripts.reader import Reader, Utterance
 from keepwell.model import Filters
 from keepwell.operations.arguments import Name
 from keepwell.operations.base import Base
@@ -76,7 +76,7 @@ class _Progress:
     # That of the index, which is another once the store has been replaced.
     epoch: int
     turns: int = 0
-    last: list[Message] = field(default_factory=list)
+    last: list[ChatMessage] = field(default_factory=list)
 
 
 @dataclass
@@ -157,7 +157,7 @@ def _update(transcript: Transcript) -> str:
     return ""
 
 
-def _advance(followed: _Followed, work: Work, epoch: int, prompt: str, reply: str) -> tuple[list[Message], Work]:
+def _advance(followed: _Followed, work: Work, epoch: int, prompt: str, reply: str) -> tuple[list[ChatMessage], Work]:
     """The messages that may not be stored yet, and the work up to the last of them."""
     reader, progress = followed.transcript.reader, followed.progress
     assert reader
@@ -167,7 +167,7 @@ def _advance(followed: _Followed, work: Work, epoch: int, prompt: str, reply: st
             reader, Conversation(reader.format, work.session), work, abandoned, epoch
         )
 
-    def messages(conversation: Conversation, turns: Sequence[Turn], first: int) -> list[Message]:
+    def messages(conversation: Conversation, turns: Sequence[Utterance], first: int) -> list[ChatMessage]:
         return _messages(conversation, turns, {place for place in range(len(turns)) if first + place in abandoned})
 
     # The last prompt's turn may still grow.
@@ -189,7 +189,7 @@ def _advance(followed: _Followed, work: Work, epoch: int, prompt: str, reply: st
     return new, work
 
 
-def _keep(messages: Sequence[Message], work: Work, is_last: bool, draft: Draft) -> MessagesAdded:
+def _keep(messages: Sequence[ChatMessage], work: Work, is_last: bool, draft: Draft) -> MessagesAdded:
     finder, count = captured.MessageFinder(), 0
     for message in messages:
         found = finder.find(draft, message)
@@ -206,7 +206,7 @@ def _keep(messages: Sequence[Message], work: Work, is_last: bool, draft: Draft) 
 def _keep_without_transcript(work: Work, prompt: str, reply: str, draft: Draft) -> MessagesAdded:
     """The stored messages show what is new, and how often it was said before."""
     stored = list(draft.snapshot.select(Filters(session=work.session, messages_only=True), "last_stored", _BATCH))
-    turns = [Turn(str(record.role), record.content) for record in reversed(stored)]
+    turns = [Utterance(str(record.role), record.content) for record in reversed(stored)]
     added = []
     for message in _messages(Conversation("hook", work.session), _lacking(turns, prompt, reply, is_current=False)):
         if _find_place(draft, message):
@@ -222,7 +222,7 @@ def _keep_without_transcript(work: Work, prompt: str, reply: str, draft: Draft) 
     return {"status": "ok", "session": work.session, "count": len(added)}
 
 
-def _find_place(draft: Draft, message: Message) -> bool:
+def _find_place(draft: Draft, message: ChatMessage) -> bool:
     """Number the message after those with the same text. False if one of them was deleted, which it may well be."""
     key = captured.record_of(draft, message).key
     earlier = draft.snapshot.earlier_id(key)
@@ -238,12 +238,12 @@ def _find_place(draft: Draft, message: Message) -> bool:
             return not draft.snapshot.revisions(message.id)
 
 
-def _put(draft: Draft, message: Message) -> None:
+def _put(draft: Draft, message: ChatMessage) -> None:
     record = captured.record_of(draft, message)
     draft.put(replace(record, created_at=draft.now, updated_at=draft.now, metadata={}), "created")
 
 
-def _not_written_yet(reader: Reader, recent: Sequence[Turn], prompt: str, reply: str) -> list[Turn]:
+def _not_written_yet(reader: Reader, recent: Sequence[Utterance], prompt: str, reply: str) -> list[Utterance]:
     """A transcript is written late, and may lack the turn that has just begun or ended."""
     # Other prompts may have been sent while the assistant worked on this one.
     is_written = prompt and reply and any(squeezed(prompt) == squeezed(turn.uncut) for turn in reversed(reader.turns))
@@ -254,11 +254,11 @@ def _not_written_yet(reader: Reader, recent: Sequence[Turn], prompt: str, reply:
         # Its reply is all that was said in the turn.
         for turn in recent[1:]:
             reply = reply.removeprefix(turn.uncut).lstrip()
-        return [Turn("assistant", reply)] if reply else []
+        return [Utterance("assistant", reply)] if reply else []
     return lacking
 
 
-def _lacking(turns: Sequence[Turn], prompt: str, reply: str, *, is_current: bool) -> list[Turn]:
+def _lacking(turns: Sequence[Utterance], prompt: str, reply: str, *, is_current: bool) -> list[Utterance]:
     """The prompt and the reply, unless the turns end with them. `is_current` says that the last turn may go on."""
     answers = list(takewhile(lambda turn: turn.role != "user", reversed(turns)))[::-1]
     held = [(turn.role, _compared(turn.uncut)) for turn in turns[: len(turns) - len(answers)][-1:]]
@@ -268,12 +268,14 @@ def _lacking(turns: Sequence[Turn], prompt: str, reply: str, *, is_current: bool
         held.append(("assistant", _compared(reply)))
     elif answer and not (reply and is_current):
         held.append(("assistant", answer))
-    given = [turn for turn in (Turn("user", prompt), Turn("assistant", reply)) if fit_to_keep(turn.uncut)]
+    given = [turn for turn in (Utterance("user", prompt), Utterance("assistant", reply)) if fit_to_keep(turn.uncut)]
     return given[resending.stored_already(held, [(turn.role, _compared(turn.uncut)) for turn in given]) :]
 
 
-def _messages(conversation: Conversation, turns: Sequence[Turn], abandoned: set[int] | None = None) -> list[Message]:
-    return [item for item in conversation.turns(turns, abandoned or set()) if isinstance(item, Message)]
+def _messages(
+    conversation: Conversation, turns: Sequence[Utterance], abandoned: set[int] | None = None
+) -> list[ChatMessage]:
+    return [item for item in conversation.turns(turns, abandoned or set()) if isinstance(item, ChatMessage)]
 
 
 def _spoken(text: str | None) -> str:

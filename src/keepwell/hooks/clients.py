@@ -68,7 +68,7 @@ HOOK_CLIENTS = {
 _MOMENTS = {name: moment for client in HOOK_CLIENTS.values() for name, moment in client.events.items()}
 
 
-class Event(NamedTuple):
+class HookEvent(NamedTuple):
     sender: HookClient
     name: str
     moment: Moment
@@ -90,7 +90,7 @@ class Event(NamedTuple):
     output: str
 
 
-def parse(data: bytes, environ: Mapping[str, str], working_folder: str) -> Event | None:
+def parse(data: bytes, environ: Mapping[str, str], working_folder: str) -> HookEvent | None:
     """None for an event that Keepwell has no use for."""
     fields = _decode(data)
     moment = _moment_of(fields)
@@ -111,7 +111,7 @@ def parse(data: bytes, environ: Mapping[str, str], working_folder: str) -> Event
     if field("transcript_path"):
         transcript = working_folder / Path(field("transcript_path")).expanduser()
         session = session or transcript.stem
-    return Event(
+    return HookEvent(
         sender=_sender_of(fields, environ),
         name=fields["hook_event_name"],
         moment=moment,

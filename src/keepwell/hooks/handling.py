@@ -12,7 +12,7 @@ from typing import NamedTuple
 from keepwell import limits, projects, wiring
 from keepwell.config import Settings, load_settings
 from keepwell.hooks import capturing, recall
-from keepwell.hooks.clients import Event
+from keepwell.hooks.clients import HookEvent
 from keepwell.hooks.recall import Recalled, Reminder
 from keepwell.hooks.session_state import SessionState
 from keepwell.importing import failures
@@ -24,7 +24,7 @@ from keepwell.providers import local
 _INSTALLED_HOOK = re.compile(r"""keepwell(?:\.exe)?(?:\\?["'])? hook\b""")
 
 
-class Call(NamedTuple):
+class Invocation(NamedTuple):
     """How the hook was started."""
 
     environ: Mapping[str, str]
@@ -40,12 +40,12 @@ class Call(NamedTuple):
         return self.store or load_settings(self.folder, self.environ, per_project=False).store
 
 
-class Reply(NamedTuple):
+class HookOutput(NamedTuple):
     stdout: str = ""
     notice: str = ""
 
 
-def settings_for(event: Event, call: Call) -> Settings | None:
+def settings_for(event: HookEvent, call: Invocation) -> Settings | None:
     """None if the hook is to do nothing here."""
     store = call.store_in_use()
     if store.lower() == "none" or any(map(projects.is_left_out, {event.folder, event.cwd})) or _gives_way(event, call):
@@ -54,11 +54,11 @@ def settings_for(event: Event, call: Call) -> Settings | None:
     return settings.model_copy(update={"hook_capture": settings.hook_capture and not call.no_capture})
 
 
-async def handle_alone(event: Event, call: Call) -> Reply:
+async def handle_alone(event: HookEvent, call: Invocation) -> HookOutput:
     """With a memory of its own, which loads a model only to recall."""
     settings = settings_for(event, call)
     if settings is None:
-        return Reply()
+        return HookOutput()
     embedder = "none"
     if event.moment == "prompt" and _starts_quickly(settings.embedder):
         embedder = settings.embedder
@@ -69,7 +69,7 @@ async def handle_alone(event: Event, call: Call) -> Reply:
         await wiring.close(memory, patience=0)
 
 
-async def handle(memory: Memory, event: Event) -> Reply:
+async def handle(memory: Memory, event: HookEvent) -> HookOutput:
     """Keep what was said, and give the reply that tells the model what it should know and has not been told."""
     session = event.session[: limits.NAME_CHARS]
     state = SessionState(memory.store.log.location, session or event.sent_at or new_id())
@@ -88,17 +88,19 @@ async def handle(memory: Memory, event: Event) -> Reply:
     elif event.moment == "failure":
         recalled = await _recall_for_failure(memory, event, session, compacted_at)
     else:
-        return Reply(notice=notice)
+        return HookOutput(notice=notice)
 
     reminders = {_key(reminder): reminder for reminder in recalled["reminders"]}
     new = await asyncio.to_thread(state.claim, list(reminders)) if reminders else set()
     if not new:
-        return Reply(notice=notice)
+        return HookOutput(notice=notice)
     context = recall.block([reminder for key, reminder in reminders.items() if key in new])
-    return Reply(f"{json.dumps(event.sender.reply(event.name, context), ensure_ascii=False)}\n", notice)
+    return HookOutput(f"{json.dumps(event.sender.reply(event.name, context), ensure_ascii=False)}\n", notice)
 
 
-async def _recall_for_failure(memory: Memory, event: Event, session: str, compacted_at: datetime | None) -> Recalled:
+async def _recall_for_failure(
+    memory: Memory, event: HookEvent, session: str, compacted_at: datetime | None
+) -> Recalled:
     async def recall_for(output: str) -> Recalled:
         return await memory.recall_for_failure(
             event.command, output, session, compacted_at=compacted_at, folder=event.folder
@@ -133,7 +135,7 @@ def _where_to_store(namespace: str) -> Reminder:
     return Reminder(id="", section="storing", content=advice, occurred_at="", updated_at="")
 
 
-def _gives_way(event: Event, call: Call) -> bool:
+def _gives_way(event: HookEvent, call: Invocation) -> bool:
     """A plugin's hook leaves an event to the one that `keepwell install` wrote, whose flags the user chose."""
     if "CLAUDE_PLUGIN_ROOT" not in call.environ:
         return False
@@ -145,7 +147,7 @@ def _gives_way(event: Event, call: Call) -> bool:
     return False
 
 
-async def _capture(memory: Memory, event: Event, session: str) -> str:
+async def _capture(memory: Memory, event: HookEvent, session: str) -> str:
     if not memory.settings.hook_capture or event.moment in ("start", "failure"):
         return ""
     # Without a transcript, the prompt is seen only now.

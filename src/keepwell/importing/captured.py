@@ -3,12 +3,12 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from keepwell.importing.items import Message
+from keepwell.importing.items import ChatMessage
 from keepwell.model import Record
 from keepwell.storage.draft import Draft
 
 
-class Found(NamedTuple):
+class StoredMessage(NamedTuple):
     id: str
     # None if it has been deleted or erased.
     record: Record | None
@@ -23,7 +23,7 @@ class MessageFinder:
         # For each session, the one that holds its last message. In a fork, that is the one it was forked from.
         self._held_by: dict[str, str] = {}
 
-    def find(self, draft: Draft, message: Message) -> Found | None:
+    def find(self, draft: Draft, message: ChatMessage) -> StoredMessage | None:
         """The message as the store has it or once had it."""
         found = self._by_id(draft, message) or _by_text(draft, message)
         if found is None:
@@ -32,7 +32,7 @@ class MessageFinder:
             self._held_by[message.session] = found.record.session
         return found
 
-    def _by_id(self, draft: Draft, message: Message) -> Found | None:
+    def _by_id(self, draft: Draft, message: ChatMessage) -> StoredMessage | None:
         candidates = dict.fromkeys([message.id, *message.former_ids], True)
         for session in dict.fromkeys([message.session, self._held_by.get(message.session, message.session)]):
             if message.origin:
@@ -41,11 +41,11 @@ class MessageFinder:
                 candidates[message.place_id(session, saying)] = False
         for id, may_differ in candidates.items():
             if draft.touches(id) or draft.snapshot.revisions(id):
-                return Found(id, draft.get(id), may_differ)
+                return StoredMessage(id, draft.get(id), may_differ)
         return None
 
 
-def record_of(draft: Draft, message: Message) -> Record:
+def record_of(draft: Draft, message: ChatMessage) -> Record:
     """The message as a new episode."""
     return Record.new(
         "episodic",
@@ -62,7 +62,7 @@ def record_of(draft: Draft, message: Message) -> Record:
     )
 
 
-def reread(draft: Draft, found: Found, message: Message) -> bool:
+def reread(draft: Draft, found: StoredMessage, message: ChatMessage) -> bool:
     """Replace an earlier reading of the message, unless someone has edited it. True if that changed it."""
     if not found.may_differ or found.record is None or found.record.content.split() == message.content.split():
         return False
@@ -75,7 +75,7 @@ def reread(draft: Draft, found: Found, message: Message) -> bool:
     return True
 
 
-def _by_text(draft: Draft, message: Message) -> Found | None:
+def _by_text(draft: Draft, message: ChatMessage) -> StoredMessage | None:
     """It may have come from `add_messages`, or from a log that has the prompts without their ids."""
     if message.origin and not message.occurred_at:
         return None
@@ -84,5 +84,5 @@ def _by_text(draft: Draft, message: Message) -> Found | None:
         moment, before = message.occurred_at, message.said_at_once
     same = [record for record in draft.with_key(record_of(draft, message).key, moment) if record.role == message.role]
     if len(same) > before:
-        return Found(same[before].id, same[before])
+        return StoredMessage(same[before].id, same[before])
     return None

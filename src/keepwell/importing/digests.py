@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from keepwell import text
 from keepwell.importing import captured, failures, ids
 from keepwell.importing.failures import Failure
-from keepwell.importing.items import Message
+from keepwell.importing.items import ChatMessage
 from keepwell.importing.messages import fit_to_keep
 from keepwell.importing.transcripts.reader import END_OF_TURN, ToolCall
 from keepwell.keys import digest
@@ -44,11 +44,11 @@ _COMMIT_MESSAGE = re.compile(r"""<<-? ?['"]?\w+['"]?\n\s*(.+)| -a?m ?(?:"([^"\n$
 _SCRATCH_FILE = re.compile(r"/\.|/te?mp/", re.IGNORECASE)
 
 
-class Answer(NamedTuple):
+class FinalReply(NamedTuple):
     """The message that ended a turn."""
 
-    message: Message
-    prompt: Message | None
+    message: ChatMessage
+    prompt: ChatMessage | None
     edits: int
 
     @property
@@ -66,18 +66,18 @@ class Work:
     _cwd: str | None = None
     _branch: str | None = None
     _time: datetime | None = None
-    _request: Message | None = None
-    _prompt: Message | None = None
+    _request: ChatMessage | None = None
+    _prompt: ChatMessage | None = None
     # The last message, if it may be the one that ends its turn.
-    _ending: Message | None = None
-    _outcome: Answer | None = None
-    _last_answer: Answer | None = None
+    _ending: ChatMessage | None = None
+    _outcome: FinalReply | None = None
+    _last_answer: FinalReply | None = None
     _unanswered_edits: int = 0
     _edits: Counter[str] = field(default_factory=Counter)
     _commit: str = ""
     _failures: list[Failure] = field(default_factory=list)
 
-    def add(self, messages: Iterable[Message]) -> None:
+    def add(self, messages: Iterable[ChatMessage]) -> None:
         for message in messages:
             self._time = message.occurred_at or self._time
             self._cwd = self._cwd or message.metadata.get("cwd")
@@ -129,12 +129,12 @@ class Work:
 
     def _end_turn(self) -> None:
         if self._ending:
-            answer = Answer(self._ending, self._prompt, self._unanswered_edits)
+            answer = FinalReply(self._ending, self._prompt, self._unanswered_edits)
             if self._outcome is None or answer.weight >= self._outcome.weight:
                 self._outcome = answer
             self._last_answer, self._ending, self._unanswered_edits = answer, None, 0
 
-    def _add_call(self, call: ToolCall, after: Message) -> None:
+    def _add_call(self, call: ToolCall, after: ChatMessage) -> None:
         if call is END_OF_TURN:
             self._end_turn()
             return
@@ -151,7 +151,7 @@ class Work:
         if call.succeeded is False and call.command and not call.is_private:
             self._add_failure(call, after)
 
-    def _add_failure(self, call: ToolCall, after: Message) -> None:
+    def _add_failure(self, call: ToolCall, after: ChatMessage) -> None:
         if failures.names_any(call.output, {path.rpartition("/")[2] for path in self._edits}):
             return
         symptom = failures.symptom_of(call.command, call.output)
@@ -220,7 +220,7 @@ class _Quotes:
         self._draft = draft
         self.ids: list[str] = []
 
-    def text_of(self, message: Message | None) -> str:
+    def text_of(self, message: ChatMessage | None) -> str:
         found = message and captured.MessageFinder().find(self._draft, message)
         if not found or found.record is None:
             return ""
@@ -260,7 +260,7 @@ def heading_of(prompt: str) -> str:
     return next((heading[1] for heading in headings if len(heading[1].split()) > 1), "")
 
 
-def _is_request(message: Message | None) -> bool:
+def _is_request(message: ChatMessage | None) -> bool:
     return message is not None and len(text.words(message.content[:200])) >= _REQUEST_WORDS
 
 

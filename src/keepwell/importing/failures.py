@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from keepwell import credentials, text
 from keepwell.importing import speech
-from keepwell.importing.items import Message
+from keepwell.importing.items import ChatMessage
 from keepwell.importing.transcripts.reader import ToolCall
 from keepwell.keys import digest
 from keepwell.model import Record
@@ -65,9 +65,9 @@ class Failure:
     call: ToolCall
     symptom: Symptom
     # The last message before it.
-    after: Message
+    after: ChatMessage
     # What the assistant said next.
-    remark: Message | None = None
+    remark: ChatMessage | None = None
     # The last command that succeeded between the failure and `cure`.
     step: str = ""
     cure: str = ""
@@ -83,7 +83,7 @@ class Failure:
         """Mending the code until a check passes is the work itself, and teaches nothing about the next failure."""
         return bool(self.cure) and self.has_edit
 
-    def see_message(self, message: Message) -> None:
+    def see_message(self, message: ChatMessage) -> None:
         if message.role == "user":
             self.has_new_prompt = True
         elif not (self.remark or self.cure or self.has_new_prompt or self.has_edit):

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from keepwell.errors import InvalidInput
 from keepwell.importing import dates
-from keepwell.importing.containers.files import File
+from keepwell.importing.containers.files import SourceFile
 from keepwell.importing.items import Item, Skipped
 from keepwell.importing.speech import COLOUR_CODE, HALF_CHARACTER
 
@@ -38,7 +38,7 @@ class Fields:
 
     __slots__ = ("_folded", "file", "values", "where")
 
-    def __init__(self, values: object, where: str, file: File) -> None:
+    def __init__(self, values: object, where: str, file: SourceFile) -> None:
         if not isinstance(values, dict):
             raise InvalidInput("It is not an object with named fields.")
         self.values: Mapping[str, Any] = values
@@ -149,14 +149,14 @@ class Shape(NamedTuple):
     read: Read
 
 
-class Reading(NamedTuple):
+class Recognised(NamedTuple):
     """A file that has been recognised."""
 
     format: str
     items: Iterable[Item]
 
 
-def read_record(read: Read, values: object, where: str, file: File) -> Iterator[Item]:
+def read_record(read: Read, values: object, where: str, file: SourceFile) -> Iterator[Item]:
     """A record that cannot be read is skipped, and takes no other with it."""
     try:
         yield from read(Fields(values, where, file))

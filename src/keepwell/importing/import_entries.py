@@ -18,13 +18,13 @@ from keepwell.importing import export_lines, ids, items, messages, speech
 from keepwell.importing.digests import Work
 from keepwell.importing.ids import imported_id
 from keepwell.importing.items import (
+    ChatMessage,
     Counted,
-    Entity,
+    ImportedEntity,
     InProject,
     Item,
-    Line,
-    Message,
     Note,
+    NoteLine,
     NotesFile,
     Notice,
     SessionEnd,
@@ -64,13 +64,13 @@ class NoteEntry(NamedTuple):
     has_origin: bool = False
     is_repeat: bool = False
     supersedes: tuple[str, ...] = ()
-    line: Line | None = None
+    line: NoteLine | None = None
     former_ids: Sequence[str] = ()
 
 
 class EntityEntry(NamedTuple):
     where: str
-    entity: Entity
+    entity: ImportedEntity
     is_repeat: bool
 
 
@@ -84,7 +84,7 @@ class RecordEntry(NamedTuple):
 
 class MessageEntry(NamedTuple):
     where: str
-    message: Message
+    message: ChatMessage
     is_repeat: bool
 
 
@@ -93,7 +93,7 @@ Entry = NoteEntry | MessageEntry | EntityEntry | RecordEntry | NotesFile
 Place = Callable[[str | None, str | None], str]
 
 
-class Batch(NamedTuple):
+class ImportBatch(NamedTuple):
     by_namespace: dict[str, list[Entry]]
     skipped: list[Skipped]
     notices: list[str]
@@ -116,8 +116,8 @@ def namespace_for(owner: str) -> str:
         return f"{plain}-{digest(ascii(owner))[:6]}"
 
 
-def batches(found: Iterable[Item], place: Place) -> Generator[Batch]:
-    batch, count, size = Batch({}, [], [], Counter(), {}), 0, 0
+def batches(found: Iterable[Item], place: Place) -> Generator[ImportBatch]:
+    batch, count, size = ImportBatch({}, [], [], Counter(), {}), 0, 0
     folder = None
     with closing(_Seen()) as seen:
         for item in _fit_to_keep(_by_project(found)):
@@ -146,7 +146,7 @@ def batches(found: Iterable[Item], place: Place) -> Generator[Batch]:
             count += 1
             if count >= _BATCH_RECORDS or size >= _BATCH_CHARS:
                 yield batch
-                batch, count, size = Batch({}, [], [], Counter(), {}), 0, 0
+                batch, count, size = ImportBatch({}, [], [], Counter(), {}), 0, 0
     yield batch
 
 
@@ -203,9 +203,9 @@ class _Seen:
 def _entry(item: items.Entry, namespace: str, seen: _Seen) -> Entry:
     if isinstance(item, items.Note):
         return _note(item, namespace, seen)
-    if isinstance(item, Message):
+    if isinstance(item, ChatMessage):
         return _message(item, namespace, seen)
-    if isinstance(item, Entity):
+    if isinstance(item, ImportedEntity):
         fields = {name: validated(name, adapter, getattr(item, name)) for name, adapter in _ENTITY_FIELDS.items()}
         return EntityEntry(item.where, replace(item, **fields), bool(seen.before(namespace, fields)))
     record = export_lines.record_of(item.values)
@@ -215,7 +215,7 @@ def _entry(item: items.Entry, namespace: str, seen: _Seen) -> Entry:
     return RecordEntry(item.where, record, is_repeat, is_kept_apart)
 
 
-def _message(message: Message, namespace: str, seen: _Seen) -> MessageEntry:
+def _message(message: ChatMessage, namespace: str, seen: _Seen) -> MessageEntry:
     message.session, message.role = validated("session", _NAME, message.session), validated("role", _NAME, message.role)
     message.metadata = validated("metadata", _JSON, _owner_label(message.owner, namespace) | dict(message.metadata))
     # Two texts under one id are two messages.

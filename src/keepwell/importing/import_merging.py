@@ -5,19 +5,57 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from keepwell import limits
+from keepwell import limits, times
+from keepwell.details import Entity
 from keepwell.errors import InvalidInput, NotFound
-from keepwell.importing import captured
+from keepwell.importing import captured, items, twins
 from keepwell.importing.ids import imported_id
-from keepwell.importing.import_entities import Growth
 from keepwell.importing.import_entries import EntityEntry, Entry, MessageEntry, NoteEntry, RecordEntry
 from keepwell.importing.import_notes import NoteMerger
-from keepwell.importing.items import Message, NotesFile, Skipped
+from keepwell.importing.items import ChatMessage, NotesFile, Skipped
 from keepwell.importing.record_merging import Outcome
 from keepwell.keys import entity_key
 from keepwell.model import Record
 from keepwell.operations.entities import entity_records
 from keepwell.results import Result
+
+# The rest of an entity's room is kept for its attributes and relations.
+_OBSERVATION_CHARS = limits.CONTENT_CHARS * 4 // 5
+
+
+class Growth:
+    """An attribute is overwritten only by a newer one. Observations that have no room go to `overflow`."""
+
+    def __init__(self, name: str, known: Record | None) -> None:
+        self.entity = known.entity if known else Entity(name)
+        self.tags = known.tags if known else ()
+        self.overflow: dict[str, None] = {}
+        self._updated_at = known and known.updated_at
+        self._held = set(self.entity.observations)
+        self._room = _OBSERVATION_CHARS - sum(len(text) + 2 for text in self._held)
+
+    def add(self, item: items.ImportedEntity) -> bool:
+        """True if any of it is new."""
+        before = self.entity, self.tags
+        is_first = self._updated_at is None
+        is_newer = bool(item.updated_at and self._updated_at and item.updated_at > self._updated_at)
+        self._updated_at = self._updated_at or times.now()
+        given = {"name": item.name, "attributes": item.attributes, "relations": item.relations}
+        addition = Entity.from_dict(given | {"observations": [text for text in item.observations if self._fits(text)]})
+        merged = self.entity.merged(addition, overwrite=is_newer)
+        self.entity = replace(merged, entity_type=merged.entity_type or item.entity_type)
+        self.tags = twins.all_tags(self.tags, item.tags)
+        return is_first or (self.entity, self.tags) != before
+
+    def _fits(self, observation: str) -> bool:
+        if observation in self._held:
+            return False
+        if len(observation) + 2 > self._room:
+            self.overflow[observation] = None
+            return False
+        self._held.add(observation)
+        self._room -= len(observation) + 2
+        return True
 
 
 @dataclass
@@ -61,7 +99,7 @@ class Merger(NoteMerger):
         self.counts[outcome] += 1
         self.counts["undated"] += outcome == "imported" and not is_dated
 
-    def _message(self, message: Message) -> Outcome:
+    def _message(self, message: ChatMessage) -> Outcome:
         found = self._finder.find(self.draft, message)
         if found and found.record:
             if not captured.reread(self.draft, found, message):

@@ -23,7 +23,7 @@ class Merged(NamedTuple):
     checkpoint: str | None
 
 
-class Report:
+class ImportReport:
     def __init__(self, dry_run: bool, occurred_at: datetime | None) -> None:
         self.dry_run = dry_run
         # The date for records that have none.

@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 from keepwell import projects, times
 from keepwell.errors import AccessDenied, KeepwellError
 from keepwell.importing.digests import Work
-from keepwell.importing.import_entries import Batch, Entry, MessageEntry, batches, is_from_notes, namespace_for
+from keepwell.importing.import_entries import Entry, ImportBatch, MessageEntry, batches, is_from_notes, namespace_for
 from keepwell.importing.import_lines import NoteFiles
 from keepwell.importing.import_merging import Merger
-from keepwell.importing.import_report import Merged, Report
+from keepwell.importing.import_report import ImportReport, Merged
 from keepwell.importing.items import Skipped
 from keepwell.operations import checkouts
 from keepwell.operations.arguments import Name, Time
@@ -65,13 +65,13 @@ class Importing(Base):
         """
         if self.grant:
             raise AccessDenied("Only the store's owner can import; run `keepwell import` beside the store.")
-        report = Report(dry_run, times.parse_optional(occurred_at, "occurred_at"))
+        report = ImportReport(dry_run, times.parse_optional(occurred_at, "occurred_at"))
         run = _Import(self.through("import"), namespace, report)
         return await run.read(await run.open(source, day_first, encoding), progress)
 
 
 class _Import:
-    def __init__(self, memory: Base, namespace: str | None, report: Report) -> None:
+    def __init__(self, memory: Base, namespace: str | None, report: ImportReport) -> None:
         self._memory, self._report = memory, report
         self._own, self._is_named = memory.resolve_namespace(namespace, writing=True), bool(namespace)
         self._project_of = cache(projects.namespace_of)
@@ -116,7 +116,7 @@ class _Import:
             return self._project_of(folder)
         return self._own
 
-    async def _commit(self, batch: Batch, checkpoint: str) -> None:
+    async def _commit(self, batch: ImportBatch, checkpoint: str) -> None:
         store, report = self._memory.store, self._report
         report.note(batch.skipped, batch.notices)
         report.counted.update(batch.counted)
@@ -191,7 +191,7 @@ def _date_the_undated(draft: Draft, moment: datetime) -> None:
             draft.put(replace(record, occurred_at=moment))
 
 
-async def _in_thread(source: Generator[Batch]) -> AsyncGenerator[Batch]:
+async def _in_thread(source: Generator[ImportBatch]) -> AsyncGenerator[ImportBatch]:
     # Always the same thread, because readers hold SQLite connections.
     thread = ThreadPoolExecutor(1, "keepwell-import")
     try:

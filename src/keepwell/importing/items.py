@@ -26,7 +26,7 @@ class NotesFile(NamedTuple):
     has_own_name: bool
 
 
-class Line(NamedTuple):
+class NoteLine(NamedTuple):
     """Where in a file of notes a memory stands."""
 
     file: NotesFile
@@ -51,7 +51,7 @@ class Note:
     role: str | None = None
     # It comes from a chat, so credentials are removed from it.
     is_chat: bool = False
-    line: Line | None = None
+    line: NoteLine | None = None
     # Its text before private passages or credentials were taken out, if any were.
     written: str | None = None
     # Those that earlier versions gave it, when they read it otherwise.
@@ -61,7 +61,7 @@ class Note:
 
 
 @dataclass(slots=True)
-class Message:
+class ChatMessage:
     """What was said in a conversation. `messages.Conversation` makes them."""
 
     where: str
@@ -103,7 +103,7 @@ class Message:
 
 
 @dataclass(slots=True)
-class Entity:
+class ImportedEntity:
     """An entity, or more about one. The fields are those of `store_entity`."""
 
     where: str
@@ -119,7 +119,7 @@ class Entity:
 
 
 @dataclass(slots=True)
-class Exported:
+class ExportedLine:
     """A line of `keepwell export`."""
 
     where: str
@@ -168,5 +168,5 @@ class SessionEnd:
     work: "Work"
 
 
-Entry = Note | Message | Entity | Exported
+Entry = Note | ChatMessage | ImportedEntity | ExportedLine
 Item = Entry | InProject | SessionEnd | NotesFile | Skipped | Notice | Counted

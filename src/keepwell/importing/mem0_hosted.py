@@ -22,7 +22,7 @@ from pydantic import BaseModel, ValidationError
 from keepwell import controls, credentials, folders, text, times
 from keepwell.errors import ConfigError, InvalidInput, StoreError
 from keepwell.importing import ids
-from keepwell.importing.containers.files import File
+from keepwell.importing.containers.files import SourceFile
 from keepwell.importing.fields import read_record
 from keepwell.importing.formats import mem0
 from keepwell.importing.items import Counted, Item, Note
@@ -212,7 +212,7 @@ async def hosted_source(location: str | Path, store: Store, place: Callable[[str
 
 
 def _items(user: str, memories: Sequence[HostedMemory], own: set[str]) -> Iterator[Item]:
-    file = File(PurePosixPath("mem0"), 0, io.BytesIO)
+    file = SourceFile(PurePosixPath("mem0"), 0, io.BytesIO)
     for memory in memories:
         if memory.id in own:
             yield Counted("memories exported from this store")

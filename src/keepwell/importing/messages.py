@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 from keepwell import credentials, limits
 from keepwell.importing import ids, speech
-from keepwell.importing.items import Counted, Message
+from keepwell.importing.items import ChatMessage, Counted
 from keepwell.importing.kinds import ABANDONED, CREDENTIALS, PRIVATE
-from keepwell.importing.transcripts.reader import Turn
+from keepwell.importing.transcripts.reader import Utterance
 
 # A shorter id may be a mere number, which other conversations use too.
 _UNIQUE_ID_CHARS = 20
@@ -45,7 +45,7 @@ class Conversation:
 
     def message(
         self, where: str, role: str, text: str, id: str | None = None, moment: datetime | None = None
-    ) -> Iterator[Message | Counted]:
+    ) -> Iterator[ChatMessage | Counted]:
         """A message of an export. Where it has an id, a later reading of it replaces an earlier one."""
         role = role.lower()
         self.latest = moment or self.latest
@@ -64,7 +64,9 @@ class Conversation:
                 message.id = ids.by_text(part.text, "episodic", role, self.name, role, moment, repeats)
             yield message
 
-    def turns(self, turns: Sequence[Turn], abandoned: set[int], where: str = "") -> Iterator[Message | Counted]:
+    def turns(
+        self, turns: Sequence[Utterance], abandoned: set[int], where: str = ""
+    ) -> Iterator[ChatMessage | Counted]:
         """The messages of a transcript, with the same ids whether it is imported or captured."""
         for role, run in groupby(enumerate(turns), lambda numbered: numbered[1].role):
             said = {place: list(self._turn(f"{where} {turn.entry}", turn)) for place, turn in run}
@@ -73,7 +75,7 @@ class Conversation:
             for place, items in said.items():
                 yield from [Counted(ABANDONED)] if place in abandoned else items
 
-    def _turn(self, where: str, turn: Turn) -> Iterator[Message | Counted]:
+    def _turn(self, where: str, turn: Utterance) -> Iterator[ChatMessage | Counted]:
         self.latest = turn.occurred_at or self.latest
         text = former = fit_to_keep(turn.uncut)
         if turn.content != turn.uncut:
@@ -96,9 +98,9 @@ class Conversation:
                 ]
             yield message
 
-    def _message(self, where: str, role: str, part: _Part, id: str | None, moment: datetime | None) -> Message:
+    def _message(self, where: str, role: str, part: _Part, id: str | None, moment: datetime | None) -> ChatMessage:
         saying = role, squeezed(part.text)
-        return Message(
+        return ChatMessage(
             where,
             self.name,
             role,
@@ -112,9 +114,9 @@ class Conversation:
             owner=self.owner,
         )
 
-    def _mark_as_one_reply(self, items: Sequence[Message | Counted]) -> None:
+    def _mark_as_one_reply(self, items: Sequence[ChatMessage | Counted]) -> None:
         """A client may tell its hook all that the assistant said in a turn as one text."""
-        messages = [item for item in items if isinstance(item, Message)]
+        messages = [item for item in items if isinstance(item, ChatMessage)]
         if len(messages) > 1:
             saying = "assistant", squeezed("".join(message.content for message in messages))
             whole = saying, self._count(saying)

@@ -5,11 +5,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from keepwell.errors import InvalidInput
-from keepwell.importing.containers import binaries, databases, decoding, json_stream
-from keepwell.importing.containers.documents import ANY, Document
-from keepwell.importing.containers.files import File, UnknownFormat
-from keepwell.importing.containers.json_stream import BrokenJson
-from keepwell.importing.fields import Fields, Reading, Shape, read_record
+from keepwell.importing.containers import databases, decoding, json_stream
+from keepwell.importing.containers.files import SourceFile, UnknownFormat
+from keepwell.importing.containers.json_stream import ANY, BrokenJson, Document
+from keepwell.importing.fields import Fields, Recognised, Shape, read_record
 from keepwell.importing.formats import (
     agents,
     agno,
@@ -60,16 +59,16 @@ _LIST_KEYS = ("memories", "conversations", "results", "messages", "items", "data
 _ROW_SHAPES = (memory_service.SHAPE, agno.SHAPE, agno.OLD_ROW, praisonai.ROW)
 
 
-def is_wanted(file: File) -> bool:
+def is_wanted(file: SourceFile) -> bool:
     """Whether to read a file that was found in a folder or zip."""
     is_readable = file.suffix in (*_JSON, *_TABLES, *_MARKDOWN, *_TEXT, *_DATABASES)
     return is_readable and not (file.path.name in _COMPANIONS or praisonai.is_not_current(file) or mem0.is_copy(file))
 
 
-def recognise(file: File) -> Reading:
+def recognise(file: SourceFile) -> Recognised:
     if file.head(16) == databases.SIGNATURE:
         return databases.read(file, _ROW_SHAPES)
-    binaries.refuse(file)
+    decoding.refuse_binary(file)
     file.check_size()
     head = decoding.head_text(file, _SAMPLE_CHARS).lstrip("\ufeff")
     damaged = decoding.count_damaged(file)
@@ -79,7 +78,7 @@ def recognise(file: File) -> Reading:
         # No lines is what an empty store exports, but no program means to write JSON without a value.
         if file.suffix == ".json":
             raise InvalidInput(f"Cannot import {file}: it is empty; export it again.")
-        return Reading(EMPTY, [note_pages.notes_file(file)] if file.suffix in (*_MARKDOWN, *_TEXT) else [])
+        return Recognised(EMPTY, [note_pages.notes_file(file)] if file.suffix in (*_MARKDOWN, *_TEXT) else [])
     looks_like_json = bool(_JSON_START.match(head))
     if looks_like_json or file.suffix not in _MARKDOWN:
         reading = _read_as_lines(file, _first_records(file, head))
@@ -101,24 +100,24 @@ def recognise(file: File) -> Reading:
     if file.suffix in ("", *_TEXT) and not re.match(r"\s*<(\?xml|!doctype|html)", head, re.IGNORECASE):
         if notes.looks_like_markdown(head):
             return notes.read(file, head)
-        return Reading("text", plain_text.read(file))
+        return Recognised("text", plain_text.read(file))
     raise UnknownFormat(file)
 
 
-def _shape_of(samples: object, file: File) -> Shape | None:
+def _shape_of(samples: object, file: SourceFile) -> Shape | None:
     values = samples if isinstance(samples, list) else []
     records = [Fields(each, str(file), file) for each in values if isinstance(each, dict)]
     return next((shape for shape in _SHAPES if any(map(shape.matches, records))), None)
 
 
-def _read_as_lines(file: File, records: list[object]) -> Reading | None:
+def _read_as_lines(file: SourceFile, records: list[object]) -> Recognised | None:
     transcript, shape = agents.read_lines(file, records), _shape_of(records, file)
     if shape and not transcript:
-        return Reading(shape.format, _read_lines(file, shape))
+        return Recognised(shape.format, _read_lines(file, shape))
     return transcript
 
 
-def _first_records(file: File, head: str) -> list[object]:
+def _first_records(file: SourceFile, head: str) -> list[object]:
     """None, unless the file has a record on each line."""
     lines = [line for line in head.split("\n", _SAMPLE_LINES)[:_SAMPLE_LINES] if line.strip()]
     records: list[object] = []
@@ -134,7 +133,7 @@ def _first_records(file: File, head: str) -> list[object]:
     return []
 
 
-def _read_lines(file: File, shape: Shape) -> Iterator[Item]:
+def _read_lines(file: SourceFile, shape: Shape) -> Iterator[Item]:
     for number, line in enumerate(decoding.lines(file), 1):
         where = f"{file} line {number}"
         try:
@@ -144,7 +143,7 @@ def _read_lines(file: File, shape: Shape) -> Iterator[Item]:
             yield Skipped(where, f"It cannot be read: {error}.")
 
 
-def _read_document(document: Document) -> Reading:
+def _read_document(document: Document) -> Recognised:
     file, fields = document.file, document.fields
     for read in _CONTAINERS:
         reading = read(document)
@@ -152,14 +151,14 @@ def _read_document(document: Document) -> Reading:
             return reading
     shape = _shape_of(document.outline, file)
     if shape:
-        return Reading(shape.format, document.read(shape.read, ANY))
+        return Recognised(shape.format, document.read(shape.read, ANY))
     shape = _shape_of([document.outline], file)
     if shape:
-        return Reading(shape.format, document.read(shape.read))
+        return Recognised(shape.format, document.read(shape.read))
     for key in _LIST_KEYS:
         shape = _shape_of(fields.get(key), file)
         if shape:
-            return Reading(shape.format, document.read(shape.read, key, ANY))
+            return Recognised(shape.format, document.read(shape.read, key, ANY))
     if document.outline == [] or any(fields.get(key) == [] for key in _LIST_KEYS):
-        return Reading(EMPTY, [])
+        return Recognised(EMPTY, [])
     raise UnknownFormat(file, "JSON, but not in a format that Keepwell reads")

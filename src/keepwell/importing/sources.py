@@ -12,7 +12,7 @@ from pathlib import Path
 from keepwell import text
 from keepwell.errors import InvalidInput
 from keepwell.importing import project_files, recognition
-from keepwell.importing.containers.files import File, UnknownFormat, check_unpacked, files_at
+from keepwell.importing.containers.files import SourceFile, UnknownFormat, check_unpacked, files_at
 from keepwell.importing.items import Counted, InProject, Item, Notice, Skipped
 
 _URL = re.compile(r"([a-z][a-z0-9+]+)://", re.IGNORECASE)
@@ -47,7 +47,7 @@ class Source:
         self.size = 0
         self._formats: dict[str, None] = {}
         self._finished = 0
-        self._file: File | None = None
+        self._file: SourceFile | None = None
 
     @property
     def format(self) -> str:
@@ -77,7 +77,7 @@ class Source:
             else:
                 yield from self._read_all(files)
 
-    def _read(self, file: File) -> Iterator[Item]:
+    def _read(self, file: SourceFile) -> Iterator[Item]:
         self._file, file.day_first, file.encoding = file, self._day_first, self._encoding
         if file.path.name == STDIN:
             file.location = ""
@@ -103,7 +103,7 @@ class Source:
                 if Path(f"{self._store}{suffix}").samefile(str(path)):
                     raise InvalidInput(f"Cannot import {path}: it is the store itself; name another file.")
 
-    def _read_all(self, files: list[File]) -> Iterator[Item]:
+    def _read_all(self, files: list[SourceFile]) -> Iterator[Item]:
         wanted = [file for file in files if recognition.is_wanted(file)]
         wanted.sort(key=lambda file: file.path.name in _PROMPT_LOGS)
         self.size = sum(file.size for file in wanted)

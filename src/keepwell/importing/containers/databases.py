@@ -8,8 +8,8 @@ from pathlib import Path
 
 from keepwell.errors import InvalidInput
 from keepwell.importing import limits
-from keepwell.importing.containers.files import File, UnknownFormat
-from keepwell.importing.fields import Fields, Reading, Shape, read_record
+from keepwell.importing.containers.files import SourceFile, UnknownFormat
+from keepwell.importing.fields import Fields, Recognised, Shape, read_record
 from keepwell.importing.items import Item
 from keepwell.storage import sqlite_file
 from keepwell.storage.index.schema import APPLICATION_ID
@@ -19,7 +19,7 @@ SIGNATURE = b"SQLite format 3\0"
 _TABLES = "SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage > 0 AND typeof(name) = 'text' ORDER BY name"
 
 
-def read(file: File, shapes: Sequence[Shape]) -> Reading:
+def read(file: SourceFile, shapes: Sequence[Shape]) -> Recognised:
     """A shape sees a row's columns, and its table's name as `table`."""
     tables: dict[str, Shape] = {}
     with _connected(file) as db:
@@ -33,10 +33,10 @@ def read(file: File, shapes: Sequence[Shape]) -> Reading:
                 tables[table] = shape
     if not tables:
         raise UnknownFormat(file, "a SQLite database with no table of memories that Keepwell knows")
-    return Reading(next(iter(tables.values())).format, _rows(file, tables))
+    return Recognised(next(iter(tables.values())).format, _rows(file, tables))
 
 
-def _rows(file: File, tables: dict[str, Shape]) -> Iterator[Item]:
+def _rows(file: SourceFile, tables: dict[str, Shape]) -> Iterator[Item]:
     with _connected(file) as db:
         for table, shape in tables.items():
             rows = db.execute('SELECT * FROM "{}"'.format(table.replace('"', '""')))
@@ -47,7 +47,7 @@ def _rows(file: File, tables: dict[str, Shape]) -> Iterator[Item]:
 
 
 @contextmanager
-def _connected(file: File) -> Iterator[sqlite3.Connection]:
+def _connected(file: SourceFile) -> Iterator[sqlite3.Connection]:
     with ExitStack() as resources:
         try:
             path = file.on_disk
@@ -67,6 +67,6 @@ def _connected(file: File) -> Iterator[sqlite3.Connection]:
             raise InvalidInput(f"Cannot read {file}: {error}; close its program, or import a copy of it.") from error
 
 
-def _unpack(file: File, target: Path) -> None:
+def _unpack(file: SourceFile, target: Path) -> None:
     with target.open("wb") as copy:
         copy.writelines(file.chunks())

@@ -31,7 +31,7 @@ class UnknownFormat(InvalidInput):
 
 
 @dataclass(eq=False)
-class File:
+class SourceFile:
     # From the folder that was asked for, whose own name is the first part.
     path: PurePosixPath
     size: int
@@ -40,7 +40,7 @@ class File:
     # Where it is, for a later import to know it by: its path from the home folder or the root.
     location: str = ""
     # All files of the folder or zip; empty for a file that was named by itself.
-    collection: Mapping[PurePosixPath, "File"] = field(default_factory=dict, repr=False)
+    collection: Mapping[PurePosixPath, "SourceFile"] = field(default_factory=dict, repr=False)
     # As the user has said, or as `decoding.open_text` has found.
     encoding: str | None = None
     # How to read a date like 03/04/2025, if the user has said or the file shows it.
@@ -64,7 +64,7 @@ class File:
             return self._reading.tell()
         return self.size
 
-    def beside(self, name: str) -> "File | None":
+    def beside(self, name: str) -> "SourceFile | None":
         return self.collection.get(self.path.parent / name)
 
     def head(self, size: int) -> bytes:
@@ -97,7 +97,9 @@ class File:
                 yield chunk
 
 
-def files_at(path: Path, resources: ExitStack, is_wanted: Callable[[File], bool], ignored: Counter[str]) -> list[File]:
+def files_at(
+    path: Path, resources: ExitStack, is_wanted: Callable[[SourceFile], bool], ignored: Counter[str]
+) -> list[SourceFile]:
     """Only the files that `is_wanted` count towards a zip's limit. `ignored` counts those that are not listed."""
     name = PurePosixPath(Path(os.path.abspath(path)).name)  # noqa: PTH100 (a link keeps its own name)
     with _reporting_errors(name):
@@ -116,8 +118,8 @@ def files_at(path: Path, resources: ExitStack, is_wanted: Callable[[File], bool]
         return files
 
 
-def _collect(name: PurePosixPath, found: Iterator[File]) -> list[File]:
-    collection: dict[PurePosixPath, File] = {}
+def _collect(name: PurePosixPath, found: Iterator[SourceFile]) -> list[SourceFile]:
+    collection: dict[PurePosixPath, SourceFile] = {}
     for file in found:
         file.collection = collection
         collection[file.path] = file
@@ -126,8 +128,8 @@ def _collect(name: PurePosixPath, found: Iterator[File]) -> list[File]:
     return [collection[path] for path in sorted(collection, key=lambda path: (len(path.parts), path))]
 
 
-def _on_disk(path: Path, name: PurePosixPath) -> File:
-    return File(name, path.stat().st_size, lambda: path.open("rb"), path, _location(path))
+def _on_disk(path: Path, name: PurePosixPath) -> SourceFile:
+    return SourceFile(name, path.stat().st_size, lambda: path.open("rb"), path, _location(path))
 
 
 def _location(path: Path) -> str:
@@ -137,7 +139,7 @@ def _location(path: Path) -> str:
     return whole.as_posix()
 
 
-def _in_folder(root: Path, name: PurePosixPath, ignored: Counter[str]) -> Iterator[File]:
+def _in_folder(root: Path, name: PurePosixPath, ignored: Counter[str]) -> Iterator[SourceFile]:
     def fail(error: OSError) -> None:
         raise InvalidInput(f"Cannot list {error.filename}: {error.strerror}; move it away or allow reading it.")
 
@@ -150,7 +152,9 @@ def _in_folder(root: Path, name: PurePosixPath, ignored: Counter[str]) -> Iterat
                 yield _on_disk(path, name / path.relative_to(root).as_posix())
 
 
-def _in_zip(archive: zipfile.ZipFile, name: PurePosixPath, location: str, ignored: Counter[str]) -> Iterator[File]:
+def _in_zip(
+    archive: zipfile.ZipFile, name: PurePosixPath, location: str, ignored: Counter[str]
+) -> Iterator[SourceFile]:
     for part, what in _OFFICE_PARTS.items():
         if part in archive.NameToInfo:
             raise InvalidInput(f"Cannot import {name}: it is {what}; save it as CSV or plain text first.")
@@ -167,7 +171,7 @@ def _in_zip(archive: zipfile.ZipFile, name: PurePosixPath, location: str, ignore
             raise InvalidInput(
                 f"Cannot import {name}: it has a password or unusual compression; unpack it and import the folder."
             )
-        yield File(name / path, member.file_size, partial(archive.open, member), location=f"{location}/{path}")
+        yield SourceFile(name / path, member.file_size, partial(archive.open, member), location=f"{location}/{path}")
 
 
 def check_unpacked(name: object, unpacked: int, packed: int) -> None:

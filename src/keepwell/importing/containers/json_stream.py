@@ -11,6 +11,10 @@ from typing import IO, Any
 
 from keepwell.errors import InvalidInput
 from keepwell.importing import limits
+from keepwell.importing.containers import decoding
+from keepwell.importing.containers.files import SourceFile
+from keepwell.importing.fields import Fields, Read, fold, read_record
+from keepwell.importing.items import Item
 
 _CHUNK = 1 << 18
 # A value that ends, or breaks, this near to the end of the buffer may only be cut short.
@@ -21,6 +25,8 @@ _NOT_BETWEEN_VALUES = re.compile(r"[^\s,\ufeff\x1a]")
 _DECODER = json.JSONDecoder(strict=False, parse_constant=lambda _: None)
 
 Step = str | int
+ANY = "*"
+_OUTLINED_KEYS = 50
 
 
 class BrokenJson(InvalidInput):
@@ -165,3 +171,44 @@ def _cause(error: Exception) -> str:
     if isinstance(error, RecursionError):
         return "it is nested too deeply"
     return "a number is too long"
+
+
+class Document:
+    """Making one reads the whole file, so that a broken file is refused before any of it is stored."""
+
+    def __init__(self, file: SourceFile) -> None:
+        self.file = file
+        with decoding.open_text(file) as text:
+            stream = JsonStream(text)
+            # The start of the first value: its first items, or its keys with the start of each one's value.
+            self.outline: Any = _outline(stream)
+            while stream.peek():
+                _outline(stream)
+        self.fields = Fields(self.outline if isinstance(self.outline, dict) else {}, str(file), file)
+
+    def values(self, *path: str) -> Iterator[tuple[tuple[Step, ...], Any]]:
+        """The values at this path of keys, in which `ANY` is every key or position; each with its own path."""
+        with decoding.open_text(self.file) as text:
+            stream = JsonStream(text)
+            while stream.peek():
+                yield from stream.select([_test_for(key) for key in path])
+
+    def read(self, read: Read, *path: str) -> Iterator[Item]:
+        label = " ".join([str(self.file), *(key for key in path if key != ANY), "record"])
+        for number, (_, values) in enumerate(self.values(*path), 1):
+            yield from read_record(read, values, f"{label} {number}", self.file)
+
+
+def _outline(stream: JsonStream) -> Any:
+    if stream.peek() != "{":
+        return stream.sketch()
+    outline: dict[Step, Any] = {}
+    for key in stream.children():
+        value = stream.sketch()
+        if len(outline) < _OUTLINED_KEYS:
+            outline[key] = value
+    return outline
+
+
+def _test_for(key: str) -> Callable[[Step], bool]:
+    return lambda step: key == ANY or fold(str(step)) == fold(key)

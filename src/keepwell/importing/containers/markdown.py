@@ -1,16 +1,27 @@
 """Cutting Markdown into statements: a list item, a paragraph or a table's row, each with what leads up to it."""
 
 import re
+import textwrap
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from itertools import zip_longest
 
-from keepwell import limits, text
-from keepwell.importing import days, messages
-from keepwell.importing.containers import markdown_tree, statements
-from keepwell.importing.containers.markdown_tree import Node
-from keepwell.importing.containers.statements import Leading, Statement
+from markdown_it import MarkdownIt
+from markdown_it.rules_block.table import escapedSplit
 
+from keepwell import limits, text
+from keepwell.importing import dates, messages
+from keepwell.importing.containers import statements
+from keepwell.importing.containers.statements import Leading, NoteStatement
+
+_STRETCH_CHARS = 200_000
+# One block that is longer than this is cut wherever the stretch ends.
+_BLOCK_CHARS = 2_000_000
+# Only blocks are parsed: a memory keeps its inline marks. Tags and link definitions stay text.
+_PARSER = MarkdownIt("commonmark", {"html": False, "maxNesting": 100}).enable("table").disable(["inline", "reference"])
+_BULLET = re.compile(r"^(\s*)[•◦▪‣]\s")
+_ITEM = re.compile(r"\s*(?:[-*+]|\d{1,9}[.)])\s")
 _BOLD_LINE = re.compile(r"\*\*([^*\n]{0,79}?[^*\n.!]):?\*\*:?")
 _ITALIC_LINE = re.compile(r"([*_])([^\W_](?:[^*_\n]{0,58}[^*_\s.!?])?):?\1:?")
 _HEADING_CHARS = 200
@@ -21,10 +32,88 @@ _NEST_CHARS = 400
 _STATEMENT_CHARS = limits.CONTENT_CHARS - 10_000
 
 
-def cut(lines: Iterable[str], passed_over: Counter[str], first: int = 1) -> Iterator[Statement]:
+@dataclass(slots=True)
+class Block:
+    # As markdown-it calls it: `paragraph`, `bullet_list`, `list_item`, `fence`, `tr`…
+    kind: str
+    # The numbers of its first line, and of the one after its last.
+    start: int
+    end: int
+    text: str = ""
+    # A heading's `h2`, an item's `-` or `3.`.
+    mark: str = ""
+    children: list["Block"] = field(default_factory=list)
+
+    @property
+    def is_list(self) -> bool:
+        return self.kind.endswith("_list")
+
+
+def nodes(lines: Iterable[str], first: int = 1) -> Iterator[Block]:
+    """The top-level blocks. A very long list comes as several."""
+    held: list[str] = []
+    size, limit = 0, _STRETCH_CHARS
+    for line in lines:
+        held.append(_BULLET.sub(r"\1- ", line.rstrip()).replace("\r", " "))
+        size += len(line) + 1
+        if size > limit:
+            complete, resume_at = _without_last(_parse(held, first))
+            if size > _BLOCK_CHARS and not complete:
+                complete, resume_at = _parse(held, first), first + len(held)
+            yield from complete
+            held, first = held[max(resume_at - first, 0) :], max(resume_at, first)
+            size = sum(map(len, held))
+            limit = max(_STRETCH_CHARS, 2 * size)
+    yield from _parse(held, first)
+
+
+def _without_last(parsed: list[Block]) -> tuple[list[Block], int]:
+    """The last block may go on in the next stretch."""
+    if not parsed:
+        return [], 0
+    last = parsed[-1]
+    if last.is_list and len(last.children) > 1:
+        return parsed, last.children.pop().start
+    return parsed[:-1], last.start
+
+
+def _parse(lines: list[str], first: int) -> list[Block]:
+    open_nodes = [Block("root", first, first)]
+    for token in _PARSER.parse("\n".join(lines) + "\n"):
+        parent = open_nodes[-1]
+        start, end = parent.start, parent.end
+        if token.map:
+            start, end = first + token.map[0], first + token.map[1]
+        if token.nesting < 0:
+            closed = open_nodes.pop()
+            if closed.kind == "tr":
+                closed.children += _extra_cells(closed, lines[closed.start - first])
+        elif token.type == "inline":
+            parent.text = token.content
+        elif token.type == "code_block" and _ITEM.match(token.content) and len(token.content) < _STRETCH_CHARS:
+            # People indent a list under its heading.
+            parent.children += _parse(textwrap.dedent(token.content).split("\n"), start)
+        elif token.type in ("fence", "code_block"):
+            fence = token.markup or "```"
+            parent.children.append(Block("fence", start, end, f"{fence}{token.info}\n{token.content}{fence}"))
+        else:
+            mark = token.tag if token.type == "heading_open" else token.info + token.markup
+            parent.children.append(Block(token.type.removesuffix("_open"), start, end, mark=mark))
+            if token.nesting > 0:
+                open_nodes.append(parent.children[-1])
+    return open_nodes[0].children
+
+
+def _extra_cells(row: Block, line: str) -> list[Block]:
+    """The parser drops the cells that a row has more than the header."""
+    cells = escapedSplit(line.lstrip(" \t>").removeprefix("|"))[len(row.children) :]
+    return [Block("td", row.start, row.end, cell.strip()) for cell in cells if cell.strip()]
+
+
+def cut(lines: Iterable[str], passed_over: Counter[str], first: int = 1) -> Iterator[NoteStatement]:
     """The statements in order. `first` is the number of the first line."""
     cutter = _Cutter(passed_over)
-    for node in markdown_tree.nodes(lines, first):
+    for node in nodes(lines, first):
         yield from cutter.take(node)
     yield from cutter.end_section(1)
 
@@ -34,18 +123,18 @@ class _Cutter:
         self._passed_over = passed_over
         self._outline: dict[int, str] = {}
         # The level of the last heading while nothing stands under it, and itself if it is a bold line.
-        self._empty: tuple[int, Statement | None] | None = None
+        self._empty: tuple[int, NoteStatement | None] | None = None
         self._is_label = False
         self._headings: dict[int, str] = {}
         # The last statement, to which code may yet be added, or which may lead up to what comes next.
-        self._held: Statement | None = None
+        self._held: NoteStatement | None = None
         self._lead: tuple[str, ...] = ()
         self._follows_list = False
         self._subheading: tuple[str, ...] = ()
         # A line in italics while nothing stands under it.
-        self._italic: Statement | None = None
+        self._italic: NoteStatement | None = None
 
-    def take(self, node: Node) -> Iterator[Statement]:
+    def take(self, node: Block) -> Iterator[NoteStatement]:
         if node.kind == "blockquote":
             for child in node.children:
                 yield from self.take(child)
@@ -65,7 +154,7 @@ class _Cutter:
         else:
             yield from self._take_paragraph(node)
 
-    def end_section(self, level: int) -> Iterator[Statement]:
+    def end_section(self, level: int) -> Iterator[NoteStatement]:
         """Before a heading of this level."""
         self._lead, self._follows_list = (), False
         yield from self._end_subsection()
@@ -75,14 +164,14 @@ class _Cutter:
             self._passed_over["headings with nothing under them"] += self._held is None
         yield from self.finish()
 
-    def finish(self) -> Iterator[Statement]:
+    def finish(self) -> Iterator[NoteStatement]:
         held, self._held = self._held, None
         if held:
             yield from (held._replace(text=part) for part in messages.parts(held.text, _STATEMENT_CHARS))
 
-    def _take_paragraph(self, node: Node) -> Iterator[Statement]:
+    def _take_paragraph(self, node: Block) -> Iterator[NoteStatement]:
         first, _, rest = node.text.partition("\n")
-        bold, is_date = _BOLD_LINE.fullmatch(first), days.is_alone(first)
+        bold, is_date = _BOLD_LINE.fullmatch(first), dates.is_alone(first)
         italic = _ITALIC_LINE.fullmatch(first)
         # One such as "Last updated: May" states something.
         if italic and not is_date and ": " not in italic[2]:
@@ -111,23 +200,23 @@ class _Cutter:
         if not (is_date or self._is_label):
             self._empty = level, line._replace(headings=tuple(self._headings.values())[:-1])
         if rest:
-            self._held = self._statement(Node("paragraph", node.start + bool(bold), node.end), (), rest)
+            self._held = self._statement(Block("paragraph", node.start + bool(bold), node.end), (), rest)
 
-    def _take_subheading(self, node: Node, title: str, rest: str) -> Iterator[Statement]:
+    def _take_subheading(self, node: Block, title: str, rest: str) -> Iterator[NoteStatement]:
         yield from self.finish()
         yield from self._end_subsection()
         self._lead, self._follows_list = (), False
         self._italic, self._subheading = self._statement(node, (), node.text), (title,)
         if rest:
-            self._held = self._statement(Node("paragraph", node.start + 1, node.end), (), rest)
+            self._held = self._statement(Block("paragraph", node.start + 1, node.end), (), rest)
 
-    def _end_subsection(self) -> Iterator[Statement]:
+    def _end_subsection(self) -> Iterator[NoteStatement]:
         """A line in italics with nothing under it was meant as a statement."""
         if self._italic:
             yield self._italic
         self._italic, self._subheading = None, ()
 
-    def _take_list(self, node: Node) -> Iterator[Statement]:
+    def _take_list(self, node: Block) -> Iterator[NoteStatement]:
         if self._held and not self._follows_list:
             yield from self._lead_on(node)
         self._follows_list = True
@@ -136,7 +225,7 @@ class _Cutter:
             yield from self.finish()
             self._held = statement
 
-    def _lead_on(self, node: Node) -> Iterator[Statement]:
+    def _lead_on(self, node: Block) -> Iterator[NoteStatement]:
         held = self._held
         assert held
         how = Leading.NO
@@ -147,14 +236,14 @@ class _Cutter:
             self._held = held._replace(is_lead=how is Leading.ONLY)
         yield from self.finish()
 
-    def _items(self, node: Node, leads: tuple[str, ...], outermost: Node | None = None) -> Iterator[Statement]:
+    def _items(self, node: Block, leads: tuple[str, ...], outermost: Block | None = None) -> Iterator[NoteStatement]:
         for item in node.children:
             if [child.kind for child in item.children] == ["heading"]:
                 self._passed_over["headings with nothing under them"] += 1
                 continue
             own = "\n".join(_text_of(child) for child in item.children if not child.is_list)
             lists, whole = [child for child in item.children if child.is_list], _text_of(item)
-            is_label = not own or statements.ends_in_colon(own) or days.is_alone(own)
+            is_label = not own or statements.ends_in_colon(own) or dates.is_alone(own)
             is_label = is_label or item.children[0].kind == "heading"
             statement = self._statement(outermost or item, leads, whole)._replace(line=item.start, is_item=True)
             if not lists or not (is_label or len(whole) > _NEST_CHARS):
@@ -165,7 +254,7 @@ class _Cutter:
             for child in lists:
                 yield from self._items(child, (*leads, statements.carried(own))[-6:], outermost or item)
 
-    def _rows(self, table: Node) -> Iterator[Statement]:
+    def _rows(self, table: Block) -> Iterator[NoteStatement]:
         header, *rows = [row for section in table.children for row in section.children]
         names = [cell.text for cell in header.children]
         for row in rows:
@@ -173,10 +262,10 @@ class _Cutter:
             cells = [f"{name}: {cell}" if name else cell for name, cell in named if cell]
             yield self._statement(row, self._lead, "; ".join(cells))
 
-    def _statement(self, node: Node, leads: tuple[str, ...], words: str) -> Statement:
+    def _statement(self, node: Block, leads: tuple[str, ...], words: str) -> NoteStatement:
         self._empty = self._italic = None
         headings, outline = tuple(self._headings.values()), tuple(self._outline.values())
-        return Statement(
+        return NoteStatement(
             node.start, headings, leads, words, False, range(node.start, node.end), False, outline, self._subheading
         )
 
@@ -191,7 +280,7 @@ def _with_heading(headings: dict[int, str], level: int, title: str) -> dict[int,
     return kept
 
 
-def _text_of(node: Node) -> str:
+def _text_of(node: Block) -> str:
     if node.is_list:
         items = (f"{item.mark} {_text_of(item)}" for item in node.children if item.children)
         return "\n".join("  " + item.replace("\n", "\n  ") for item in items)

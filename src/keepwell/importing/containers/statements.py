@@ -12,7 +12,7 @@ _POINTS_ON = re.compile(r"\b(?:the following|as follows|below|these)\b", re.IGNO
 _FORBIDS = re.compile(r"\b(?:never|do not|not|no|don.t|avoid|forbidden|banned|deprecated|rejected)\b", re.IGNORECASE)
 
 
-class Statement(NamedTuple):
+class NoteStatement(NamedTuple):
     line: int
     headings: tuple[str, ...]
     # The lead-in and the parent items, outermost first.

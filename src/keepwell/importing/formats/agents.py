@@ -7,26 +7,25 @@ from typing import Any
 from keepwell import projects
 from keepwell.importing import ids, transcripts
 from keepwell.importing.containers import decoding, json_stream
-from keepwell.importing.containers.documents import ANY, Document
-from keepwell.importing.containers.files import File
-from keepwell.importing.containers.json_stream import BrokenJson
+from keepwell.importing.containers.files import SourceFile
+from keepwell.importing.containers.json_stream import ANY, BrokenJson, Document
 from keepwell.importing.digests import Work
-from keepwell.importing.fields import Reading, clean
-from keepwell.importing.items import Counted, InProject, Item, Message, SessionEnd, Skipped
+from keepwell.importing.fields import Recognised, clean
+from keepwell.importing.items import ChatMessage, Counted, InProject, Item, SessionEnd, Skipped
 from keepwell.importing.messages import Conversation
 from keepwell.importing.transcripts.gemini import Gemini
 from keepwell.importing.transcripts.reader import Reader
 
 
-def read_lines(file: File, samples: Sequence[object]) -> Reading | None:
+def read_lines(file: SourceFile, samples: Sequence[object]) -> Recognised | None:
     """A transcript with an entry on each line, if the first of those show it to be one."""
     reader = transcripts.reader_for(samples)
     if reader is None:
         return None
-    return Reading(reader.format, items_of(file, reader, _lines(file), "line"))
+    return Recognised(reader.format, items_of(file, reader, _lines(file), "line"))
 
 
-def read_document(document: Document) -> Reading | None:
+def read_document(document: Document) -> Recognised | None:
     """A transcript that is one object, or a list of entries."""
     is_list = isinstance(document.outline, list)
     reader = transcripts.reader_for(document.outline if is_list else [document.outline])
@@ -34,10 +33,10 @@ def read_document(document: Document) -> Reading | None:
         return None
     values = document.values(ANY) if is_list else document.values()
     entries = enumerate((value for _, value in values), 1)
-    return Reading(reader.format, items_of(document.file, reader, entries, "record"))
+    return Recognised(reader.format, items_of(document.file, reader, entries, "record"))
 
 
-def _lines(file: File) -> Iterator[tuple[int, Any]]:
+def _lines(file: SourceFile) -> Iterator[tuple[int, Any]]:
     for number, line in enumerate(decoding.lines(file), 1):
         try:
             for value in json_stream.parse(line):
@@ -46,7 +45,7 @@ def _lines(file: File) -> Iterator[tuple[int, Any]]:
             yield number, error
 
 
-def items_of(file: File, reader: Reader, entries: Iterable[tuple[int, Any]], unit: str) -> Iterator[Item]:
+def items_of(file: SourceFile, reader: Reader, entries: Iterable[tuple[int, Any]], unit: str) -> Iterator[Item]:
     """The messages of each session among the numbered entries, then its digest and failures."""
     for number, entry in entries:
         if isinstance(entry, dict):
@@ -67,9 +66,9 @@ def items_of(file: File, reader: Reader, entries: Iterable[tuple[int, Any]], uni
         yield InProject(next(chain(filter(projects.is_left_out, folders), folders), None), session)
         work = Work(session)
         for item in Conversation(reader.format, session).turns(turns, dropped, f"{file} {unit}"):
-            if isinstance(item, Message):
+            if isinstance(item, ChatMessage):
                 work.add([item])
-            if isinstance(item, Message) and isinstance(reader, Gemini) and item.origin:
+            if isinstance(item, ChatMessage) and isinstance(reader, Gemini) and item.origin:
                 item.misread_id = ids.by_text(written[item.origin[1]])
             yield item
         yield SessionEnd(work)

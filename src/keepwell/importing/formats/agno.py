@@ -8,8 +8,8 @@ from contextlib import suppress
 from functools import partial
 
 from keepwell.errors import InvalidInput
-from keepwell.importing.containers.documents import ANY, Document
-from keepwell.importing.fields import Fields, Reading, Shape, clean, read_record
+from keepwell.importing.containers.json_stream import ANY, Document
+from keepwell.importing.fields import Fields, Recognised, Shape, clean, read_record
 from keepwell.importing.items import Item, Note, Notice
 
 _FORMAT = "agno"
@@ -58,15 +58,15 @@ def _read_summary(record: Fields, owner: str, id: str) -> Iterator[Item]:
     yield Note(record.where, arguments, f"{_FORMAT}:summary:{id}", owner, record.time("last_updated"))
 
 
-def read_document(document: Document) -> Reading | None:
+def read_document(document: Document) -> Recognised | None:
     sections = [document.fields.get(name) for name in ("memories", "summaries")]
     if any(
         isinstance(section, dict) and all(isinstance(user, dict) for user in section.values()) for section in sections
     ):
-        return Reading(_FORMAT, _by_user(document))
+        return Recognised(_FORMAT, _by_user(document))
     old_items = sections[0] if isinstance(sections[0], list) else []
     if any(isinstance(each, dict) and _is_item(document.fields.nested(each)) for each in old_items):
-        return Reading(_FORMAT, document.read(_read, "memories", ANY))
+        return Recognised(_FORMAT, document.read(_read, "memories", ANY))
     return None
 
 

@@ -1,5 +1,6 @@
 """The conversations of a ChatGPT export."""
 
+import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -9,7 +10,6 @@ from typing import Any
 from keepwell.errors import InvalidInput
 from keepwell.importing import ids
 from keepwell.importing.fields import Fields, Shape, clean, read_record
-from keepwell.importing.formats import chatgpt_marks
 from keepwell.importing.items import Counted, Item, Note, Skipped
 from keepwell.importing.kinds import ABANDONED, ATTACHMENTS, NOTICES, THINKING, TOOLS
 from keepwell.importing.messages import Conversation
@@ -19,6 +19,13 @@ _FORMAT = "chatgpt"
 _WRAPPED = re.compile(r"The user provided the (?:following|additional) info[^`]{0,1000}```(.*)```", re.DOTALL)
 _SPOKEN = ("", "text", "multimodal_text", "code")
 _SAVED_MEMORY = re.compile(r"^\d+\. (?:\[(\d{4}-\d\d-\d\d)\]\.? )?", re.MULTILINE)
+_CITATION = re.compile(
+    r" ?【[^【】†]{0,40}†[^【】]{0,200}】|(?:&#8203;)?:?contentReference\[oaicite:\d+\](?:\{index=\d+\})?(?:&#8203;)?"
+)
+_WIDGET = re.compile("( ?)\ue200([^\ue200\ue201]*)\ue201")
+_STRAY = re.compile("[\ue200-\ue20f]")
+_BOX = re.compile(r"^:::\w+\{[^\n]*\}\n", re.MULTILINE)
+_BOX_END = re.compile(r"\n:::$", re.MULTILINE)
 
 
 def _read(record: Fields) -> Iterator[Item]:
@@ -66,7 +73,7 @@ def _read_message(message: Fields, conversation: Conversation, id: str) -> Itera
     text = "\n\n".join(_texts(content))
     if role == "assistant" and recipient.startswith("canmore."):
         text, recipient = _canvas(message, text), "all"
-    text = clean(chatgpt_marks.removed(text))
+    text = clean(_without_marks(text))
     is_hidden = message.child("metadata").get("is_visually_hidden_from_conversation")
     if text and role == "assistant" and recipient == "bio":
         arguments = {"content": text, "session": conversation.name}
@@ -122,3 +129,25 @@ def _texts(content: Fields) -> Iterator[str]:
 
 
 SHAPE = Shape(_FORMAT, lambda record: record.has("mapping"), _read)
+
+
+def _without_marks(text: str) -> str:
+    """The text as a reader of the app saw it."""
+    text = _WIDGET.sub(_shown, _CITATION.sub("", text))
+    text, boxes = _BOX.subn("", _STRAY.sub("", text))
+    if boxes:
+        return _BOX_END.sub("", text)
+    return text
+
+
+def _shown(widget: re.Match[str]) -> str:
+    kind, _, rest = widget[2].partition("\ue202")
+    name = None
+    if kind.endswith("entity") or kind == "product":
+        with suppress(ValueError, LookupError, TypeError, RecursionError):
+            name = json.loads(rest)[1]
+    elif kind in ("url", "link_title", "video"):
+        name = rest.partition("\ue202")[0]
+    if isinstance(name, str):
+        return widget[1] + name
+    return ""

@@ -1,5 +1,6 @@
 """The conversations, memories and projects of a Claude.ai export."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from functools import partial
@@ -8,12 +9,56 @@ from typing import Any
 from keepwell.importing import ids, markup, messages
 from keepwell.importing.containers import markdown, statements
 from keepwell.importing.fields import Fields, Shape, read_record
-from keepwell.importing.formats import claude_ai_artifacts, notes_before
-from keepwell.importing.formats.claude_ai_artifacts import Artifacts
+from keepwell.importing.formats import notes_before
 from keepwell.importing.items import Counted, Item, Note, Skipped
 from keepwell.importing.kinds import ABANDONED, ATTACHMENTS, THINKING, TOOLS
 
+_THINKING = re.compile(r"<antThinking>.*?(?:</antThinking>|\Z)\s*", re.DOTALL | re.IGNORECASE)
+_OPENING = re.compile(r"<antArtifact\b([^<>]{0,2000})>\s*", re.IGNORECASE)
+_CLOSING = re.compile(r"\n?</antArtifact>", re.IGNORECASE)
+_TITLE = re.compile(r'title="([^"]*)"')
+_PLACEHOLDER = re.compile(
+    r"(?:```\n)?(?:This block is not supported on your current device yet|Viewing artifacts created via the Analysis "
+    r"Tool web feature preview isn.t yet supported on mobile)\.(?:\n```)?\n*"
+)
+_SURROUNDINGS = 200
 _FORMAT = "claude.ai"
+
+
+def unmarked(text: str) -> str:
+    """A message's text without thinking and placeholders, and with each artifact under its title."""
+    text = _CLOSING.sub("", _PLACEHOLDER.sub("", _THINKING.sub("", text)))
+    return _OPENING.sub(lambda tag: "".join(f"{title}:\n" for title in _TITLE.findall(tag[1])), text).strip()
+
+
+class Artifacts:
+    """Follows one conversation's documents, so that a change can be told with the words around it."""
+
+    def __init__(self) -> None:
+        self._titles: dict[str, str] = {}
+        self._texts: dict[str, str] = {}
+
+    def text_of(self, call: Fields) -> str | None:
+        """What a tool call wrote; None if it wrote no document."""
+        if call.word("name") not in ("artifacts", "create_file", "str_replace"):
+            return None
+        given = call.child("input")
+        id = given.text("id", "path") or ""
+        title = self._titles[id] = given.text("title") or self._titles.get(id) or id.rpartition("/")[2] or "Document"
+        whole = given.text("content", "file_text")
+        if whole:
+            self._texts[id] = whole
+            return f"{title}:\n{whole}"
+        old, new = given.text("old_str") or "", given.text("new_str") or ""
+        if not (old or new):
+            return None
+        before, found, after = self._texts.get(id, "").partition(old or "\0")
+        if found:
+            self._texts[id] = before + new + after
+            new = before[-_SURROUNDINGS:].rpartition("\n")[2] + new + after[:_SURROUNDINGS].partition("\n")[0]
+        if not new:
+            return f"Removed from {title}:\n{old}"
+        return f"{title}, changed to:\n{new}"
 
 
 def _read_conversation(record: Fields) -> Iterator[Item]:
@@ -66,7 +111,7 @@ def _read_message(conversation: messages.Conversation, artifacts: Artifacts, mes
             yield Counted(THINKING if kind == "thinking" else TOOLS)
     text = "\n\n".join(filter(None, texts)) or message.text("text") or ""
     if role == "assistant":
-        text = claude_ai_artifacts.unmarked(text)
+        text = unmarked(text)
     # A long paste is kept as an attachment.
     attached = [each.text("extracted_content") for each in map(message.nested, message.sequence("attachments"))]
     if message.sequence("files"):

@@ -7,10 +7,10 @@ from itertools import chain, pairwise
 
 from keepwell import limits, times
 from keepwell.importing.containers import decoding, front_matter
-from keepwell.importing.containers.documents import ANY, Document
-from keepwell.importing.containers.files import File
-from keepwell.importing.fields import Fields, Reading, Shape, read_record
-from keepwell.importing.items import Entity, Item, Note, Notice, Skipped
+from keepwell.importing.containers.files import SourceFile
+from keepwell.importing.containers.json_stream import ANY, Document
+from keepwell.importing.fields import Fields, Recognised, Shape, read_record
+from keepwell.importing.items import ImportedEntity, Item, Note, Notice, Skipped
 
 # What `get_all()` returns unless it is asked for more.
 _DEFAULT_PAGE = 20
@@ -48,20 +48,20 @@ def _read_open_memory(
     yield Note(record.where, arguments, origin, owner, record.time("created_at"), record.time("updated_at"))
 
 
-def is_copy(file: File) -> bool:
+def is_copy(file: SourceFile) -> bool:
     """OpenMemory's zip has its memories twice, and only `memories.json` says whose they are."""
     return file.path.name == "memories.jsonl.gz" and file.beside("memories.json") is not None
 
 
-def read_document(document: Document) -> Reading | None:
+def read_document(document: Document) -> Recognised | None:
     fields = document.fields
     if fields.has("export_meta", "apps"):
-        return Reading("openmemory", _open_memory(document))
+        return Recognised("openmemory", _open_memory(document))
     results = fields.get("results")
     if isinstance(results, list) and any(
         isinstance(each, dict) and _is_memory(fields.nested(each)) for each in results
     ):
-        return Reading("mem0", _results(document))
+        return Recognised("mem0", _results(document))
     return None
 
 
@@ -84,7 +84,7 @@ def _results(document: Document) -> Iterator[Item]:
 
 def _read_relation(record: Fields, owner: str | None) -> Iterator[Item]:
     relation = {"type": record.required("relationship"), "target": record.required("destination", "target")}
-    yield Entity(record.where, record.required("source"), relations=[relation], owner=owner)
+    yield ImportedEntity(record.where, record.required("source"), relations=[relation], owner=owner)
 
 
 def _skip_relation(record: Fields) -> Iterator[Item]:
@@ -105,14 +105,14 @@ def _open_memory(document: Document) -> Iterator[Item]:
     yield from document.read(partial(_read_open_memory, owner=owner, tags=tags), "memories", ANY)
 
 
-def read_markdown(file: File, head: str) -> Reading | None:
+def read_markdown(file: SourceFile, head: str) -> Recognised | None:
     """The export of its editor plugin, in which each memory has front matter of its own."""
     if _PLUGIN_START.search(head[:2_000]):
-        return Reading("mem0", _plugin_export(file))
+        return Recognised("mem0", _plugin_export(file))
     return None
 
 
-def _plugin_export(file: File) -> Iterator[Item]:
+def _plugin_export(file: SourceFile) -> Iterator[Item]:
     block, start = "", 1
     for number, (line, following) in enumerate(pairwise(chain(decoding.lines(file), ["", ""])), 1):
         if not line or (line == "---\n" and following.startswith("id:")):

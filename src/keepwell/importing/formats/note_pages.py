@@ -9,12 +9,12 @@ from typing import Any
 
 from keepwell import limits, text
 from keepwell.errors import InvalidInput
-from keepwell.importing import dates, days, markup
+from keepwell.importing import dates, markup
 from keepwell.importing.containers import statements
-from keepwell.importing.containers.files import File
-from keepwell.importing.containers.statements import Statement
+from keepwell.importing.containers.files import SourceFile
+from keepwell.importing.containers.statements import NoteStatement
 from keepwell.importing.fields import Fields, clean, fold
-from keepwell.importing.items import Line, Note, NotesFile
+from keepwell.importing.items import Note, NoteLine, NotesFile
 
 CREATED = ("date", "created", "created_at", "date created", "creation date", "created on", "created time", "published")
 UPDATED = ("modified", "updated", "updated_at", "date modified", "last modified", "last updated", "last edited time")
@@ -34,7 +34,7 @@ _STAMP = re.compile(r"\W{0,3}\[\d{4}-\d\d-\d\d|\W{0,3}\d{4}-\d\d-\d\d[ T]\d\d:\d
 _DATE_AT_END = re.compile(r"(?:[(\[@✅]| [-–—] )[ \[]?([^()\[\]\n]{8,30})[)\]]{0,2}\.?$")
 
 
-class Page:
+class NotesPage:
     """`fields` is the file's front matter."""
 
     def __init__(self, fields: Fields, *, is_named_by_slug: bool) -> None:
@@ -62,7 +62,7 @@ class Page:
         if self.notes_file.path:
             self.shared["metadata"]["path"] = self.notes_file.path
 
-    def note(self, statement: Statement, day: datetime | None = None, **arguments: Any) -> Note:
+    def note(self, statement: NoteStatement, day: datetime | None = None, **arguments: Any) -> Note:
         """The statement as a memory that stands alone. `day` is the one that its section has been given."""
         headings, leads = self._headings(statement.headings), tuple(map(markup.plain, statement.leads))
         lead = statements.lead_of(headings + statement.subheading, leads)
@@ -72,14 +72,14 @@ class Page:
         # A diary's entries are not versions of one fact.
         topic = self.fields.tags("topic")[:1] or ([] if day else _topic(headings, statement.text))
         own = {"content": lead + statement.text, "occurred_at": day, "topic": ", ".join(topic)[: limits.NAME_CHARS]}
-        where, line = f"{self.file} line {statement.line}", Line(self.notes_file, lead)
+        where, line = f"{self.file} line {statement.line}", NoteLine(self.notes_file, lead)
         given = self.shared | {"tags": self.tags} | own | arguments
         return Note(where, given, created_at=self.created, updated_at=self.updated, line=line, read_before=read_before)
 
     def read_day(self, words: str) -> datetime | None:
         """The date in these words. One that reads two ways is reported, and not guessed."""
         try:
-            return days.find(words, day_first=self.file.day_first)
+            return dates.find(words, day_first=self.file.day_first)
         except InvalidInput as error:
             if not any("--day-first" in notice for notice in self.file.notices):
                 self.file.notices.append(f"In {self.file}, {error}")
@@ -96,23 +96,23 @@ class Page:
             return tuple(headings)
         return (self._name, *headings)
 
-    def _day_of(self, statement: Statement) -> datetime | None:
+    def _day_of(self, statement: NoteStatement) -> datetime | None:
         for words in _dating_words(statement):
             day = self.read_day(words)
             if day:
                 return day
         around = [*reversed(statement.leads), *reversed(statement.headings), self.title or "", self.file.path.stem]
-        return None if self.day else days.pieced_together(around)
+        return None if self.day else dates.pieced_together(around)
 
-    def _day_of_entry(self, statement: Statement, day: datetime | None) -> datetime | None:
+    def _day_of_entry(self, statement: NoteStatement, day: datetime | None) -> datetime | None:
         """An entry of a log may have several sections, as a decision and its rationale, with a stamp in the first."""
         section = statement.headings
         if day:
             is_stamped = bool(section) and any(map(_STAMP.match, (statement.text, *statement.leads, section[-1])))
             # A stamp on a line of its own has become a heading.
-            if section and days.is_alone(section[-1]) and len(section) > 1:
+            if section and dates.is_alone(section[-1]) and len(section) > 1:
                 section = section[:-1]
-            elif section and days.is_alone(section[-1]):
+            elif section and dates.is_alone(section[-1]):
                 is_stamped = False
             is_same_entry = self._entry and self._entry[1][-1] == section
             if is_stamped or not is_same_entry:
@@ -131,8 +131,8 @@ class Page:
 
     def _day_of_path(self) -> datetime | None:
         path = self.file.on_disk.absolute() if self.file.on_disk else self.file.path
-        day = self.read_day(self.title or "") or self.read_day(path.stem) or days.in_folders(path)
-        if day is None and len(self.file.path.parts) > 1 and days.is_alone(path.parent.name):
+        day = self.read_day(self.title or "") or self.read_day(path.stem) or dates.in_folders(path)
+        if day is None and len(self.file.path.parts) > 1 and dates.is_alone(path.parent.name):
             return self.read_day(path.parent.name)
         return day
 
@@ -153,15 +153,15 @@ class Page:
         return None
 
 
-def notes_file(file: File) -> NotesFile:
+def notes_file(file: SourceFile) -> NotesFile:
     """What a later import knows the file by."""
     return NotesFile(clean(file.path.name), clean(file.location), has_own_name=bool(_name_of(file)))
 
 
-def _name_of(file: File) -> str:
+def _name_of(file: SourceFile) -> str:
     """Nothing, if the name does not say what the file is about."""
     name = _EXPORT_ID.sub("", clean(file.path.name).removesuffix(".gz").rsplit(".", 1)[0])
-    name = days.removed(name).replace("_", " ").strip(" -,.")
+    name = dates.removed(name).replace("_", " ").strip(" -,.")
     if name.islower():
         name = name.replace("-", " ")
     telling = [word for word in text.words(name) if word not in _GENERAL_WORDS and not word.isdigit()]
@@ -178,14 +178,14 @@ def _topic(headings: tuple[str, ...], words: str) -> list[str]:
 
 @lru_cache(maxsize=64)
 def _is_telling(heading: str) -> bool:
-    return not (set(text.words(heading)) <= _GENERAL_WORDS or days.is_alone(heading))
+    return not (set(text.words(heading)) <= _GENERAL_WORDS or dates.is_alone(heading))
 
 
-def _dating_words(statement: Statement) -> Iterator[str]:
+def _dating_words(statement: NoteStatement) -> Iterator[str]:
     """The places in which people date a statement, nearest first. A date in mid-sentence is often another's."""
-    yield days.at_start(statement.text)
+    yield dates.at_start(statement.text)
     for found in (_DATE_FIELD.search(statement.text[:2_000]), _DATE_AT_END.search(statement.text[-60:])):
-        if found and days.is_alone(found[1]):
+        if found and dates.is_alone(found[1]):
             yield found[1]
-    yield from map(days.at_start, reversed(statement.leads))
+    yield from map(dates.at_start, reversed(statement.leads))
     yield from reversed(statement.headings)

@@ -10,14 +10,14 @@ from itertools import islice
 from typing import Any
 
 from keepwell import limits
-from keepwell.importing import days, markup
+from keepwell.importing import dates, markup
 from keepwell.importing.containers import decoding, front_matter, markdown
-from keepwell.importing.containers.files import File
-from keepwell.importing.containers.statements import Statement
-from keepwell.importing.fields import Fields, Reading, clean, fold, read_record
+from keepwell.importing.containers.files import SourceFile
+from keepwell.importing.containers.statements import NoteStatement
+from keepwell.importing.fields import Fields, Recognised, clean, fold, read_record
 from keepwell.importing.formats import note_pages, notes_before
-from keepwell.importing.formats.note_pages import Page
-from keepwell.importing.items import Counted, Entity, Item, Skipped
+from keepwell.importing.formats.note_pages import NotesPage
+from keepwell.importing.items import Counted, ImportedEntity, Item, Skipped
 
 _TAG = re.compile(r"(?<!\S)(?:#(?!\d+\b)[\w/-]{1,100})+")
 _RELATION = re.compile(rf"""(?:"([^"\n]{{1,100}})"|([\w-]{{1,100}}))?\s*{markup.LINK.pattern}(?:\s*\(([^\n]*)\))?""")
@@ -36,7 +36,7 @@ def looks_like_markdown(head: str) -> bool:
     return bool(_MARKED.search(head[:20_000]))
 
 
-def read(file: File, head: str) -> Reading:
+def read(file: SourceFile, head: str) -> Recognised:
     """A memory for each statement, or one for the note's properties if it has nothing else."""
     values, taken = front_matter.split(head)
     if not values:
@@ -45,7 +45,7 @@ def read(file: File, head: str) -> Reading:
     if isinstance(values.get("metadata"), dict):
         values = values["metadata"] | values
     is_titled = bool(_TITLED.search(head[:20_000])) or "description" in values
-    return Reading("markdown", read_record(partial(_read, taken, is_titled), values, str(file), file))
+    return Recognised("markdown", read_record(partial(_read, taken, is_titled), values, str(file), file))
 
 
 def _outliner_properties(head: str) -> tuple[dict[str, Any], int]:
@@ -60,7 +60,7 @@ def _outliner_properties(head: str) -> tuple[dict[str, Any], int]:
 
 
 def _read(taken: int, is_titled: bool, fields: Fields) -> Iterator[Item]:
-    page, written = Page(fields, is_named_by_slug=not is_titled), notes_before.Written(taken + 1)
+    page, written = NotesPage(fields, is_named_by_slug=not is_titled), notes_before.Written(taken + 1)
     lines = written.keep(map(_clean_line, islice(decoding.lines(fields.file), taken, None)))
     passed_over: Counter[str] = Counter()
     # The days that lines such as `Date: …` give their sections.
@@ -80,12 +80,12 @@ def _read(taken: int, is_titled: bool, fields: Fields) -> Iterator[Item]:
     yield page.notes_file
 
 
-def _note_days(page: Page, statement: Statement, given_days: dict[tuple[str, ...], datetime]) -> bool:
+def _note_days(page: NotesPage, statement: NoteStatement, given_days: dict[tuple[str, ...], datetime]) -> bool:
     """Lines such as `Date: …` date their section, and `Created: …` the file. True if it has no other lines."""
     lines, dating = markup.plain(statement.text[:1_000]).split("\n"), 0
     for found in filter(None, map(_DATE_LINE.fullmatch, lines)):
         name = fold(found[1])
-        day = page.read_day(found[2]) if name in _DATE_NAMES and days.is_alone(found[2]) else None
+        day = page.read_day(found[2]) if name in _DATE_NAMES and dates.is_alone(found[2]) else None
         if day is None:
             continue
         dating += 1
@@ -98,7 +98,7 @@ def _note_days(page: Page, statement: Statement, given_days: dict[tuple[str, ...
     return dating == len(lines)
 
 
-def _items(page: Page, statement: Statement, day: datetime | None, former: str) -> Iterator[Item]:
+def _items(page: NotesPage, statement: NoteStatement, day: datetime | None, former: str) -> Iterator[Item]:
     where, prose = f"{page.file} line {statement.line}", markup.prose(statement.text)
     is_entity = page.fields.has("permalink")
     relation = _RELATION.fullmatch(statement.text) if statement.is_item else None
@@ -108,7 +108,7 @@ def _items(page: Page, statement: Statement, day: datetime | None, former: str) 
     if targets:
         name = page.title or clean(page.file.path.stem)
         relations = [{"type": kind, "target": target} for target in targets]
-        entity = Entity(where, name, page.shared["category"], relations=relations, tags=page.tags)
+        entity = ImportedEntity(where, name, page.shared["category"], relations=relations, tags=page.tags)
         yield replace(entity, created_at=page.created, updated_at=page.updated)
     reason = _why_no_statement(statement, page.file)
     if reason:
@@ -125,23 +125,23 @@ def _items(page: Page, statement: Statement, day: datetime | None, former: str) 
         yield note
 
 
-def _is_plainly_a_relation(statement: Statement) -> bool:
+def _is_plainly_a_relation(statement: NoteStatement) -> bool:
     is_typed = statement.text.startswith('"') or "_" in statement.text.partition("[[")[0]
     return is_typed or "relations" in map(fold, statement.headings)
 
 
-def _labelled(statement: Statement) -> tuple[str, str | None]:
+def _labelled(statement: NoteStatement) -> tuple[str, str | None]:
     """Its plain text, and the label of `- [label] text` unless that is a date."""
     label = notes_before.LABEL.match(statement.text) if statement.is_item else None
     if label is None or label[1].startswith("!"):
         return markup.plain(statement.text), None
     words = f"{label[1]}: {markup.plain(statement.text[label.end() :])}"
-    if days.is_alone(label[1]):
+    if dates.is_alone(label[1]):
         return words, None
     return words, label[1]
 
 
-def _why_no_statement(statement: Statement, file: File) -> str | None:
+def _why_no_statement(statement: NoteStatement, file: SourceFile) -> str | None:
     if all(map(_INCLUDE.fullmatch, statement.text.split("\n"))):
         return "It only includes another file; import that file too."
     link = _INDEX_LINE.match(statement.text)
@@ -150,7 +150,7 @@ def _why_no_statement(statement: Statement, file: File) -> str | None:
     return None
 
 
-def _properties(page: Page) -> Item:
+def _properties(page: NotesPage) -> Item:
     fields = page.fields
     description = fields.text("description")
     named = {name: _spelt_out(value) for name, value in fields.others(_HOUSEKEEPING | {"description"}).items()}
@@ -158,7 +158,7 @@ def _properties(page: Page) -> Item:
     words = markup.plain(clean("; ".join(filter(None, said))))
     if not (words or page.title):
         return Skipped(str(page.file), "It holds nothing but headings and comments.")
-    note = page.note(Statement(1, (), (), words, False, range(1, 2)))
+    note = page.note(NoteStatement(1, (), (), words, False, range(1, 2)))
     note.arguments["content"] = note.arguments["content"].removesuffix(": ")
     note.former_ids = [notes_before.FormerIds(fields).of(description or page.title or "")]
     return note

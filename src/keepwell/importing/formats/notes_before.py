@@ -8,7 +8,7 @@ from datetime import datetime
 from keepwell import limits, times
 from keepwell.errors import InvalidInput
 from keepwell.importing import dates, ids
-from keepwell.importing.containers.statements import Statement
+from keepwell.importing.containers.statements import NoteStatement
 from keepwell.importing.fields import Fields, fold
 
 MARKER = re.compile(r"\s*(?:[-*+•]|\d{1,9}[.)])(?:\s+|$)")
@@ -30,7 +30,7 @@ class Written:
             self._next += 1
             yield line
 
-    def text_of(self, statement: Statement) -> str:
+    def text_of(self, statement: NoteStatement) -> str:
         """The statement as it was written, with all its sub-items and without its marker."""
         while self._first < statement.span.start:
             self._lines.pop(self._first, None)
@@ -60,7 +60,7 @@ class FormerIds:
                 "modified", "updated", "updated_at"
             )
 
-    def in_markdown(self, statement: Statement, written: str) -> str:
+    def in_markdown(self, statement: NoteStatement, written: str) -> str:
         """For a statement of Markdown, as `Written` gives it."""
         days = (dates.ISO_DAY.search(place) for place in (*reversed(statement.outline), self._name))
         day = next((day[0] for day in days if day), None)

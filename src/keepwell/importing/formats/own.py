@@ -8,7 +8,7 @@ from typing import Any
 from keepwell import times
 from keepwell.errors import InvalidInput
 from keepwell.importing.fields import NO_VALUE, Fields, Shape, clean, fold
-from keepwell.importing.items import Exported, Item, Note
+from keepwell.importing.items import ExportedLine, Item, Note
 
 _AS_GIVEN = ("content", "category", "author", "session", "source", "topic")
 _TIMES = ("occurred_at", "expires_at", "created_at", "updated_at")
@@ -130,7 +130,7 @@ def _read(record: Fields) -> Iterator[Item]:
         raise InvalidInput(f"It has the unknown field {next(iter(unknown))[:40]!r}; remove that, or upgrade Keepwell.")
     moments = {name: record.time(name) for name in _TIMES}
     values |= {name: times.show(moment) for name, moment in moments.items() if moment}
-    yield Exported(record.where, values, str(record.file), record.text("namespace"))
+    yield ExportedLine(record.where, values, str(record.file), record.text("namespace"))
 
 
 SHAPES = (Shape("keepwell", _is_exported, _read), Shape("store_memory", lambda record: record.has("content"), _read))

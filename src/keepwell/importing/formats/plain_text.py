@@ -5,13 +5,13 @@ from itertools import chain, pairwise
 from typing import NamedTuple
 
 from keepwell import limits
-from keepwell.importing import days, messages
+from keepwell.importing import dates, messages
 from keepwell.importing.containers import decoding, statements
-from keepwell.importing.containers.files import File
-from keepwell.importing.containers.statements import Leading, Statement
+from keepwell.importing.containers.files import SourceFile
+from keepwell.importing.containers.statements import Leading, NoteStatement
 from keepwell.importing.fields import Fields, clean
 from keepwell.importing.formats import notes_before
-from keepwell.importing.formats.note_pages import Page
+from keepwell.importing.formats.note_pages import NotesPage
 from keepwell.importing.items import Counted, Item
 from keepwell.importing.kinds import PRIVATE
 from keepwell.importing.speech import PrivateCutter
@@ -33,10 +33,10 @@ class _Piece(NamedTuple):
         return self.indent, self.is_item
 
 
-def read(file: File) -> Iterator[Item]:
+def read(file: SourceFile) -> Iterator[Item]:
     """Each line is a memory, except that the lines of a wrapped paragraph stay together."""
     fields, private = Fields({}, str(file), file), PrivateCutter()
-    page, former_ids = Page(fields, is_named_by_slug=False), notes_before.FormerIds(fields)
+    page, former_ids = NotesPage(fields, is_named_by_slug=False), notes_before.FormerIds(fields)
     day, leads = None, list[_Piece]()
     for piece, following in pairwise(chain(_pieces(file), [None])):
         assert piece
@@ -44,12 +44,12 @@ def read(file: File) -> Iterator[Item]:
         words = private.cut(piece.text).strip()
         leads = [lead for lead in leads if _is_under(piece, lead)]
         dated = words.removeprefix("Date:")
-        its_day = page.read_day(dated) if days.is_alone(dated) else None
+        its_day = page.read_day(dated) if dates.is_alone(dated) else None
         how = _leading(words, piece, following)
         if words and not its_day and how is not Leading.ONLY:
             carried = tuple(lead.text for lead in leads)
             for part in messages.parts(words, limits.CONTENT_CHARS - 10_000):
-                note = page.note(Statement(piece.line, (), carried, part, piece.is_item, range(0)), day)
+                note = page.note(NoteStatement(piece.line, (), carried, part, piece.is_item, range(0)), day)
                 note.former_ids = [former]
                 yield note
         if its_day:
@@ -64,7 +64,7 @@ def read(file: File) -> Iterator[Item]:
 
 
 def _leading(words: str, piece: _Piece, following: _Piece | None) -> Leading:
-    if not words or following is None or days.is_alone(following.text):
+    if not words or following is None or dates.is_alone(following.text):
         return Leading.NO
     is_deeper = following.depth > piece.depth
     if is_deeper and (following.is_item or not following.follows_gap):
@@ -84,7 +84,7 @@ def _is_under(piece: _Piece, lead: _Piece) -> bool:
     return not (piece.follows_gap or statements.ends_in_colon(piece.text))
 
 
-def _pieces(file: File) -> Iterator[_Piece]:
+def _pieces(file: SourceFile) -> Iterator[_Piece]:
     held: list[str] = []
     first, size, follows_gap = _Piece(0, "", 0, False, False), 0, False
     for number, written in enumerate(chain(decoding.lines(file), [""]), 1):

@@ -7,10 +7,10 @@ from functools import partial
 
 from keepwell.errors import InvalidInput
 from keepwell.importing import messages
-from keepwell.importing.containers.documents import ANY, Document
-from keepwell.importing.containers.files import File
-from keepwell.importing.fields import Fields, Reading, Shape
-from keepwell.importing.items import Entity, Item, Note
+from keepwell.importing.containers.files import SourceFile
+from keepwell.importing.containers.json_stream import ANY, Document
+from keepwell.importing.fields import Fields, Recognised, Shape
+from keepwell.importing.items import ImportedEntity, Item, Note
 
 _FORMAT = "praisonai"
 _DAY = re.compile(r"\d{4}-\d\d-\d\d")
@@ -19,7 +19,7 @@ _NOBODY = re.compile(r"agent-[0-9a-f]{12}")
 _TIERS = ("long_term.json", "short_term.json", "entities.json", "episodic")
 
 
-def is_not_current(file: File) -> bool:
+def is_not_current(file: SourceFile) -> bool:
     """Settings, and the earlier states that checkpoints hold."""
     if file.path.name == "config.json":
         return any(map(file.beside, _TIERS)) or ".praisonai" in file.path.parts
@@ -30,7 +30,7 @@ def _owner(name: str | None) -> str | None:
     return None if not name or _NOBODY.fullmatch(name) else name
 
 
-def _folder_owner(file: File) -> str | None:
+def _folder_owner(file: SourceFile) -> str | None:
     """The name of the user's folder, if the file was found in one."""
     folder = file.path.parent.parent if file.path.parent.name in ("episodic", "sessions") else file.path.parent
     # Files that were zipped without their folder have only the zip's name.
@@ -76,7 +76,7 @@ def _read_row(record: Fields) -> Iterator[Item]:
 
 def _read_entity(record: Fields, owner: str | None) -> Iterator[Item]:
     links = map(record.nested, record.sequence("relationships"))
-    yield Entity(
+    yield ImportedEntity(
         record.where,
         record.required("name"),
         record.text("entity_type"),
@@ -88,22 +88,22 @@ def _read_entity(record: Fields, owner: str | None) -> Iterator[Item]:
     )
 
 
-def read_document(document: Document) -> Reading | None:
+def read_document(document: Document) -> Recognised | None:
     fields, folder_owner = document.fields, _folder_owner(document.file)
     values = list(fields.values.values())
     if fields.has("short_term", "long_term"):
-        return Reading(_FORMAT, _export(document, _owner(fields.text("user_id"))))
+        return Recognised(_FORMAT, _export(document, _owner(fields.text("user_id"))))
     if fields.has("memory_export"):
-        return Reading(
+        return Recognised(
             _FORMAT, _export(document, _owner(fields.child("memory_export").text("user_id")), "memory_export")
         )
     if fields.has("conversation_history", "long_term_snapshot"):
-        return Reading(_FORMAT, _session(document, folder_owner or _owner(fields.text("user_id"))))
+        return Recognised(_FORMAT, _session(document, folder_owner or _owner(fields.text("user_id"))))
     is_no_entities = document.outline == {} and document.file.path.name == "entities.json"
     if is_no_entities or any(
         isinstance(each, dict) and fields.nested(each).has("name", "relationships") for each in values
     ):
-        return Reading(_FORMAT, document.read(partial(_read_entity, owner=folder_owner), ANY))
+        return Recognised(_FORMAT, document.read(partial(_read_entity, owner=folder_owner), ANY))
     return None
 
 

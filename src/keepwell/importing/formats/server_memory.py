@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from itertools import chain
 
-from keepwell.importing.containers.documents import ANY, Document
-from keepwell.importing.fields import Fields, Reading, Shape
-from keepwell.importing.items import Entity, Item
+from keepwell.importing.containers.json_stream import ANY, Document
+from keepwell.importing.fields import Fields, Recognised, Shape
+from keepwell.importing.items import ImportedEntity, Item
 
 
 def _matches(record: Fields) -> bool:
@@ -16,11 +16,13 @@ def _matches(record: Fields) -> bool:
 def _read(record: Fields) -> Iterator[Item]:
     if record.has("relationType") or record.word("type") == "relation":
         relation = {"type": record.required("relationType"), "target": record.required("to")}
-        yield Entity(record.where, record.required("from"), relations=[relation], created_at=record.time("createdAt"))
+        yield ImportedEntity(
+            record.where, record.required("from"), relations=[relation], created_at=record.time("createdAt")
+        )
         return
     # A fork writes each observation as an object.
     given = (each if isinstance(each, dict) else {"text": each} for each in record.sequence("observations"))
-    yield Entity(
+    yield ImportedEntity(
         record.where,
         record.required("name", "entityName", "id"),
         record.text("entityType"),
@@ -30,11 +32,13 @@ def _read(record: Fields) -> Iterator[Item]:
     )
 
 
-def read_graph(document: Document) -> Reading | None:
+def read_graph(document: Document) -> Recognised | None:
     """What its `read_graph` tool returns."""
     if not document.fields.has("entities", "relations"):
         return None
-    return Reading(SHAPE.format, chain(document.read(_read, "entities", ANY), document.read(_read, "relations", ANY)))
+    return Recognised(
+        SHAPE.format, chain(document.read(_read, "entities", ANY), document.read(_read, "relations", ANY))
+    )
 
 
 SHAPE = Shape("server-memory", _matches, _read)

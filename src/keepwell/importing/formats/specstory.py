@@ -6,8 +6,8 @@ from datetime import datetime
 
 from keepwell.importing import dates
 from keepwell.importing.containers import decoding
-from keepwell.importing.containers.files import File
-from keepwell.importing.fields import Reading
+from keepwell.importing.containers.files import SourceFile
+from keepwell.importing.fields import Recognised
 from keepwell.importing.formats import agents
 from keepwell.importing.kinds import SUBAGENTS, TOOLS
 from keepwell.importing.transcripts.reader import Entry, Reader
@@ -54,7 +54,7 @@ class SpecStory(Reader):
         self._call(None, tool, {"path": file and file[1]})
 
 
-def read(file: File, head: str) -> Reading | None:
+def read(file: SourceFile, head: str) -> Recognised | None:
     """The chat as a session, if it is one."""
     first = _SPEAKER.search(head[:20_000])
     if first is None or not ("SpecStory" in head[:500] or first[1] == "User"):
@@ -64,10 +64,10 @@ def read(file: File, head: str) -> Reading | None:
     if file.on_disk and file.on_disk.resolve().match(".specstory/history/*"):
         reader.cwd = str(file.on_disk.resolve().parents[2])
     started = _moment(head[: first.start()]) or _moment(file.path.name)
-    return Reading(reader.format, agents.items_of(file, reader, _entries(file, started), "line"))
+    return Recognised(reader.format, agents.items_of(file, reader, _entries(file, started), "line"))
 
 
-def _entries(file: File, started: datetime | None) -> Iterator[tuple[int, Entry]]:
+def _entries(file: SourceFile, started: datetime | None) -> Iterator[tuple[int, Entry]]:
     speaker, first, lines = None, 0, list[str]()
     for number, line in enumerate([*decoding.lines(file), "_**User**_"], 1):
         found = _SPEAKER.match(line)

@@ -9,8 +9,8 @@ from itertools import islice
 from keepwell.errors import InvalidInput
 from keepwell.importing import dates
 from keepwell.importing.containers import decoding
-from keepwell.importing.containers.files import File, UnknownFormat
-from keepwell.importing.fields import NO_VALUE, Reading, clean, fold, read_record
+from keepwell.importing.containers.files import SourceFile, UnknownFormat
+from keepwell.importing.fields import NO_VALUE, Recognised, clean, fold, read_record
 from keepwell.importing.formats import own
 from keepwell.importing.items import Item, Skipped
 
@@ -49,12 +49,12 @@ class _Layout:
         return len(_NAMES.keys() & self.columns)
 
 
-def read(file: File, head: str, *, is_certain: bool) -> Reading | None:
+def read(file: SourceFile, head: str, *, is_certain: bool) -> Recognised | None:
     """Unless the file `is_certain` to be a table, it takes two known columns to count as one."""
     layout = max(_layouts(head), key=lambda found: (found.known, -found.top, len(found.columns)), default=None)
     if layout and (is_certain or (layout.known > 1 and layout.top <= 5 and layout.delimiter != "|")):
         _survey(file, layout)
-        return Reading("csv", _items(file, layout))
+        return Recognised("csv", _items(file, layout))
     if is_certain:
         raise UnknownFormat(file, "a table with no column called content, memory, text or note")
     return None
@@ -86,7 +86,7 @@ def _columns(header: list[str]) -> list[str]:
     return columns
 
 
-def _rows(file: File, layout: _Layout) -> Iterator[tuple[int, list[str]]]:
+def _rows(file: SourceFile, layout: _Layout) -> Iterator[tuple[int, list[str]]]:
     """The rows that hold something, each with the line on which it starts."""
     lines = islice(decoding.lines(file), layout.top, None)
     rows = csv.reader(lines, delimiter=layout.delimiter, skipinitialspace=True, strict=True)
@@ -105,7 +105,7 @@ def _rows(file: File, layout: _Layout) -> Iterator[tuple[int, list[str]]]:
         ) from None
 
 
-def _survey(file: File, layout: _Layout) -> None:
+def _survey(file: SourceFile, layout: _Layout) -> None:
     """Before anything is stored, refuse a broken table, and settle whether its dates have the day or month first."""
     places = [place for place, name in enumerate(layout.columns) if name in _TIMES]
     orders, doubtful = set(), None
@@ -121,7 +121,7 @@ def _survey(file: File, layout: _Layout) -> None:
         file.day_first = orders.pop()
 
 
-def _items(file: File, layout: _Layout) -> Iterator[Item]:
+def _items(file: SourceFile, layout: _Layout) -> Iterator[Item]:
     width = len(layout.columns)
     for line, cells in _rows(file, layout):
         where = f"{file} line {line}"

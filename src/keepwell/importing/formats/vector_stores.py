@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from keepwell import times
 from keepwell.errors import InvalidInput, KeepwellError
-from keepwell.importing.containers.files import File
+from keepwell.importing.containers.files import SourceFile
 from keepwell.importing.fields import Fields, fold, read_record
 from keepwell.importing.items import Item, Note, Notice
 from keepwell.keys import digest
@@ -59,7 +59,7 @@ _KINDS = {
 def read(url: str) -> Iterator[Item]:
     """Every collection that holds memories, or the one that `?collection=NAME` names."""
     kind, place = _KINDS[url.partition("://")[0].lower()], Place(url, ("collection",))
-    source = File(PurePosixPath(place.location), 0, io.BytesIO)
+    source = SourceFile(PurePosixPath(place.location), 0, io.BytesIO)
 
     def records(client: Any, collection: str) -> Iterator[tuple[str, dict[str, Any]]]:
         with _reporting_errors(place):

@@ -43,7 +43,7 @@ class ToolCall:
 END_OF_TURN = ToolCall()
 
 
-class Turn(NamedTuple):
+class Utterance(NamedTuple):
     """One thing that the user or the assistant said."""
 
     role: str
@@ -72,7 +72,7 @@ class Reader:
     format: ClassVar[str]
 
     def __init__(self) -> None:
-        self.turns: list[Turn] = []
+        self.turns: list[Utterance] = []
         self.passed_over: Counter[str] = Counter()
         self.session: str | None = None
         self.cwd: str | None = None
@@ -105,7 +105,7 @@ class Reader:
         spoken = "\n\n".join(filter(None, map(speech.without_injected, texts)))
         if spoken:
             self.turns.append(
-                Turn(role, spoken, text_in(uuid), self.session, moment, self.cwd, self.branch, self.entry, [])
+                Utterance(role, spoken, text_in(uuid), self.session, moment, self.cwd, self.branch, self.entry, [])
             )
             if role == "user":
                 self._is_private = self.turns[-1].content != spoken
