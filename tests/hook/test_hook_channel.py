@@ -13,7 +13,7 @@ from hook_support import context_in, conversation, event, kept, remember, run_ho
 from support import KEEPWELL, stdio_client
 
 import keepwell
-from keepwell.hooks import answering, channel
+from keepwell.hooks import channel, listener
 
 FACT = "The kiln fires on Fridays"
 
@@ -34,7 +34,7 @@ def shop(tmp_path):
 
 @asynccontextmanager
 async def server(store=None):
-    async with keepwell.open(store) as memory, answering.hooks(memory):
+    async with keepwell.open(store) as memory, listener.hooks(memory):
         yield
 
 

@@ -114,6 +114,25 @@ async def test_a_digest_is_the_sessions_summary_until_one_is_written(shop):
     assert "a1b2c3d" in await start(shop)
 
 
+@pytest.mark.parametrize(
+    ("query", "options", "sessions"),
+    [
+        ("what was done last week?", {"as_of": "2026-01-14"}, {"day5", "day6", "day7"}),
+        ("what did I do", {"since": "2026-01-06", "until": "2026-01-11"}, {"day6", "day7"}),
+        ("what was done to src/kiln6.py?", {}, {"day6"}),
+    ],
+)
+async def test_a_search_for_what_was_done_gives_digests_before_messages(shop, query, options, sessions):
+    for day in (1, 5, 6, 7):
+        chatter = [">Continue", "What was done to src/kiln6.py?", ">commit this", "Done."] * 3
+        await play(shop, day, f">Mend kiln number {day}", edit(shop / f"src/kiln{day}.py"), "It is mended.", *chatter)
+    async with open_project(shop) as memory:
+        hits = (await memory.search_memory(query, whole=True, **options))["results"]
+    assert {(hit["session"], hit.get("category")) for hit in hits[: len(sessions)]} == {
+        (session, "session_summary") for session in sessions
+    }
+
+
 async def test_a_failure_is_told_its_cure_once_as_history(shop):
     await play(shop, 1, *CURED)
     assert "Recurring" not in await start(shop)

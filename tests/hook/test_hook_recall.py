@@ -89,6 +89,10 @@ async def test_only_what_holds_now_is_told_and_the_later_comes_first(shop, clock
         clock(minutes=1)
         await memory.store_memory("The teal gate opens outwards")
         await memory.store_memory("The teal gate is stuck", expires_at=soon)
+        await memory.store_memory("The teal gate is chained", ends_at=soon)
+        await memory.store_memory(
+            "The teal gate opens by itself", starts_at=times.show(times.now() + timedelta(days=9))
+        )
         await memory.delete_memory((await memory.store_memory("The teal gate is new"))["id"])
     clock(hours=2)
     current = ["The teal gate opens outwards", "The teal gate opens inwards"]

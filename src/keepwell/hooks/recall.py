@@ -12,6 +12,7 @@ from typing import Literal, TypedDict
 
 from keepwell import credentials, projects, text, times
 from keepwell.config import Settings, load_settings
+from keepwell.facts.briefing import current_facts
 from keepwell.hooks.capturing import AnyPath, AnyText
 from keepwell.importing import digests, failures, project_files, speech
 from keepwell.importing.digests import CODING
@@ -48,6 +49,8 @@ _HISTORY = (SUMMARY_CATEGORY, FAILURE_CATEGORY)
 _PROJECT_CHARS, _USER_CHARS, _HISTORY_CHARS = 1_800, 600, 830
 _RECURRING_CHARS, _SHORTEST_OUTCOME, _ANSWER_CHARS = 510, 140, 450
 _CONSIDERED, _ENTITIES = 300, 3
+# For its date and its id.
+_LINE_FRAME = 30
 # A failure recurs if it was in two sessions, one of them recent, and cost this many calls in all.
 _RECENT_SESSIONS, _RECENT_TIME, _WASTED_CALLS = 10, timedelta(days=14), 3
 
@@ -269,6 +272,11 @@ async def _facts(scope: Scope, namespaces: list[str], section: Section, room: in
     records += await scope.select(Filters(kinds=("long_term",)), "most_important", namespaces)
     facts = {record.id: record for record in records if record.pinned or not _is_history(record)}
     ranked = sorted(facts.values(), key=lambda fact: (fact.pinned, fact.importance, fact.occurred_at), reverse=True)
+    if sum(len(fact.content) + _LINE_FRAME for fact in ranked) > room:
+        # Where not all fit, a fact must not be told without a later one like it.
+        later = {fact.record.id: fact.later for fact in await current_facts(scope.memory.engine, namespaces, scope.now)}
+        ids = dict.fromkeys(id for fact in ranked for id in (later.get(fact.id), fact.id))
+        ranked = [facts[id] for id in ids if id in facts]
     entities = await scope.select(Filters(kinds=("entity",)), "most_important", namespaces)
     chosen = []
     for record in [*ranked, *(entity for entity in entities[:_ENTITIES] if not entity.pinned)]:

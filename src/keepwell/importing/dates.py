@@ -11,6 +11,7 @@ from dateutil import parser
 
 from keepwell import times
 from keepwell.errors import InvalidInput
+from keepwell.language.mentions import MONTHS
 
 ISO_DAY = re.compile(r"(?<!\d)(?:19|20)\d\d-(?:0[1-9]|1[0-2])-(?:0[1-9]|[12]\d|3[01])(?!\d)")
 _NUMBER = re.compile(r"\d+(\.\d+)?(e\+?\d+)?", re.IGNORECASE)
@@ -21,8 +22,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _SPREADSHEET_EPOCH = datetime(1899, 12, 30, tzinfo=UTC)
 # Two different fillers show which parts the text left out.
 _FILLERS = (datetime(2000, 1, 1), datetime(2004, 3, 1))  # noqa: DTZ001
-_MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
-_MONTH = "(?:" + "|".join(f"{name[:3]}(?:{name[3:]})?" for name in _MONTHS) + r"|sept)(?![a-z])\.?"
+_MONTH = "(?:" + "|".join(f"{name[:3]}(?:{name[3:]})?" for name in MONTHS) + r"|sept)(?![a-z])\.?"
 _YEAR = r"(?:19|20)\d\d"
 _DAY = r"\d\d?(?:st|nd|rd|th|\.)?"
 _DAY_AND_MONTH = rf"(?:{_DAY}(?: of)?[ _-]{_MONTH}|{_MONTH}[ _-]{_DAY})"
@@ -170,6 +170,6 @@ def in_folders(path: PurePath) -> datetime | None:
 
 def _day(year: str, month: str, day: str) -> datetime | None:
     with suppress(ValueError):
-        number = int(month) if month.isdigit() else [name[:3] for name in _MONTHS].index(month[:3].lower()) + 1
+        number = int(month) if month.isdigit() else [name[:3] for name in MONTHS].index(month[:3].lower()) + 1
         return datetime(int(year), number, int(day), tzinfo=UTC)
     return None

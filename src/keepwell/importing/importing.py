@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 from keepwell import projects, times
 from keepwell.errors import AccessDenied, KeepwellError
 from keepwell.importing.digests import Work
-from keepwell.importing.import_entries import Entry, ImportBatch, MessageEntry, batches, is_from_notes, namespace_for
-from keepwell.importing.import_lines import NoteFiles
-from keepwell.importing.import_merging import Merger
-from keepwell.importing.import_report import ImportReport, Merged
+from keepwell.importing.entries import Entry, ImportBatch, MessageEntry, batches, is_from_notes, namespace_for
 from keepwell.importing.items import Skipped
+from keepwell.importing.merging import Merger
+from keepwell.importing.note_merging import NoteFiles
+from keepwell.importing.report import ImportReport, Merged
 from keepwell.operations import checkouts
 from keepwell.operations.arguments import Name, Time
 from keepwell.operations.base import Base

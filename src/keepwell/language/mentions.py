@@ -8,7 +8,7 @@ from typing import NamedTuple
 from keepwell import lazy
 from keepwell.language.calendar import DAY, Period, shift, whole, yearly
 
-_MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
+MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _SEASONS = {"spring": 3, "summer": 6, "autumn": 9, "fall": 9, "winter": 12}
 _NUMBERS = "zero one two three four five six seven eight nine ten eleven twelve".split()  # noqa: SIM905
@@ -19,8 +19,8 @@ _FIRSTS = """first second third fourth fifth sixth seventh eighth ninth tenth el
 _ORDINALS = [*_FIRSTS, *(f"twenty {word}" for word in _FIRSTS[:9]), "thirtieth", "thirty first"]
 _STEPS = {"last": -1, "this": 0, "next": 1}
 
-_FULL_MONTH = "|".join(_MONTHS)
-_MONTH = rf"(?:{_FULL_MONTH}|(?:{'|'.join(name[:3] for name in _MONTHS)}|sept)\b\.?)"
+_FULL_MONTH = "|".join(MONTHS)
+_MONTH = rf"(?:{_FULL_MONTH}|(?:{'|'.join(name[:3] for name in MONTHS)}|sept)\b\.?)"
 _DAY = rf"(?:\d{{1,2}}(?:st|nd|rd|th)?|{'|'.join(word.replace(' ', '[ -]') for word in reversed(_ORDINALS))})"
 _YEAR = r"(?:19|20)\d\d"
 _COUNT = rf"\d{{1,3}}|{'|'.join(sorted(_COUNTS, key=len, reverse=True))}"
@@ -71,7 +71,7 @@ def find(text: str) -> list[Mention]:
 
 
 def _month_number(name: str) -> int:
-    return [month[:3] for month in _MONTHS].index(name[:3]) + 1
+    return [month[:3] for month in MONTHS].index(name[:3]) + 1
 
 
 def _day_number(day: str) -> int:

@@ -14,6 +14,7 @@ from keepwell.operations.arguments import Choice, MemoryType, Name, Names, Posit
 from keepwell.operations.base import Base
 from keepwell.operations.operation import operation
 from keepwell.operations.pages import Entry, Page
+from keepwell.operations.sessions import digest_search
 from keepwell.results import Searched, add_notice
 from keepwell.search import query as queries
 from keepwell.search.engine import Found
@@ -104,6 +105,8 @@ class Searching(Base):
     async def _page(self, request: _Request) -> Page:
         is_narrowed = misses.narrows(request.filters) or request.marked
         if not request.query or queries.asks_everything(request.query, request.now, is_narrowed=bool(is_narrowed)):
+            if request.query and await digest_search.any_in_period(self.store, request.namespaces, request.filters):
+                return await self._matches(replace(request, min_score=0))
             return await self._listing(request)
         if not is_narrowed and request.order == "relevance" and queries.asks_profile(request.query):
             page = await self._profile(request)
@@ -141,8 +144,12 @@ class Searching(Base):
 
     async def _search(self, request: _Request, count: int, heads: list[int] | None = None) -> Found:
         keep_weak = request.min_score == 0
-        found = await self.engine.search(
-            request.namespaces, request.query, request.filters, count, keep_weak=keep_weak, now=request.now, heads=heads
+        search = partial(
+            self.engine.search, request.namespaces, request.query, keep_weak=keep_weak, now=request.now, heads=heads
+        )
+        found = await search(request.filters, count)
+        found.hits = await digest_search.put_first(
+            found.hits, queries.parse(request.query, request.now), request.filters, search, count
         )
         if found.store_error:
             found.notices.insert(0, f"New vectors could not be added. {self._explain(found.store_error)}")

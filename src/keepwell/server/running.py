@@ -7,7 +7,7 @@ from importlib import import_module
 
 from keepwell import wiring
 from keepwell.config import Settings
-from keepwell.hooks import answering
+from keepwell.hooks import listener
 from keepwell.memory import Memory
 from keepwell.server import syncing
 from keepwell.server.wire import Wire
@@ -18,7 +18,7 @@ async def over_stdio(settings: Settings) -> None:
     wire = Wire()
 
     async def serve(memory: Memory) -> None:
-        async with answering.hooks(memory), syncing.in_background(memory):
+        async with listener.hooks(memory), syncing.in_background(memory):
             await _import_aside("keepwell.server.stdio")
             from keepwell.server import stdio
 
@@ -31,7 +31,7 @@ async def over_http(settings: Settings, host: str, port: int, *, no_auth: bool) 
     """Serve any number of clients, until the process is told to end."""
 
     async def serve(memory: Memory) -> None:
-        async with answering.hooks(memory), syncing.in_background(memory):
+        async with listener.hooks(memory), syncing.in_background(memory):
             await _import_aside("keepwell.server.http")
             from keepwell.server import http
 

@@ -9,7 +9,7 @@ from typing import Any
 from keepwell.importing import ids, markup, messages
 from keepwell.importing.containers import markdown, statements
 from keepwell.importing.fields import Fields, Shape, read_record
-from keepwell.importing.formats import notes_before
+from keepwell.importing.formats import old_ids
 from keepwell.importing.items import Counted, Item, Note, Skipped
 from keepwell.importing.kinds import ABANDONED, ATTACHMENTS, THINKING, TOOLS
 
@@ -140,11 +140,11 @@ def _read_project(record: Fields) -> Iterator[Item]:
 
 
 def _notes(record: Fields, name: str, **metadata: Any) -> Iterator[Item]:
-    moment, written = record.time("created_at", "updated_at"), notes_before.Written()
+    moment, written = record.time("created_at", "updated_at"), old_ids.Written()
     passed_over: Counter[str] = Counter()
     lines = markup.visible(written.keep((record.text(name) or "").splitlines()), passed_over)
     for statement in markdown.cut(lines, passed_over):
-        former = ids.by_text(notes_before.under(statement.outline, written.text_of(statement)), dated=moment)
+        former = ids.by_text(old_ids.under(statement.outline, written.text_of(statement)), dated=moment)
         if statement.is_lead or not statement.text:
             continue
         content, without_subheading = (

@@ -15,7 +15,7 @@ from keepwell.importing.containers import decoding, front_matter, markdown
 from keepwell.importing.containers.files import SourceFile
 from keepwell.importing.containers.statements import NoteStatement
 from keepwell.importing.fields import Fields, Recognised, clean, fold, read_record
-from keepwell.importing.formats import note_pages, notes_before
+from keepwell.importing.formats import note_pages, old_ids
 from keepwell.importing.formats.note_pages import NotesPage
 from keepwell.importing.items import Counted, ImportedEntity, Item, Skipped
 
@@ -60,12 +60,12 @@ def _outliner_properties(head: str) -> tuple[dict[str, Any], int]:
 
 
 def _read(taken: int, is_titled: bool, fields: Fields) -> Iterator[Item]:
-    page, written = NotesPage(fields, is_named_by_slug=not is_titled), notes_before.Written(taken + 1)
+    page, written = NotesPage(fields, is_named_by_slug=not is_titled), old_ids.Written(taken + 1)
     lines = written.keep(map(_clean_line, islice(decoding.lines(fields.file), taken, None)))
     passed_over: Counter[str] = Counter()
     # The days that lines such as `Date: …` give their sections.
     given_days: dict[tuple[str, ...], datetime] = {}
-    former_ids, is_empty = notes_before.FormerIds(fields), True
+    former_ids, is_empty = old_ids.FormerIds(fields), True
     for statement in markdown.cut(markup.visible(lines, passed_over), passed_over, taken + 1):
         former = former_ids.in_markdown(statement, written.text_of(statement))
         is_only_day = _note_days(page, statement, given_days)
@@ -132,7 +132,7 @@ def _is_plainly_a_relation(statement: NoteStatement) -> bool:
 
 def _labelled(statement: NoteStatement) -> tuple[str, str | None]:
     """Its plain text, and the label of `- [label] text` unless that is a date."""
-    label = notes_before.LABEL.match(statement.text) if statement.is_item else None
+    label = old_ids.LABEL.match(statement.text) if statement.is_item else None
     if label is None or label[1].startswith("!"):
         return markup.plain(statement.text), None
     words = f"{label[1]}: {markup.plain(statement.text[label.end() :])}"
@@ -160,7 +160,7 @@ def _properties(page: NotesPage) -> Item:
         return Skipped(str(page.file), "It holds nothing but headings and comments.")
     note = page.note(NoteStatement(1, (), (), words, False, range(1, 2)))
     note.arguments["content"] = note.arguments["content"].removesuffix(": ")
-    note.former_ids = [notes_before.FormerIds(fields).of(description or page.title or "")]
+    note.former_ids = [old_ids.FormerIds(fields).of(description or page.title or "")]
     return note
 
 

@@ -10,7 +10,7 @@ from keepwell.importing.containers import decoding, statements
 from keepwell.importing.containers.files import SourceFile
 from keepwell.importing.containers.statements import Leading, NoteStatement
 from keepwell.importing.fields import Fields, clean
-from keepwell.importing.formats import notes_before
+from keepwell.importing.formats import old_ids
 from keepwell.importing.formats.note_pages import NotesPage
 from keepwell.importing.items import Counted, Item
 from keepwell.importing.kinds import PRIVATE
@@ -36,7 +36,7 @@ class _Piece(NamedTuple):
 def read(file: SourceFile) -> Iterator[Item]:
     """Each line is a memory, except that the lines of a wrapped paragraph stay together."""
     fields, private = Fields({}, str(file), file), PrivateCutter()
-    page, former_ids = NotesPage(fields, is_named_by_slug=False), notes_before.FormerIds(fields)
+    page, former_ids = NotesPage(fields, is_named_by_slug=False), old_ids.FormerIds(fields)
     day, leads = None, list[_Piece]()
     for piece, following in pairwise(chain(_pieces(file), [None])):
         assert piece
@@ -89,7 +89,7 @@ def _pieces(file: SourceFile) -> Iterator[_Piece]:
     first, size, follows_gap = _Piece(0, "", 0, False, False), 0, False
     for number, written in enumerate(chain(decoding.lines(file), [""]), 1):
         line = clean(written)
-        item = notes_before.MARKER.match(line)
+        item = old_ids.MARKER.match(line)
         if held and not (line and not item and size < limits.CONTENT_CHARS and _goes_on(held, line)):
             yield first._replace(text=" ".join(held))
             held, size = [], 0

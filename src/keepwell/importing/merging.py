@@ -8,16 +8,17 @@ from typing import Any
 from keepwell import limits, times
 from keepwell.details import Entity
 from keepwell.errors import InvalidInput, NotFound
-from keepwell.importing import captured, items, twins
+from keepwell.importing import captured, items
+from keepwell.importing.entries import EntityEntry, Entry, MessageEntry, NoteEntry, RecordEntry
 from keepwell.importing.ids import imported_id
-from keepwell.importing.import_entries import EntityEntry, Entry, MessageEntry, NoteEntry, RecordEntry
-from keepwell.importing.import_notes import NoteMerger
 from keepwell.importing.items import ChatMessage, NotesFile, Skipped
+from keepwell.importing.note_merging import NoteMerger
 from keepwell.importing.record_merging import Outcome
 from keepwell.keys import entity_key
 from keepwell.model import Record
 from keepwell.operations.entities import entity_records
 from keepwell.results import Result
+from keepwell.sync.merging import all_tags
 
 # The rest of an entity's room is kept for its attributes and relations.
 _OBSERVATION_CHARS = limits.CONTENT_CHARS * 4 // 5
@@ -44,7 +45,7 @@ class Growth:
         addition = Entity.from_dict(given | {"observations": [text for text in item.observations if self._fits(text)]})
         merged = self.entity.merged(addition, overwrite=is_newer)
         self.entity = replace(merged, entity_type=merged.entity_type or item.entity_type)
-        self.tags = twins.all_tags(self.tags, item.tags)
+        self.tags = all_tags(self.tags, item.tags)
         return is_first or (self.entity, self.tags) != before
 
     def _fits(self, observation: str) -> bool:

@@ -6,10 +6,10 @@ from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from keepwell.importing.import_lines import NoteFiles
-from keepwell.importing.import_merging import Merger
 from keepwell.importing.items import Skipped
 from keepwell.importing.kinds import CREDENTIALS
+from keepwell.importing.merging import Merger
+from keepwell.importing.note_merging import NoteFiles
 from keepwell.operations import records
 from keepwell.results import Imported, LeftLine, add_notice
 

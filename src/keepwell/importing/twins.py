@@ -1,3 +1,0 @@
-"""Tags of two records, joined."""
-
-from keepwell.sync.merging import all_tags as all_tags
