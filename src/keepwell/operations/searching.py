@@ -104,9 +104,9 @@ class Searching(Base):
 
     async def _page(self, request: _Request) -> Page:
         is_narrowed = misses.narrows(request.filters) or request.marked
+        if await digest_search.asks_for_period(self.store, request.namespaces, request.query, request.filters):
+            return await self._matches(replace(request, min_score=0))
         if not request.query or queries.asks_everything(request.query, request.now, is_narrowed=bool(is_narrowed)):
-            if request.query and await digest_search.any_in_period(self.store, request.namespaces, request.filters):
-                return await self._matches(replace(request, min_score=0))
             return await self._listing(request)
         if not is_narrowed and request.order == "relevance" and queries.asks_profile(request.query):
             page = await self._profile(request)

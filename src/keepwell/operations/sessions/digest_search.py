@@ -5,22 +5,22 @@ from dataclasses import replace
 from functools import partial
 from itertools import takewhile
 
-from keepwell import text
+from keepwell import text, times
 from keepwell.model import Filters
 from keepwell.operations.sessions.session_records import SUMMARY_CATEGORY
 from keepwell.search.engine import Found
 from keepwell.search.hits import Hit
-from keepwell.search.query import Query
+from keepwell.search.query import Query, parse
 from keepwell.storage.index.snapshot import Snapshot
 from keepwell.storage.store import Store
 
 _CHECKED_FOR_FILES = 100
 
 
-async def any_in_period(store: Store, namespaces: Sequence[str], filters: Filters) -> bool:
-    """True if the filters name a period, and it holds a digest."""
+async def asks_for_period(store: Store, namespaces: Sequence[str], query: str, filters: Filters) -> bool:
+    """True for a query with no topic, if the filters name a period that holds a digest."""
     wanted = _narrowed(filters)
-    if wanted is None or not (filters.since or filters.until):
+    if not (wanted and query and (filters.since or filters.until)) or parse(query, times.now()).has_topic:
         return False
     for name in namespaces:
         if await store.read(name, partial(Snapshot.ids, filters=wanted, limit=1)):
