@@ -13,7 +13,8 @@ _CONTEXT_CHARS = 4_000
 # The fields of results that Keepwell writes itself. Some look random, and a caller needs them whole.
 _NOT_TEXT = frozenset(
     """status id ids undo next_cursor memory_type kind tool change occurred_at created_at updated_at at namespace
-    namespaces session files backups store path command context sections notice message text""".split()  # noqa: SIM905
+    namespaces session files backups store path command context sections notice message text
+    folder waiting""".split()  # noqa: SIM905
 )
 _FREE_FORM = ("metadata", "attributes")
 # Stands for the mark until the end, so that no pattern reads the mark itself.

@@ -17,6 +17,7 @@ from keepwell.operations import caps, sync_state
 from keepwell.operations.base import Base
 from keepwell.operations.entities import entity_records
 from keepwell.operations.matching import Literal, listed, texts_of
+from keepwell.operations.past import history
 from keepwell.operations.selection import original_of
 from keepwell.results import Copies, Deleted, add_notice
 from keepwell.storage import backup_list
@@ -70,6 +71,7 @@ def erase_all(draft: Draft, ids: Sequence[str], result: Deleted, literal: Litera
     ]
     gone = dict.fromkeys(chain(doomed, digests, *map(snapshot.attached_ids, [*doomed, *digests])))
     derived = [id for id in _made_from(snapshot, gone) if id not in gone]
+    history.carry_out_announced(draft, gone)
     for id in gone:
         draft.blanks.update(step.ref for step in changes.steps(snapshot, id))
         draft.hide(id, "erased")

@@ -9,7 +9,7 @@ from keepwell.model import Record, new_id
 from keepwell.operations import naming, records
 from keepwell.operations.base import Base
 from keepwell.operations.entities import entity_records
-from keepwell.operations.past import undo
+from keepwell.operations.past import history, undo
 from keepwell.results import Moved, add_notice
 from keepwell.storage.draft import Draft
 from keepwell.storage.index.snapshot import Snapshot
@@ -38,6 +38,7 @@ async def move(memory: Base, ids: Sequence[str], to: str, namespace: str | None)
     def leave(draft: Draft) -> str:
         if _with_superseded(ids, draft.snapshot) != items:
             raise Conflict("Nothing was moved, because one of the memories has just changed; try again.")
+        history.carry_out_announced(draft, ids)
         for record, _ in items:
             draft.hide(record.id)
             for copy in draft.snapshot.attached_to(record.id):
