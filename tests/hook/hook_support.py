@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 
 from support import environment, quick_keepwell
@@ -20,6 +21,11 @@ def git(folder, *args):
 
 def repository(folder):
     folder.mkdir(parents=True)
+    # There is no git under Wine, and Keepwell only reads its files.
+    if not shutil.which("git"):
+        (folder / ".git").mkdir()
+        (folder / ".git" / "HEAD").write_bytes(b"ref: refs/heads/main\n")
+        return folder
     git(folder, "init")
     git(folder, "commit", "--allow-empty", "-m", "Start")
     return folder

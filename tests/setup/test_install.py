@@ -228,11 +228,10 @@ async def test_the_installed_hook_and_server_share_a_project(tmp_path, monkeypat
     async with Client(server) as client:
         await call(client, "store_memory", content="Prices are integer cents")
     (handler,) = read(settings)["hooks"]["SessionStart"][0]["hooks"]
-    command = ["sh", "-c", handler["command"]]
 
     def recalled(folder):
         data = json.dumps({"hook_event_name": "SessionStart", "cwd": str(folder)}).encode()
-        return subprocess.run(command, input=data, capture_output=True, check=True).stdout
+        return subprocess.run(handler["command"], shell=True, input=data, capture_output=True, check=True).stdout
 
     assert b"integer cents" in recalled(project)
     assert recalled(tmp_path) == b""

@@ -3,6 +3,7 @@
 import json
 import stat
 import subprocess
+import sys
 import tomllib
 
 import pytest
@@ -149,7 +150,8 @@ def test_a_remote_server_takes_the_local_ones_place_and_gives_it_back(monkeypatc
     assert main(["install", client, "--url", "https://memory.example.com/"]) == 0
     assert servers(client) == {"keepwell": REMOTE[client]}
     assert "kw_kiln" not in capsys.readouterr().out
-    assert stat.S_IMODE(servers_file(client).stat().st_mode) == (0o600 if "kw_kiln" in str(REMOTE[client]) else 0o644)
+    mode = 0o600 if "kw_kiln" in str(REMOTE[client]) else 0o644
+    assert sys.platform == "win32" or stat.S_IMODE(servers_file(client).stat().st_mode) == mode
     assert [found["state"] for found in check_clients(None)] == ["ok"]
     main(["install", client])
     assert servers(client) == local
