@@ -130,3 +130,13 @@ async def test_a_specstory_history_is_sessions_of_its_project(memory, tmp_path):
     ]
     assert "Edited: src/basket.py\nOutcome: It divided" in session["summary"]
     assert counts(await memory.import_from(history)) == {"duplicates": 3}
+
+
+async def test_an_import_of_several_batches_is_taken_back_alone_and_can_then_be_dated(memory, bring):
+    pasted = "".join(f"Hive {number} is calm.\n" for number in range(510))
+    result = await bring("a.txt", pasted)
+    await memory.store_memory("Bought a smoker")
+    await memory.restore_checkpoint(result["undo"]["default"])
+    assert list(await held(memory)) == ["Bought a smoker"]
+    await bring("a.txt", pasted, occurred_at="2023-01-02")
+    assert (await days(memory))["Hive 509 is calm."] == "2023-01-02"

@@ -44,10 +44,10 @@ def _next(result: Imported) -> Iterator[str]:
             yield f"Review found: {_listed(found)}. To see them: keepwell review {option}"
         elif found is not None:
             yield f"`keepwell review {option}` finds nothing to mend."
-        yield f"To take it back: keepwell checkpoint restore {checkpoints[namespace]} {option}"
+        yield f"To take it back: keepwell checkpoint restore {result['undo'][namespace]} {option}"
     if len(checkpoints) > _NAMESPACES_NAMED:
         more = len(checkpoints) - _NAMESPACES_NAMED
-        yield f"{more:,} more namespaces have changed; `keepwell checkpoint list --namespace NAME` gives a checkpoint."
+        yield f"{more:,} more namespaces have changed; --json lists the undo token of each."
 
 
 def _listed(counts: Mapping[str, int]) -> str:

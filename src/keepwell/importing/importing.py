@@ -172,10 +172,12 @@ class _Import:
         made_room = self._memory._within_limits(decide, draft)
         if "notice" in made_room:
             merger.notices.append(made_room["notice"])
-        if namespace in report.checkpoints or draft.is_empty:
-            return Merged(merger, None)
+        if draft.is_empty:
+            return Merged(merger, None, None)
+        if namespace in report.checkpoints:
+            return Merged(merger, None, draft.undo)
         # It marks the state before this commit, so neither can be there without the other.
-        return Merged(merger, checkpoints.add_checkpoint(draft, checkpoint, days=settings.undo_days).id)
+        return Merged(merger, checkpoints.add_checkpoint(draft, checkpoint, days=settings.undo_days).id, draft.undo)
 
 
 def _id_of(entry: Entry) -> str:

@@ -11,6 +11,7 @@ from keepwell.importing.kinds import CREDENTIALS
 from keepwell.importing.merging import Merger
 from keepwell.importing.note_merging import NoteFiles
 from keepwell.operations import records
+from keepwell.operations.past import undo
 from keepwell.results import Imported, LeftLine, add_notice
 
 _SKIPS_LISTED = 1_000
@@ -21,6 +22,8 @@ _NAMESPACES_NAMED = 5
 class Merged(NamedTuple):
     merger: Merger
     checkpoint: str | None
+    # None if nothing changed.
+    undo: str | None
 
 
 class ImportReport:
@@ -35,6 +38,8 @@ class ImportReport:
         # What the readers have passed over or taken out, by kind.
         self.counted: Counter[str] = Counter()
         self.files: dict[str, NoteFiles] = {}
+        # For each namespace, the undo tokens of its first commit and its last.
+        self._undo: dict[str, tuple[str, str]] = {}
         self._counts: Counter[str] = Counter()
         self._namespaces: dict[str, None] = {}
         self._notices: dict[str, None] = {}
@@ -54,6 +59,8 @@ class ImportReport:
         self._namespaces[namespace] = None
         self._counts.update(merged.merger.counts)
         self.note(merged.merger.skipped, merged.merger.notices)
+        if merged.undo and not self.dry_run:
+            self._undo[namespace] = self._undo.get(namespace, (merged.undo,))[0], merged.undo
         if merged.checkpoint and not self.dry_run:
             self.checkpoints[namespace] = merged.checkpoint
 
@@ -69,6 +76,7 @@ class ImportReport:
             "skips": [{"where": skip.where, "reason": skip.reason} for skip in self._skips],
             "namespaces": list(self._namespaces),
             "checkpoints": self.checkpoints,
+            "undo": {name: undo.spanning(*tokens) for name, tokens in self._undo.items()},
             "dry_run": self.dry_run,
             "undated": self._counts["undated"],
             "credentials": self.counted[CREDENTIALS],
