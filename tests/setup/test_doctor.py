@@ -170,7 +170,7 @@ async def test_a_wrong_setting_does_not_stop_the_client_checks(monkeypatch):
     ("entry", "state", "expected"),
     [
         ({"command": "/gone/python"}, "problem", "cannot be found. Run `keepwell install cursor`"),
-        ({"command": "git"}, "warning", "by name"),
+        ({"command": "cmd" if sys.platform == "win32" else "sh"}, "warning", "by name"),
         ({"command": sys.executable, "args": "serve"}, "problem", "not a list"),
         ({"command": sys.executable, "disabled": True}, "warning", "turned off"),
         ({"command": sys.executable, "env": {"KEEPWELL_STORE": "/other.db"}}, "warning", "another store"),

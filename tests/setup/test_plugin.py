@@ -1,11 +1,12 @@
 """The Claude Code plugin's files. CI also installs it with the real client, in scripts/check_plugin.py."""
 
 import json
+import re
 import sys
 from pathlib import Path
 
 from mcp import Client, StdioServerParameters
-from support import cli, environment
+from support import cli, environment, in_process_client
 
 ROOT = Path(__file__).parents[2]
 MANIFEST = json.loads((ROOT / ".claude-plugin" / "plugin.json").read_bytes())
@@ -36,3 +37,11 @@ async def test_its_server_yields_to_the_one_that_install_writes():
     assert await offered() == (True, True)
     cli("install", "claude-code", "--no-download")
     assert await offered() == (False, False)
+
+
+async def test_its_skill_names_only_tools_and_arguments_that_exist(memory):
+    skill = (ROOT / MANIFEST["skills"] / "memory" / "SKILL.md").read_text("utf-8")
+    async with in_process_client(memory) as client:
+        tools = (await client.list_tools()).tools
+    known = {name for tool in tools for name in (tool.name, *tool.input_schema["properties"])}
+    assert set(re.findall(r"`([a-z]+_[a-z_]+)`", skill)) - known == set()

@@ -58,3 +58,10 @@ def test_a_release_needs_the_address_of_a_repository(tmp_path):
 def test_the_set_up_script_says_what_to_use_instead(target, version, python, advice):
     said = runpy.run_path(str(SCRIPTS / "environment.py"))["obstacle"](target, version, python)
     assert re.search(advice, said) if advice else said is None
+
+
+def test_the_tests_that_are_named_for_windows_exist():
+    named = re.findall(r"(tests/\S+\.py)(?:::(\w+))?", (SCRIPTS.parent / ".ci" / "windows").read_text("utf-8"))
+    assert named
+    for path, test in named:
+        assert f"def {test}" in (SCRIPTS.parent / path).read_text("utf-8"), (path, test)
