@@ -213,6 +213,13 @@ def test_short_texts_and_late_accents_are_decoded(tmp_path, encoding, text):
         assert decoding.head_text(file, len(text)) == text
 
 
+@pytest.mark.parametrize("text", ["€5", "     1→import x\n     2→y = '✓'\n" * 30, "━━━ × │ é\n"], ids=len)
+def test_sound_utf_8_is_never_taken_for_anything_else(tmp_path, text):
+    with ExitStack() as resources:
+        (file,) = files_at(write(tmp_path / "a.txt", text), resources, bool, Counter())
+        assert (decoding.head_text(file), file.notices) == (text, [])
+
+
 async def test_another_encoding_can_be_named(memory, bring):
     await bring("a.txt", "Пчёлы роятся".encode("cp1251"), encoding="windows-1251")
     await bring("b.csv", "content\n蜜蜂分群".encode("gbk"), encoding="GBK")

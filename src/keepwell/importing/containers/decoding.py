@@ -4,7 +4,7 @@ import codecs
 import io
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import IO
 
 import charset_normalizer
@@ -13,7 +13,6 @@ from keepwell.errors import InvalidInput
 from keepwell.importing import limits
 from keepwell.importing.containers.files import SourceFile, UnknownFormat
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 _SIGNATURES = {
     b"%PDF-": "a PDF",
     b"\x89PNG": "an image",
@@ -64,12 +63,17 @@ def count_damaged(file: SourceFile) -> int:
 
 
 def _find_encoding(file: SourceFile) -> str:
-    match = charset_normalizer.from_bytes(_sample(file), cp_isolation=_ENCODINGS).best()
+    sample = _sample(file)
+    # Statistics take some sound UTF-8, such as a transcript full of symbols, for Windows-1252.
+    with suppress(UnicodeDecodeError):
+        sample.decode()
+        return "utf_8_sig"
+    match = charset_normalizer.from_bytes(sample, cp_isolation=["utf_16", "utf_32", "cp1252"]).best()
     if match is None:
         raise InvalidInput(f"Cannot import {file}: its text encoding is unknown; pass --encoding, or save it as UTF-8.")
     if match.encoding == "cp1252":
         file.notices.append(f"{file} is not UTF-8 and was read as Windows-1252; if that is wrong, pass --encoding.")
-    return match.encoding.replace("utf_8", "utf_8_sig")
+    return match.encoding
 
 
 def _sample(file: SourceFile) -> bytes:
