@@ -41,6 +41,17 @@ def memories(conversations: Sequence[histories.Conversation], seed: int) -> Iter
         yield memory | turn if session % 2 else memory
 
 
+def facts(conversations: Sequence[histories.Conversation], seed: int) -> Iterator[dict[str, Any]]:
+    """Long-term facts only, with many near-copies: the same facts over and over, each time with another number."""
+    told = [item.arguments for conversation in conversations for item in conversation.items["facts"]]
+    for number in range(seed * 10**7, sys.maxsize):
+        fact = told[number % len(told)]
+        yield fact | {"content": f"{fact['content']} ({number})"}
+
+
+CASES = {"mixed": memories, "facts": facts}
+
+
 def load(store: Path, lines: Iterator[dict[str, Any]], size: int, namespace: str = "default") -> float:
     """Fill a store with `keepwell import`, and return the seconds that it took."""
     source = store.with_suffix(".jsonl")

@@ -211,5 +211,7 @@ def _home_with_model(folder: Path, cache: str) -> dict[str, str]:
     target.mkdir(parents=True, exist_ok=True)
     files = ("config.json", "special_tokens_map.json", "tokenizer_config.json", "tokenizer.json", "vocab.txt")
     for name in ("onnx/model.onnx", *files):
-        shutil.copy(hf_hub_download(local.REPOSITORY, name, revision=local.REVISION), target / Path(name).name)
+        shutil.copy(
+            hf_hub_download(local.ENGLISH.repository, name, revision=local.ENGLISH.revision), target / Path(name).name
+        )
     return {"HOME": str(folder)}

@@ -1,6 +1,6 @@
 """Fit the ranking weights on all the sets together, and show what each signal adds.
 
-    python benchmarks/signals.py HISTORY.json... --lives LIFE.json... [--save FILE] [--table]
+    python benchmarks/signals.py HISTORY.json... [--write] [--save FILE] [--table]
 
 It runs the product's own candidate and signal code in this process. `recall.py` checks the result over MCP.
 """
@@ -14,7 +14,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import histories
-import lives
 import numpy as np
 from scipy.optimize import minimize
 
@@ -23,8 +22,8 @@ from keepwell import times
 from keepwell.model import Filters
 from keepwell.search import query as queries
 from keepwell.search.candidates import Candidates, QueryVector
-from keepwell.search.relevance import worth_showing
-from keepwell.search.signals import SET_BY_HAND, SIGNALS, WEIGHTS
+from keepwell.search.relevance import matches, worth_showing
+from keepwell.search.signals import SET_BY_HAND, SIGNALS, WEIGHTS, WEIGHTS_FILE
 from keepwell.search.view import View
 from keepwell.storage.index.snapshot import Snapshot
 from keepwell.storage.index.traits import Voice
@@ -33,7 +32,6 @@ NAMES = list(SIGNALS)
 Weights = Mapping[str, Sequence[float]]
 _RIDGE = 4e-4
 _FOLDS = 5
-_MIXED = "lives beside a chat"
 
 
 class Case(NamedTuple):
@@ -51,22 +49,11 @@ class Case(NamedTuple):
     def recall(self, weights: Weights) -> float:
         totals = (self.signals * np.array([weights[name] for name in NAMES]).T[self.voices]).sum(axis=1)
         order = np.argsort(-totals, kind="stable")
-        most = 10 if self.shown.any() and "lives" not in self.title else 5
+        most = 10 if self.shown.any() else 5
         if self.shown.any():
             order = order[self.shown[order]]
         firsts = np.sort(np.unique(self.refs[order], return_index=True)[1])
         return self.question.recall([self.covers[place] for place in order[firsts[:most]]])
-
-
-def life_as_history(life: lives.Life, mode: str, title: str, chat: Sequence[histories.Item] = ()) -> histories.History:
-    """Earlier versions are left out of the questions, since the ranking is not what tells them apart."""
-    items = [histories.Item(lives.arguments_of(item, mode), frozenset([item["id"]])) for item in life["memories"]]
-    questions = [
-        histories.Question(query["query"], frozenset(query["want"]), life["today"], 5)
-        for query in life["queries"]
-        if query["want"]
-    ]
-    return histories.History(title, histories.Conversation(life["name"], {}, questions, []), [*chat, *items])
 
 
 async def cases_of(memory: keepwell.Memory, history: histories.History) -> list[Case]:
@@ -74,6 +61,12 @@ async def cases_of(memory: keepwell.Memory, history: histories.History) -> list[
     for item in history.items:
         id = (await memory.store_memory(**item.arguments, namespace=namespace))["id"]
         covers[id] = covers.get(id, frozenset()) | item.covers
+    return await ask(memory, namespace, history, covers)
+
+
+async def ask(
+    memory: keepwell.Memory, namespace: str, history: histories.History, covers: Mapping[str, frozenset[str]]
+) -> list[Case]:
     await memory.engine.fill(namespace)
     embedding = memory.engine.embedding.model
 
@@ -89,8 +82,9 @@ async def cases_of(memory: keepwell.Memory, history: histories.History) -> list[
             signals = np.zeros((0, len(NAMES)), np.float32)
             if len(found.rows):
                 signals = np.array([signal(found) for signal in SIGNALS.values()], np.float32).T
+            shown = worth_showing(found, matches(found)) if len(found.rows) else np.zeros(0, bool)
             refs = found.traits["ref"]
-            own = signals, found.voices, refs, [covers[ids[ref]] for ref in refs.tolist()], worth_showing(found)
+            own = signals, found.voices, refs, [covers[ids[ref]] for ref in refs.tolist()], shown
             cases.append(Case(history.title, history.conversation.name, question, *own, found.is_listing))
         return cases
 
@@ -99,12 +93,6 @@ async def cases_of(memory: keepwell.Memory, history: histories.History) -> list[
 
 async def collect(args: argparse.Namespace) -> list[Case]:
     every = histories.load_all(args.data)
-    chats = [history.items for history in every if history.items[0].arguments.get("author") == "user"]
-    for number, life in enumerate(lives.load(args.lives)):
-        every += [life_as_history(life, mode, f"lives {mode}") for mode in ("assisted", "plain")]
-        # Only a mixed namespace shows how facts should stand against turns.
-        mode = ("assisted", "plain")[number % 2]
-        every.append(life_as_history(life, mode, _MIXED, chats[number * len(chats) // len(args.lives)]))
     async with keepwell.open("memory://") as memory:
         return [case for history in every for case in await cases_of(memory, history)]
 
@@ -163,7 +151,10 @@ def recalls(cases: Sequence[Case], weights: Mapping[str, Weights]) -> str:
 
 
 def report(cases: Sequence[Case], args: argparse.Namespace) -> None:
-    print("Fitted on all:", fit(cases))
+    fitted = ",\n".join(f"  {json.dumps(name)}: {json.dumps(weights)}" for name, weights in fit(cases).items())
+    print(f"Fitted on all:\n{fitted}")
+    if args.write:
+        WEIGHTS_FILE.write_text(f"{{\n{fitted}\n}}\n", "utf-8")
     titles = list(dict.fromkeys(case.title for case in cases))
     weights = held_out_weights(cases)
     if args.save:
@@ -176,7 +167,7 @@ def report(cases: Sequence[Case], args: argparse.Namespace) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path, nargs="+")
-    parser.add_argument("--lives", type=Path, nargs="+", required=True)
+    parser.add_argument("--write", action="store_true", help="make the weights fitted on all the ones that ship")
     parser.add_argument("--save", type=Path, help="write each conversation's held-out weights here, for recall.py")
     parser.add_argument("--table", action="store_true", help="also fit and score without each signal in turn")
     args = parser.parse_args()

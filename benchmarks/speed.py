@@ -1,6 +1,6 @@
 """Speed and size as ratios to a floor that is measured in the same run, through real MCP stdio.
 
-python benchmarks/speed.py LOCOMO.json --sizes 1000 10000 100000 [--peer mempalace=VENV] [--keep FOLDER]
+python benchmarks/speed.py LOCOMO.json --sizes 1000 10000 100000 [--case facts] [--peer mempalace=VENV] [--keep FOLDER]
 """
 
 import argparse
@@ -22,7 +22,7 @@ import servers
 
 from keepwell.providers.local import LocalEmbedder
 
-_CALLS, _SPAWNS = 200, 7
+_CALLS, _SPAWNS, _ROUNDS = 200, 7, 5
 # Peers have no bulk load here, so they are filled one call at a time.
 _LARGEST_FOR_PEERS = 1_000
 
@@ -45,9 +45,12 @@ async def first_result(server: servers.Server, query: str) -> float:
 async def in_turn(
     names: Sequence[str], inputs: Sequence[Any], measure: Callable[[str, Any], Awaitable[float]]
 ) -> dict[str, float]:
-    """The median for each name. They take turns, so that a busy moment slows all alike."""
-    rounds = [[await measure(name, value) for name in names] for value in inputs]
-    return dict(zip(names, map(median, zip(*rounds, strict=True)), strict=True))
+    """The median for each name. Each is timed in runs of its own, and the runs alternate to even out a busy moment."""
+    times: dict[str, list[float]] = {name: [] for name in names}
+    for start in range(_ROUNDS):
+        for name in names:
+            times[name] += [await measure(name, value) for value in inputs[start::_ROUNDS]]
+    return {name: median(values) for name, values in times.items()}
 
 
 async def compare(contenders: Mapping[str, servers.Server], queries: Sequence[str], new: Iterator[Any]) -> None:
@@ -67,11 +70,11 @@ async def compare(contenders: Mapping[str, servers.Server], queries: Sequence[st
             print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
-def filled(folder: Path, conversations: Sequence[histories.Conversation], size: int) -> Path:
-    if not (store := folder / f"{size}.db").exists():
+def filled(folder: Path, conversations: Sequence[histories.Conversation], size: int, case: str) -> Path:
+    if not (store := folder / f"{case}-{size}.db").exists():
         partial = folder / f"{size}-partial.db"
         partial.unlink(missing_ok=True)
-        corpus.load(partial, corpus.memories(conversations, seed=1), size)
+        corpus.load(partial, corpus.CASES[case](conversations, seed=1), size)
         partial.rename(store)
     return store
 
@@ -89,21 +92,22 @@ def import_throughput(folder: Path, conversations: Sequence[histories.Conversati
 async def main(args: argparse.Namespace, scratch: Path) -> None:
     conversations = histories.load(args.data)
     queries = list(dict.fromkeys(question.text for c in conversations for question in c.questions))
+    memories = corpus.CASES[args.case]
     random.Random(0).shuffle(queries)
     for size in args.sizes:
-        store = Path(shutil.copy(filled(args.keep or scratch, conversations, size), scratch / "measured.db"))
+        store = Path(shutil.copy(filled(args.keep or scratch, conversations, size, args.case), scratch / "measured.db"))
         contenders = {"floor": servers.floor(), "keepwell": servers.keepwell(store)}
         if size > _LARGEST_FOR_PEERS and args.beside:
-            corpus.load(store, corpus.memories(conversations, seed=1), 1_000, "small")
-            alone = shutil.copy(filled(args.keep or scratch, conversations, 1_000), scratch / "alone.db")
+            corpus.load(store, memories(conversations, seed=1), 1_000, "small")
+            alone = shutil.copy(filled(args.keep or scratch, conversations, 1_000, args.case), scratch / "alone.db")
             contenders |= {"1,000 beside it": servers.keepwell(store, "small"), "1,000 alone": servers.keepwell(alone)}
         for name, venv in args.peer if size <= _LARGEST_FOR_PEERS else ():
             contenders[name] = servers.PEERS[name](venv, scratch / f"{name}-{size}")
             async with servers.start(contenders[name]) as peer:
-                for memory in islice(corpus.memories(conversations, seed=1), size):
+                for memory in islice(memories(conversations, seed=1), size):
                     await peer.store(memory)
         print(f"\n| {size:,} memories | Search | Durable store | Spawn to first result | Resident |\n{'|---' * 5}|")
-        await compare(contenders, queries, corpus.memories(conversations, seed=2))
+        await compare(contenders, queries, memories(conversations, seed=2))
     if args.import_size:
         import_throughput(scratch, conversations, args.import_size)
 
@@ -112,6 +116,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("--sizes", type=int, nargs="*", default=[1_000, 10_000])
+    parser.add_argument("--case", choices=corpus.CASES, default="mixed", help="what the store holds")
     parser.add_argument("--keep", type=Path, help="a folder that keeps the filled stores for later runs")
     parser.add_argument("--beside", action="store_true", help="also measure a small namespace in each large store")
     parser.add_argument("--import-size", type=int, help="also time an import of this many memories")

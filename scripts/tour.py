@@ -1,4 +1,4 @@
-"""Start the real server on a temporary store and, as an MCP client, store, search, checkpoint and restore."""
+"""Start the real server on a temporary store and, as an MCP client, store, settle a change, search and undo."""
 
 import asyncio
 import os
@@ -22,10 +22,12 @@ async def show(client: Client, tool: str, **arguments: Any) -> dict[str, Any]:
 
 async def tour(client: Client) -> None:
     await show(client, "store_memory", content="My cat is called Miso")
-    home = await show(client, "store_memory", content="I live in Ghent")
+    await show(client, "store_memory", content="I live in Ghent")
     await show(client, "search_memory", query="what pet do I have?")
     await show(client, "search_memory", query="capital of Mongolia")
-    await show(client, "store_memory", content="I live in Lyon", supersedes=home["id"])
+    moved = await show(client, "store_memory", content="I live in Lyon")
+    # The reply asks about the nearest facts, and it is for the caller to judge.
+    await show(client, "update_memory", id=moved["id"], supersedes=moved["similar"][0]["id"])
     await show(client, "search_memory", query="which city is home?")
     await show(client, "create_checkpoint", name="before the mistake")
     await show(client, "delete_memory", memory_type="long_term")

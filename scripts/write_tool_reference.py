@@ -27,12 +27,13 @@ a method of the [Python API](python.md). Required arguments are in bold, and `?`
   skipped, text was cut or a memory made room.
 - Bad input or a failing store gives `isError` with the cause and the remedy, never an empty result.
 - With `KEEPWELL_STORE=none` it returns `status: "not_configured"` and says how to turn memory on.
-- Times are ISO 8601. One with no zone is read as UTC. A bare day, month or year as `until` includes all of it.
+- Times are ISO 8601. One with no zone is read as UTC, but in `starts_at` and `ends_at` it is read in the server's zone.
+  A bare day, month or year as `until` or `ends_at` includes all of it.
 - `undo` is a token for `restore_checkpoint`; see [Undo, checkpoints and erasure](undo.md).
 
 A search hit has `id`, `content`, `memory_type`, `score` (0 to 1, higher is closer) and `occurred_at`, and whichever
-other fields are set. `outdated_by`, `passed` and `replaces` say [how it stands now](current.md), and `written_by` names
-the token that wrote it. `get_memory` gives every field, with `created_at` and `updated_at`.
+other fields are set. [What is true now](current.md#what-a-hit-says) explains those that say how it stands, and
+`written_by` names the token that wrote it. `get_memory` gives every field, with `created_at` and `updated_at`.
 
 ## Resources and prompts
 

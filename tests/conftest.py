@@ -40,7 +40,7 @@ def embedder():
     files, load = local.cached_files(), local.LocalEmbedder.__init__
 
     def load_unless_loaded(self, *arguments):
-        if local.cached_files() == files:
+        if local.cached_files() == files and local.MULTILINGUAL not in arguments:
             vars(self).update(vars(loaded))
         else:
             load(self, *arguments)
@@ -56,6 +56,7 @@ def home(tmp_path_factory, monkeypatch):
     for name in list(os.environ):
         if name.startswith(_SETTINGS) and not name.startswith("KEEPWELL_TEST_"):
             monkeypatch.delenv(name)
+    monkeypatch.setenv("LC_MESSAGES", "C")
     for name in ("HOME", "USERPROFILE"):
         monkeypatch.setenv(name, str(folder))
     for name in ("APPDATA", "LOCALAPPDATA", "WIN_PD_OVERRIDE_APPDATA", "WIN_PD_OVERRIDE_LOCAL_APPDATA"):

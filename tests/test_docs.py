@@ -97,8 +97,10 @@ def test_the_tour(new_user):
     steps = shown.split("\n> ")
     assert "Miso" in steps[3]
     assert "No memories found" in steps[4]
-    assert "Lyon" in steps[6]
-    assert "2 added" in steps[9]
+    assert all(words in steps[5] for words in ("Ghent", "supersedes", "also_true"))
+    assert "is replaced" in steps[6]
+    assert re.search(r"\] I live in Lyon .*\n +replaces \[\w+\] I live in Ghent", steps[7])
+    assert "2 added" in steps[10]
 
 
 def test_the_tool_reference_is_current():

@@ -36,6 +36,10 @@ class Similar(Brief):
 class Stored(Result):
     id: str
     created: bool
+    # Its stated times, as they were understood.
+    starts_at: NotRequired[str]
+    ends_at: NotRequired[str]
+    repeats: NotRequired[str]
     # The nearest current facts, for the caller to judge.
     similar: list[Similar]
     # The nearest topics in use, if its own is new.
@@ -71,7 +75,7 @@ class Hit(TypedDict):
     will_be_replaced_by: NotRequired[str]
     replaced_at: NotRequired[str]
     # What it superseded.
-    replaces: NotRequired[Brief]
+    replaces: NotRequired[Similar]
     written_by: NotRequired[str]
     importance: NotRequired[float]
     tags: NotRequired[list[str]]

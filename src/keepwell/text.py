@@ -7,6 +7,8 @@ from keepwell.keys import normalized
 
 PASSAGE_WIDTH = 800
 _OVERLAP = 120
+# Of a text longer than this, a search shows only the part that matches.
+LONG_TEXT = 1_200
 
 # Scripts written without spaces between words: Thai, Lao, Khmer, Japanese, Chinese, and Korean for its particles.
 _UNSPACED = re.compile("[\u0e00-\u0eff\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0002ffff]+")

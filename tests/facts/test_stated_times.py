@@ -194,3 +194,8 @@ def test_a_series_never_skips_an_occurrence_or_drifts(first, repeats, days):
         assert found.weekday() == first.weekday()
     else:
         assert found.day == first.day or (found + timedelta(1)).day == 1
+
+
+async def test_the_end_of_one_occurrence_does_not_end_the_series(memory):
+    await add(memory, "Sam's birthday", "2024-01-01", starts_at="2024-06-09", ends_at="2024-06-09", repeats="yearly")
+    assert (await hits(memory, as_of="2025-01-01"))[0]["next_at"] == "2025-06-09"

@@ -135,6 +135,7 @@ async def test_context_has_each_section_with_dates_and_the_most_important_first(
         "Ines",
     ]
     parts += ["Relevant memories", "2020-05-05 The kiln", "Recent memories", "trains"]
+    assert [part for part in parts if part not in context] == [], context
     assert sorted(parts, key=context.index) == parts
 
 

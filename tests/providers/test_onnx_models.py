@@ -80,7 +80,7 @@ async def test_an_exported_reranker_judges_as_the_original_does(store, tmp_path)
 
 
 async def test_a_model_is_found_by_its_name(store):
-    async with keepwell.open(store, embedder=f"onnx:{local.REPOSITORY}") as memory:
+    async with keepwell.open(store, embedder=f"onnx:{local.ENGLISH.repository}") as memory:
         await store_all(memory, FACTS)
         found = await memory.search_memory("what tea does she like")
     assert (found["results"][0]["content"], found.get("notice")) == (FACTS[1], None)

@@ -27,6 +27,12 @@ CASES = {
         fact("The ladder needs paint"),
         [fact(f"My dog Biscuit is a pet of {age}") for age in range(5)],
     ),
+    "near_copy": (
+        "allergy",
+        fact("Prawns give me a rash"),
+        fact("Cat fur makes Joanna sneeze (note 90)"),
+        [fact(f"Cat fur makes Joanna sneeze, allergy (note {number})") for number in range(6)],
+    ),
     "commonplace": (
         "notes",
         fact("The ladder needs paint"),
@@ -34,7 +40,6 @@ CASES = {
         [fact(f"My dog likes park {number}") for number in range(3)],
     ),
     "following": ("harbour", turn("Guess where."), turn("Guess what.", "b"), []),
-    "own_last": ("harbour", turn("Cold."), turn("Warm.", "b"), [turn("We saw the harbour."), turn("Oh.")]),
     "stretch": (
         "harbour",
         turn("Cold."),
@@ -42,7 +47,6 @@ CASES = {
         [turn("A harbour."), turn("Oh."), turn("Yes."), turn("So.")],
     ),
     "opening": ("news", turn("Big day."), turn("Long day."), []),
-    "question": ("trip", turn("A trip."), turn("A trip?"), []),
     "standing": ("book a table tonight", fact("Never eats pork"), fact("Ate pork once"), []),
     "personal": ("soup", turn("I avoid soup.", author="user"), turn("Soup is hot.", author="user"), []),
     "later_part": ("zebra", turn("A zebra.", author="user"), turn("Well then. " * 90 + "A zebra.", author="user"), []),

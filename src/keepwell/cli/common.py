@@ -51,11 +51,11 @@ def calls(parser: Parser, method: str, **fixed: Any) -> None:
 
 
 @asynccontextmanager
-async def open_memory(args: Args) -> AsyncIterator["Memory"]:
+async def open_memory(args: Args, embedder: str | None = None) -> AsyncIterator["Memory"]:
     """The memory that the options name, with a project's name or folder settled to its namespace."""
     from keepwell.operations import naming
 
-    async with keepwell.open(args.store, args.namespace) as memory:
+    async with keepwell.open(args.store, args.namespace, embedder=embedder) as memory:
         settled, _ = await naming.settle(memory, args.namespace)
         yield settled
 

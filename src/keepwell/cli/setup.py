@@ -41,6 +41,7 @@ async def run_install(args: Args) -> None:
         raise InvalidInput("--token-env is for a remote server; give its address with --url.")
     if args.url is None:
         result = installing.install(client, args.config, given, hooks=args.hooks, name=args.name)
+        given["embedder"] = result.get("embedder")
     elif args.hooks:
         raise InvalidInput("Hooks need a store that this machine can open; install them without --url.")
     elif any(given.values()):

@@ -5,6 +5,7 @@ from tqdm import tqdm
 from keepwell.cli import common, output, selectors
 from keepwell.cli.common import Args, Parser
 from keepwell.prompts import replies
+from keepwell.results import add_notice
 
 
 def configure_stats(parser: Parser) -> None:
@@ -30,6 +31,7 @@ def configure_prune(parser: Parser) -> None:
 
 def configure_reindex(parser: Parser) -> None:
     parser.add_argument("--rebuild", action="store_true", help="first make the index again from the log")
+    parser.add_argument("--embedder", metavar="MODEL", help="switch to this model for good, such as multilingual")
     common.add_store_options(parser)
 
 
@@ -44,12 +46,19 @@ async def run_memory(args: Args) -> None:
 
 
 async def run_reindex(args: Args) -> None:
+    from keepwell.setup import models
+
     with tqdm(desc="Embedding", unit=" passages", delay=1) as bar:
 
         def progress(done: int, left: int) -> None:
             bar.total = done + left
             bar.update(done - bar.n)
 
-        async with common.open_memory(args) as memory:
+        async with common.open_memory(args, embedder=args.embedder) as memory:
+            if args.embedder:
+                await models.fetch(memory.settings)
             result = await memory.reindex(rebuild=args.rebuild, progress=progress)
+    # Only now, so that searches keep the old model until the new one has all its vectors.
+    if args.embedder:
+        add_notice(result, models.choose(args.embedder), "Restart your clients to use it.")
     output.show(result, replies.render("reindex", result), as_json=args.json)

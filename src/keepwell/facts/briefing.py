@@ -237,6 +237,8 @@ def _heading(fact: Fact) -> str:
         return context.PINNED
     if fact.days_ahead is not None:
         return context.COMING
+    if fact.record.kind != "long_term" and not _is_bio(fact.record):
+        return context.RECENT
     if fact.is_standing and not _is_bio(fact.record):
         return context.STANDING
     if _is_bio(fact.record) or fact.is_about_user:

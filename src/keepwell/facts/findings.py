@@ -202,7 +202,10 @@ def _about_pair(earlier: Record, later: Record, likeness: float) -> Question:
     is_as_dated = times.wall_clock(earlier.occurred_at).date() == times.wall_clock(later.occurred_at).date()
     if len(files) == 1 and earlier.topic == later.topic and is_as_dated:
         priority += _ONE_LIST
-    return Question("conflict", priority, (earlier, later), "They are alike. Does one replace the other?")
+    reason = "They are alike. Does one replace the other?"
+    if _entity_of(earlier) or _entity_of(later):
+        reason += " One is an observation of an entity; no answer touches the rest of that entity."
+    return Question("conflict", priority, (earlier, later), reason)
 
 
 def _passed(facts: Neighbours, now: datetime) -> Iterator[Question]:

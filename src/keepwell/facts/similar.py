@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
+from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,7 +27,7 @@ _MOST = 3
 _COMPARED = 20
 # The likeness that the nearest needs, and the others. These show about one line a store.
 _WORTH_ASKING, _ALSO_WORTH_ASKING = 0.24, 0.32
-_NEAR_TOPIC = 0.15
+_NEAR_TOPIC = 0.33
 _TERMS_LOOKED_UP = 16
 # Observations have no vectors of their own, so only those of a few passages are embedded and compared.
 _ENTITY_PASSAGES, _OBSERVATIONS = 3, 24
@@ -66,7 +67,8 @@ async def find(engine: SearchEngine, namespace: str, record: Record) -> Nearest:
 def shown(record: Record) -> Similar:
     brief = records.brief(record)
     similar: Similar = {"id": brief["id"], "content": brief["content"], "occurred_at": times.show(record.occurred_at)}
-    similar.update(record.as_dict(("topic", "pinned", "written_by", "starts_at", "ends_at", "repeats")))  # type: ignore[typeddict-item]
+    fields = record.as_dict(("topic", "pinned", "written_by", "starts_at", "ends_at", "repeats"))
+    similar.update(cast(Similar, fields))
     day = schedule.names_day(record, times.now())
     if day:
         similar["names_day"] = day
@@ -91,13 +93,13 @@ def _nearest(record: Record, now: datetime, snapshot: Snapshot, view: View, tabl
     scores = facts.likeness([own])[0]
     nearest = Nearest(observations=_near_observations(snapshot, view, table, record, row))
     for place in np.argsort(-scores)[: 2 * _MOST].tolist():
-        if scores[place] < _NEAR_TOPIC:
+        if scores[place] < _WORTH_ASKING:
             break
         other = facts.record(place)
         strength = facts.strength(place, own, float(scores[place]))
         nearest.is_overtaken |= strength >= _WORTH_ASKING and place > own
         nearest.facts.append((strength, other))
-        if other.topic and other.topic not in nearest.topics:
+        if scores[place] >= _NEAR_TOPIC and other.topic and other.topic not in nearest.topics:
             nearest.topics.append(other.topic)
     is_in_use = folded(record.topic or "") in map(folded, nearest.topics)
     nearest.topics = [] if is_in_use else nearest.topics[:_MOST]

@@ -8,7 +8,7 @@ from keepwell import limits
 from keepwell.errors import InvalidInput, NotFound
 from keepwell.facts import observations
 from keepwell.facts.neighbours import pair_digest
-from keepwell.keys import folded
+from keepwell.keys import compact_json, folded
 from keepwell.model import Record
 from keepwell.operations import records
 from keepwell.operations.entities import entity_records
@@ -17,6 +17,7 @@ from keepwell.storage.draft import Draft
 
 # The newest are kept. A fact is only ever asked about beside its few nearest.
 _VERDICTS_KEPT = 200
+_QUOTED = 160
 
 
 def apply(
@@ -79,7 +80,7 @@ def _supersede(draft: Draft, record: Record, id: str, at_once: bool) -> tuple[Re
         draft.require_right_to(old)
         return record, f"{id} stays current until {record.starts_at}, and is replaced then; at_once replaces it now."
     history.hide_as_superseded(draft, id, record.id)
-    return record, f"{id} is replaced, as of now."
+    return record, f"{id} is replaced, as of now; it said {compact_json(records.brief(old, _QUOTED)['content'])}."
 
 
 def _is_announced(new: Record, old: Record) -> bool:

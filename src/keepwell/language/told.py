@@ -16,7 +16,7 @@ _AHEAD = lazy.pattern(
     r"rescheduled|pushed|slipped|(?:is|are|am) \w+ing)\b|['’]ll\b",
     re.IGNORECASE,
 )
-_PAST = lazy.pattern(
+PAST = lazy.pattern(
     r"\b(?:was|were|had|did|went|came|got|took|made|said|told|saw|met|left|fell|won|lost|bought|sold|paid|ran|began|"
     r"broke|found|gave|sent|spent|wrote|built|held|born|ago|since|(?<!is )(?<!are )(?<!be )[a-z]{2,}[^e\W]ed)\b",
     re.IGNORECASE,
@@ -107,7 +107,7 @@ def _series(text: str, found: list[Mention], anchor: Anchor) -> Outlook | None:
         for day in days[:1]:
             return Outlook(day.start.timestamp(), math.inf, day.start.date(), "yearly")
     weekly = _WEEKLY.search(text)
-    if weekly and not _PAST.search(text):
+    if weekly and not PAST.search(text):
         for day in mentions.find(f"on {weekly[1] or weekly[2]}day")[0].periods(anchor)[:1]:
             return Outlook(day.start.timestamp(), math.inf, day.start.date(), "weekly")
     return None
@@ -135,7 +135,7 @@ def _ahead(text: str, mention: Mention, anchor: Anchor) -> Period | None:
     is_definite = bool(_DEFINITE.search(phrase))
     if _CLOSES.search(before) or (is_definite and period.start > anchor.today):
         return period
-    if _RECURS.search(_ONE_OF_A_SERIES.sub("", clause)) or (_PAST.search(clause) and not looks_ahead):
+    if _RECURS.search(_ONE_OF_A_SERIES.sub("", clause)) or (PAST.search(clause) and not looks_ahead):
         return None
     # "Bins go out on Monday" is a habit.
     if _WEEKDAY_ALONE.fullmatch(phrase) and not is_definite:

@@ -60,6 +60,8 @@ class Page:
     notices: list[str]
     query: str = ""
     nearest: list[Entry] = field(default_factory=list)
+    # The start of the period that the query names, if that is ahead.
+    ahead: datetime | None = None
     # Where the next page starts, if the entries do not show that there is one.
     next: cursors.Place | None = None
 
@@ -67,6 +69,11 @@ class Page:
         """The entries that fit, or if there are none, the nearest."""
         entries = self.entries[:limit] or self.nearest
         hits = [hit_of(entry, own_namespace, now, whole) for entry in entries]
+        for hit, entry in zip(hits, entries, strict=True):
+            if self.ahead and "next_at" in hit:
+                hit["next_at"] = schedule.next_at(entry.record, self.ahead) or hit["next_at"]
+        if not whole and self.query:
+            hits = [hit | self._part(entry) for entry, hit in zip(entries, hits, strict=True)]
         if not whole and not _surely_fits(hits) and _size(hits) > _ROOM:
             hits = self._fitted(entries, hits)
         if self.entries:
@@ -92,12 +99,22 @@ class Page:
         """Shorten the longest contents, and only when they are as short as is useful, leave hits to the next page."""
         length = 2 * text.PASSAGE_WIDTH
         while True:
-            cut = [hit | self._excerpt(entry, length) for entry, hit in zip(entries, hits, strict=True)]
+            cut = [
+                hit | self._excerpt(entry, length) if len(hit["content"]) > length + 2 else hit
+                for entry, hit in zip(entries, hits, strict=True)
+            ]
             if length == _SHORTEST_EXCERPT or _size(cut) <= _ROOM:
                 break
             length = max(length * 2 // 3, _SHORTEST_EXCERPT)
         room = _ROOM
         return [hit for hit in cut if (room := room - _size([hit])) >= 0] or cut[:1]
+
+    def _part(self, entry: Entry) -> Fields:
+        """Of a long text, only the part that matches."""
+        start, end = entry.span
+        if len(entry.record.content) <= text.LONG_TEXT or not end or entry.record.kind == "entity":
+            return {}
+        return self._excerpt(entry, end - start)
 
     def _excerpt(self, entry: Entry, length: int) -> Fields:
         content, (start, end) = entry.record.content, entry.span
@@ -143,7 +160,10 @@ def hit_of(entry: Entry, own_namespace: str, now: datetime, whole: bool) -> Fiel
     if entry.successor and not entry.successor.has_started(now):
         hit |= {"will_be_replaced_by": entry.successor.id, "replaced_at": entry.successor.starts_at}
     if entry.replaces:
-        hit["replaces"] = records.brief(entry.replaces, _SHORTEST_EXCERPT)
+        hit["replaces"] = {
+            **records.brief(entry.replaces, _SHORTEST_EXCERPT),
+            **entry.replaces.as_dict(("occurred_at",)),
+        }
     if entry.namespace != own_namespace:
         hit["namespace"] = entry.namespace
     return hit

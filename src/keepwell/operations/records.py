@@ -46,6 +46,9 @@ def stored_fields(**given: Any) -> dict[str, Any]:
     for name in ("starts_at", "ends_at"):
         if given.get(name):
             given[name] = times.stated(given[name], name, end=name == "ends_at")
+    if given.get("repeats") and given.get("starts_at") and (given.get("ends_at") or "")[:10] == given["starts_at"][:10]:
+        # That is when one birthday or class ends. No series is meant to stop on its first day.
+        given["ends_at"] = None
     given["quality"] = quality_score(given.get("quality"), given.get("metadata"))
     return {name: value for name, value in given.items() if value not in (None, (), {})}
 
@@ -122,6 +125,8 @@ def whole(record: Record) -> Fields:
     fields.pop("details", None)
     fields.pop("supersedes", None)
     fields.pop("joined", None)
+    if record.has_started(times.now()):
+        fields.pop("will_supersede", None)
     if record.also_true:
         fields["also_true"] = list(record.also_true)
     empty: Fields = {

@@ -106,7 +106,10 @@ class Searching(Base):
         is_narrowed = misses.narrows(request.filters) or request.marked
         if await digest_search.asks_for_period(self.store, request.namespaces, request.query, request.filters):
             return await self._matches(replace(request, min_score=0))
-        if not request.query or queries.asks_everything(request.query, request.now, is_narrowed=bool(is_narrowed)):
+        has_period = bool(request.filters.since or request.filters.until)
+        if not request.query or queries.asks_everything(
+            request.query, request.now, is_narrowed=bool(is_narrowed), has_period=has_period
+        ):
             return await self._listing(request)
         if not is_narrowed and request.order == "relevance" and queries.asks_profile(request.query):
             page = await self._profile(request)
@@ -136,6 +139,7 @@ class Searching(Base):
         places = (cursors.Rank(place, max(at, 1), found.heads) for place in range(start + 1, len(hits) + 1))
         entries = [Entry.of(hit, place) for hit, place in zip(hits[start:], places, strict=True)]
         page = Page(await self._with_mark(entries, request), found.notices, request.query)
+        page.ahead = found.ahead
         if heads:
             await self._bring_up_to_date(page, request)
         elif not page.entries and not request.marked:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 from pydantic import BeforeValidator, WithJsonSchema
 
@@ -107,6 +107,7 @@ class Storing(Compression):
             if pinned is False:
                 stored = records.revise(draft, stored, {"pinned": False})
             add_notice(result, *notices)
+            result.update(cast(Stored, stored.as_dict(("starts_at", "ends_at", "repeats"))))
             if (supersedes or also_true) and not draft.is_empty:
                 result["undo"] = draft.undo
             if stored.is_expired(draft.now):

@@ -113,7 +113,7 @@ class _Block:
 
     def sections(self) -> dict[str, list[str]]:
         sections: dict[str, list[str]] = {heading: [] for heading in HEADINGS}
-        for id in sorted(self.lines, key=self._days_ahead):
+        for id in sorted((id for id in self._items if id in self.lines), key=self._days_ahead):
             sections[self._headings[id]].append(id)
         for ids in sections.values():
             for id in list(ids):

@@ -50,7 +50,7 @@ def hit_line(hit: Values) -> str:
     labels = [_moment(hit["occurred_at"]), hit["memory_type"], *when(hit), *_labelled(shown, _HIT_LABELS)]
     line = f"[{hit['id']}] {_warnings(hit)}{hit['content']} ({', '.join(labels)})"
     if "replaces" in hit:
-        line += f"\nreplaces [{hit['replaces']['id']}] {hit['replaces']['content']}"
+        line += f"\nreplaces {_similar(hit['replaces'])}"
     line = _indented(line)
     if hit.get("signals"):
         line += "\n    " + ", ".join(f"{name} {share:+.2f}" for name, share in hit["signals"].items() if share)
@@ -69,7 +69,7 @@ def when(marks: Values) -> list[str]:
     elif start or end:
         notes.append(" ".join([f"from {start}"] * bool(start) + [f"until {end}"] * bool(end)))
     if marks.get("names_day"):
-        notes.append(f"names {marks['names_day']}")
+        notes.append(f"names the day {marks['names_day']}")
     if marks.get("later"):
         notes.append(f"see the later {marks['later']}")
     if marks.get("will_be_replaced_by"):
@@ -93,6 +93,8 @@ def _warnings(hit: Values) -> str:
     warnings = ""
     if hit.get("outdated_by"):
         warnings += f"(superseded by {hit['outdated_by']}) "
+    if hit.get("truncated") and "…" in (hit["content"][:1], hit["content"][-1:]):
+        warnings += "(part of a longer text) "
     if hit.get("passed"):
         warnings += "(passed: its time is over) "
     return warnings
@@ -142,6 +144,7 @@ def _briefs(briefs: Iterable[Values]) -> list[str]:
 
 def _stored(result: Values) -> str:
     line = f"Stored as {result['id']}." if result["created"] else f"Already stored as {result['id']}."
+    line += "".join(f" When: {note}." for note in when(result))
     lines = [_listed(f"{line} Nearest current facts:", map(_similar, result["similar"]), line)]
     shown = {similar.get("topic") for similar in result["similar"]}
     if topics := [topic for topic in result.get("topics", ()) if topic not in shown]:
@@ -190,8 +193,8 @@ def _reviewed(result: Values) -> str:
     )
 
 
-def _memory(memory: Values) -> str:
-    labels = _labelled(memory, [name for name in memory if name not in ("id", "content", "deleted")])
+def _memory(memory: Values, leave_out: Iterable[str] = ()) -> str:
+    labels = _labelled(memory, [name for name in memory if name not in ("id", "content", "deleted", *leave_out)])
     return _indented(f"[{memory['id']}] {memory['content']}") + "\n" + _indented(", ".join(labels))
 
 
@@ -294,7 +297,7 @@ _RENDERERS: dict[str, Callable[[Values], str]] = {
     "store_memory": _stored,
     "search_memory": _searched,
     "get_memory": _fetched,
-    "update_memory": lambda r: f"Updated {_memory(r['memory'])}",
+    "update_memory": lambda r: f"Updated {_memory(r['memory'], leave_out=('created_at', 'updated_at', 'stated_at'))}",
     "delete_memory": _deleted,
     "erase_memories": _deleted,
     "delete_in_all_namespaces": _deleted_in_all,

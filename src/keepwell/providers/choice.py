@@ -16,11 +16,11 @@ def embedding_loader(choice: str | Embedder, download_patience: float) -> Loader
     kind, _, name = choice.partition(":") if isinstance(choice, str) else ("", "", "")
     if (
         isinstance(choice, str)
-        and choice != "local"
+        and choice not in ("local", "multilingual")
         and not (name and kind in ("onnx", "sentence-transformers", "openai"))
     ):
         raise ConfigError(
-            "KEEPWELL_EMBEDDER must be local, none, onnx:NAME, sentence-transformers:NAME or openai:NAME."
+            "KEEPWELL_EMBEDDER must be local, multilingual, none, onnx:NAME, sentence-transformers:NAME or openai:NAME."
         )
     os.environ.update(_NO_TELEMETRY)
 
@@ -39,8 +39,10 @@ def embedding_loader(choice: str | Embedder, download_patience: float) -> Loader
             from keepwell.providers.torch_models import TorchEmbedder
 
             return calibrate(TorchEmbedder(name, on_download))
-        from keepwell.providers.local import LocalEmbedder
+        from keepwell.providers.local import MULTILINGUAL, LocalEmbedder
 
+        if kind == "multilingual":
+            return calibrate(LocalEmbedder(on_download, MULTILINGUAL))
         return Embedding(LocalEmbedder(on_download), LocalEmbedder.name, 384)
 
     return Loader("embedding model", load, download_patience)

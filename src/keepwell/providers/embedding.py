@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +36,22 @@ _STRANGERS = (
     *("What is an isotope?", "distance from Earth to Mars", "Who ruled Egypt after Cleopatra?", "area of a circle"),
     *("how to tune a carburettor", "What is a palindrome?", "religions of Indonesia", "How is glass made?"),
 )
+# With the probes, these give what all of a model's vectors have in common, whatever their language.
+_BACKGROUND = (
+    *("Der Zug nach Kassel fährt um acht Uhr ab.", "Wie viel kostet ein neues Fahrrad?", "Termin beim Steuerberater"),
+    *("Mi vecino arregla relojes antiguos.", "¿Cuándo abre la biblioteca?", "receta de la abuela, horno, harina"),
+    *("La réunion est reportée à jeudi.", "Où sont les clés du garage ?", "assurance, contrat, échéance"),
+    *("Il gatto dorme sempre sul divano.", "A entrega chega amanhã de manhã.", "De verwarming is vorige week gekeurd."),
+    *("Брат работает инженером на заводе.", "Kto podlewa kwiaty w biurze?", "Kardeşim satranç oynamayı seviyor."),
+    *(
+        "我们下个月搬到新办公室。",
+        "毎朝コーヒーを二杯飲みます。",
+        "주말에는 산에 올라갑니다.",
+        "السيارة تحتاج إلى إطارات جديدة.",
+    ),
+)
+# A model whose vectors share more than this has it taken out, so that likeness means the same as for the others.
+_MOST_IN_COMMON = 0.6
 # The mean cosines of the default model on the probes. Thresholds and weights are set on its scale.
 _UNRELATED, _RELATED = 0.045, 0.429
 # And how close a stranger comes to a statement by chance.
@@ -53,12 +69,14 @@ class Embedding:
     offset: float = 0.0
     # How close unrelated texts come by chance on that scale, as a multiple of how close they do for the default model.
     noise: float = 1.0
+    # What is taken out of every vector.
+    background: Vectors | None = field(default=None, compare=False)
 
     def embed(self, texts: Sequence[str], *, query: bool = False) -> Vectors:
         vectors = _unit_vectors(self.embedder, texts, query=query)
         if vectors.shape[1] != self.dimensions:
             raise ModelError("the model changed while in use; restart to index with the new one")
-        return vectors
+        return _without(self.background, vectors)
 
 
 def undeclared_prompts(name: str) -> dict[str, str]:
@@ -77,6 +95,11 @@ def calibrate(embedder: Embedder) -> Embedding:
     planes = np.frombuffer(hashlib.shake_128(b"planes").digest(16 * statements.size), np.uint8) - 127.5
     sides = np.packbits(planes.reshape(16, -1) @ statements.ravel() > 0).tobytes().hex()
     fingerprint = f"{embedder.name}:{dimensions}:{sides}"
+    background = None
+    if np.linalg.norm(statements.mean(axis=0)) > _MOST_IN_COMMON:
+        sample = [questions, statements, _unit_vectors(embedder, _BACKGROUND, query=False)]
+        background, fingerprint = np.concatenate(sample).mean(axis=0), f"{fingerprint}:centred"
+        questions, statements = _without(background, questions), _without(background, statements)
 
     cosines = questions @ statements.T
     related = float(np.diag(cosines).mean())
@@ -84,11 +107,19 @@ def calibrate(embedder: Embedder) -> Embedding:
     gap = related - float(unrelated.mean())
     # A model that cannot tell these English probes apart has no scale to measure.
     if gap <= 2 * float(unrelated.std()) or gap < 0.01:
-        return Embedding(embedder, fingerprint, dimensions)
+        return Embedding(embedder, fingerprint, dimensions, background=background)
     gain = (_RELATED - _UNRELATED) / gap
     offset = _RELATED - gain * related
-    strangers = _unit_vectors(embedder, _STRANGERS, query=True) @ statements.T * gain + offset
-    return Embedding(embedder, fingerprint, dimensions, gain, offset, max(_fluke(strangers) / _FLUKE, 1))
+    strangers = _without(background, _unit_vectors(embedder, _STRANGERS, query=True)) @ statements.T * gain + offset
+    return Embedding(embedder, fingerprint, dimensions, gain, offset, max(_fluke(strangers) / _FLUKE, 1), background)
+
+
+def _without(background: Vectors | None, vectors: Vectors) -> Vectors:
+    if background is None:
+        return vectors
+    rest = vectors - background
+    unit: Vectors = rest / np.maximum(np.linalg.norm(rest, axis=1, keepdims=True), 1e-12)
+    return unit
 
 
 def _fluke(cosines: NDArray[np.floating[Any]]) -> float:

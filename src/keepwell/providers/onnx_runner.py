@@ -31,6 +31,10 @@ class OnnxRunner:
         self._tokenizer.enable_truncation(max_tokens)
         self._tokenizer.no_padding()
 
+    def share_in_pieces(self, words: Sequence[str]) -> float:
+        """The share of these words that the tokenizer has no token for."""
+        return sum(self._tokenizer.token_to_id(word) is None for word in words) / len(words)
+
     def run(self, texts: Sequence[tuple[str, ...]], output: str, *, first_token: bool = False) -> NDArray[np.float32]:
         """A row of `output` for each text or pair of texts. One that has a vector for each token is pooled."""
         encoded = [self._tokenizer.encode(*parts) for parts in texts]

@@ -22,6 +22,9 @@ from keepwell.storage.index.traits import Voice, name_code
 _SHORTLIST = 300
 # A list of cues is close to more queries by chance than a sentence is.
 _LABEL_FLUKE = 0.04
+# The first look keeps only a few of a crowd of near-copies, to leave room for what else matches.
+_THINNED_UP_TO, _COPIES_KEPT = 60, 6
+_USUAL_COSINE = 0.5
 _WORDS_AROUND = 0.7
 _REGULAR, _NAME_SAMPLE, _NAME_SHARE = 12, 100, 0.7
 
@@ -35,7 +38,6 @@ class QueryVector:
 class Around(NamedTuple):
     """How well the turns next to each candidate match the query."""
 
-    before_last: Scores
     before: Scores
     after: Scores
 
@@ -64,6 +66,9 @@ class Candidates:
         if self.is_listing:
             allowed = timing.covered(view, self.periods, query, allowed)
         self.per_source = 2 * wanted
+        # Some near-copies were passed over, which a deeper look would take.
+        self.is_thinned = False
+        self._copy_ranks: tuple[Rows, NDArray[np.int32]] | None = None
         self.rows = self._choose(allowed, self.per_source)
         self.traits: NDArray[Any] = view.traits[self.rows]
         self.voices: NDArray[np.uint8] = self.traits["voice"]
@@ -124,13 +129,13 @@ class Candidates:
 
     @cached_property
     def around(self) -> Around:
-        rows = np.concatenate([self.view.neighbours()[0][self.before], self.before, self.after])
+        rows = np.concatenate([self.before, self.after])
         meaning = self.meaning.take(self.rows.searchsorted(rows), mode="clip")
         is_other = ~is_among(rows, self.rows)
         # Most are candidates themselves, and row 0, which stands for no turn, gives nothing.
         others = distinct(rows[is_other])
         meaning[is_other] = self.meaning_of(others)[others.searchsorted(rows[is_other])]
-        return Around(*(meaning + _WORDS_AROUND * self.keywords.scores(rows)).reshape(3, -1))
+        return Around(*(meaning + _WORDS_AROUND * self.keywords.scores(rows)).reshape(2, -1))
 
     @cached_property
     def holds_term(self) -> NDArray[np.bool_]:
@@ -162,6 +167,15 @@ class Candidates:
     @cached_property
     def date_fit(self) -> Scores:
         return timing.fit(self.traits, self.periods, self.query)
+
+    @cached_property
+    def copies_before(self) -> NDArray[np.int32]:
+        """How many near-copies of each match better than it does, where there is a crowd of them."""
+        if self._copy_ranks is None:
+            return self._ranks_in_crowds(self.rows, self.keyword_scores + self.cosines / _USUAL_COSINE)
+        pool, ranks = self._copy_ranks
+        found: NDArray[np.int32] = ranks.take(pool.searchsorted(self.rows), mode="clip") * is_among(self.rows, pool)
+        return found
 
     @cached_property
     def days_ahead(self) -> Scores:
@@ -209,6 +223,13 @@ class Candidates:
         words = self.keywords.scores(pool)
         both = words + dense / max(float(dense.max(initial=0)), 1e-9)
 
+        ranks = self._ranks_in_crowds(pool, both)
+        self._copy_ranks = pool, ranks
+        if count <= _THINNED_UP_TO and ranks.any():
+            self.is_thinned, kept = True, ranks < _COPIES_KEPT
+            dated = dated[kept[pool.searchsorted(dated)]]
+            pool, dense, words, both = pool[kept], dense[kept], words[kept], both[kept]
+
         sources = [rows[allowed[rows]][-count:] for rows in self.keywords.identifier_postings]
         sources.append(dated[best(both[np.searchsorted(pool, dated)], 2 * count)])
         # Each kind has places of its own, so that long answers cannot crowd out facts and what the user said.
@@ -224,6 +245,15 @@ class Candidates:
         before, after = view.neighbours()
         rows = distinct(np.concatenate([rows, before[strongest], after[strongest], after[after[strongest]]]))
         return rows[allowed[rows]]
+
+    def _ranks_in_crowds(self, rows: Rows, scores: Scores) -> NDArray[np.int32]:
+        ranks = np.zeros(len(rows), np.int32)
+        if self.table and not self.is_listing:
+            # Many facts share a topic without being copies.
+            texts = (self.view.families[rows] != LABELS).nonzero()[0]
+            order = texts[np.lexsort((-rows[texts], -scores[texts]))]
+            ranks[order] = self.table.copy_ranks(rows[order])
+        return ranks
 
     def _compare(self, allowed: NDArray[np.bool_], count: int, others: Rows) -> tuple[Rows, Scores]:
         """The rows that may be close in meaning and the `others`, in order, each with a rough closeness."""

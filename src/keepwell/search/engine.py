@@ -11,9 +11,12 @@ from functools import partial
 from itertools import zip_longest
 from typing import Any, TypeVar
 
+import numpy as np
+
 from keepwell import times
 from keepwell.errors import KeepwellError, ModelError, StoreError
 from keepwell.model import Filters
+from keepwell.providers import local
 from keepwell.providers.embedding import Embedding
 from keepwell.providers.loader import Loader
 from keepwell.providers.ports import Reranker, Vectors
@@ -36,7 +39,12 @@ _SEARCH_PATIENCE_SECONDS = 45
 _STORE_PATIENCE_SECONDS = 3
 # A search embeds this many missing passages itself rather than answer without them.
 _EMBEDDED_BY_SEARCH = 256
-RERANKED = 30
+RERANKED, _NARROWED = 30, 5
+_LANGUAGE_SAMPLE, _LANGUAGE_CHARS = 40, 300
+OTHER_LANGUAGE = (
+    "Many memories here are not in English, and the model reads only English, so results are poor. "
+    f"Tell the user that `{local.SWITCH}` switches to the multilingual model."
+)
 EXPIRED_MATCH = "An expired memory matches this; search with include_expired to get it."
 
 T = TypeVar("T")
@@ -53,6 +61,8 @@ class Found:
     heads: list[int] = field(default_factory=list)
     # Why a store took no new vectors. It says where that store is, which is not for every caller to know.
     store_error: StoreError | None = None
+    # The start of the period that the query names, if that is ahead.
+    ahead: datetime | None = None
 
 
 class SearchEngine:
@@ -112,6 +122,7 @@ class SearchEngine:
         self.start_loading()
         found = Found([])
         query = queries.parse(text, now or times.now())
+        found.ahead = next((period.start for period in query.periods[:1] if period.start > query.now), None)
         embedding_query = asyncio.create_task(self._embed_query(query.text, found))
         try:
             # The model takes longest, so it starts first.
@@ -133,6 +144,9 @@ class SearchEngine:
                 await self._rerank(query.text, hits, found)
             ordering.put_together(hits)
             found.hits += hits
+        if vector and self._backfill:
+            with suppress(ModelError):
+                await second_look.narrow(found.hits[:_NARROWED], query, vector, self._backfill)
         if not found.hits:
             nearest = [hit for finds in every for hit in finds.nearest]
             ordering.put_together(nearest)
@@ -177,6 +191,13 @@ class SearchEngine:
                 return await self._backfill.embed_remembering(self.embedding.model, texts)
         return None
 
+    async def is_in_other_language(self, namespace: str) -> bool:
+        """Whether the model is the English one, and much of the namespace is not English."""
+        embedding = await self.embedding.wait(_SEARCH_PATIENCE_SECONDS) if self.embedding else None
+        if embedding is None:
+            return False
+        return await self.read_view(namespace, lambda snapshot, view, _: _cannot_read(embedding, snapshot, view))
+
     def _warm_up(self, snapshot: Snapshot) -> None:
         view = self._views.of(snapshot)
         if self.embedding:
@@ -192,6 +213,8 @@ class SearchEngine:
     ) -> finding.Finds:
         def find(snapshot: Snapshot) -> finding.Finds:
             view = self._views.at(snapshot, snapshot.head if asked is None else asked)
+            if vector and _cannot_read(vector.embedding, snapshot, view) and OTHER_LANGUAGE not in found.notices:
+                found.notices.append(OTHER_LANGUAGE)
             return finding.find(snapshot, view, search)
 
         vector = search.vector
@@ -268,6 +291,18 @@ class SearchEngine:
                     hit.shares["reranker"] = RERANKER_WEIGHT * logit
                 return
         found.notices.append(f"Not reranked, because {self.reranker.problem}.")
+
+
+def _cannot_read(embedding: Embedding, snapshot: Snapshot, view: View) -> bool:
+    """Judged on a sample, and again only when the namespace has changed by a fifth."""
+    count, verdict = view.language_check
+    if isinstance(embedding.embedder, local.LocalEmbedder) and abs(view.count - count) * 5 > count:
+        rows = np.flatnonzero(view.alive & ~view.traits["is_label"])
+        refs = view.traits["ref"][rows[:: len(rows) // _LANGUAGE_SAMPLE + 1]].tolist()
+        texts = [record.content[:_LANGUAGE_CHARS] for record in snapshot.bodies(refs).values()]
+        verdict = embedding.embedder.cannot_read(texts)
+        view.language_check = view.count, verdict
+    return verdict
 
 
 def reranker_text(hit: Hit) -> str:

@@ -22,16 +22,16 @@ _AT_HAND = 40
 # Only these many hits are reordered, on whichever page they fall.
 REORDERED = 12
 # An earlier fact that is this far up anyway moves up to its later neighbour.
-_FIRST_PAGE = 5
+_FIRST_PAGE = 3
 # Facts that are less alike than this are never paired. Between it and close, only if both match the query.
 _LEAST_LIKENESS = 0.2
 # How much better the earlier must match the query to stay ahead: at the least likeness, and for each 0.1 above it.
-_LEAD, _LEAD_PER_LIKENESS = 1.7, 1.1
-_NOT_YET, _ALIKE = 0.5, 1.6
-_MOST_LEAD = 4.5
+_LEAD, _LEAD_PER_LIKENESS = 3.2, 1.3
+_NOT_YET, _ALIKE = 0.5, 1.8
+_MOST_LEAD, _SINGLED_OUT = 6.0, 0.6
 # What is told within days of a fact, and is only somewhat like it, adds detail to it.
 _SAME_STORY = 14 * DAY
-_ANSWERS, _VERY_CLOSE = 2, 0.7
+_ANSWERS, _VERY_CLOSE = 1, 0.8
 
 
 def pair_up(
@@ -128,7 +128,7 @@ def _wants_earlier(query: Query, earlier: Hit, later: Hit, lead: float) -> bool:
     if has_number or earlier.shares["identifier"] > later.shares["identifier"]:
         return True
     if _singles_out(query, earlier, later):
-        lead = min(lead, _ALIKE)
+        lead = max(_SINGLED_OUT * lead, _ALIKE)
     return earlier.total - later.total > lead
 
 
@@ -147,7 +147,9 @@ def _lead(query: Query, facts: Neighbours, pair: Pair) -> float:
     if query.asks_now:
         return 2 * lead
     apart = facts.traits["known_at"][pair.later] - facts.traits["known_at"][pair.earlier]
-    return lead if apart > _SAME_STORY or pair.likeness >= _VERY_CLOSE else _ALIKE
+    if apart > _SAME_STORY:
+        return lead
+    return _ALIKE + (lead - _ALIKE) / 3 * (pair.likeness >= _VERY_CLOSE)
 
 
 def _is_worth_a_place(query: Query, facts: Neighbours, pair: Pair, rank: int, lead: float) -> bool:

@@ -118,13 +118,15 @@ def asks_profile(query: str) -> bool:
     return len(query) < 100 and bool(_PROFILE.fullmatch(query))
 
 
-def asks_everything(query: str, now: datetime, *, is_narrowed: bool) -> bool:
+def asks_everything(query: str, now: datetime, *, is_narrowed: bool, has_period: bool = False) -> bool:
     """True for "list all notes", which names no topic and no time. With filters, "what did we discuss" does too."""
     if len(query) > 100 or not _ANY_EVENT.issuperset(text.content_words(query)):
         return False
     asked = parse(query, now)
     if asked.periods or asked.lately or asked.looks_ahead:
         return False
+    if has_period and len(text.words(query)) > 1:
+        return True
     # One word alone is more likely a topic.
     return bool(_ASKS_LIST.match(query)) or (
         is_narrowed and len(text.words(query)) > 1 and bool(text.content_words(query))

@@ -34,7 +34,7 @@ class Ranking(NamedTuple):
     @property
     def is_crowded(self) -> bool:
         """So many candidates are worth showing that more would be found by looking further."""
-        return bool(np.count_nonzero(self.is_shown) >= self.found.per_source // 2)
+        return self.found.is_thinned or bool(np.count_nonzero(self.is_shown) >= self.found.per_source // 2)
 
     def best(self, among: NDArray[np.bool_] | None = None) -> Rows:
         """The place of each memory's best passage, best first."""

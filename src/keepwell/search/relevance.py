@@ -54,16 +54,16 @@ def worth_showing(found: Candidates, certain: NDArray[np.bool_]) -> NDArray[np.b
     if not certain.any():
         return certain
     words, close = found.share_of_words, closeness(found)
-    shown: NDArray[np.bool_] = certain | (close >= _WORTH_SHOWING * _strictness(found)) | (words >= _SOME_WORDS)
+    shown: NDArray[np.bool_] = certain | (close >= _WORTH_SHOWING) | (words >= _SOME_WORDS)
     # The turns around a match give it its sense.
     context = np.concatenate([found.before[shown], found.after[shown]])
     return shown | is_among(found.rows, np.sort(context))
 
 
 def _strictness(found: Candidates) -> float:
-    """A noisier model needs a higher bar. Its closest flukes rise a little faster than its noise."""
+    """A noisier model needs a higher bar, but one as high as its flukes would turn right answers away too."""
     if found.vector:
-        return float(found.vector.embedding.noise**1.15)
+        return float(found.vector.embedding.noise**0.5)
     return 1.0
 
 

@@ -1,6 +1,8 @@
 """The named signals whose weighted sum ranks a passage. `docs/search.md` describes each."""
 
+import json
 from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 
@@ -14,6 +16,7 @@ _FEEDBACK_PASSAGES = 5
 _SHORT_QUERY = 4
 _WITHOUT_VECTOR = 4
 _WORDS_IN_SESSION = 0.5
+_STILL_HOLDS = 0.8
 _SOON_DAYS, _AHEAD = 120, 1.5
 # So that whatever a listing covers has a fair score.
 _IN_LISTING = 2
@@ -79,10 +82,18 @@ def feedback(found: Candidates) -> Scores:
     """Closeness to the best few matches, which say what the query means in the namespace's own words."""
     if found.centred is None:
         return np.zeros(len(found.rows))
-    top = best(found.meaning + 0.3 * found.keyword_scores, _FEEDBACK_PASSAGES)
+    # A crowd of near-copies has one voice.
+    top = best(found.meaning + 0.3 * found.keyword_scores - (found.copies_before > 0), _FEEDBACK_PASSAGES)
     scores = dot(found.centred, found.centred[top].sum(axis=0))
     scores[top] -= 1
+    scores -= (found.copies_before > 0) * 0.9
     return scores * found.has_vector / _FEEDBACK_PASSAGES
+
+
+def near_copy(found: Candidates) -> Scores:
+    """A few of a crowd of near-copies say all that the rest do."""
+    scores: Scores = np.clip(found.copies_before - 1, 0, 3) / 3
+    return scores
 
 
 def commonplace(found: Candidates) -> Scores:
@@ -130,19 +141,10 @@ def following(found: Candidates) -> Scores:
     return found.around.after
 
 
-def own_last(found: Candidates) -> Scores:
-    """How well the turn before the last matches: most often the same speaker's, whose subject this one goes on with."""
-    return found.around.before_last
-
-
 def opening(found: Candidates) -> Scores:
     """People start a conversation with their news."""
     scores: Scores = (found.before == 0).astype(float)
     return scores
-
-
-def question(found: Candidates) -> Scores:
-    return found.traits["ends_asking"].astype(float)
 
 
 def standing(found: Candidates) -> Scores:
@@ -169,7 +171,16 @@ def recency(found: Candidates) -> Scores:
 def date(found: Candidates) -> Scores:
     """A long request only mentions a day in passing, so for a fact it then counts for less."""
     is_in_passing = (found.voices == Voice.FACT) & found.query.looks_ahead
-    return found.date_fit * np.where(is_in_passing, _focus(found), 1)
+    scores: Scores = found.date_fit * np.where(is_in_passing, _focus(found), 1)
+    if found.query.names_past and not found.is_listing:
+        # A state holds beyond the day on which it was told.
+        holds = (
+            found.traits["is_state"]
+            & ~found.traits["is_event"]
+            & (found.traits["known_at"] < found.periods[0].end.timestamp())
+        )
+        scores = np.maximum(scores, _STILL_HOLDS * holds)
+    return scores
 
 
 def outlook(found: Candidates) -> Scores:
@@ -205,44 +216,21 @@ def tie_break(found: Candidates) -> Scores:
 SIGNALS: dict[str, Callable[[Candidates], Scores]] = {
     signal.__name__: signal
     for signal in (
-        *(speaker, meaning, likeness, cues, keywords, identifier, feedback, commonplace, author),
-        *(answer, following, own_last, window, stretch, session_meaning),
+        *(speaker, meaning, likeness, cues, keywords, identifier, feedback, near_copy, commonplace, author),
+        *(answer, following, window, stretch, session_meaning),
         *(substance, personal, later_part),
-        *(opening, question, standing),
+        *(opening, standing),
         *(date, time_words, outlook, recency, tie_break),
     )
 }
 
 # One weight for each `Voice`: a fact, a turn between people, and a user's and an assistant's turn in a chat. A zero
 # means that the signal is not for that voice. `benchmarks/signals.py` fits the others, but for those in SET_BY_HAND.
-WEIGHTS: dict[str, tuple[float, float, float, float]] = {
-    "speaker": (2.62, 0.0, -1.34, -2.71),
-    "meaning": (0.75, 1.7, 4.98, 1.1),
-    "likeness": (4.35, 0.74, 4.55, 1.89),
-    "cues": (5.28, 0.0, 0.0, 0.0),
-    "keywords": (1.38, 2.29, 2.94, 2.1),
-    "identifier": (5.0, 5.0, 5.0, 5.0),
-    "feedback": (2.9, 0.99, 0.0, 0.0),
-    "commonplace": (-0.72, 0.0, -1.75, 0.0),
-    "author": (0.58, 2.13, 0.0, 0.0),
-    "answer": (0.0, 1.83, 0.0, 0.0),
-    "following": (0.0, 0.46, 0.0, 2.22),
-    "own_last": (0.0, 0.75, 0.0, 0.0),
-    "window": (0.0, 1.84, 0.0, 0.0),
-    "stretch": (0.0, 1.5, 0.0, 0.0),
-    "session_meaning": (2.6, 0.98, 0.0, 0.0),
-    "substance": (1.5, 1.5, 0.0, 0.0),
-    "personal": (0.0, 0.71, 1.49, 0.0),
-    "later_part": (0.0, 0.0, -1.9, -0.72),
-    "opening": (0.0, 0.73, 0.0, 0.0),
-    "question": (0.0, -0.26, 0.0, 0.0),
-    "standing": (0.6, 0.0, 0.0, 0.0),
-    "date": (4.0, 5.0, 2.0, 2.0),
-    "time_words": (0.67, 2.04, 0.21, 0.0),
-    "outlook": (3.0, 3.0, 3.0, 3.0),
-    "recency": (0.3, 0.0, 0.0, 0.0),
-    "tie_break": (0.1, 0.1, 0.1, 0.1),
-}
+WEIGHTS_FILE = Path(__file__).with_name("weights.json")
+WEIGHTS: dict[str, list[float]] = json.loads(WEIGHTS_FILE.read_bytes())
 RERANKER_WEIGHT = 0.5
-# Fitted, `substance` would put a long note far above a terse fact.
-SET_BY_HAND = ("identifier", "substance", "date", "outlook", "recency", "tie_break")
+# Published data has too few cases of these. Fitted, `substance` would put a long note far above a terse fact.
+SET_BY_HAND = (
+    *("speaker", "cues", "identifier", "near_copy", "substance", "standing"),
+    *("date", "outlook", "recency", "tie_break"),
+)

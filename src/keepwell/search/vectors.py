@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from keepwell.providers.ports import Vectors
-from keepwell.search.arrays import Growing, Rows, Scores, best, inverse_lengths
+from keepwell.search.arrays import Growing, Rows, Scores, best, inverse_lengths, unit
 from keepwell.storage.index import passages as index
 from keepwell.storage.index.batches import Batch
 from keepwell.storage.index.snapshot import Snapshot
@@ -20,6 +20,9 @@ _MEAN_DAMPING = 30
 EXACT_ROWS = 3_000
 _SHORTLIST = 800
 _BLOCK = 200
+# So many passages that are this alike are a crowd.
+_CROWD, _NEAR_COPY = 5, 0.86
+_CROWD_SAMPLE, _CROWDS_SOUGHT, _SKETCH = 48, 24, 96
 # Each has a mean of its own, so that importing a long chat does not change what sets the facts apart.
 FACTS, TURNS, LABELS = range(3)
 
@@ -97,6 +100,27 @@ class VectorTable:
     def closest(self, vector: Vectors, allowed: NDArray[np.bool_], count: int) -> Rows:
         rows = self.shortlist(vector, allowed, count)
         return rows[best(self.products(rows, vector), count)]
+
+    def copy_ranks(self, rows: Rows) -> NDArray[np.int32]:
+        """For rows that are in order, best first: how many near-copies of each come before it, if they are a crowd."""
+        ranks = np.zeros(len(rows), np.int32)
+        first = self._sketches(rows[:_CROWD_SAMPLE])
+        if np.count_nonzero(first @ first.T >= _NEAR_COPY, axis=1).max(initial=0) < _CROWD:
+            return ranks
+        sketches, is_open = self._sketches(rows), np.ones(len(rows), bool)
+        for _ in range(_CROWDS_SOUGHT):
+            leader = int(is_open.argmax())
+            copies = (is_open & (sketches @ sketches[leader] >= _NEAR_COPY)).nonzero()[0]
+            is_open[leader] = is_open[copies] = False
+            if len(copies) >= _CROWD:
+                ranks[copies] = np.arange(len(copies))
+            if not is_open.any():
+                break
+        return ranks
+
+    def _sketches(self, rows: Rows) -> Vectors:
+        """A quarter of the dimensions is enough to tell a near-copy."""
+        return unit(self._matrix.values[rows, :_SKETCH].astype(np.float32))
 
     def products(self, rows: Rows, vector: Vectors) -> Scores:
         """A rough closeness: each one's product with the centred `vector`."""

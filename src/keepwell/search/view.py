@@ -43,6 +43,8 @@ class View:
         self.counts = np.zeros(3, np.int64)
         self.word_counts = np.zeros(3, np.int64)
         self.authors: set[int] = set()
+        # How many passages it had when its language was last judged, and whether the model could not read it.
+        self.language_check = 0, False
         self.latest_known = -np.inf
         # Whatever is worked out from the rows, and holds until they change.
         self.derived: dict[str, Any] = {}

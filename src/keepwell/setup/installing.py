@@ -26,6 +26,8 @@ class Installed(TypedDict):
     client: str
     files: list[Edited]
     notice: NotRequired[str]
+    # The model, if it was chosen for the system's language.
+    embedder: NotRequired[str]
 
 
 def install(
@@ -40,6 +42,9 @@ def install(
     if settings.is_configured:
         backends.log_for(settings.store)
     models.loaders(settings)
+    is_multilingual = models.wants_multilingual(settings)
+    if is_multilingual and "KEEPWELL_STORE" in variables:
+        variables = {**variables, "KEEPWELL_EMBEDDER": "multilingual"}
 
     is_hooks_only = hooks and config is not None and config.name in HOOK_FILES[client.name].own_names
     servers = [] if is_hooks_only else _server_files(client, config)
@@ -59,7 +64,16 @@ def install(
         notices.append(HOOK_FILES[client.name].notice)
     if is_hooks_only:
         notices.append(f"That file takes only hooks; `keepwell install {client.name}` adds the server.")
-    return _save(client, servers, hook_file, notices)
+    if not is_multilingual:
+        return _save(client, servers, hook_file, notices)
+    result = _save(
+        client, servers, hook_file, [*notices, "This system is not set to English, so the model is multilingual."]
+    )
+    # For the usual store, the commands must agree with the client. Another store's choice stays in its client's file.
+    if "KEEPWELL_STORE" not in variables:
+        models.choose("multilingual")
+    result["embedder"] = "multilingual"
+    return result
 
 
 def import_offer(client: Client, given: Mapping[str, str | None]) -> str:

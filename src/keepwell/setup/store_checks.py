@@ -31,7 +31,7 @@ async def check_models(settings: Settings) -> tuple[list[Finding], str | None]:
     embedder, reranker = choice.embedding_loader(settings.embedder, 0), choice.reranker_loader(settings.reranker, 0)
     if embedder is None:
         findings.append(ok("model", "None, as set: search is by keywords only."))
-    elif settings.embedder == "local" and local.cached_files() is None:
+    elif settings.embedder in local.BY_SETTING and local.cached_files(local.BY_SETTING[settings.embedder]) is None:
         findings.append(warning("model", "It is not downloaded yet, so search is by keywords only.", _FETCH))
     elif embedding := await embedder.wait(_LOAD_SECONDS):
         fingerprint = embedding.fingerprint
@@ -89,6 +89,9 @@ async def _store_findings(settings: Settings, fingerprint: str | None) -> AsyncI
             yield ok("store", log.location)
             yield ok("integrity", "Every commit of the log can be read.")
         yield await _check_index(memory, fingerprint if isinstance(log, SqliteLog) else None)
+        if fingerprint == local.ENGLISH.name:
+            for finding in await _check_language(memory):
+                yield finding
         for finding in await _check_clock(memory):
             yield finding
         if not await memory.store.finish_erasures():
@@ -114,6 +117,14 @@ async def _check_index(memory: Memory, fingerprint: str | None) -> Finding:
         waiting = f"{summary} Passages with no vector yet: {passages - embedded:,}."
         return warning("index", waiting, "Run `keepwell reindex`, or let searches fill them in.")
     return ok("index", summary)
+
+
+async def _check_language(memory: Memory) -> list[Finding]:
+    names = [name for name in await memory.store.namespaces() if await memory.engine.is_in_other_language(name)]
+    if not names:
+        return []
+    reason = f"Much of the text in {', '.join(names[:10])} is not English, which the model needs."
+    return [warning("language", reason, f"Switch to the multilingual model with `{local.SWITCH}`.")]
 
 
 async def _check_clock(memory: Memory) -> list[Finding]:

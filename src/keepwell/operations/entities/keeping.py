@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 
+from keepwell import text
 from keepwell.details import Entity, Relation
 from keepwell.errors import InvalidInput
 from keepwell.keys import entity_key
@@ -68,6 +69,7 @@ class EntityKeeping(Base):
     ) -> Entities:
         """The entities that fit, then those up to `depth` relations away in either direction.
 
+        If no entity has exactly this name, those whose names hold its words fit.
         With `whole` false, they come in pages that a model can read.
         """
         start = cursors.offset(cursor)
@@ -112,6 +114,10 @@ def _reach(snapshot: Snapshot, name: str | None, entity_type: str | None, depth:
     if not name and not entity_type:
         return snapshot.ids(_ENTITIES)
     frontier = list(snapshot.with_key(entity_key(name)) if name else snapshot.stream(_ENTITIES))
+    if name and not frontier:
+        # "Dan" may be Dan Okafor, or either of two Dans.
+        words = set(text.words(name))
+        frontier = [r for r in snapshot.stream(_ENTITIES) if words and words <= set(text.words(r.entity.name))]
     if entity_type:
         frontier = [r for r in frontier if (r.entity.entity_type or "").casefold() == entity_type.casefold()]
     reached = {record.key: record.id for record in frontier}

@@ -201,12 +201,6 @@ def latest_model(snapshot: Snapshot) -> tuple[str, int] | None:
     return found
 
 
-def background(snapshot: Snapshot, model: str) -> bytes | None:
-    """What all of this model's vectors have in common, as 32-bit floats."""
-    found = snapshot.db.execute("SELECT background FROM models WHERE model = ?", (model,)).fetchone()
-    return found[0] if found else None
-
-
 def with_text(snapshot: Snapshot, kind: str, content: str) -> list[Record]:
     """The visible memories with this text, whoever said it and wherever, other than messages."""
     rows = snapshot.db.execute(

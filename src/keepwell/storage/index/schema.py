@@ -54,7 +54,6 @@ CREATE VIRTUAL TABLE words USING fts5(text, tokenize = 'porter ascii', columnsiz
 CREATE TABLE vectors (
     arrival INTEGER PRIMARY KEY AUTOINCREMENT, passage INTEGER NOT NULL, model TEXT NOT NULL, vector BLOB NOT NULL,
     UNIQUE (passage, model));
-CREATE TABLE IF NOT EXISTS models (model TEXT PRIMARY KEY, background BLOB NOT NULL);
 CREATE TABLE IF NOT EXISTS erasures (
     erasure INTEGER PRIMARY KEY AUTOINCREMENT, namespace TEXT NOT NULL, refs TEXT NOT NULL, step TEXT NOT NULL);
 CREATE VIEW memories AS

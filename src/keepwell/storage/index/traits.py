@@ -43,7 +43,7 @@ TRAITS = np.dtype(
         ("is_entity", "?"),
         ("pinned", "?"),
         ("asks", "?"),
-        ("ends_asking", "?"),
+        ("is_state", "?"),  # A fact that tells how things are, and of no event.
         ("tells_time", "?"),
         ("is_personal", "?"),
         ("is_standing", "?"),
@@ -67,7 +67,6 @@ class Voice(IntEnum):
 _VOICES = dict.fromkeys(("user", "human"), Voice.USER) | dict.fromkeys(
     ("assistant", "ai", "model", "bot", "agent", "system", "tool", "chatgpt", "copilot"), Voice.ASSISTANT
 )
-_CLOSING_QUESTION = re.compile(r"[?？][^.!。\w]*$")
 _LEADING_NAME = re.compile(r"[A-ZÀ-Þ]\w{1,30}")
 _TIME_WORD = re.compile(
     r"\b(yesterday|today|tonight|tomorrow|ago|last|next|recently|since|weekend|(week|month|year)s?"
@@ -130,10 +129,10 @@ def of_passage(passage: str, voice: Voice) -> dict[str, Any]:
     lower = passage.lower()
     found = {
         "asks": "?" in passage or "？" in passage,
-        "ends_asking": bool(_CLOSING_QUESTION.search(passage[-40:])),
         "tells_time": bool(_TIME_WORD.search(lower)),
     }
     if voice == Voice.FACT:
+        found["is_state"] = not (found["tells_time"] or told.PAST.search(lower))
         found["is_about_user"] = bool(english.ABOUT_USER.match(lower))
     if voice != Voice.ASSISTANT:
         statements = " ".join(sentence for sentence in text.sentences(lower) if not sentence.endswith("?"))
