@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from keepwell.memory import Memory
     from keepwell.wiring import open
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "AccessDenied",
     "Agent",

@@ -20,6 +20,8 @@ from keepwell.operations.entities.graph_shapes import (
 from keepwell.providers.ports import AskModel, Embedder
 from keepwell.results import (
     Answer,
+    Copies,
+    Moved,
     Brief,
     Checkpoint,
     CheckpointCreated,
@@ -68,6 +70,8 @@ __all__ = [
     "Addition",
     "Additions",
     "Answer",
+    "Copies",
+    "Moved",
     "AskModel",
     "Brief",
     "Checkpoint",

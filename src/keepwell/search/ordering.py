@@ -24,11 +24,11 @@ REORDERED = 12
 # An earlier fact that is this far up anyway moves up to its later neighbour.
 _FIRST_PAGE = 3
 # Facts that are less alike than this are never paired. Between it and close, only if both match the query.
-_LEAST_LIKENESS = 0.2
+_LEAST_LIKENESS, _LEAST_WITH_TOPICS = 0.2, 0.33
 # How much better the earlier must match the query to stay ahead: at the least likeness, and for each 0.1 above it.
 _LEAD, _LEAD_PER_LIKENESS = 3.2, 1.3
 _NOT_YET, _ALIKE = 0.5, 1.8
-_MOST_LEAD, _SINGLED_OUT = 6.0, 0.6
+_MOST_LEAD, _SINGLED_OUT = 7.0, 0.7
 # What is told within days of a fact, and is only somewhat like it, adds detail to it.
 _SAME_STORY = 14 * DAY
 _ANSWERS, _VERY_CLOSE = 1, 0.8
@@ -160,8 +160,9 @@ def _is_worth_a_place(query: Query, facts: Neighbours, pair: Pair, rank: int, le
     earlier, later = facts.traits[pair.earlier], facts.traits[pair.later]
     if rank > 0 or query.asks_past or later["is_event"] or lead > _lead(query, facts, pair):
         return False
-    # With topics, versions of one fact are close. And whoever has judged the later fact was shown its nearest.
-    return not (earlier["has_label"] and later["has_label"]) and not facts.record(pair.later).also_true
+    # With topics, versions of one fact are more alike. And whoever has judged the later fact was shown its nearest.
+    is_alike = pair.likeness >= _LEAST_WITH_TOPICS or not (earlier["has_label"] and later["has_label"])
+    return is_alike and not facts.record(pair.later).also_true
 
 
 def _total_of(ranking: Ranking, row: int) -> float:
