@@ -68,7 +68,13 @@ async def fill(memory: keepwell.Memory) -> dict[str, str]:
     # Made directly, so that the file's name is relative to whichever root opens it.
     copy = files.FileCopy("notes.bin", bytes(range(256)))
     await memory.store.write("default", lambda draft: add_checkpoint(draft, "early", [copy]))
-    await memory.extract_memories("I moved to Lyon")
+    (ghent,) = (await memory.search_memory("Ghent", 1))["results"]
+    await memory.store_memory("The user lives in Lyon", supersedes=ghent["id"])
+    rent = await memory.store_memory("The studio rent is 400", also_true=kiln["id"])
+    await memory.store_memory("The studio rent rises to 450", starts_at="2999-05-01", supersedes=rent["id"])
+    await memory.through("page").store_memory(
+        "Choir", starts_at="2024-01-02T19:00+01:00", ends_at="2024-06", repeats="weekly"
+    )
     undo = (await memory.delete_memory(deleted))["undo"]
     await memory.delete_memory(erased, erase=True)
     await memory.reindex()

@@ -17,8 +17,10 @@ from keepwell.errors import (
     KeepwellError,
     ModelError,
     NotFound,
+    PassphraseNeeded,
     StoreError,
     StoreUnavailable,
+    WrongPassphrase,
 )
 
 if TYPE_CHECKING:
@@ -38,9 +40,11 @@ __all__ = [
     "Memory",
     "ModelError",
     "NotFound",
+    "PassphraseNeeded",
     "StoreError",
     "StoreUnavailable",
     "SyncMemory",
+    "WrongPassphrase",
     "open",
     "open_sync",
 ]

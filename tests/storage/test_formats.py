@@ -22,6 +22,12 @@ async def check_format_2(memory):
     assert (len(ledger["observations"]), len((await memory.get_memory(ledger["id"]))["history"])) == (8, 3)
 
 
+async def check_format_3(memory):
+    rent, rise = (await memory.search_memory("studio rent", 2))["results"]
+    assert (rent["will_be_replaced_by"], rise["starts_at"]) == (rise["id"], "2999-05-01")
+    assert (await memory.search_memory("choir"))["results"][0]["passed"]
+
+
 @pytest.mark.parametrize("backend", ["{}/memory.db", "jsonl://{}/jsonl"])
 @pytest.mark.parametrize("version", range(1, schema.version() + 1))
 async def test_everything_in_a_released_store_is_there_and_works(version, backend, tmp_path):
@@ -45,6 +51,8 @@ async def test_everything_in_a_released_store_is_there_and_works(version, backen
         assert (await tokens.grant_for(memory.store, expected["sample_token"])).namespaces == ("other",)
         if version >= 2:
             await check_format_2(memory)
+        if version >= 3:
+            await check_format_3(memory)
         assert (await memory.restore_checkpoint(expected["undo"]))["added"] == 1
 
         assert (await memory.store_memory("The kiln fires on Mondays", supersedes=expected["kiln"]))["created"]

@@ -1,4 +1,4 @@
-"""From format 1 to format 2: what is kept, and what a server of format 1 then meets."""
+"""From each released format to today's: what is kept, and what an older server then meets."""
 
 import json
 import shutil
@@ -15,16 +15,16 @@ from keepwell.storage.adapters.in_memory import InMemoryLog
 from keepwell.storage.index import growth
 from keepwell.storage.ports import Log
 
-FORMAT_1 = Path(__file__).parents[1] / "formats" / "1"
+FORMATS = Path(__file__).parents[1] / "formats"
 _VECTORS = """
 SELECT r.ns, ref, passage - first_passage, vector FROM records r
 JOIN vectors ON passage BETWEEN first_passage AND last_passage
 """
 
 
-@pytest.fixture
-def folder(tmp_path):
-    return shutil.copytree(FORMAT_1, tmp_path / "store")
+@pytest.fixture(params=["1", "2"])
+def folder(tmp_path, request):
+    return shutil.copytree(FORMATS / request.param, tmp_path / "store")
 
 
 def run_sql(path, statement):
@@ -66,36 +66,41 @@ async def test_a_folder_is_marked_and_its_index_leaves_no_backup(folder):
     assert not list(folder.rglob("*.backup"))
 
 
-async def test_postgres_is_marked_and_turns_away_the_queries_of_format_1(new_store):
+@pytest.mark.parametrize(
+    ("old_format", "table"), [(1, "keepwell_commits"), (2, "keepwell_commits"), (2, "keepwell_commits_2")]
+)
+async def test_postgres_is_marked_and_turns_away_an_older_servers_queries(new_store, old_format, table):
     url, psycopg = new_store("postgres"), server("postgres", "psycopg")[1]
     async with open_store(url) as store:
         await add(store, "before")
     with psycopg.connect(url, autocommit=True) as old_server:
-        old_server.execute("UPDATE keepwell_format SET format = 1")
+        old_server.execute(f"UPDATE keepwell_format SET format = {old_format}")
+        if table != "keepwell_commits":
+            old_server.execute(f"ALTER TABLE keepwell_commits RENAME TO {table}")
         for count in (2, 3):
             async with open_store(url) as store:
                 await add(store, "after")
                 assert (len(await contents(store)), await store.namespaces()) == (count, ["a"])
         assert old_server.execute("TABLE keepwell_format").fetchall() == [(3,)]
         with pytest.raises(psycopg.Error, match="upgrade Keepwell"):
-            old_server.execute("SELECT nonce FROM keepwell_commits WHERE namespace = 'new'")
+            old_server.execute(f"SELECT nonce FROM {table} WHERE namespace = 'new'")
 
 
-async def test_mongodb_is_marked_and_turns_away_the_commits_of_format_1(new_store):
+async def test_mongodb_is_marked_and_turns_away_an_older_servers_commits(new_store):
     url, pymongo = new_store("mongodb"), server("mongodb", "pymongo")[1]
     async with open_store(url) as store:
         await add(store, "before")
     with pymongo.MongoClient(url) as client:
         database = client.get_default_database()
-        database.keepwell_format.update_one({}, {"$set": {"format": 1}})
-        database.keepwell_commits.update_many({}, {"$unset": {"format": ""}})
+        database.keepwell_format.update_one({}, {"$set": {"format": 2}})
+        database.keepwell_commits.update_many({}, {"$set": {"format": 2}})
         async with open_store(url) as store:
             await add(store, "after")
             assert await contents(store) == ["before", "after"]
             await store.log.blank("a", list((await store.log.read("a", 0, 1))[0].bodies))
         assert database.keepwell_format.find_one()["format"] == 3
         with pytest.raises(pymongo.errors.WriteError):
-            database.keepwell_commits.insert_one({"namespace": "a", "seq": 3, "nonce": "", "parts": 0, "pieces": []})
+            database.keepwell_commits.insert_one({"namespace": "a", "seq": 3, "nonce": "", "format": 2, "parts": 0})
 
 
 async def test_a_log_that_cannot_be_marked_is_given_whole_bodies(monkeypatch):

@@ -20,8 +20,8 @@ from keepwell.storage.index.traits import Voice, name_code
 
 # The most rows that are looked at for holding the query's words, or for lying in its period.
 _SHORTLIST = 300
-# A list of cues is close to more queries by chance than a sentence is.
-_LABEL_FLUKE = 0.04
+# A list of cues is close to more queries by chance than a sentence is. But cues are written for requests.
+_LABEL_FLUKE, _REQUEST_TERMS = 0.04, 3
 # The first look keeps only a few of a crowd of near-copies, to leave room for what else matches.
 _THINNED_UP_TO, _COPIES_KEPT = 60, 6
 _USUAL_COSINE = 0.5
@@ -98,7 +98,8 @@ class Candidates:
         labelled = self._labelled
         if len(labelled):
             labels = dot(self.table.unit(self.rows[labelled] - 1), self.vector.values)
-            products[labelled] = np.maximum(products[labelled], labels - _LABEL_FLUKE)
+            fluke = _LABEL_FLUKE * (self.query.asks_fact or len(self.query.terms) < _REQUEST_TERMS)
+            products[labelled] = np.maximum(products[labelled], labels - fluke)
         scale = self.vector.embedding
         return np.where(self.has_vector, products * scale.gain + scale.offset, 0)
 

@@ -25,6 +25,7 @@ _ASKS_FACT = _pattern(
     r"^\W*(?:\w+ )?(?:what|when|where|who|which|why|how|did|does|has|was|were)\b(?! (?:should|can|could|do) (?:i|we))"
 )
 _ASKS_WHEN = _pattern(r"^\W*when\b|\bhow long\b|\b(what|which) (year|month|day|date|time)\b")
+_ASKS_EVENTS = _pattern(r"\bhappen|\bdid\b.*\bdo\b")
 _ASKS_ASSISTANT = _pattern(
     r"\byou(?:['’]ve| have| had)? (?:\w+ly )?(?:said|told|gave|wrote|made|came up|\w{3,}ed)\b|\bdid you\b"
     r"|\byour (?:\w+ )?(?:answer|advice|suggestion|recommendation)|\bremind me\b|\b(?:assistant|model) (?:said|say)"
@@ -95,6 +96,7 @@ class Query:
     # It opens as a question about something, and is no request to do it.
     asks_fact: bool
     asks_when: bool
+    asks_events: bool
     asks_assistant: bool
     # It is in the past tense; and more than that, it asks how something was before it changed.
     asks_past: bool
@@ -159,6 +161,7 @@ def parse(query: str, now: datetime) -> Query:
         lately=lately and ("recently" if lately[1] else "last time"),
         asks_fact=bool(_ASKS_FACT.search(request)),
         asks_when=bool(_ASKS_WHEN.search(request)),
+        asks_events=bool(_ASKS_EVENTS.search(request)),
         asks_assistant=bool(_ASKS_ASSISTANT.search(request)),
         asks_past=asks_past,
         asks_earlier=bool(_ASKS_EARLIER.search(undated)),

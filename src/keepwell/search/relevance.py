@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 from keepwell import text
 from keepwell.search.arrays import Scores, is_among
 from keepwell.search.candidates import Candidates
+from keepwell.search.vectors import TURNS
 
 # The cosine, on the default model's scale, that shows a namespace to hold a topic, by its number of passages.
 # The more there are, the closer the nearest unrelated one comes.
@@ -15,6 +16,8 @@ _UNKNOWN_NAME = 0.08
 # A long request is about several things, so nothing comes as close to it. A short query is about one, and a namespace
 # that holds many memories would have a word for it.
 _SHORT_QUERY, _LONG_QUERY = 4, 0.04
+# A request to do something seldom names the fact that bears on it.
+_REQUEST = 0.04
 _MANY, _UNKNOWN_WORDS = 60, 0.03
 # How much sharing all the query's words counts for, beside the cosine.
 _WORDS_BONUS = 0.3
@@ -28,7 +31,8 @@ def bar(found: Candidates) -> float:
     by_size = float(np.interp(np.log(found.view.count), np.log(list(_BARS)), list(_BARS.values())))
     found_bar = by_size * _strictness(found) + _UNKNOWN_NAME * _names_a_stranger(found)
     if len(found.query.terms) > _SHORT_QUERY:
-        return found_bar - _LONG_QUERY
+        is_about_facts = not found.query.asks_fact and found.view.counts[TURNS] == 0
+        return found_bar - _LONG_QUERY - _REQUEST * is_about_facts
     if found.view.count > _MANY and found.share_of_words.max(initial=0) < _SOME_WORDS:
         return found_bar + _UNKNOWN_WORDS
     return found_bar

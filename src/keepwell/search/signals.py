@@ -17,7 +17,7 @@ _SHORT_QUERY = 4
 _WITHOUT_VECTOR = 4
 _WORDS_IN_SESSION = 0.5
 _STILL_HOLDS = 0.8
-_SOON_DAYS, _AHEAD = 120, 1.5
+_SOON_DAYS, _AHEAD = 400, 1.5
 # So that whatever a listing covers has a fair score.
 _IN_LISTING = 2
 
@@ -172,7 +172,7 @@ def date(found: Candidates) -> Scores:
     """A long request only mentions a day in passing, so for a fact it then counts for less."""
     is_in_passing = (found.voices == Voice.FACT) & found.query.looks_ahead
     scores: Scores = found.date_fit * np.where(is_in_passing, _focus(found), 1)
-    if found.query.names_past and not found.is_listing:
+    if found.query.names_past and not (found.is_listing or found.query.asks_events):
         # A state holds beyond the day on which it was told.
         holds = (
             found.traits["is_state"]
