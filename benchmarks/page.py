@@ -1,8 +1,9 @@
-"""The CPU time that `keepwell ui` takes to answer its page, at 100,000 memories with keyword search.
+"""The time that `keepwell ui` takes to answer its page, at 100,000 memories with keyword search.
 
 python benchmarks/page.py STORE    # STORE is filled first if it does not exist
 """
 
+import asyncio
 import json
 import os
 import random
@@ -11,6 +12,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import time
 import urllib.request
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
@@ -18,8 +20,10 @@ from pathlib import Path
 
 import psutil
 
+import keepwell
+
 KEEPWELL = [sys.executable, "-m", "keepwell"]
-NOTES, ENTITIES, RELATIONS = 95_000, 5_000, 8_000
+NOTES, ENTITIES, RELATIONS, FACTS = 95_000, 5_000, 8_000, 120
 COMMON = re.findall(
     r"\w+",
     """the deploy service database meeting garden train budget release cache invoice recipe weekend project review
@@ -27,17 +31,38 @@ COMMON = re.findall(
 )
 SYLLABLES = re.findall(r"\w+", "ka lo mi ra ten vos pel dun sha bri cor nex ul fa gor")
 PAGE = {"limit": 40}
+FILTERS = {
+    "type": {"memory_type": "episodic"},
+    "topic": {"topic": "garden"},
+    "cue": {"cues": ["budget"]},
+    "tag": {"tags": ["plan"]},
+    "category": {"category": "garden"},
+    "author": {"author": "user"},
+    "writer, with no match": {"written_by": "nobody"},
+    "session": {"session": "s7"},
+    "dates": {"since": "2024-03-01T08:00:00Z", "until": "2024-04-01T07:00:00Z"},
+    "pinned": {"pinned": True},
+    "replaced": {"marked": "outdated"},
+    "ended": {"marked": "passed"},
+    "expired too": {"include_expired": True},
+}
 CALLS = {
-    "briefing": ("briefing", {}),
-    "review": ("findings", {}),
+    "briefing (the first screen)": ("briefing", {}),
+    "counts": ("summary", {}),
+    "what hooks tell": ("hooks_briefing", {"project": "default"}),
     "list a page": ("browse", {"search": PAGE}),
     "search, as typed": ("browse", {"query": "deploy migr", "search": PAGE}),
     "search with a filter": ("browse", {"query": "garden", "search": PAGE | {"category": "garden"}}),
-    "recent changes": ("recent_changes", {}),
-    "counts": ("summary", {}),
-    "timeline chart": ("memories_by_period", {"edges": [1.67e9 + month * 2.63e6 for month in range(49)]}),
-    "entity graph": ("entity_map", {}),
+    **{f"filter by {name}": ("browse", {"search": PAGE | given}) for name, given in FILTERS.items()},
     "filter suggestions": ("filter_choices", {}),
+    "timeline": ("timeline", {}),
+    "timeline, ahead": ("upcoming", {}),
+    "timeline chart": ("memories_by_period", {"edges": [1.67e9 + month * 2.63e6 for month in range(49)]}),
+    "changes": ("recent_changes", {}),
+    "changes by one way in": ("recent_changes", {"via": "import"}),
+    "sessions": ("sessions", {}),
+    "entity graph": ("entity_map", {}),
+    "review": ("questions", {}),
 }
 
 
@@ -73,13 +98,33 @@ def fill() -> None:
         for make in (notes, graph):
             path.write_text("\n".join(map(json.dumps, make(rng, rare))), encoding="utf-8")
             subprocess.run([*KEEPWELL, "import", str(path)], check=True)
+    asyncio.run(add_facts(rng, rare))
 
 
-def milliseconds(server: psutil.Process, url: str, arguments: dict) -> float:
-    before = sum(server.cpu_times()[:2])
-    with urllib.request.urlopen(url, json.dumps(arguments).encode()) as reply:
-        reply.read()
-    return 1000 * (sum(server.cpu_times()[:2]) - before)
+async def add_facts(rng: random.Random, rare: list[str]) -> None:
+    """Some that are pinned, replaced, over or ahead, for those filters to find."""
+    async with keepwell.open() as memory:
+        last = None
+        for number in range(FACTS):
+            kinds = [{"pinned": number < 40}, {"ends_at": "2024-01-01"}, {"starts_at": "2090-01-01"}, {}]
+            fields = {"topic": rng.choice(COMMON), "cues": rng.sample(COMMON, 2), "tags": ["plan"]}
+            fields |= kinds[number % 4] or {"supersedes": last}
+            last = (await memory.store_memory(" ".join(rng.choices(rare, k=8)), **fields))["id"]
+
+
+def call(url: str, operation: str, arguments: dict) -> dict:
+    with urllib.request.urlopen(f"{url}api/{operation}", json.dumps(arguments).encode()) as reply:
+        return json.load(reply)
+
+
+def report(server: psutil.Process, url: str, name: str, operation: str, arguments: dict) -> None:
+    cpu, waited = [], []
+    for _ in range(5):
+        used, start = sum(server.cpu_times()[:2]), time.perf_counter()
+        call(url, operation, arguments)
+        waited.append(1000 * (time.perf_counter() - start))
+        cpu.append(1000 * (sum(server.cpu_times()[:2]) - used))
+    print(f"{name:32} {cpu[0]:10.0f} {statistics.median(cpu):10.0f} {statistics.median(waited):10.0f}", flush=True)
 
 
 def main(store: str) -> None:
@@ -89,9 +134,12 @@ def main(store: str) -> None:
     with psutil.Popen([*KEEPWELL, "ui", "--no-browser"], stdout=subprocess.PIPE, text=True) as server:
         try:
             url = re.search(r"http\S+", server.stdout.readline())[0]
+            print(f"{'milliseconds':32} {'first, CPU':>10} {'then, CPU':>10} {'waited':>10}")
             for name, (operation, arguments) in CALLS.items():
-                runs = [milliseconds(server, f"{url}api/{operation}", arguments) for _ in range(9)]
-                print(f"{name:22} {statistics.median(runs):5.0f} ms")
+                report(server, url, name, operation, arguments)
+            asked = call(url, "questions", {})["questions"]
+            queue = [{name: each[name] for name in ("ids", "from_sync", "shown")} for each in asked]
+            report(server, url, "review, the next question", "next_question", {"queue": queue})
         finally:
             server.terminate()
 

@@ -253,6 +253,7 @@ class Filters:
     min_quality: float | None = None
     messages_only: bool = False
     topic: str | None = None
+    cues: tuple[str, ...] = ()
     pinned_only: bool = False
     written_by: str | None = None
     # Records that had neither occurred nor been stored by this time are left out.

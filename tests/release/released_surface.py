@@ -195,7 +195,6 @@ PARTS = {
     "protocol": protocol,
     "tool results": released_calls.tool_results,
     "server routes": released_calls.server_routes,
-    "page routes": released_calls.page_routes,
 }
 
 if __name__ == "__main__":

@@ -71,6 +71,6 @@ async def add_doubts(memory):
     await memory.store_memory("I live in Porto.", topic="home city", occurred_at=now - timedelta(days=900))
     await memory.store_memory("I live in Lisbon.", topic="home city", occurred_at=now - timedelta(days=60))
     await memory.store_memory("I drink my coffee black.", occurred_at=now - timedelta(days=80))
-    await memory.store_memory("I drink my coffee black", occurred_at=now - timedelta(days=8))
+    await memory.store_memory("I drink my coffee BLACK.", occurred_at=now - timedelta(days=8))
     await memory.store_memory("I am going to the dentist tomorrow.", occurred_at=now - timedelta(days=30))
     await memory.store_memory(f"The staging deploy script reads its release token, {SECRET}, from the vault.")

@@ -13,7 +13,7 @@ from support import environment, quick_keepwell
 # The browser is shared, so its tests share its event loop.
 IN_BROWSER = pytest.mark.asyncio(loop_scope="session")
 ON_OTHER_STORES = pytest.mark.parametrize("backend", ["sqlite", pytest.param("postgres", marks=pytest.mark.sweep)])
-VIEWS = ("Briefing", "Review", "Memories", "Timeline", "Entities", "Changes", "Checkpoints")
+VIEWS = ("Briefing", "Review", "Memories", "Timeline", "Entities", "Changes", "Checkpoints", "Sessions")
 
 
 @contextmanager
@@ -56,6 +56,20 @@ def panel(page):
     return page.get_by_role("complementary")
 
 
+def dialog(page):
+    return page.get_by_role("dialog")
+
+
+async def fields(memory, id, *names):
+    found = (await memory.get_memory(id))["memory"]
+    return [found.get(name) for name in names]
+
+
+async def come_back(page):
+    """As when the user returns to the tab, which then shows what others have written."""
+    await page.evaluate("dispatchEvent(new Event('focus'))")
+
+
 async def press(scope, name):
     await scope.get_by_role("button", name=name, exact=True).click()
 
@@ -65,5 +79,5 @@ async def told(page, text):
 
 
 async def go(page, view):
-    await page.get_by_role("link", name=view).click()
+    await page.get_by_role("navigation").get_by_role("link", name=view).click()
     await expect(page.get_by_role("heading", level=1)).to_have_text(view)

@@ -24,7 +24,9 @@ async def test_searching_and_filtering(page, url, memory, edited):
     await expect(rows(page)).to_have_count(5)
     await press(page, "Filters")
     await expect(page.locator("#tags-choices [value=garden]")).to_have_count(1)
-    await page.get_by_label("Tags").fill("beacon, release")
+    await page.get_by_label("Tags").fill("beacon")
+    await page.keyboard.press("Enter")
+    await page.keyboard.type("release")
     await expect(rows(page)).to_contain_text(["Moved the Beacon"])
     await expect(rows(page)).to_have_count(1)
     await press(page, "Clear")
@@ -50,7 +52,8 @@ async def test_editing_and_history(page, url, memory, edited):
     await press(page, "Save")
     await expect(panel(page).get_by_role("alert")).to_contain_text("blank")
     await page.get_by_label("Text").fill("Atlas is deployed daily.")
-    await panel(page).get_by_label("Tags").fill("")
+    for tag in ("atlas", "release"):
+        await press(page, f"Remove “{tag}”")
     await page.keyboard.press("Escape")
     await press(page.get_by_role("dialog"), "Cancel")
     await memory.update_memory(edited, category="set elsewhere")
@@ -59,7 +62,7 @@ async def test_editing_and_history(page, url, memory, edited):
     after = (await memory.get_memory(edited))["memory"]
     changes = {"content": "Atlas is deployed daily.", "tags": [], "category": "set elsewhere"}
     assert after == before | changes | {"updated_at": after["updated_at"]}
-    await press(page, "Restore revision 1")
+    await press(page, "Bring back this text, of revision 1")
     await expect(rows(page, "Tuesday mornings")).to_be_visible()
 
 
@@ -198,6 +201,7 @@ async def test_markup_stays_text_everywhere(page, url, memory):
     await memory.store_entity(MARKUP, MARKUP, observations=[MARKUP], relations=[{"type": MARKUP, "target": "<i>"}])
     fields = dict.fromkeys(("topic", "cues", "tags", "category", "author", "session", "source"), MARKUP)
     await memory.store_memory(MARKUP, metadata={MARKUP: MARKUP}, **fields)
+    await memory.through(MARKUP).add_messages(MARKUP, [{"role": "user", "content": f"Said {MARKUP}"}])
     await memory.store_memory(f"{MARKUP} {page_sample.SECRET}")
     await page.goto(f"{url}#view=memories")
     await page.get_by_role("searchbox").fill(MARKUP)
@@ -252,6 +256,7 @@ async def test_it_follows_the_theme(page, url, browser):
 
 async def test_it_fits_a_phone(page, url, memory, edited):
     await memory.store_memory("x" * 500, tags=["y" * 200], topic="z" * 200, cues=["w" * 200], pinned=True)
+    await memory.add_messages("v" * 200, [{"role": "user", "content": "u" * 500}])
     await page_sample.add_doubts(memory)
     await page.set_viewport_size({"width": 360, "height": 700})
     await page.goto(url)

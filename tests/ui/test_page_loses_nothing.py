@@ -1,7 +1,8 @@
 """Edits, drafts and undo, while other clients write too."""
 
 import pytest
-from page_support import IN_BROWSER, ON_OTHER_STORES, expect, go, panel, press, rows, told
+from page_sample import SECRET
+from page_support import IN_BROWSER, ON_OTHER_STORES, come_back, dialog, expect, fields, go, panel, press, rows, told
 from support import contents
 
 pytestmark = IN_BROWSER
@@ -13,11 +14,6 @@ async def start_editing(page, url, memory, text="I live in Porto"):
     await rows(page).press("e")
     await page.get_by_label("Text").fill(text)
     return stored["id"]
-
-
-async def fields(memory, id, *names):
-    found = (await memory.get_memory(id))["memory"]
-    return [found[name] for name in names]
 
 
 @ON_OTHER_STORES
@@ -82,7 +78,7 @@ async def test_history_does_not_restore_over_an_unseen_edit(page, url, memory, e
     await rows(page, "Thursday").click()
     await expect(panel(page)).to_contain_text("History")
     await memory.update_memory(edited, "Atlas is deployed on Fridays.")
-    await press(page, "Restore revision 1")
+    await press(page, "Bring back this text, of revision 1")
     await told(page, "changed elsewhere")
     await expect(panel(page).locator(".lead")).to_contain_text("Fridays")
     assert await fields(memory, edited, "content") == ["Atlas is deployed on Fridays."]
@@ -154,7 +150,7 @@ async def test_a_double_click_acts_once(browser, page, url, memory, edited):
     await told(page, "Created")
     await go(page, "Memories")
     await rows(page, "Fridays").click()
-    await page.get_by_label("Restore revision 1").dblclick(delay=delay)
+    await page.get_by_label("Bring back this text, of revision 1").dblclick(delay=delay)
     await told(page, "Brought back")
     await rows(page, "A grey cat").click()
     await page.get_by_label("New observation").fill("Sleeps all day")
@@ -246,3 +242,106 @@ async def test_an_erase_does_only_what_was_shown(page, url, memory):
     await press(page.get_by_role("dialog"), "Erase")
     await expect(page.get_by_role("dialog")).to_contain_text("Rewritten")
     assert await contents(memory) == ["Rewritten"]
+
+
+async def test_a_delete_shows_a_change_made_elsewhere_first(page, url, memory):
+    id = (await memory.store_memory("The rent is 900"))["id"]
+    await page.goto(url)
+    await expect(rows(page)).to_have_count(1)
+    await memory.update_memory(id, "The rent is 950")
+    await press(page, "Delete")
+    await expect(dialog(page).locator("blockquote")).to_have_text(["The rent is 900", "The rent is 950"])
+    assert await contents(memory) == ["The rent is 950"]
+    await press(dialog(page), "Delete it")
+    await told(page, "Deleted “The rent is 950”")
+    assert await contents(memory) == []
+
+
+async def test_delete_selected_takes_what_has_left_the_list_and_names_what_stays(page, url, memory):
+    ids = [(await memory.store_memory(text))["id"] for text in ("Plain", "Edited", "Removed")]
+    await page.set_viewport_size({"width": 1280, "height": 500})
+    await page.goto(f"{url}#view=memories")
+    await page.get_by_role("checkbox", name="Select").first.check()
+    await press(page, "Select all shown")
+    await memory.add_messages("chat", [{"role": "user", "content": f"Line {number}"} for number in range(45)])
+    await come_back(page)
+    await expect(rows(page)).to_have_count(40)
+    await memory.update_memory(ids[1], "Edited elsewhere")
+    await memory.delete_memory(ids[2])
+    await press(page, "Delete selected")
+    await told(page, "Deleted 1 memory. 1 memory had been deleted or replaced already. Not deleted")
+    await expect(page.locator("#toasts li")).to_have_text("“Edited elsewhere”")
+    assert await contents(memory, memory_type="long_term") == ["Edited elsewhere"]
+
+
+async def test_an_earlier_text_comes_back_alone(page, url, memory):
+    id = (await memory.store_memory("Likes tea"))["id"]
+    await memory.update_memory(id, "Likes coffee")
+    await memory.update_memory(id, pinned=True, topic="drinks")
+    await page.goto(url)
+    await rows(page).click()
+    await press(page, "Bring back this text, of revision 1")
+    await told(page, "Brought back")
+    assert await fields(memory, id, "content", "pinned", "topic") == ["Likes tea", True, "drinks"]
+
+
+@pytest.mark.parametrize("memory_type", ["long_term", "episodic"])
+async def test_a_dated_text_that_is_added_again_is_the_same_memory(page, url, memory, memory_type):
+    await memory.store_memory("Moved to Lisbon", memory_type, occurred_at="2021-05-03T10:00:00Z", session="import")
+    await page.goto(url)
+    await press(page, "New memory")
+    await page.get_by_label("Text").fill("Moved to Lisbon")
+    await press(page, "Save")
+    await told(page, "stored already")
+    assert await contents(memory) == ["Moved to Lisbon"]
+
+
+async def test_an_erase_names_what_goes_and_what_stays_beforehand(page, url, memory):
+    old = await memory.store_memory("The locker combination is quagga-17")
+    await memory.store_memory("The locker combination is okapi-4242", supersedes=old["id"])
+    await memory.store_memory("Gym: the locker combination is okapi-4242", namespace="sport")
+    await page.goto(f"{url}#view=memories")
+    await rows(page).click()
+    await press(page, "Erase…")
+    await expect(dialog(page).locator("blockquote")).to_contain_text(["okapi-4242", "quagga-17", "Gym: the locker"])
+    await expect(dialog(page)).to_contain_text("It may stay in the namespace sport")
+    await press(dialog(page), "Erase")
+    await told(page, "Copies may stay in the namespace sport")
+
+
+async def test_memories_move_to_another_namespace_and_back(page, url, memory):
+    for text in ("First", "Second"):
+        await memory.store_memory(text)
+    await page.goto(f"{url}#view=memories")
+    await page.get_by_role("checkbox", name="Select").first.check()
+    await press(page, "Move selected…")
+    await page.keyboard.type("work")
+    await page.keyboard.press("Enter")
+    await told(page, "Moved “Second” to work")
+    assert (await contents(memory), await contents(memory, namespace="work")) == (["First"], ["Second"])
+    await go(page, "Changes")
+    await page.get_by_role("button", name="Undo…").first.click()
+    await expect(page.locator(".preview .text")).to_have_text(["Second", "Second"])
+    await press(page, "Undo this change")
+    await told(page, "Undone")
+    assert (await contents(memory), await contents(memory, namespace="work")) == (["Second", "First"], [])
+
+
+async def test_a_credential_is_masked_until_clicked_and_an_edit_keeps_it(page, url, memory):
+    id = (await memory.store_memory(f"The deploy token is {SECRET} for now"))["id"]
+    await page.goto(f"{url}#view=memories")
+    await page.get_by_role("searchbox").fill("deploy token")
+    await expect(rows(page).locator("mark").first).to_be_visible()
+    await rows(page).click()
+    await expect(panel(page).locator(".lead")).to_contain_text("[credential hidden]")
+    assert SECRET not in await page.content()
+    await press(panel(page), "[credential hidden]")
+    await expect(panel(page).locator(".lead")).to_contain_text(SECRET)
+    await press(page, "Hide credentials")
+    await press(page, "Edit")
+    await page.get_by_label("Text").press("Control+End")
+    await page.keyboard.type(", in CI")
+    await press(page, "Save")
+    await told(page, "Saved")
+    assert SECRET not in await page.content()
+    assert await fields(memory, id, "content") == [f"The deploy token is {SECRET} for now, in CI"]

@@ -5,6 +5,9 @@ from datetime import UTC, datetime
 
 import pytest
 from page_support import IN_BROWSER, expect, go, panel, press, rows, told
+from support import cli, in_process_client
+
+from keepwell.access.grants import Grant
 
 pytestmark = IN_BROWSER
 
@@ -123,7 +126,7 @@ async def test_problems_are_put_in_the_page_s_words(page, url, memory):
     await press(page, "Save")
     await expect(problem).to_contain_text("“Tags” is not valid")
     await panel(page).get_by_label("Tags").fill("")
-    await page.get_by_label("Expires").fill("2020-01-01T00:00")
+    await page.get_by_label("Expires", exact=True).fill("2020-01-01")
     await press(page, "Save")
     await told(page, "It has expired already")
     await expect(page.locator("#toasts")).not_to_contain_text("_")
@@ -135,7 +138,7 @@ async def test_problems_are_put_in_the_page_s_words(page, url, memory):
     await page.get_by_role("checkbox", name="Select").check()
     await memory.delete_memory(hit["id"])
     await press(page, "Delete selected")
-    await expect(page.locator("#toasts")).to_have_text("That memory was deleted.")
+    await expect(page.locator("#toasts")).to_contain_text("1 memory had been deleted or replaced already.")
     await page.get_by_label("From").fill("2021-01-01")
     await page.get_by_label("To", exact=True).fill("2020-01-01")
     await expect(page.get_by_role("main").get_by_role("alert")).to_contain_text("“From” is after “To”")
@@ -150,4 +153,102 @@ async def test_a_new_memory_leads_to_those_like_it(page, url, memory):
     await press(page, "Save")
     await expect(page.locator(".toast span")).to_have_text("Saved “I live in Lisbon”. It is like:")
     await press(page, "“I live in Porto”")
-    await expect(panel(page).locator(".banner")).to_contain_text("outdated")
+    await expect(panel(page).locator(".lead")).to_have_text("I live in Porto.")
+
+
+async def test_marks_are_in_rows_filters_and_the_form(page, url, memory):
+    old = await memory.store_memory("I live in Porto.")
+    await memory.store_memory("I live in Lisbon.", supersedes=old["id"])
+    await memory.store_memory("Seeing the dentist.", ends_at="2020-01-01")
+    colleague = memory.restricted_to(Grant("id", ("default",), can_write=True, name="laptop"))
+    await colleague.store_memory("Allergic to penicillin", topic="allergy", cues=["antibiotic"], pinned=True)
+    await page.goto(f"{url}#view=memories")
+    await press(page, "Filters")
+    filters = page.locator(".filters")
+    for mark, text in (("Replaced", "Porto"), ("Ended", "dentist"), ("Pinned", "penicillin")):
+        await filters.get_by_label("Marked").select_option(label=mark)
+        await expect(rows(page).locator(".text")).to_contain_text([text])
+        await expect(rows(page).locator(".mark")).to_have_text([mark])
+    for label, value in (("Topic", "Allergy"), ("Cues", "Antibiotic"), ("Written by", "laptop")):
+        await press(page, "Clear")
+        await expect(rows(page)).to_have_count(3)
+        await filters.get_by_label(label).fill(value)
+        await expect(rows(page)).to_have_count(1)
+    for shown in ("allergy", "Cues: antibiotic", "written by laptop"):
+        await expect(rows(page)).to_contain_text(shown)
+    await rows(page).press("e")
+    await expect(panel(page)).to_contain_text("written by laptop")
+    await panel(page).get_by_label("Pinned").uncheck()
+    await panel(page).get_by_label("Topic").fill("")
+    await panel(page).get_by_label("Cues").fill("infection, fever")
+    await press(page, "Save")
+    await told(page, "Saved")
+    (hit,) = (await memory.search_memory("penicillin"))["results"]
+    assert (hit.get("pinned"), hit.get("topic"), hit["cues"]) == (None, None, ["antibiotic", "infection, fever"])
+
+
+async def test_a_message_opens_within_its_conversation(page, url, memory):
+    await memory.add_messages("chat", [{"role": "user", "content": f"Line {number}."} for number in range(9)])
+    await memory.add_messages("other", [{"role": "user", "content": "Elsewhere"}])
+    await page.goto(f"{url}#view=memories")
+    await rows(page, "Line 4.").click()
+    await expect(page.locator(".message .text")).to_have_text([f"Line {number}." for number in range(1, 8)])
+    await expect(page.locator(".message[aria-current]")).to_contain_text("Line 4.")
+    await press(page, "Show more of it")
+    await expect(page.locator(".message")).to_have_count(9)
+    await page.locator(".message").first.click()
+    await expect(panel(page).locator(".lead")).to_have_text("Line 0.")
+
+
+async def test_changes_and_history_say_which_way_each_write_came(page, url, memory, store):
+    cli("add", "From a terminal", store=store, embedder="none")
+    async with in_process_client(memory) as client:
+        await client.call_tool("store_memory", {"content": "From a client"})
+    await page.goto(f"{url}#view=changes")
+    await rows(page, "From a terminal").click()
+    await press(page, "Pin")
+    await expect(page.locator(".history .via")).to_have_text(["via page", "via command line"])
+    await expect(page.locator(".change .via")).to_have_text(["via page", "via mcp", "via command line"])
+    await page.get_by_label("Made via").select_option("mcp")
+    await expect(rows(page)).to_have_text(["From a client"])
+
+
+async def test_changes_keep_their_place_after_an_action(page, url, memory):
+    for number in range(45):
+        await memory.store_memory(f"Note {number}.")
+    await page.goto(f"{url}#view=changes")
+    await rows(page, "Note 16.").scroll_into_view_if_needed()
+    entry = page.locator(".change", has_text="Note 8.").last
+    await press(entry, "Undo…")
+    await expect(panel(page)).to_contain_text("Note 8.")
+    before = (await entry.bounding_box())["y"]
+    await press(page, "Undo this change")
+    await told(page, "Undone")
+    assert abs((await entry.bounding_box())["y"] - before) < 2
+    await expect(entry.get_by_role("button", name="Undo…")).to_be_focused()
+
+
+async def test_a_preview_lists_the_sessions_and_checkpoints_that_would_go(page, url, memory):
+    await memory.create_checkpoint("Empty")
+    await memory.add_messages("chat", [{"role": "user", "content": "Hello"}])
+    await memory.save_session("saved")
+    await memory.create_checkpoint("Later")
+    await page.goto(f"{url}#view=checkpoints")
+    await rows(page, "Empty").click()
+    for name in ("chat", "saved"):
+        await expect(panel(page)).to_contain_text(f"Removed: the session “{name}”")
+    await go(page, "Changes")
+    await page.get_by_role("button", name="Undo…").first.click()
+    await expect(panel(page)).to_contain_text("Removed: the checkpoint “Later”")
+
+
+async def test_sessions_read_as_their_digests(page, url, memory):
+    for session in ("first", "second"):
+        await memory.add_messages(session, [{"role": "user", "content": f"Please mend the {session} test"}])
+    await memory.store_memory(
+        "Request: mend a test\nEdited: cart.py", "episodic", session="second", category="session_summary"
+    )
+    await page.goto(f"{url}#view=sessions")
+    await expect(rows(page).locator(".text")).to_contain_text(["Edited: cart.py", "Begins: Please mend the first test"])
+    await rows(page).first.click()
+    await expect(page.locator(".conversation")).to_contain_text("Please mend the second test")

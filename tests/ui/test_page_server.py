@@ -1,16 +1,18 @@
 """`keepwell ui` without a browser: who may call it, and what it answers."""
 
 import json
+import re
 import sys
 import time
 from urllib.parse import urljoin, urlsplit
 
 import pytest
+from page_sample import SECRET
 from page_support import ask, fetch, launched
 from support import cli
 
 import keepwell
-from keepwell.ui.entity_map import MOST_NODES
+from keepwell.ui.entities import MOST_NODES
 
 
 @pytest.fixture(scope="module")
@@ -39,14 +41,14 @@ def test_only_this_launch_s_address_on_this_host_from_this_origin_is_let_in(url,
         other_token = urlsplit(other).path
     for path in ("/", "/app.js", other_token, urlsplit(url).path[:-2] + "/", "/%C3%A9/"):
         assert fetch(urljoin(url, path))[0] == 403
-        assert fetch(urljoin(urljoin(url, path), "api/store_memory"), write)[0] == 403
+        assert fetch(urljoin(urljoin(url, path), "api/add_memory"), write)[0] == 403
     for host in ("other.example", "127.0.0.1.other.example", ""):
-        assert fetch(f"{url}api/store_memory", write, Host=host)[0] == 421
+        assert fetch(f"{url}api/add_memory", write, Host=host)[0] == 421
     for foreign in ("http://other.example", "null", "http://127.0.0.1:1", origin.replace("http", "https")):
-        assert fetch(f"{url}api/store_memory", write, Origin=foreign)[0] == 403
-    assert fetch(f"{url}api/store_memory")[0] == 405
+        assert fetch(f"{url}api/add_memory", write, Origin=foreign)[0] == 403
+    assert fetch(f"{url}api/add_memory")[0] == 405
     assert ask(url, "summary")["total"] == 0
-    assert fetch(f"{url}api/store_memory", write, Origin=origin)[0] == 200
+    assert fetch(f"{url}api/add_memory", write, Origin=origin)[0] == 200
     assert ask(url, "summary")["total"] == 1
 
 
@@ -79,7 +81,7 @@ def test_bad_calls_are_named(url):
         ("browse", '{"other": 1}', 400, "JSON object"),
         ("browse", '{"search": {"since": "soon"}}', 400, "since"),
         ("get_memory", '{"id": "nothing"}', 404, "no memory"),
-        ("delete_selected", '{"ids": ["nothing"]}', 404, "no memory"),
+        ("delete_as_shown", '{"seen": ["nothing"]}', 400, "seen"),
         ("summary", '{"namespace": "../x"}', 400, "namespace"),
     ]:
         answered, _, text = fetch(f"{url}api/{operation}", body)
@@ -133,8 +135,39 @@ async def test_a_large_graph_is_cut_to_its_hubs_or_to_one_neighbourhood(memory, 
     assert near["links"] == [{"from": 0, "type": "joins", "to": 1}]
 
 
-async def test_days_are_counted_at_a_fixed_offset(memory, url):
-    await memory.store_memory("Late in UTC", occurred_at="1970-01-02T23:00:00Z")
-    for minutes, day in ((0, 1), (120, 2)):
-        answer = ask(url, "memories_by_day", utc_offset_minutes=minutes, namespace=memory.settings.namespace)
-        assert answer["days"] == [[day, 1]]
+async def test_a_cut_through_a_credential_shows_no_part_of_it(memory, url):
+    where = {"namespace": memory.settings.namespace}
+    for start in (170, 335, 1_975):
+        text = f"{'word ' * (start // 5)}{SECRET} opens the heron vault."
+        id = (await memory.store_memory(text, metadata={"password": "hunter2x"}))["id"]
+        await memory.update_memory(id, text.replace("a1B2", "z9Y8", 1), clear="metadata")
+        answers = [
+            ask(url, "browse", query="heron", **where),
+            ask(url, "memory_story", id=id, **where),
+            *(ask(url, name, **where) for name in ("browse", "briefing", "timeline", "recent_changes", "questions")),
+        ]
+        assert not re.search("ghp_|a1B2|z9Y8|hunter2x", json.dumps(answers))
+    assert SECRET in json.dumps(ask(url, "memory_story", id=id, reveal=True, **where))
+
+
+async def test_only_exact_duplicates_are_answered_in_bulk(memory, url):
+    where = {"namespace": memory.settings.namespace}
+    for dose in ("I take 5 mg of ramipril daily.", "I take 20 mg of statin daily."):
+        await memory.store_memory(dose, topic="medication")
+    (question,) = ask(url, "questions", **where)["questions"]
+    queued = {name: question[name] for name in ("ids", "from_sync", "shown")}
+    status, _, text = fetch(f"{url}api/merge_duplicates", json.dumps({"queue": [queued], **where}))
+    assert (status, "not all exact duplicates" in text) == (409, True)
+    assert ask(url, "summary", **where)["total"] == 2
+
+
+async def test_the_timeline_pages_through_days_and_times_in_the_viewer_s_order(memory, url):
+    moments = [f"2024-03-{day:02}{clock}" for day in range(1, 31) for clock in ("", "T03:00:00Z", "T22:00:00Z")]
+    await memory.add_messages("diary", [{"role": "user", "content": each, "occurred_at": each} for each in moments])
+    # Eight hours west, 03:00 in UTC is on the evening before.
+    expected = [f"2024-03-{day:02}{clock}" for day in range(30, 0, -1) for clock in ("T22:00:00Z", "", "T03:00:00Z")]
+    listed, page = [], {"next": None}
+    while not listed or page["next"]:
+        page = ask(url, "timeline", end=page["next"], utc_offset=-8 * 3600, namespace=memory.settings.namespace)
+        listed += [item["content"] for item in page["items"]]
+    assert listed == expected

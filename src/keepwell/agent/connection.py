@@ -4,6 +4,7 @@ import asyncio
 import os
 import sys
 from collections.abc import Callable
+from importlib import metadata
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
@@ -11,7 +12,7 @@ from mcp import Client, MCPError, StdioServerParameters
 from mcp.client.oauth import AuthorizationRequiredError, BearerAuth
 from mcp.client.sse import sse_client
 from mcp.shared.exceptions import ConnectionClosedError, RequestTimeoutError
-from mcp_types import TextContent, Tool
+from mcp_types import Implementation, TextContent, Tool
 
 from keepwell.agent.turn import Listener
 from keepwell.config import load_settings
@@ -19,6 +20,7 @@ from keepwell.errors import AccessDenied, ConfigError, KeepwellError, StoreUnava
 
 # The server ends even its calls to a language model within this time.
 _PATIENCE_SECONDS = 60
+_NAME = Implementation(name="keepwell chat", version=metadata.version("keepwell"))
 _NEEDED_TOOLSETS = ("core", "sessions", "admin")
 
 
@@ -37,7 +39,7 @@ def own_server(store: str | os.PathLike[str] | None, namespace: str | None) -> C
     }
     # -P keeps files in the working folder from being imported.
     command = StdioServerParameters(command=sys.executable, args=["-P", "-m", "keepwell", "serve"], env=environment)
-    return lambda: Client(command, read_timeout_seconds=_PATIENCE_SECONDS)
+    return lambda: Client(command, client_info=_NAME, read_timeout_seconds=_PATIENCE_SECONDS)
 
 
 def remote_server(url: str, token: str | None) -> Callable[[], Client]:
@@ -48,8 +50,8 @@ def remote_server(url: str, token: str | None) -> Callable[[], Client]:
     # `keepwell serve` speaks plain HTTP, which a team may choose to use on its own network.
     auth = BearerAuth(token.strip(), allow_insecure_http=True) if token else None
     if parts.path.rstrip("/").endswith("/sse"):
-        return lambda: Client(sse_client(url, auth=auth), read_timeout_seconds=_PATIENCE_SECONDS)
-    return lambda: Client(url, auth=auth, read_timeout_seconds=_PATIENCE_SECONDS)
+        return lambda: Client(sse_client(url, auth=auth), client_info=_NAME, read_timeout_seconds=_PATIENCE_SECONDS)
+    return lambda: Client(url, auth=auth, client_info=_NAME, read_timeout_seconds=_PATIENCE_SECONDS)
 
 
 def is_http_url(url: str) -> bool:

@@ -57,7 +57,7 @@ async def open_memory(args: Args, embedder: str | None = None) -> AsyncIterator[
 
     async with keepwell.open(args.store, args.namespace, embedder=embedder) as memory:
         settled, _ = await naming.settle(memory, args.namespace)
-        yield settled
+        yield settled.through("command line")
 
 
 def require_configured(memory: "Memory") -> None:

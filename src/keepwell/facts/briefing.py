@@ -93,6 +93,14 @@ def profile(facts: Iterable[Fact], caller: str | None) -> list[Fact]:
 async def briefing(
     memory: Base, namespaces: list[str], query: str, max_tokens: int, now: datetime, as_of: datetime | None
 ) -> Context:
+    result, _ = await with_left_out(memory, namespaces, query, max_tokens, now, as_of)
+    return result
+
+
+async def with_left_out(
+    memory: Base, namespaces: list[str], query: str, max_tokens: int, now: datetime, as_of: datetime | None
+) -> tuple[Context, list[str]]:
+    """The briefing, and the ids of what it would have told with more room, the most needed first."""
     filters = Filters(unexpired_at=now, known_by=as_of)
     result: Context = {"status": "ok", "context": "", "ids": []}
     most = min(max_tokens // _TOKENS_PER_LINE + 1, 2_000)
@@ -133,7 +141,9 @@ async def briefing(
     topics = dict.fromkeys([*(hit.record.topic for hit in hits), *commonest])
     if shown := [topic for topic in topics if topic and len(topic) <= _TOPIC_CHARS]:
         result["topics"] = shown[: max_tokens // _TOKENS_PER_TOPIC]
-    return result
+    wanted = dict.fromkeys(item.record.id for group in groups.values() for item in group)
+    told = set(result["ids"])
+    return result, [id for id in wanted if id not in told]
 
 
 def _foremost(

@@ -38,6 +38,11 @@ def find(entity: Record | None, id: str) -> Record | None:
     return next((observation for observation in of_entity(entity) if observation.id == id), None)
 
 
+def resolve(snapshot: Snapshot, id: str) -> Record | None:
+    """The current memory or observation with this id."""
+    return snapshot.get(id) or find(snapshot.get(entity_id(id) or ""), id)
+
+
 def text_of(entity: Record, observation: Record) -> str:
     """As its entity holds it."""
     return observation.content.removeprefix(f"{entity.entity.name}: ")

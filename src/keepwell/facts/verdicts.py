@@ -36,6 +36,22 @@ def apply(
     return record, notices
 
 
+def take_back(draft: Draft, id: str, other_id: str) -> None:
+    """Drop whatever was said of two memories, so a review may ask again. If `id` replaced the other, that returns."""
+    last = draft.snapshot.revisions(other_id)[-1:]
+    if last and last[0].successor == id and last[0].record:
+        draft.bring_back(other_id, last[0].ref)
+    for own, other in ((id, other_id), (other_id, id)):
+        if record := draft.get(own):
+            fields = {
+                "also_true": {judged: texts for judged, texts in record.also_true.items() if judged != other},
+                "will_supersede": tuple(waiting for waiting in record.will_supersede if waiting != other),
+            }
+            records.revise(draft, record, fields)
+    if draft.is_empty:
+        raise NotFound("That verdict no longer stands, so there is nothing to take back.")
+
+
 def plain_text(record: Record) -> str:
     """What two memories share when they differ only in case and spacing."""
     return " ".join(record.content.casefold().split())

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from keepwell.access import discretion
 from keepwell.access.grants import Grant
@@ -33,6 +33,8 @@ class Base:
     grant: Grant | None = None
     # The way in, which each commit records.
     via: str = "python"
+    # It is given each finished draft and its result, in a dry run too. If it raises, nothing is written.
+    before_commit: Callable[[Draft, Any], None] | None = None
 
     def through(self, via: str) -> Self:
         """The same memory, with its changes recorded as coming this way."""
@@ -85,6 +87,8 @@ class Base:
             assert isinstance(draft, SignedDraft)
             draft.via = self.via
             result = decide(draft)
+            if self.before_commit:
+                self.before_commit(draft, result)
             draft.check()
             return result
 

@@ -3,9 +3,11 @@
 from datetime import datetime
 from typing import Literal
 
-from keepwell.model import Filters
+from keepwell.model import Filters, Record
 from keepwell.operations.pages import Entry
+from keepwell.search import timing
 from keepwell.search.filtering import fits
+from keepwell.search.view import View
 from keepwell.storage.index import passages as index
 from keepwell.storage.index.snapshot import Position, Snapshot
 
@@ -14,13 +16,36 @@ Order = Literal["newest", "oldest"]
 
 def page(snapshot: Snapshot, filters: Filters, order: Order, count: int, after: Position | None) -> list[Entry]:
     """The next `count` memories, and any that were still current at the time that the filters look from."""
-    found = snapshot.page(filters, order, count, after)
-    for ref in index.revived(snapshot, filters):
-        record = snapshot.body(ref)
-        if record and fits(record, filters):
+    revived = _placed(snapshot, index.revived(snapshot, filters), filters, order, after)
+    return _entries(snapshot, snapshot.page(filters, order, count, after) + revived)
+
+
+def superseded_or_ended(
+    snapshot: Snapshot, view: View, _: object, *, filters: Filters, now: datetime, order: Order, after: Position | None
+) -> list[Entry]:
+    """All that a mark can apply to. They are few, and may lie anywhere among the rest."""
+    planned = timing.planned_rows(view)
+    planned = planned[view.allowed(snapshot, filters)[planned]]
+    refs = view.traits["ref"][planned[timing.has_ended(view.traits[planned], now)]].tolist()
+    refs += index.revived(snapshot, filters)
+    if filters.superseded_too:
+        refs += map(snapshot.ref_of, filter(snapshot.get, snapshot.replaced_on_schedule(now, filters.known_by)))
+    return _entries(snapshot, _placed(snapshot, list(dict.fromkeys(refs)), filters, order, after))
+
+
+def _placed(
+    snapshot: Snapshot, refs: list[int], filters: Filters, order: Order, after: Position | None
+) -> list[tuple[Position, Record]]:
+    found = []
+    for record in filter(None, map(snapshot.body, refs)):
+        if fits(record, filters):
             position = index.position_of(snapshot, record.id)
             if after is None or (position != after and (position < after) == (order == "newest")):
                 found.append((position, record))
+    return found
+
+
+def _entries(snapshot: Snapshot, found: list[tuple[Position, Record]]) -> list[Entry]:
     replaced = index.replaced_by(snapshot, [record.id for _, record in found])
     announced = snapshot.announced()
     return [

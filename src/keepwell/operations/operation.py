@@ -61,7 +61,9 @@ def checked(method: Callable[..., Any], given: Mapping[str, Any]) -> dict[str, A
 
 @functools.cache
 def parameters(method: Callable[..., Any]) -> dict[str, inspect.Parameter]:
-    return {name: parameter for name, parameter in inspect.signature(method).parameters.items() if name != "self"}
+    """Those of a method of `Memory`, or of a function that takes one first, without that first one."""
+    declared = inspect.signature(method).parameters
+    return {name: parameter for name, parameter in declared.items() if name not in ("self", "memory")}
 
 
 @functools.cache

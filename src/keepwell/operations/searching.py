@@ -22,7 +22,6 @@ from keepwell.search.engine import Found
 # How many of the best matches an order by time chooses among.
 _SORTED_BY_TIME = 1_000
 _CHECKED_FOR_FILTERS = 5
-_CHECKED_FOR_MARKS = 20_000
 Mark = Literal["outdated", "passed"]
 
 
@@ -63,6 +62,7 @@ class Searching(Base):
         explain: bool = False,
         whole: bool = False,
         topic: Name | None = None,
+        cues: Names | None = None,
         pinned: bool = False,
         written_by: Name | None = None,
         marked: Annotated[Mark, Choice] | None = None,
@@ -71,7 +71,8 @@ class Searching(Base):
         """The best matches, or without a query the newest memories. `as_of` answers as at that time.
 
         `explain` adds each signal's share of the ranking, and `why_not` what kept the memory with that id out or
-        down. `whole` lifts the cap on the size of the reply. `topic`, `pinned`, `written_by` and `marked` filter.
+        down. `whole` lifts the cap on the size of the reply. `topic`, `cues`, `pinned`, `written_by` and `marked`
+        are further filters.
         """
         start, end = time_range(since, until)
         now, known_by = times.viewpoint(as_of)
@@ -85,6 +86,7 @@ class Searching(Base):
             until=end,
             min_quality=min_quality,
             topic=topic,
+            cues=tuple(cues or ()),
             pinned_only=pinned,
             written_by=written_by,
             known_by=known_by,
@@ -170,12 +172,19 @@ class Searching(Base):
 
     async def _listing(self, request: _Request) -> Page:
         order: listing.Order = "oldest" if request.order == "oldest" else "newest"
-        count = _CHECKED_FOR_MARKS if request.marked else request.limit + 1
-        after = cursors.position(request.cursor)
-        read = partial(listing.page, filters=request.filters, order=order, count=count, after=after)
-        entries = [entry for name in request.namespaces for entry in await self.store.read(name, read)]
-        entries = sorted(entries, key=lambda entry: entry.place, reverse=order == "newest")[:count]
-        return Page(await self._with_mark(entries, request), [])
+        count, after = request.limit + 1, cursors.position(request.cursor)
+        entries = []
+        for name in request.namespaces:
+            if request.marked:
+                marked = partial(
+                    listing.superseded_or_ended, filters=request.filters, now=request.now, order=order, after=after
+                )
+                entries += await self.engine.read_view(name, marked)
+            else:
+                read = partial(listing.page, filters=request.filters, order=order, count=count, after=after)
+                entries += await self.store.read(name, read)
+        entries.sort(key=lambda entry: entry.place, reverse=order == "newest")
+        return Page((await self._with_mark(entries, request))[:count], [])
 
     async def _with_mark(self, entries: list[Entry], request: _Request) -> list[Entry]:
         """Say which are superseded, and keep those that the `marked` filter asks for."""

@@ -17,6 +17,7 @@ def unmet(record: Record, filters: Filters) -> list[str]:
     failures = {
         "memory_type": record.kind not in filters.kinds,
         "tags": not set(map(folded, filters.tags)) <= set(map(folded, record.tags)),
+        "cues": not set(map(folded, filters.cues)) <= set(map(folded, record.cues)),
         "category": differs(filters.category, record.category),
         "author": differs(filters.author, record.author),
         "topic": differs(filters.topic, record.topic),

@@ -12,6 +12,7 @@ from keepwell.access.grants import Grant
 from keepwell.access.rate_limit import RateLimit
 from keepwell.errors import KeepwellError
 from keepwell.memory import Memory
+from keepwell.server import client_names
 
 logger = logging.getLogger(__name__)
 
@@ -29,7 +30,7 @@ class Callers:
     @contextmanager
     def serving(self, context: ServerRequestContext) -> Iterator[Memory]:
         """The memory as this request's sender sees it. What goes wrong is raised in words that they may read."""
-        memory = self._memory_for(context)
+        memory = self._memory_for(context).through(client_names.of(context))
         self._in_flight += 1
         try:
             yield memory

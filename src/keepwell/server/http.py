@@ -16,6 +16,7 @@ from keepwell.access import tokens
 from keepwell.errors import ConfigError
 from keepwell.memory import Memory
 from keepwell.server.assembly import build_server
+from keepwell.server.client_names import NamedSessions
 from keepwell.server.gate import Gate
 from keepwell.server.oauth.address import PublicAddress
 from keepwell.server.oauth.routes import SignIn
@@ -55,7 +56,8 @@ def build_app(memory: Memory, *, needs_token: bool = False, open_to_all: bool = 
         Route("/sse", _SseEndpoint(server, sse), methods=["GET"]),
         Mount("/messages/", sse.handle_post_message),
     ]
-    return Gate(app, memory, needs_token=needs_token or sign_in is not None, open_to_all=open_to_all, sign_in=sign_in)
+    needs_token = needs_token or sign_in is not None
+    return Gate(NamedSessions(app), memory, needs_token=needs_token, open_to_all=open_to_all, sign_in=sign_in)
 
 
 async def serve(memory: Memory, host: str, port: int, *, no_auth: bool) -> None:

@@ -15,7 +15,7 @@ from keepwell.results import add_notice
 from keepwell.tools import schemas
 
 _PYTHON_ONLY = ("explain", "whole", "why_not")
-_PYTHON_ONLY_FILTERS = ("topic", "pinned", "written_by", "marked")
+_PYTHON_ONLY_FILTERS = ("topic", "cues", "pinned", "written_by", "marked")
 # Gemini CLI adds this to calls of its own accord.
 _ADDED_BY_CLIENTS = ("wait_for_previous",)
 _NAMESPACE_HINT = "Omit unless the user names one."

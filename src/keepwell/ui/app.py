@@ -2,6 +2,7 @@
 
 import json
 import logging
+from collections.abc import Awaitable, Callable
 from importlib import resources
 
 from starlette.applications import Starlette
@@ -12,19 +13,30 @@ from starlette.routing import Route
 from keepwell.errors import InvalidInput, KeepwellError, NotFound
 from keepwell.memory import Memory
 from keepwell.operations.operation import parameters
-from keepwell.ui.operations import PageMemory
+from keepwell.ui import briefing, browsing, changes, editing, entities, review, stories
 
 logger = logging.getLogger(__name__)
 
 # Not left to `mimetypes`, which on Windows reads a registry that often calls scripts plain text.
 _MEDIA_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
-_TOOLS = """store_memory get_memory update_memory delete_memory store_entity delete_observations delete_relations
-    create_checkpoint list_checkpoints restore_checkpoint delete_checkpoint""".split()  # noqa: SIM905
-_OFFERED = frozenset(_TOOLS).union(name for name in dir(PageMemory) if name[0] != "_" and not hasattr(Memory, name))
+_OPERATIONS: tuple[Callable[..., Awaitable[object]], ...] = (
+    *(Memory.get_memory, Memory.update_memory, Memory.move_memories),
+    *(Memory.create_checkpoint, Memory.list_checkpoints, Memory.delete_checkpoint),
+    *(briefing.briefing, briefing.hooks_briefing, briefing.mark_for_hooks),
+    *(browsing.summary, browsing.revision, browsing.filter_choices, browsing.browse, browsing.sessions),
+    *(browsing.timeline, browsing.upcoming, browsing.time_span, browsing.memories_by_period),
+    *(changes.recent_changes, changes.more_of_change, changes.preview_restore, changes.restore_as_shown),
+    *(editing.add_memory, editing.bring_back, editing.bring_back_text, editing.take_back),
+    *(editing.delete_as_shown, editing.erase_as_shown),
+    *(entities.entity_map, entities.add_to_entity, entities.edit_fact, entities.rename_entity),
+    *(review.questions, review.next_question, review.answer, review.duplicates, review.merge_duplicates),
+    stories.memory_story,
+)
+_OFFERED = {function.__name__: function for function in _OPERATIONS}
 
 
 def build_app(memory: Memory) -> Starlette:
-    page = PageMemory(memory.settings, memory.store, memory.engine, memory.model)
+    page = memory.through("page")
     folder = resources.files("keepwell.ui") / "static"
     files = {file.name: file.read_bytes() for file in folder.iterdir() if file.name.rpartition(".")[2] in _MEDIA_TYPES}
 
@@ -57,14 +69,14 @@ def _status(error: KeepwellError) -> int:
     return 409
 
 
-async def _call(page: PageMemory, name: str, body: bytes) -> object:
+async def _call(page: Memory, name: str, body: bytes) -> object:
     if name not in _OFFERED:
         raise NotFound("The page has no such operation; reload it.")
     try:
         arguments = json.loads(body)
     except (ValueError, RecursionError):
         arguments = None
-    known = parameters(getattr(PageMemory, name))
+    known = parameters(_OFFERED[name])
     if not isinstance(arguments, dict) or arguments.keys() - known:
         raise InvalidInput(f"Send a JSON object with any of {', '.join(known)}.")
-    return await getattr(page, name)(**arguments)
+    return await _OFFERED[name](page, **arguments)

@@ -1,11 +1,10 @@
 """Looking through what was written, and taking it back. Nothing is done other than what was previewed."""
 
 from collections import Counter
-from collections.abc import Iterable
 
 from keepwell import times
 from keepwell.memory import Memory
-from keepwell.model import HIDING_CHANGES, MEMORY_TYPES, Record
+from keepwell.model import HIDING_CHANGES, MEMORY_TYPES, Filters, Record
 from keepwell.operations import records
 from keepwell.operations.arguments import Count, Name, Positive
 from keepwell.operations.operation import operation
@@ -14,95 +13,104 @@ from keepwell.results import NOTHING_TO_UNDO, Fields
 from keepwell.storage.draft import Draft, undo_token
 from keepwell.storage.index import overview, spans
 from keepwell.storage.index.snapshot import Snapshot
-from keepwell.ui import differences, watching
+from keepwell.ui import differences, entities, rows, watching
 from keepwell.ui.watching import watched
 
 _COMMITS = 30
 _SAMPLES = 10
-_LINKS = 50
 _BRIEF_CHARS = 200
 
 
-class Changes(Memory):
-    @operation
-    async def recent_changes(self, before: Count | None = None, *, namespace: Name | None = None) -> Fields:
-        """Commits, newest first. `before` is the `next` of the previous call."""
+@operation
+async def recent_changes(
+    memory: Memory, before: Count | None = None, via: Name | None = None, *, namespace: Name | None = None
+) -> Fields:
+    """Commits, newest first. `before` is the `next` of the previous call."""
 
-        def read(snapshot: Snapshot) -> Fields:
-            commits = overview.commits_before(snapshot, before or snapshot.head + 1, _COMMITS)
-            return {
-                "changes": [self._change(snapshot, commit) for commit in commits if commit.counts],
-                "next": commits[-1].seq if len(commits) == _COMMITS else None,
-            }
-
-        return await self._read(namespace, read)
-
-    @operation
-    async def more_of_change(
-        self, commit: Positive, start: Count, limit: Positive, *, namespace: Name | None = None
-    ) -> Fields:
-        """The `samples` of one commit that come after the first `start`."""
-        changed = await self._read(namespace, lambda snapshot: overview.changed_in(snapshot, commit, start, limit))
-        return {"samples": [_sample(item) for item in changed]}
-
-    @operation
-    async def preview_restore(self, checkpoint: Name, limit: Positive = 30, *, namespace: Name | None = None) -> Fields:
-        """What `restore_as_shown` would do, with up to `limit` memories of each outcome."""
-        seen: Fields = {}
-
-        def look(draft: Draft, _: object) -> None:
-            seen.update(_left_alone(draft, checkpoint), preview=_preview(draft, limit), is_empty=draft.is_empty)
-            seen["shown"] = watching.fingerprint(draft)
-
-        plan = await watched(self, look).restore_checkpoint(checkpoint, dry_run=True, namespace=namespace)
-        return {**plan, **seen}
-
-    @operation
-    async def restore_as_shown(
-        self, checkpoint: Name, shown: Name | None = None, *, namespace: Name | None = None
-    ) -> Fields:
-        """Restore or undo. With a preview's `shown`, it raises `Conflict` if it would now do anything else."""
-        seen: Fields = {}
-
-        def check(draft: Draft, _: object) -> None:
-            if shown:
-                watching.require_as_shown(draft, shown)
-            seen.update(_left_alone(draft, checkpoint), is_empty=draft.is_empty)
-
-        result = await watched(self, check).restore_checkpoint(checkpoint, namespace=namespace)
-        return {**result, **seen}
-
-    @operation
-    async def erase_as_shown(self, id: Name, shown: Name | None = None, *, namespace: Name | None = None) -> Fields:
-        """Without `shown` it only previews. With the preview's, it erases unless the memory has changed since."""
-        seen: Fields = {}
-
-        def check(draft: Draft, result: Fields) -> None:
-            if shown:
-                watching.require_as_shown(draft, shown)
-            seen.update(shown=watching.fingerprint(draft), made_from_it=_links(draft.snapshot, result["derived"]))
-
-        result = await watched(self, check).delete_memory(id, erase=True, dry_run=not shown, namespace=namespace)
-        return {**result, **seen}
-
-    def _change(self, snapshot: Snapshot, commit: overview.CommitSummary) -> Fields:
-        is_recent = (times.now() - commit.at).days < self.settings.undo_days
+    def read(snapshot: Snapshot) -> Fields:
+        commits = overview.commits_before(snapshot, before or snapshot.head + 1, _COMMITS, via)
         return {
-            "commit": commit.seq,
-            "at": times.show(commit.at),
-            "written_by": commit.by,
-            "counts": commit.counts,
-            "readable": commit.readable,
-            "samples": [_sample(item) for item in overview.changed_in(snapshot, commit.seq, limit=_SAMPLES)],
-            "undo": undo_token(commit.seq, commit.nonce) if is_recent and "erased" not in commit.counts else None,
+            "changes": [_change(snapshot, commit, memory.settings.undo_days) for commit in commits if commit.counts],
+            "next": commits[-1].seq if len(commits) == _COMMITS else None,
+            "ways_in": sorted(overview.ways_in(snapshot), key=str.casefold),
         }
+
+    return await memory._read(namespace, read)
+
+
+@operation
+async def more_of_change(
+    memory: Memory, commit: Positive, start: Count, limit: Positive, *, namespace: Name | None = None
+) -> Fields:
+    """The `samples` of one commit that come after the first `start`."""
+    changed = await memory._read(namespace, lambda snapshot: overview.changed_in(snapshot, commit, start, limit))
+    return {"samples": [_sample(item) for item in changed]}
+
+
+@operation
+async def preview_restore(
+    memory: Memory, checkpoint: Name, limit: Positive = 30, *, namespace: Name | None = None
+) -> Fields:
+    """What `restore_as_shown` would do, with up to `limit` memories of each outcome."""
+    own = memory.resolve_namespace(namespace)
+    seen: Fields = {"preview": [], "others": []}
+
+    # The undo of a move has a draft in each of two namespaces.
+    def look(draft: Draft, _: object) -> None:
+        if draft.snapshot.namespace == own:
+            seen.update(_complete(draft, checkpoint), shown=watching.fingerprint(draft))
+        seen["preview"] += _preview(draft, limit)
+        seen["others"] += _sessions_and_checkpoints(draft)
+
+    plan = await watched(memory, look).restore_checkpoint(checkpoint, dry_run=True, namespace=namespace)
+    return {**plan, **seen}
+
+
+@operation
+async def restore_as_shown(
+    memory: Memory, checkpoint: Name, shown: Name | None = None, *, namespace: Name | None = None
+) -> Fields:
+    """Restore or undo. With a preview's `shown`, it raises `Conflict` if it would now do anything else."""
+    own = memory.resolve_namespace(namespace)
+    seen: Fields = {}
+
+    def check(draft: Draft, _: object) -> None:
+        if draft.snapshot.namespace == own:
+            seen.update(_complete(draft, checkpoint))
+            if shown:
+                watching.require_as_shown(draft, shown)
+
+    result = await watched(memory, check).restore_checkpoint(checkpoint, namespace=namespace)
+    return {**result, **seen}
+
+
+def _change(snapshot: Snapshot, commit: overview.CommitSummary, undo_days: int) -> Fields:
+    is_recent = (times.now() - commit.at).days < undo_days
+    return {
+        "commit": commit.seq,
+        "at": times.show(commit.at),
+        "written_by": commit.by,
+        "via": commit.via,
+        "counts": commit.counts,
+        "readable": commit.readable,
+        "samples": [_sample(item) for item in overview.changed_in(snapshot, commit.seq, limit=_SAMPLES)],
+        "undo": undo_token(commit.seq, commit.nonce) if is_recent and "erased" not in commit.counts else None,
+    }
 
 
 def _sample(item: overview.Changed) -> Fields:
     sample = {**records.brief(item.record, _BRIEF_CHARS), "change": item.change, "kind": item.record.kind}
     if item.before and item.change not in HIDING_CHANGES and item.record.kind in MEMORY_TYPES:
-        sample["difference"] = differences.between(item.before, item.record)
+        sample |= _difference(item.before, item.record)
     return sample
+
+
+def _difference(before: Record, after: Record) -> Fields:
+    fields: Fields = {"difference": differences.between(before, after)}
+    if after.kind == "entity":
+        # Its whole text would bury the facts that changed.
+        fields["content"] = after.entity.name
+    return fields
 
 
 def _preview(draft: Draft, limit: int) -> list[Fields]:
@@ -115,9 +123,28 @@ def _preview(draft: Draft, limit: int) -> list[Fields]:
         if record and counts[change] <= limit:
             item: Fields = {**records.brief(record, _BRIEF_CHARS), "change": change}
             if before and after:
-                item["difference"] = differences.between(before, after)
+                item |= _difference(before, after)
             items.append(item)
     return items
+
+
+def _sessions_and_checkpoints(draft: Draft) -> list[Fields]:
+    """Those that the draft removes, brings back or changes. A session is there while it has a message or a save."""
+    found = {}
+    for before, after in watching.effects(draft, ("session", "checkpoint")):
+        if record := after or before:
+            found[record.kind, record.content] = _outcome(before, after)
+    gained: Counter[str] = Counter()
+    for before, after in watching.effects(draft):
+        if (record := after or before) and record.role and record.session:
+            gained[record.session] += (after is not None) - (before is not None)
+    for session, change in gained.items():
+        messages = draft.snapshot.count(Filters(session=session, messages_only=True))
+        if change and not messages:
+            found.setdefault(("session", session), "added")
+        elif change and not messages + change:
+            found.setdefault(("session", session), "removed")
+    return [{"kind": kind, "content": name, "change": change} for (kind, name), change in found.items()]
 
 
 def _outcome(before: Record | None, after: Record | None) -> str:
@@ -128,23 +155,13 @@ def _outcome(before: Record | None, after: Record | None) -> str:
     return "changed"
 
 
-def _left_alone(draft: Draft, checkpoint: str) -> Fields:
-    """The memories that an undo leaves as they are, because they were changed again."""
-    if not undo.is_token(checkpoint) or checkpoint == NOTHING_TO_UNDO:
-        return {"left_alone": []}
-    seq = int(checkpoint.split("-")[1])
-    found = spans.differences(draft.snapshot, seq - 1, only_next_commit=True)
-    ids = [item.id for item in found if item.changed_later and not draft.touches(item.id)]
-    return {"left_alone": _links(draft.snapshot, ids)}
-
-
-def _links(snapshot: Snapshot, ids: Iterable[str]) -> list[Fields]:
-    """The start of each memory's last text, whether it is deleted or not."""
-    links: list[Fields] = []
-    for id in ids:
-        record = snapshot.body(snapshot.ref_of(id))
-        if record and record.kind in MEMORY_TYPES:
-            links.append({**records.brief(record, _BRIEF_CHARS)})
-        if len(links) == _LINKS:
-            break
-    return links
+def _complete(draft: Draft, checkpoint: str) -> Fields:
+    """Let an undo bring entities back with their relations, and name what it leaves because it was changed again."""
+    ids = []
+    if undo.is_token(checkpoint) and checkpoint != NOTHING_TO_UNDO:
+        found = spans.differences(draft.snapshot, int(checkpoint.split("-")[1]) - 1, only_next_commit=True)
+        for item in found:
+            if item.kind == "entity" and item.now is None:
+                entities.restore_relations(draft, item.id)
+        ids = [item.id for item in found if item.changed_later and not draft.touches(item.id)]
+    return {"left_alone": rows.links(draft.snapshot, ids), "is_empty": draft.is_empty}

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 
+from keepwell import credentials
+from keepwell.details import Entity
 from keepwell.model import Record
 from keepwell.operations import records
 from keepwell.results import Fields
@@ -19,19 +21,53 @@ _MOST_PAIRS = 250_000
 _CONTEXT_CHARS = 90
 _CHANGED_CHARS = 400
 _MOST_PIECES = 200
-_UNCOMPARED = frozenset({"id", "content", "created_at", "updated_at", "written_by", "token_id", "derived_from", "name"})
+_UNCOMPARED = frozenset(
+    {"id", "content", "created_at", "updated_at", "stated_at", "written_by", "token_id", "derived_from"}
+)
+_VERDICTS = ("also_true", "will_supersede")
 
 
-def between(before: Record, after: Record) -> Fields:
-    """`text` holds the pieces of both texts, if they differ. `fields` names each other value that does."""
-    old, new = records.whole(before), records.whole(after)
-    fields = []
-    for name, value in new.items():
-        if name not in _UNCOMPARED and value != old.get(name):
-            fields.append({"name": name, "before": old.get(name), "after": value})
-    if before.content == after.content:
-        return {"text": [], "fields": fields}
-    return {"text": _shortened(pieces(before.content, after.content)), "fields": fields}
+def between(before: Record, after: Record, *, reveal: bool = False) -> Fields:
+    """`text` holds the pieces of both texts, if they differ, and `facts` those that an entity has lost or gained.
+
+    `fields` names each other value that differs.
+    """
+    old, new = _values(before, reveal), _values(after, reveal)
+    difference: Fields = {"text": [], "facts": [], "fields": []}
+    for name in {**old, **new}:
+        if name not in _UNCOMPARED and new.get(name) != old.get(name):
+            difference["fields"].append({"name": name, "before": old.get(name), "after": new.get(name)})
+    if before.kind == after.kind == "entity":
+        difference["facts"] = _changed_facts(before.entity, after.entity)
+    elif old["content"] != new["content"]:
+        difference["text"] = _shortened(pieces(old["content"], new["content"]))
+    return difference
+
+
+def _values(record: Record, reveal: bool) -> Fields:
+    values = records.whole(record)
+    for name in _VERDICTS:
+        values[name] = len(values.get(name, ()))
+    if record.kind == "entity":
+        values |= {"entity_type": record.entity.entity_type, "content": ""}
+    if reveal:
+        return values
+    # Before any text is cut into pieces, in which a credential could no longer be recognised.
+    return dict(credentials.masked_in(values))
+
+
+def _changed_facts(before: Entity, after: Entity) -> list[Fields]:
+    old, new = _facts(before), _facts(after)
+    changed = [{"change": "removed", "content": fact} for fact in old if fact not in new]
+    changed += [{"change": "added", "content": fact} for fact in new if fact not in old]
+    if len(changed) > _MOST_PIECES:
+        changed[_MOST_PIECES:] = [{"change": "same", "content": "… and more changes"}]
+    return changed
+
+
+def _facts(entity: Entity) -> dict[str, None]:
+    relations = [f"{relation.type} {relation.target}" for relation in entity.relations]
+    return dict.fromkeys([*entity.attribute_texts().values(), *entity.observations, *relations])
 
 
 def pieces(before: str, after: str) -> list[Piece]:

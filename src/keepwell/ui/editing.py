@@ -1,128 +1,179 @@
-"""The page's writes. Each can be undone, and none loses what the person was not shown."""
+"""The page's writes. None loses what the person was not shown, and all but an erase can be undone."""
 
 from dataclasses import replace
+from functools import partial
+from typing import NotRequired
 
-from keepwell.details import Entity, Relation
+from typing_extensions import TypedDict
+
+from keepwell import times
 from keepwell.errors import InvalidInput
+from keepwell.facts import verdicts
 from keepwell.memory import Memory
 from keepwell.model import Record
 from keepwell.operations import deleting, records
-from keepwell.operations.arguments import Content, Json, Name, Positive, Relations, Texts
+from keepwell.operations.arguments import Batch, Content, Json, Name, Positive
 from keepwell.operations.entities import entity_records
 from keepwell.operations.operation import checked, operation
-from keepwell.operations.past import undo
-from keepwell.results import Deleted, Fields, Result, Stored, Updated
+from keepwell.operations.past import history, undo
+from keepwell.results import Deleted, Fields, Stored, Updated
 from keepwell.storage.draft import Draft
-from keepwell.storage.index import overview
+from keepwell.storage.index import passages
+from keepwell.ui import entities, rows, watching
 from keepwell.ui.watching import watched
 
 
-class _Undoable(Result):
-    undo: str
+class Seen(TypedDict):
+    id: Name
+    # Its row's. Only a memory that is still current has one.
+    shown: NotRequired[Name]
 
 
 class _StoredAlready(Exception):
     """Its argument is the id of the memory that has the same text."""
 
 
-class Editing(Memory):
-    @operation
-    async def add_memory(
-        self, content: Content, fields: Json | None = None, *, namespace: Name | None = None
-    ) -> Fields:
-        """As `store_memory`, except that a repeat changes nothing: it only gives the earlier memory's id."""
-        tokens = []
+@operation
+async def add_memory(
+    memory: Memory, content: Content, fields: Json | None = None, *, namespace: Name | None = None
+) -> Fields:
+    """As `store_memory`, except that a repeat changes nothing: it only gives the earlier memory's id."""
+    tokens = []
 
-        def refuse_a_repeat(draft: Draft, result: Stored) -> None:
-            # A compression that follows the write passes here too.
-            if "created" not in result:
-                return
-            if not result["created"]:
-                raise _StoredAlready(result["id"])
-            tokens.append(draft.undo)
+    def refuse_a_repeat(draft: Draft, result: Stored) -> None:
+        # A compression that follows the write passes here too.
+        if "created" not in result:
+            return
+        if not result["created"]:
+            raise _StoredAlready(result["id"])
+        new = records.drafted(draft, result["id"])
+        for kind in dict.fromkeys((new.kind, "long_term", "episodic")):
+            for earlier in passages.with_text(draft.snapshot, kind, content):
+                if _is_repeat(new, earlier):
+                    raise _StoredAlready(earlier.id)
+        tokens.append(draft.undo)
 
-        arguments = checked(Memory.store_memory, {**(fields or {}), "content": content, "namespace": namespace})
-        try:
-            stored = await watched(self, refuse_a_repeat).store_memory(**arguments)
-        except _StoredAlready as repeat:
-            return {"status": "ok", "id": repeat.args[0], "created": False}
-        return {**stored, "undo": tokens[-1]}
-
-    @operation
-    async def bring_back(
-        self,
-        id: Name,
-        revision: Positive,
-        if_revision: Positive,
-        content: Content | None = None,
-        fields: Json | None = None,
-        *,
-        namespace: Name | None = None,
-    ) -> Updated:
-        """Restore a revision, with any edits. What went with a deleted memory returns with it, as after an undo."""
-        given = {"id": id, "revision": revision, "if_revision": if_revision, "content": content, "namespace": namespace}
-        arguments = checked(Memory.update_memory, {**(fields or {}), **given})
-        return await watched(self, lambda draft, _: _reattach(draft, id)).update_memory(**arguments)
-
-    @operation
-    async def add_to_entity(
-        self,
-        id: Name,
-        observations: Texts | None = None,
-        relations: Relations | None = None,
-        *,
-        namespace: Name | None = None,
-    ) -> _Undoable:
-        """Unlike `store_entity`, it fails if the entity has been deleted meanwhile."""
-        links = tuple(map(Relation.from_dict, relations or ()))
-
-        def decide(draft: Draft) -> _Undoable:
-            name = entity_record(records.current(draft.snapshot, id)).entity.name
-            entity_records.merge(draft, Entity(name, observations=tuple(observations or ()), relations=links))
-            return {"status": "ok", "undo": undo.token(draft)}
-
-        return await self._add(namespace, decide)
-
-    @operation
-    async def delete_selected(self, ids: Texts, *, namespace: Name | None = None) -> Deleted:
-        """Delete memories in one commit, so that one undo brings all of them back."""
-
-        def decide(draft: Draft) -> Deleted:
-            return deleting.delete_all(draft, [records.current(draft.snapshot, id).id for id in dict.fromkeys(ids)])
-
-        return await self._write(namespace, decide)
+    arguments = checked(Memory.store_memory, {**(fields or {}), "content": content, "namespace": namespace})
+    try:
+        stored = await watched(memory, refuse_a_repeat).store_memory(**arguments)
+    except _StoredAlready as repeat:
+        return {"status": "ok", "id": repeat.args[0], "created": False}
+    return {**stored, "undo": tokens[-1]}
 
 
-def entity_record(record: Record) -> Record:
-    """The record, which must be an entity's."""
-    if record.kind != "entity":
-        raise InvalidInput(f"{record.id} is not an entity; open it as a memory.")
-    return record
+@operation
+async def bring_back(
+    memory: Memory,
+    id: Name,
+    revision: Positive,
+    if_revision: Positive,
+    content: Content | None = None,
+    fields: Json | None = None,
+    *,
+    namespace: Name | None = None,
+) -> Updated:
+    """Restore a deleted memory, with any edits. What went with it returns with it, as after an undo."""
+    given = {"id": id, "revision": revision, "if_revision": if_revision, "content": content, "namespace": namespace}
+    arguments = checked(Memory.update_memory, {**(fields or {}), **given})
+    return await watched(memory, lambda draft, _: _reattach(draft, id)).update_memory(**arguments)
+
+
+@operation
+async def bring_back_text(
+    memory: Memory, id: Name, revision: Positive, if_revision: Positive, *, namespace: Name | None = None
+) -> Updated:
+    """Give a memory the text of one of its revisions, and leave all else as it is."""
+
+    def decide(draft: Draft) -> Updated:
+        history.require_newest(draft.snapshot, id, if_revision)
+        record, earlier = records.current(draft.snapshot, id), history.version(draft.snapshot, id, revision)
+        if record.kind == earlier.kind == "entity":
+            entity = replace(earlier.entity, name=record.entity.name, flips=record.entity.flips)
+            record = entity_records.save(draft, record, entity)
+        elif record.kind == "entity":
+            raise InvalidInput("That text was one fact of this entity; add it as an observation.")
+        else:
+            # "Tomorrow" in that text still counts from when it was written.
+            stated_at = earlier.said_at if earlier.said_at != record.known_at else None
+            record = records.revise(draft, record, {"content": earlier.content, "stated_at": stated_at})
+        return {"status": "ok", "memory": records.whole(record), "undo": undo.token(draft)}
+
+    return await memory._add(namespace, decide)
+
+
+@operation
+async def take_back(memory: Memory, id: Name, other: Name, *, namespace: Name | None = None) -> Fields:
+    """Take back that `id` replaces the other, or that both are true."""
+
+    def decide(draft: Draft) -> Fields:
+        verdicts.take_back(draft, id, other)
+        return {"undo": draft.undo}
+
+    return await memory._write(namespace, decide)
+
+
+@operation
+async def delete_as_shown(memory: Memory, seen: Batch[Seen], *, namespace: Name | None = None) -> Fields:
+    """Delete memories in one commit. Those that have `changed` since they were shown stay, and some may be `gone`."""
+
+    def decide(draft: Draft) -> Fields:
+        shown = {each["id"]: each.get("shown") for each in seen}
+        there = [records.current(draft.snapshot, id) for id in shown if draft.snapshot.get(id)]
+        changed = {record.id: rows.of_record(record) for record in there if rows.version(record) != shown[record.id]}
+        result = deleting.delete_all(draft, [record.id for record in there if record.id not in changed])
+        counts = {"deleted": result["deleted"], "gone": len(shown) - len(there)}
+        return {**counts, "undo": result["undo"], "changed": list(changed.values())}
+
+    return await memory._write(namespace, decide)
+
+
+@operation
+async def erase_as_shown(
+    memory: Memory, id: Name, shown: Name | None = None, *, namespace: Name | None = None
+) -> Fields:
+    """Without `shown` it only previews. With the preview's, it erases unless the memory has changed since."""
+    seen: Fields = {}
+
+    def check(draft: Draft, drafted: tuple[Deleted, object]) -> None:
+        result, _ = drafted
+        if shown:
+            watching.require_as_shown(draft, shown)
+        seen.update(shown=watching.fingerprint(draft), made_from_it=rows.links(draft.snapshot, result["derived"]))
+        if not shown:
+            seen["goes_too"] = rows.links(draft.snapshot, result["also_erased"])
+
+    result = await watched(memory, check).delete_memory(id, erase=True, dry_run=not shown, namespace=namespace)
+    copies = []
+    for place in result.get("copies", ()):
+        holders = []
+        if place["ids"]:
+            name = place["where"].removeprefix("the namespace ")
+            holders = await memory.store.read(name, partial(rows.links, ids=place["ids"]))
+        copies.append({**place, "memories": holders})
+    return {**result, **seen, "copies": copies}
+
+
+def _is_repeat(new: Record, earlier: Record) -> bool:
+    """Whether someone who types this text means the earlier memory. They need not know its date, author or session."""
+    now = new.created_at
+    if earlier.role or earlier.is_expired(now) or new.author not in (None, earlier.author):
+        return False
+    if not earlier.is_at_time_of(new) or (earlier.has_ended(now) and not (new.starts_at or new.ends_at)):
+        return False
+    if new.occurred_at != now:
+        return times.wall_clock(new.occurred_at).date() == times.wall_clock(earlier.occurred_at).date()
+    # The same thing can happen twice.
+    return new.kind != "episodic"
 
 
 def _reattach(draft: Draft, id: str) -> None:
     """Put back what the commit that deleted a memory took from other records on its account."""
-    snapshot, record = draft.snapshot, draft.get(id)
+    snapshot = draft.snapshot
     deletion = snapshot.revisions(id)[-1]
-    if deletion.shown or record is None:
+    if deletion.shown:
         return
     for copy in snapshot.attached_ids(id):
         last = snapshot.revisions(copy)[-1]
         if last.seq == deletion.seq and last.record:
             draft.bring_back(copy, last.ref)
-    if record.kind != "entity":
-        return
-    for _, _, source in overview.changed_in(snapshot, deletion.seq):
-        if source and source.kind == "entity" and source.id != id:
-            _relink(draft, source, record.key)
-
-
-def _relink(draft: Draft, earlier: Record, target_key: str) -> None:
-    """Give an entity the relations to one target that it had in an earlier revision."""
-    lost = tuple(relation for relation in earlier.entity.relations if relation.target_key == target_key)
-    known = draft.get(earlier.id)
-    if lost and known:
-        entity_records.merge(draft, Entity(known.entity.name, relations=lost))
-    elif lost and not entity_records.is_node(earlier):
-        # It existed only to hold relations, and went with its last.
-        entity_records.save(draft, None, replace(earlier.entity, relations=lost))
+    entities.restore_relations(draft, id)

@@ -1,17 +1,20 @@
 """Questions about a namespace as a whole, for a person who is looking through it."""
 
+import heapq
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime
 from typing import Literal, NamedTuple
 
 from keepwell import times
 from keepwell.model import Filters, Record
-from keepwell.storage.index.snapshot import Snapshot
+from keepwell.storage.index.snapshot import Position, Snapshot
 from keepwell.storage.index.writer import PASSAGE_BITS
 
 _PASSAGES_SAMPLED = 200
+_DAY = 86_400
 # What a sync notes about a record is no change to it. Once erased, such a note is known only by its id.
 _IS_NEWS = "s.id NOT LIKE '%~sync'"
 
@@ -22,6 +25,7 @@ class CommitSummary(NamedTuple):
     at: datetime
     # The name of the token that made it.
     by: str | None
+    via: str | None
     # How many records had each kind of change.
     counts: dict[str, int]
     # How many of them still have their text.
@@ -43,7 +47,7 @@ def commonest(snapshot: Snapshot, limit: int) -> dict[str, list[str]]:
     return {field: [value for value, _ in values.most_common(limit)] for field, values in counts.items()}
 
 
-def commonest_labels(snapshot: Snapshot, label: Literal["tag", "topic", "written_by"], limit: int) -> list[str]:
+def commonest_labels(snapshot: Snapshot, label: Literal["tag", "cue", "topic", "written_by"], limit: int) -> list[str]:
     rows = snapshot.db.execute(
         "SELECT value FROM labels WHERE ns = :ns AND label = :label "
         "AND +row IN (SELECT row FROM records INDEXED BY records_by_kind WHERE ns = :ns AND live) "
@@ -53,39 +57,69 @@ def commonest_labels(snapshot: Snapshot, label: Literal["tag", "topic", "written
     return [value for (value,) in rows]
 
 
-def time_span(snapshot: Snapshot, filters: Filters) -> list[float]:
+def placed(moment: float, utc_offset: int) -> float:
+    """A bare date is stored as midnight in UTC. For a viewer it stands at noon of that day in their own zone."""
+    if moment % _DAY:
+        return moment
+    return moment + _DAY / 2 - utc_offset
+
+
+def time_span(snapshot: Snapshot, filters: Filters, utc_offset: int) -> list[float]:
     """When the first and the last record occurred, in seconds from 1970. Empty if there is none."""
     first = snapshot.query("occurred_at", filters, "oldest", 1).fetchall()
     last = snapshot.query("occurred_at", filters, "newest", 1).fetchall()
-    return [moment for (moment,) in first + last]
+    return [placed(moment, utc_offset) for (moment,) in first + last]
 
 
-def by_period(snapshot: Snapshot, filters: Filters, edges: Sequence[float]) -> Counter[int]:
+def by_period(snapshot: Snapshot, filters: Filters, edges: Sequence[float], utc_offset: int) -> Counter[int]:
     """How many records occurred from each edge up to the next, by the edge's place."""
-    return Counter(bisect_right(edges, moment) - 1 for (moment,) in snapshot.query("occurred_at", filters))
-
-
-def by_day(snapshot: Snapshot, filters: Filters, utc_offset_seconds: int) -> dict[int, int]:
-    """How many records occurred on each day, counted from 1970."""
     moments = snapshot.query("occurred_at", filters)
-    return Counter(int((moment + utc_offset_seconds) // 86_400) for (moment,) in moments)
+    return Counter(bisect_right(edges, placed(moment, utc_offset)) - 1 for (moment,) in moments)
 
 
-def commits_before(snapshot: Snapshot, seq: int, limit: int) -> list[CommitSummary]:
+def latest_before(
+    snapshot: Snapshot, filters: Filters, start: float, end: Position, count: int, utc_offset: int
+) -> list[Position]:
+    """The last `count` records from `start` up to `end`, newest first, as `placed` puts them."""
+    reach = abs(_DAY / 2 - utc_offset)
+    filters = replace(filters, until=times.from_timestamp(end.occurred_at + reach + 1))
+    latest: list[Position] = []
+    for moment, ordinal, id in snapshot.query("occurred_at, ordinal, id", filters, "newest"):
+        if moment + reach < start:
+            break
+        position = Position(placed(moment, utc_offset), ordinal, id)
+        if start <= position.occurred_at and position < end:
+            heapq.heappush(latest, position)
+        if len(latest) > count:
+            start = heapq.heappop(latest).occurred_at
+    return sorted(latest, reverse=True)
+
+
+def ways_in(snapshot: Snapshot) -> dict[str, datetime]:
+    """Each `via` of the namespace's commits, with the time of its last."""
+    query = "SELECT via, max(at) FROM commits WHERE ns = ? AND via IS NOT NULL GROUP BY via"
+    return {via: times.from_timestamp(at) for via, at in snapshot.db.execute(query, (snapshot.ns,))}
+
+
+def commits_before(snapshot: Snapshot, seq: int, limit: int, via: str | None = None) -> list[CommitSummary]:
     """Newest first."""
     db = snapshot.db
-    commits = "SELECT seq, nonce, at, writer FROM commits WHERE ns = ? AND seq < ? ORDER BY seq DESC LIMIT ?"
+    commits = (
+        "SELECT seq, nonce, at, writer, via FROM commits WHERE ns = :ns AND seq < :seq "
+        "AND (:via IS NULL OR via = :via) ORDER BY seq DESC LIMIT :limit"
+    )
     changes = (
         "SELECT change, count(*), count(r.ref) FROM spans s INDEXED BY spans_by_birth "
         "LEFT JOIN records r ON r.ns = s.ns AND r.ref = s.ref "
         f"WHERE s.ns = ? AND born = ? AND {_IS_NEWS} GROUP BY change"
     )
     summaries = []
-    for number, nonce, at, by in db.execute(commits, (snapshot.ns, seq, limit)).fetchall():
+    values = {"ns": snapshot.ns, "seq": seq, "via": via, "limit": limit}
+    for number, nonce, at, by, way in db.execute(commits, values).fetchall():
         rows = db.execute(changes, (snapshot.ns, number)).fetchall()
         counts = {change: total for change, total, _ in rows}
         readable = sum(kept for _, _, kept in rows)
-        summaries.append(CommitSummary(number, nonce, times.from_timestamp(at), by, counts, readable))
+        summaries.append(CommitSummary(number, nonce, times.from_timestamp(at), by, way, counts, readable))
     return summaries
 
 

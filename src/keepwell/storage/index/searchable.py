@@ -42,6 +42,8 @@ def passages(record: Record, ref: int, ordinal: int, first_part: int = 0, offset
 def labels(record: Record) -> set[tuple[str, str]]:
     """The (label, value) pairs by which it can be looked up."""
     found = {("tag", folded(tag)) for tag in record.tags}
+    found |= {("cue", folded(cue)) for cue in record.cues}
+    found |= {("also_true", id) for id in record.also_true}
     found |= {("derived_from", id) for id in record.derived_from}
     found |= {("supersedes", id) for id in record.supersedes}
     found |= {("will_supersede", id) for id in record.will_supersede}

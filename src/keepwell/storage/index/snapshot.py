@@ -10,8 +10,8 @@ from keepwell.keys import compact_json, folded
 from keepwell.model import Filters, Record
 from keepwell.storage.index import growth
 
-# An id that a record was made from or superseded, the digest of a text that it quotes, or a related entity's key.
-Label = Literal["derived_from", "supersedes", "quote", "target"]
+# An id that a record was made from or has a verdict on, the digest of a text that it quotes, or a related entity's key.
+Label = Literal["derived_from", "supersedes", "also_true", "quote", "target"]
 Order = Literal["newest", "oldest", "stored", "last_stored", "most_important", "least_important"]
 _ORDERS: dict[Order, str] = {
     "newest": "occurred_at DESC, ordinal DESC, id DESC",
@@ -172,6 +172,7 @@ class Snapshot:
             ("(expires_at IS NULL OR expires_at > ?)", filters.unexpired_at and filters.unexpired_at.timestamp()),
         ]
         labels: list[tuple[str, str | None]] = [("tag", folded(tag)) for tag in filters.tags]
+        labels += [("cue", folded(cue)) for cue in filters.cues]
         labels += [("topic", filters.topic and folded(filters.topic)), ("written_by", filters.written_by)]
         if filters.pinned_only:
             labels.append(("pinned", "yes"))

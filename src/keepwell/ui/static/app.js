@@ -13,6 +13,8 @@ import { memoriesView } from "./memories-view.js";
 import { openMemory } from "./memory-panel.js";
 import * as panel from "./panel.js";
 import { reviewView } from "./review-view.js";
+import { sessionsView } from "./sessions-view.js";
+import { syncWarning } from "./sync-state.js";
 import { timelineView } from "./timeline-view.js";
 import { hasDrafts, hasEdits } from "./typed.js";
 
@@ -24,6 +26,7 @@ const VIEWS = {
   entities: entitiesView,
   changes: changesView,
   checkpoints: checkpointsView,
+  sessions: sessionsView,
 };
 const [main, nav, picker, store] = ["main", "views", "namespace", "store"].map((id) => document.getElementById(id));
 let view;
@@ -56,6 +59,7 @@ const loadSummary = newestOnly(async () => {
       summary.namespaces.map((name) => h("option", { value: name }, name)),
     );
     fill(store, summary.store.split(/[/\\]/).at(-1)).title = summary.store;
+    fill(document.getElementById("sync"), syncWarning());
     drawNav();
     view.onSummary?.();
   };
@@ -105,7 +109,13 @@ function ignoreSecondClick(event) {
 fill(
   nav,
   Object.keys(VIEWS).map((name, place) =>
-    h("a", { "data-name": name, "data-key": place + 1 }, icon(name), h("span", {}, capitalised(name)), h("small")),
+    h(
+      "a",
+      { title: capitalised(name), "data-name": name, "data-key": place + 1 },
+      icon(name),
+      h("span", {}, capitalised(name)),
+      h("small"),
+    ),
   ),
 );
 shared.refresh = refresh;

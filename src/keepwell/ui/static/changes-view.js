@@ -2,16 +2,18 @@
 
 import { call } from "./api.js";
 import { changedFields, isRewritten, pieces } from "./difference.js";
-import { button, empty, h, heading } from "./dom.js";
+import { button, empty, fill, h, heading } from "./dom.js";
 import { TYPES, capitalised, clockTime, longDay, time } from "./format.js";
+import { writer } from "./marks.js";
 import { openMemory } from "./memory-panel.js";
 import { dayHeading, pagedList } from "./paged-list.js";
 import { openUndo } from "./restore-panel.js";
+import { syncState } from "./sync-state.js";
 
 const OTHER_KINDS = { checkpoint: "Checkpoint", file: "File", session: "Session", buffered: "Saved with a session" };
 const STEP = 100;
 
-function sample({ id, content, kind, change, difference }, isMixed) {
+function sample({ id, content, kind, change, difference }, isMixed, commit) {
   const isMarked = difference?.text.length && !isRewritten(difference.text);
   const verb = isMixed && h("span", { class: `did ${change}` }, `${capitalised(change)} `);
   const text = h(
@@ -21,13 +23,15 @@ function sample({ id, content, kind, change, difference }, isMixed) {
     isMarked ? pieces(difference.text) : content,
   );
   if (!(kind in TYPES)) return h("p", { class: "other" }, h("span", { class: "tag" }, OTHER_KINDS[kind] ?? kind), text);
-  return button([text, difference && changedFields(difference.fields)], () => openMemory(id), {
+  return button([text, difference && changedFields(difference)], () => openMemory(id), {
     class: "row",
     "data-row": id,
+    "data-focus": `${commit} ${id}`,
   });
 }
 
-function entry({ at, written_by, counts, readable, samples, undo }, showMore) {
+function entry(change, showMore) {
+  const { commit, at, counts, readable, samples, undo } = change;
   const gone = Object.values(counts).reduce((sum, each) => sum + each) - readable;
   const rest = readable - samples.length;
   const verbs = Object.entries(counts).map(([verb, total]) =>
@@ -41,11 +45,21 @@ function entry({ at, written_by, counts, readable, samples, undo }, showMore) {
       { class: "meta" },
       verbs,
       time(at, clockTime),
-      written_by && h("bdi", {}, `by ${written_by}`),
-      undo && samples.length && button("Undo…", () => openUndo(undo), { class: "link last" }),
+      writer(change),
+      undo &&
+        samples.length &&
+        button("Undo…", () => openUndo(undo), { class: "link last", "data-focus": `undo ${commit}` }),
     ),
-    samples.map((each) => sample(each, verbs.length > 1)),
-    rest && h("p", { class: "note" }, button(`Show more (${rest.toLocaleString()} left)`, showMore, { class: "link" })),
+    samples.map((each) => sample(each, verbs.length > 1, commit)),
+    rest &&
+      h(
+        "p",
+        { class: "note" },
+        button(`Show more (${rest.toLocaleString()} left)`, showMore, {
+          class: "link",
+          "data-focus": `more ${commit}`,
+        }),
+      ),
     gone &&
       h(
         "p",
@@ -58,6 +72,9 @@ function entry({ at, written_by, counts, readable, samples, undo }, showMore) {
 export function changesView() {
   // For each commit, how many more of its memories were asked for.
   const widened = new Map();
+  const anyone = h("option", { value: "" }, "Every way in");
+  const via = h("select", { class: "picker", "aria-label": "Made via", onchange: () => list.restart() }, anyone);
+  const sync = h("div", { class: "sync" }, syncState());
 
   async function widen(change) {
     const { commit, samples } = change;
@@ -73,8 +90,12 @@ export function changesView() {
 
   const list = pagedList({
     async fetchPage(before) {
-      const { changes, next } = await call("recent_changes", { before });
-      return { items: await Promise.all(changes.map(widen)), next };
+      const { changes, next, ways_in } = await call("recent_changes", { before, via: via.value });
+      return { items: await Promise.all(changes.map(widen)), next, ways_in };
+    },
+    onShown({ ways_in = [] }) {
+      const known = new Set([...via.options].map((option) => option.value));
+      via.append(...ways_in.filter((way) => !known.has(way)).map((value) => h("option", { value }, value)));
     },
     draw: (change, previous) => [dayHeading(change.at, previous?.at, longDay), entry(change, () => showMore(change))],
     whenEmpty: () => empty("No changes yet", "Every write appears here, whoever makes it."),
@@ -85,7 +106,8 @@ export function changesView() {
     "Every write, by you or your assistants. Deleted memories can be brought back from here.",
   );
   return {
-    elements: [h("div", { class: "controls" }, heading("Changes"), intro), list.element],
+    elements: [h("div", { class: "controls" }, heading("Changes", via), intro, sync), list.element],
     refresh: list.refresh,
+    onSummary: () => fill(sync, syncState()),
   };
 }

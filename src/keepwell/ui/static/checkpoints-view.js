@@ -21,7 +21,7 @@ function row(checkpoint) {
   return h(
     "li",
     {},
-    button([title, meta], () => openCheckpoint(checkpoint), { class: "row", "data-row": id }),
+    button([title, meta], () => openCheckpoint(checkpoint), { class: "row", "data-row": id, "data-focus": id }),
   );
 }
 

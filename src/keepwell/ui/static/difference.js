@@ -5,6 +5,11 @@ import { TYPES, fullTime, shorten } from "./format.js";
 import { LABELS } from "./wording.js";
 
 const TAGS = { removed: "del", added: "ins" };
+// What it means that the number of a memory's verdicts has fallen, and that it has risen.
+const VERDICTS = {
+  also_true: ["No longer judged true beside another memory", "Judged true beside another memory"],
+  will_supersede: ["No longer set to replace another memory", "Set to replace another memory when it starts"],
+};
 
 /** A field's value, as a person reads it. */
 export function valueText(name, value) {
@@ -26,10 +31,13 @@ export function isRewritten(text) {
   return 2 * length("same") < Math.min(length("removed"), length("added"));
 }
 
-export function changedFields(fields) {
+/** The fields that differ, and the facts that an entity has lost or gained. */
+export function changedFields({ fields, facts }) {
   const line = ({ name, before, after }) => {
+    if (VERDICTS[name]) return h("span", {}, VERDICTS[name][Number(after > before)]);
     const [old, fresh] = [before, after].map((value) => shorten(valueText(name, value), 300));
     return h("span", {}, `${LABELS[name] ?? name}: `, h("s", {}, old), " → ", h("bdi", {}, fresh));
   };
-  return fields.length > 0 && h("span", { class: "changed-fields" }, fields.map(line));
+  const fact = ({ change, content }) => h("span", { dir: "auto" }, pieces([[change, shorten(content, 400)]]));
+  return fields.length + facts.length > 0 && h("span", { class: "changed-fields" }, fields.map(line), facts.map(fact));
 }

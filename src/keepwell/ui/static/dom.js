@@ -30,6 +30,8 @@ const ICONS = {
   entities:
     "M8.5 6a2.5 2.5 0 1 1-5 0 2.5 2.5 0 0 1 5 0M21 9a2.5 2.5 0 1 1-5 0 2.5 2.5 0 0 1 5 0M12.5 18.5a2.5 2.5 0 1 1-5 0 2.5 2.5 0 0 1 5 0M8.5 6.6 16 8.4M6.8 8.5l2.4 7.5M11.7 16.6l5.1-5.7",
   changes: "M4 12a8 8 0 1 0 2.5-5.8L4 8.5M4 4v4.5h4.5M12 8v4l3 2",
+  sessions: "M4 5h16v14H4zM8 10l2.5 2L8 14M13 14h3",
+  end: "M21 12a9 9 0 1 1-18 0 9 9 0 0 1 18 0M9.5 9.5h5v5h-5z",
   checkpoints: "M6 21V4M6 5h12l-3 4 3 4H6",
   search: "M17 11a6 6 0 1 1-12 0 6 6 0 0 1 12 0M20 20l-4.5-4.5",
   filter: "M4 7h16M7 12h10M10 17h4",
@@ -76,6 +78,46 @@ export function keepingFocus(root, redraw) {
 
 export const field = (label, control, attributes = {}) =>
   h("label", { class: "field", ...attributes }, h("span", {}, label), control);
+
+/** Several texts, each taken as it is typed. Enter adds one to `items`, and `value` also counts the one being typed. */
+export function listInput(label, items, attributes = {}) {
+  const chips = h("span", { class: "items" });
+  const input = h("input", { "aria-label": label, dir: "auto", onkeydown, ...attributes });
+  const value = () => [...new Set([...items, input.value.trim()].filter(Boolean))];
+
+  function draw() {
+    const chip = (item) =>
+      h(
+        "span",
+        {},
+        h("bdi", {}, item),
+        iconButton("close", `Remove “${item}”`, () => remove(item)),
+      );
+    fill(chips, items.map(chip));
+  }
+
+  function changed() {
+    draw();
+    input.focus();
+    input.dispatchEvent(new Event("input", { bubbles: true }));
+  }
+
+  function remove(item) {
+    items.splice(items.indexOf(item), 1);
+    changed();
+  }
+
+  function onkeydown(event) {
+    if (event.key !== "Enter" || event.ctrlKey || event.metaKey || event.isComposing || !input.value.trim()) return;
+    event.preventDefault();
+    items.splice(0, items.length, ...value());
+    input.value = "";
+    changed();
+  }
+
+  draw();
+  return { element: h("div", { class: "field" }, h("span", {}, label), input, chips), input, value, draw };
+}
 
 export const select = (options, attributes = {}) =>
   h(

@@ -1,42 +1,82 @@
-// An entity's observations and relations, each of which can be removed or added to.
+// An entity's name, type and facts, each of which can be edited.
 
 import { call, change } from "./api.js";
-import { button, form, h, iconButton, section } from "./dom.js";
-import { report } from "./feedback.js";
+import { button, field, form, h, iconButton, section } from "./dom.js";
+import { askFor, report } from "./feedback.js";
 import { quoted } from "./format.js";
 import { draft, forget } from "./typed.js";
 
-/** `show` opens another entity by its id. */
-export async function entityFacts({ id, namespace }, show) {
-  const { name, entityType, observations, relations } = await call("entity_links", { id, namespace });
+// The labels of a fact's name, if it has one, and of its value.
+const LABELS = {
+  observation: [null, "Observation"],
+  attribute: ["Name", "Value"],
+  relation: ["Relation", "Other entity"],
+};
 
-  async function apply(verb, text, operation, given) {
-    report(`${verb} ${quoted(text)}.`, await change(operation, { ...given, namespace }));
+const valueOf = (fact) => fact.value ?? Object.values(fact.attributes)[0];
+const wording = (fact) => [fact.name, valueOf(fact)].filter(Boolean).join(" ");
+
+function control(tag, value) {
+  const element = h(tag, { dir: "auto", rows: tag === "textarea" && 4 });
+  element.value = value ?? "";
+  return element;
+}
+
+/** `show` opens another entity by its id. */
+export function entityFacts({ id, namespace }, { name, entity_type, facts, incoming }, show) {
+  // An edit starts from the stored text, with its credentials.
+  const unmasked = async () => (await call("memory_story", { id, namespace, revisions: 1, reveal: true })).entity;
+
+  async function rename() {
+    const stored = (await unmasked()) ?? { name, entity_type };
+    const was = { name: stored.name, entity_type: stored.entity_type };
+    const [newName, newType] = [control("input", was.name), control("input", was.entity_type)];
+    askFor("Edit the entity", [field("Name", newName), field("Type", newType)], "Save", async () => {
+      const given = { id, namespace, was, name: newName.value.trim(), entity_type: newType.value.trim() };
+      const result = await change("rename_entity", given);
+      report(`Saved ${quoted(given.name)}.`, result);
+      if (result.memory.id !== id) await show(result.memory.id);
+    });
   }
 
-  function observation(text) {
-    const remove = () =>
-      apply("Removed", text, "delete_observations", { deletions: [{ entityName: name, observations: [text] }] });
+  async function edit(shown) {
+    const fact = (await unmasked())?.facts.find(({ key }) => key === shown.key);
+    if (!fact) throw new Error("It was changed elsewhere just now. Open the entity again.");
+    const [nameLabel, valueLabel] = LABELS[fact.field];
+    const [newName, newValue] = [control("input", fact.name), control(nameLabel ? "input" : "textarea", valueOf(fact))];
+    const fields = [nameLabel && field(nameLabel, newName), field(valueLabel, newValue)];
+    askFor(`Edit the ${fact.field}`, fields, "Save", async () => {
+      if (!newValue.value.trim()) throw new Error(`“${valueLabel}” is empty.`);
+      const given = { id, namespace, key: fact.key, name: newName.value.trim(), value: newValue.value.trim() };
+      report(`Saved the ${fact.field}.`, await change("edit_fact", given));
+    });
+  }
+
+  async function remove(owner, key, text) {
+    report(`Removed ${quoted(text)}.`, await change("edit_fact", { id: owner, namespace, key }));
+  }
+
+  const entity = (otherId, label) => (otherId ? button(label, () => show(otherId), { class: "link" }) : label);
+  const verb = (text) => h("span", { class: "verb" }, text);
+
+  function line(fact) {
+    const value = fact.field === "relation" ? entity(fact.id, fact.value) : valueOf(fact);
     return h(
       "li",
       {},
-      h("span", { class: "text", dir: "auto" }, text),
-      iconButton("close", "Remove observation", remove),
+      h("span", { class: "text", dir: "auto" }, fact.name && verb(`${fact.name} `), value),
+      iconButton("edit", `Edit ${fact.field}`, () => edit(fact)),
+      iconButton("close", `Remove ${fact.field}`, () => remove(id, fact.key, wording(fact))),
     );
   }
 
-  function relation({ id: otherId, ...edge }) {
-    const isOutgoing = edge.from === name;
-    const otherName = isOutgoing ? edge.to : edge.from;
-    const other = otherId ? button(otherName, () => show(otherId), { class: "link" }) : otherName;
-    const verb = h("span", { class: "verb" }, isOutgoing ? `${edge.relationType} ` : ` ${edge.relationType} ${name}`);
-    const remove = () =>
-      apply("Removed", `${edge.from} ${edge.relationType} ${edge.to}`, "delete_relations", { relations: [edge] });
+  function lineTo(relation) {
+    const rest = ` ${relation.name} ${name}`;
     return h(
       "li",
       {},
-      h("span", {}, isOutgoing ? [verb, other] : [other, verb]),
-      iconButton("close", "Remove relation", remove),
+      h("span", { class: "text" }, entity(relation.id, relation.source), verb(rest)),
+      iconButton("close", "Remove relation", () => remove(relation.id, relation.key, relation.source + rest)),
     );
   }
 
@@ -51,16 +91,24 @@ export async function entityFacts({ id, namespace }, show) {
     return form({ class: "inline" }, add, inputs, h("button", {}, "Add"));
   }
 
+  const linesOf = (kind) => facts.filter((fact) => fact.field === kind).map(line);
   return [
-    h("p", { class: "entity-name" }, h("bdi", {}, name), entityType && h("span", { class: "tag" }, entityType)),
+    h(
+      "p",
+      { class: "entity-name" },
+      h("bdi", {}, name),
+      entity_type && h("span", { class: "tag" }, entity_type),
+      iconButton("edit", "Edit name and type", rename),
+    ),
+    linesOf("attribute").length && section("Attributes", h("ul", { class: "facts" }, linesOf("attribute"))),
     section(
       "Observations",
-      h("ul", { class: "facts" }, observations.map(observation)),
+      h("ul", { class: "facts" }, linesOf("observation")),
       adder(["New observation"], (text) => ({ observations: [text] })),
     ),
     section(
       "Relations",
-      h("ul", { class: "facts" }, relations.map(relation)),
+      h("ul", { class: "facts" }, linesOf("relation"), incoming.map(lineTo)),
       adder(["Relation", "Other entity"], (type, target) => ({ relations: [{ type, target }] })),
     ),
   ];

@@ -1,7 +1,7 @@
 // Messages, questions and undo.
 
 import { change, shared } from "./api.js";
-import { button, fill, h, iconButton } from "./dom.js";
+import { button, fill, form, h, iconButton } from "./dom.js";
 import { count, quoted } from "./format.js";
 import { hasEdits } from "./typed.js";
 import { inPageWords } from "./wording.js";
@@ -53,6 +53,8 @@ export function report(message, result = {}, links = []) {
   if (mayUndo) offered = { token, namespace, message };
 }
 
+export const offersUndo = () => Boolean(offered);
+
 export async function undo() {
   if (!offered) return show("done", "Nothing here to undo. Changes lists every earlier write.", { stays: false });
   const { token, namespace, message } = offered;
@@ -71,10 +73,10 @@ export function reportUndo(result, done) {
 }
 
 /** Resolves to true if `action` was chosen. With no action it only informs. */
-export function ask(title, body, action) {
+export function ask(title, body, action, style = "danger solid") {
   const dialog = h("dialog", { "aria-label": title }, h("h2", {}, title), body);
   const cancel = button(action ? "Cancel" : "Close", () => dialog.close(), { autofocus: true });
-  const accept = action && button(action, () => dialog.close("yes"), { class: "danger solid" });
+  const accept = action && button(action, () => dialog.close("yes"), { class: style });
   dialog.append(h("div", { class: "actions" }, cancel, accept));
   document.body.append(dialog);
   dialog.showModal();
@@ -84,6 +86,21 @@ export function ask(title, body, action) {
       resolve(dialog.returnValue === "yes");
     });
   });
+}
+
+/** A small form in a dialog. It stays open, and says why, if `submit` fails. */
+export function askFor(title, fields, action, submit) {
+  async function send() {
+    await submit();
+    dialog.close();
+  }
+  const cancel = button("Cancel", () => dialog.close());
+  const actions = h("div", { class: "actions" }, cancel, h("button", { class: "solid" }, action));
+  const onkeydown = (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && body.requestSubmit();
+  const body = form({ onkeydown }, send, fields, actions);
+  const dialog = h("dialog", { "aria-label": title, onclose: () => dialog.remove() }, h("h2", {}, title), body);
+  document.body.append(dialog);
+  dialog.showModal();
 }
 
 /** Resolves to true if `root` holds no edits, or they may be discarded. */

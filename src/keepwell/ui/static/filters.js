@@ -1,9 +1,9 @@
 // The controls that narrow a list of memories.
 
 import { call, shared } from "./api.js";
-import { button, field, fill, h, icon, select } from "./dom.js";
-import { TYPES, commaList } from "./format.js";
-import { forget, remember } from "./typed.js";
+import { button, field, fill, h, icon, listInput, select } from "./dom.js";
+import { TYPES } from "./format.js";
+import { forget, kept, remember } from "./typed.js";
 import { LABELS } from "./wording.js";
 
 /** One choice among the memory types, each with its count. */
@@ -37,28 +37,34 @@ export function typeChips(onchange) {
 
 export function moreFilters(onchange) {
   const texts = ["topic", "cues", "tags", "category", "author", "written_by", "session"].map((name) => {
-    const input = remember(h("input", { list: `${name}-choices`, placeholder: "Any" }), name);
-    return { name, label: LABELS[name], input, choices: h("datalist", { id: `${name}-choices` }) };
+    const attributes = { list: `${name}-choices`, placeholder: "Any" };
+    const choices = h("datalist", { id: attributes.list });
+    if (["cues", "tags"].includes(name)) {
+      const items = kept(`chosen ${name}`, []);
+      const control = listInput(LABELS[name], items, attributes);
+      remember(control.input, name);
+      return { ...control, name, choices, items };
+    }
+    const input = remember(h("input", attributes), name);
+    return { name, choices, element: field(LABELS[name], input), value: () => input.value.trim() };
   });
   const [since, until] = ["since", "until"].map((name) =>
     remember(h("input", { type: "date", max: "9999-12-31" }), name),
   );
-  const marked = remember(select({ "": "Any", pinned: "Pinned", outdated: "Outdated", passed: "Passed" }), "marked");
+  const marked = remember(select({ "": "Any", pinned: "Pinned", outdated: "Replaced", passed: "Ended" }), "marked");
   const order = remember(select({ "": "Best or newest", newest: "Newest", oldest: "Oldest" }), "order");
   const expired = remember(h("input", { type: "checkbox" }), "expired");
   const badge = h("small");
 
   function value() {
-    const given = Object.fromEntries(texts.map(({ name, input }) => [name, input.value.trim()]));
+    const given = Object.fromEntries(texts.map((each) => [each.name, each.value()]));
     // The days are the viewer's own, not UTC's.
     const edge = (input, clock) =>
       (input.validity.valid ? input.value : "") && new Date(`${input.value}T${clock}`).toISOString();
     const all = {
       ...given,
-      tags: commaList(given.tags),
       since: edge(since, "00:00"),
       until: edge(until, "23:59:59.999"),
-      cues: commaList(given.cues),
       marked: marked.value,
       order: order.value,
       include_expired: expired.checked,
@@ -83,6 +89,10 @@ export function moreFilters(onchange) {
 
   function clear() {
     element.querySelectorAll("input, select").forEach(forget);
+    for (const { items, draw } of texts.filter((each) => each.items)) {
+      items.length = 0;
+      draw();
+    }
     changed();
   }
 
@@ -110,7 +120,7 @@ export function moreFilters(onchange) {
       onsubmit: (event) => event.preventDefault(),
       autocomplete: "off",
     },
-    texts.map(({ label, input, choices }) => [field(label, input), choices]),
+    texts.map((each) => [each.element, each.choices]),
     field("Marked", marked),
     field("From", since),
     field("To", until),

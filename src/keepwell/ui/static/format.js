@@ -20,24 +20,28 @@ export function shorten(text, length) {
 /** A memory's text, short enough to name it in a message. */
 export const quoted = (text) => `“${shorten(text.replace(/\.$/, ""), 48)}”`;
 export const typeBadge = (type) => h("span", { class: `type ${type}` }, TYPES[type]);
-export const commaList = (text) =>
-  text
-    .split(",")
-    .map((item) => item.trim())
-    .filter(Boolean);
+export const MASK = "[credential hidden]";
+
+/** A moment is an ISO 8601 time, or a day alone, which is that day in the viewer's zone. */
+export const isDay = (moment) => moment.length === 10;
+export const asDate = (moment) => new Date(isDay(moment) ? `${moment}T00:00` : moment);
+export const utcOffset = () => -60 * new Date().getTimezoneOffset();
 
 function formatter(options) {
   const format = new Intl.DateTimeFormat(undefined, options);
-  return (moment) => format.format(new Date(moment));
+  return (moment) => format.format(asDate(moment));
 }
 
-export const fullTime = formatter({ dateStyle: "medium", timeStyle: "short" });
-export const clockTime = formatter({ timeStyle: "short" });
+const dayAndClock = formatter({ dateStyle: "medium", timeStyle: "short" });
+const clock = formatter({ timeStyle: "short" });
 export const dayOnly = formatter({ dateStyle: "medium" });
+export const fullTime = (moment) => (isDay(moment) ? dayOnly(moment) : dayAndClock(moment));
+export const clockTime = (moment) => (isDay(moment) ? "" : clock(moment));
 export const longDay = formatter({ dateStyle: "full" });
 const relative = new Intl.RelativeTimeFormat("en", { numeric: "auto" });
 
 function ago(moment) {
+  if (isDay(moment)) return dayOnly(moment);
   const minutes = Math.floor((Date.now() - new Date(moment)) / 60_000);
   const days = Math.round((new Date().setHours(0, 0, 0, 0) - new Date(moment).setHours(0, 0, 0, 0)) / DAY);
   if (minutes < -1 || days > 6) return dayOnly(moment);
@@ -48,9 +52,9 @@ function ago(moment) {
 
 export const time = (moment, show = ago) => h("time", { datetime: moment, title: fullTime(moment) }, show(moment));
 
-/** The value that a `datetime-local` input shows for a moment. */
+/** A moment as the viewer's day and time, which date and time inputs show. */
 export function localInput(moment) {
-  if (!moment) return "";
+  if (!moment || isDay(moment)) return moment ?? "";
   const date = new Date(moment);
   return new Date(date - date.getTimezoneOffset() * 60_000).toISOString().slice(0, 16);
 }

@@ -10,6 +10,7 @@ const LEGEND_ROOM = 40;
 const PIXELS_PER_CHAR = 6.4;
 const MOST_LABELLED_LINKS = 40;
 const LINE_PIXELS = 16;
+const HALO = 5;
 
 const short = (text) => shorten(text, LABEL_CHARS);
 const radiusOf = (node) => Math.min(6 + 2.2 * Math.log2(1 + node.degree), 15);
@@ -33,7 +34,14 @@ export function graphCanvas(onChoose) {
   const scene = svg("g");
   const canvas = svg(
     "svg",
-    { class: "graph", role: "group", "aria-label": "Entity graph", onpointermove },
+    {
+      class: "graph",
+      role: "group",
+      "aria-label": "Entity graph",
+      onpointermove,
+      onclick,
+      onpointerleave: () => spotlight(null),
+    },
     svg("defs", {}, tip),
     scene,
   );
@@ -49,6 +57,7 @@ export function graphCanvas(onChoose) {
     const named = [];
     for (const node of nodes) {
       const [x, y] = at(node);
+      node.at = [x, y];
       set(node.element, { transform: `translate(${x} ${y})` });
       // Where names would overlap, the better connected node keeps its own.
       const name = { x, y: y + radiusOf(node), reach: (short(node.name).length * PIXELS_PER_CHAR) / 2 + 4 };
@@ -97,7 +106,23 @@ export function graphCanvas(onChoose) {
     zoom(Math.exp(-event.deltaY / 400), event.clientX - left, event.clientY - top);
   }
 
-  function onpointermove({ buttons, clientX, clientY, pointerId }) {
+  /** A dot can lie under another entity's name or halo, so the nearest dot wins over what is drawn on top. */
+  function nodeAt({ clientX, clientY, target }) {
+    const { left, top } = canvas.getBoundingClientRect();
+    const distance = ({ at }) => Math.hypot(left + at[0] - clientX, top + at[1] - clientY);
+    const near = nodes.filter((node) => node.at && distance(node) <= radiusOf(node) + HALO);
+    return near.sort((a, b) => distance(a) - distance(b))[0] ?? nodes.find((node) => node.element.contains(target));
+  }
+
+  function onclick(event) {
+    // The first click of two opens the panel, which moves the dots.
+    const node = event.detail < 2 && nodeAt(event);
+    if (node) onChoose(node);
+  }
+
+  function onpointermove(event) {
+    const { buttons, clientX, clientY, pointerId } = event;
+    if (!buttons) spotlight(nodeAt(event));
     if (buttons && pointer?.pointerId === pointerId) {
       camera.x += clientX - pointer.clientX;
       camera.y += clientY - pointer.clientY;
@@ -125,18 +150,15 @@ export function graphCanvas(onChoose) {
       tabindex: 0,
       "aria-label": description,
       "data-row": node.id ?? "",
-      onclick: () => onChoose(node),
       onkeydown: (event) => ["Enter", " "].includes(event.key) && onChoose(node),
-      onpointerenter: on,
       onfocus: on,
-      onpointerleave: off,
       onblur: off,
     };
     const radius = radiusOf(node);
     return svg(
       "g",
       attributes,
-      svg("circle", { class: "halo", r: radius + 5 }),
+      svg("circle", { class: "halo", r: radius + HALO }),
       svg("circle", { r: radius }),
       svg("text", { y: radius + 17 }, short(node.name)),
     );

@@ -1,7 +1,7 @@
 // The keys that work everywhere.
 
 import { h } from "./dom.js";
-import { ask, undo } from "./feedback.js";
+import { ask, offersUndo, undo } from "./feedback.js";
 import { newMemory } from "./memory-panel.js";
 import * as panel from "./panel.js";
 
@@ -17,7 +17,9 @@ const SHORTCUTS = [
   [["x"], "Select"],
   [["u"], "Undo what the message names"],
   [["n"], "New memory"],
-  [["1", "7"], "Switch view, from first to last"],
+  [["a", "b", "c"], "Answer the review's question"],
+  [["s"], "Skip it"],
+  [["1", "8"], "Switch view, from first to last"],
 ];
 
 const main = document.getElementById("main");
@@ -71,11 +73,13 @@ function actionFor({ key, target, repeat }) {
     return () => main.querySelector("[data-row]")?.focus();
   // In the panel the arrows scroll.
   if (isTyping || (isInPanel && key.startsWith("Arrow"))) return null;
-  if (Object.hasOwn(KEYS, key)) return KEYS[key];
+  // The message on screen names the latest write, so its undo goes before a view's own.
+  if (key === "u" && offersUndo()) return undo;
   const control = document.querySelector(
-    `${isInPanel ? ":is(#panel, #views)" : "#views"} [data-key="${CSS.escape(key)}"]`,
+    `:is(${isInPanel ? "#panel" : "#main"}, #views) [data-key="${CSS.escape(key)}"]`,
   );
-  return control && !repeat ? () => control.click() : null;
+  if (control) return () => repeat || control.click();
+  return Object.hasOwn(KEYS, key) ? KEYS[key] : null;
 }
 
 export function onkeydown(event) {

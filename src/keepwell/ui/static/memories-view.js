@@ -1,10 +1,10 @@
 // Searching, filtering and choosing memories.
 
-import { call, change } from "./api.js";
+import { call } from "./api.js";
 import { button, empty, fill, h, heading, icon, searchBox } from "./dom.js";
-import { report } from "./feedback.js";
 import { moreFilters, typeChips } from "./filters.js";
-import { count } from "./format.js";
+import { utcOffset } from "./format.js";
+import { deleteMemories, moveMemories } from "./memory-actions.js";
 import { newMemory } from "./memory-panel.js";
 import { memoryRow } from "./memory-row.js";
 import { pagedList } from "./paged-list.js";
@@ -32,7 +32,8 @@ export function memoriesView() {
   // What a search that found nothing says instead.
   let miss;
   const selection = h("div", { class: "selection" });
-  const selected = new Set();
+  // The ticked memories, by id. One stays ticked even if newer ones push it off the list.
+  const selected = new Map();
   // Until Enter is pressed, the last word may be unfinished.
   let isFinished = Boolean(input.value);
 
@@ -40,19 +41,17 @@ export function memoriesView() {
     async fetchPage(cursor) {
       filters.check();
       const typed = input.value;
-      const { cues, marked, ...given } = filters.value();
+      const { marked, ...given } = filters.value();
       const mark = marked === "pinned" ? { pinned: true } : { marked };
       const search = { ...given, ...mark, memory_type: types.value(), limit: PAGE, cursor };
-      const found = await call("browse", { query: typed, search, cues, complete: !isFinished });
+      const found = await call("browse", { query: typed, search, utc_offset: utcOffset(), complete: !isFinished });
       return { ...found, typed, items: found.results, next: found.next_cursor };
     },
-    draw: (hit, _, page) => h("li", { class: "choosable" }, !hit.namespace && checkbox(hit.id), memoryRow(hit, page)),
+    draw: (hit, _, page) => h("li", { class: "choosable" }, !hit.namespace && checkbox(hit), memoryRow(hit, page)),
     onShown({ query, typed, notice, nearest = [], filtered_by = [] }) {
       miss = { nearest, filtered_by };
       const asTyped = button(`Search for “${typed}” instead`, () => searchAsTyped(true), { class: "link" });
       fill(note, query !== typed && [`Showing results for “${query}”. `, asTyped, " "], inPageWords(notice));
-      const listed = new Set([...list.element.querySelectorAll("[data-row]")].map((row) => row.dataset.row));
-      for (const id of selected) if (!listed.has(id)) selected.delete(id);
       showSelection();
     },
     whenEmpty: () =>
@@ -78,9 +77,12 @@ export function memoriesView() {
     if (isFinished && document.activeElement === input) list.element.querySelector("[data-row]")?.focus();
   }
 
-  function checkbox(id) {
+  function checkbox(hit) {
+    const { id } = hit;
+    if (selected.has(id)) selected.set(id, hit);
     function onchange(event) {
-      selected[event.target.checked ? "add" : "delete"](id);
+      if (event.target.checked) selected.set(id, hit);
+      else selected.delete(id);
       showSelection();
     }
     return h("input", { type: "checkbox", "aria-label": "Select", tabindex: -1, checked: selected.has(id), onchange });
@@ -88,12 +90,15 @@ export function memoriesView() {
 
   function selectAll(checked) {
     for (const each of list.element.querySelectorAll("input")) if (each.checked !== checked) each.click();
+    if (!checked) unselect();
   }
 
-  async function deleteSelected() {
-    const result = await change("delete_selected", { ids: [...selected] });
-    report(`Deleted ${count(result.deleted)}.`, result);
+  function unselect() {
+    selected.clear();
+    showSelection();
   }
+
+  const deleteSelected = () => deleteMemories([...selected.values()], unselect);
 
   function showSelection() {
     fill(
@@ -102,7 +107,8 @@ export function memoriesView() {
         h("strong", {}, `${selected.size.toLocaleString()} selected`),
         button("Select all shown", () => selectAll(true), { class: "link" }),
         button("Select none", () => selectAll(false), { class: "link" }),
-        button([icon("trash"), "Delete selected"], deleteSelected, { class: "danger last" }),
+        button("Move selected…", () => moveMemories([...selected.values()], unselect), { class: "last" }),
+        button([icon("trash"), "Delete selected"], deleteSelected, { class: "danger" }),
       ],
     );
   }

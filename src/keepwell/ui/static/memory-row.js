@@ -8,13 +8,14 @@ import { editMemory, openMemory } from "./memory-panel.js";
 
 const TAGS_SHOWN = 4;
 
-export function memoryRow(hit, { terms, showTime } = {}) {
+export function memoryRow(hit, { terms, showTime, when } = {}) {
   const { tags = [] } = hit;
   const meta = [
+    when,
     marks(hit),
     typeBadge(hit.memory_type),
     hit.topic && h("bdi", { class: "topic", title: "Topic" }, hit.topic),
-    time(hit.occurred_at, showTime),
+    !when && time(hit.occurred_at, showTime),
     origin(hit),
     cues(hit),
     tags.slice(0, TAGS_SHOWN).map((tag) => h("span", { class: "tag" }, tag)),
@@ -41,7 +42,7 @@ export function rowButton(hit, text, meta, edit = editMemory) {
   const attributes = {
     class: hit.outdated_by || hit.passed ? "row stale" : "row",
     "data-row": hit.id,
-    "data-focus": hit.id,
+    "data-focus": hit.event ? `ahead ${hit.id}` : hit.id,
   };
   return button(parts, () => openMemory(hit.id, hit.namespace), { ...attributes, onkeydown });
 }

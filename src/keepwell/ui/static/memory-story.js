@@ -3,16 +3,14 @@
 import { changedFields, isRewritten, pieces } from "./difference.js";
 import { button, h, section } from "./dom.js";
 import { capitalised, dayOnly, time } from "./format.js";
+import { writer } from "./marks.js";
 import { bringBack } from "./memory-actions.js";
-
-const writer = (name) => name && h("bdi", {}, `by ${name}`);
 
 function revision(entry, memory, isAlone) {
   const { change, content, difference, replaces } = entry;
-  const mayRestore = entry.revision !== memory.revision && entry.shown;
-  const restore = button("Restore", () => bringBack(memory, entry.revision), {
-    class: "link last",
-    "aria-label": `Restore revision ${entry.revision}`,
+  const restore = button("Bring back this text", () => bringBack(memory, entry.revision), {
+    class: "link",
+    "aria-label": `Bring back this text, of revision ${entry.revision}`,
   });
   const isMarked = difference && !isRewritten(difference.text);
   const text = isMarked ? pieces(difference.text) : [content];
@@ -27,35 +25,19 @@ function revision(entry, memory, isAlone) {
       h("strong", {}, verb),
       time(entry.at),
       isBackdated && h("span", {}, `dated ${dayOnly(entry.occurred_at)}`),
-      writer(entry.written_by),
-      mayRestore && restore,
+      writer(entry),
     ),
     entry.shown && !isAlone && text.length && h("p", { class: "text", dir: "auto" }, text),
-    difference && changedFields(difference.fields),
+    difference && changedFields(difference),
+    entry.can_return && restore,
   );
 }
 
-/** Newest first: what came after this memory, its own revisions, and what it seems to have made outdated. */
-export function story(memory, { history, earlier, later, has_older }, show, showOlder) {
-  const other = (verb) => (version) =>
-    h(
-      "li",
-      { class: "other-version" },
-      h(
-        "div",
-        { class: "meta" },
-        h("strong", {}, verb),
-        time(version.occurred_at),
-        writer(version.written_by),
-        button("Open", () => show(version.id), { class: "link last" }),
-      ),
-      h("p", { class: "text", dir: "auto" }, version.content),
-    );
+/** Newest first: its own revisions, then those of what it replaced. */
+export function story(memory, { history, has_older }, showOlder) {
   const entries = [
-    ...earlier.map(other("Earlier, and seems outdated")),
     has_older && h("li", {}, button("Show older revisions", showOlder, { class: "link" })),
-    ...history.map((entry) => revision(entry, memory, history.length + earlier.length + later.length === 1)),
-    ...later.map(other("Later")),
+    ...history.map((entry) => revision(entry, memory, history.length === 1)),
   ];
   return section("History", h("ol", { class: "history" }, entries.reverse()));
 }

@@ -2,16 +2,18 @@
 
 import { newestOnly } from "./api.js";
 import { button, empty, fill, h } from "./dom.js";
+import { asDate } from "./format.js";
 import * as panel from "./panel.js";
 
 /**
  * `fetchPage(cursor)` resolves to `items` and `next`; `draw(item, previous, page)` gives an item's elements.
  * `onShown(page)` is told of each new start, and `whenEmpty()` gives what to show in place of no items.
+ * `above` is an element that scrolls with the list.
  */
-export function pagedList({ fetchPage, draw, whenEmpty, onShown = () => {} }) {
+export function pagedList({ fetchPage, draw, whenEmpty, above, onShown = () => {} }) {
   const list = h("ul", { class: "rows" });
   const end = h("div", { class: "end" });
-  const element = h("div", { class: "scroller" }, list, end);
+  const element = h("div", { class: "scroller" }, above, list, end);
   const watcher = new IntersectionObserver((seen) => seen.some((entry) => entry.isIntersecting) && more(), {
     root: element,
     rootMargin: "600px",
@@ -32,17 +34,27 @@ export function pagedList({ fetchPage, draw, whenEmpty, onShown = () => {} }) {
     panel.sync();
   }
 
+  const withKey = (key) => list.querySelector(`[data-focus="${CSS.escape(key)}"]`);
+  const offsetOf = (item) => item.getBoundingClientRect().top - element.getBoundingClientRect().top;
+
   function replace(fresh, keepPlace) {
     const rows = () => [...list.querySelectorAll("[data-row]")];
     const focused = rows().indexOf(document.activeElement);
+    const focusKey = list.contains(document.activeElement) && document.activeElement.dataset.focus;
     const top = keepPlace ? element.scrollTop : 0;
+    // New items come in above, so the place is kept by what is in sight and not by the distance scrolled.
+    const inSight = top ? [...list.querySelectorAll("[data-focus]")].filter((each) => offsetOf(each) >= 0) : [];
+    const anchors = inSight.slice(0, 20).map((each) => [each.dataset.focus, offsetOf(each)]);
     pages = fresh;
     fill(
       list,
       pages.map((page, place) => elementsOf(page, pages[place - 1])),
     );
     element.scrollTop = top;
-    if (focused >= 0) (rows()[focused] ?? rows().at(-1))?.focus({ preventScroll: true });
+    const anchor = anchors.find(([key]) => withKey(key));
+    if (anchor) element.scrollTop += offsetOf(withKey(anchor[0])) - anchor[1];
+    const heir = (focusKey && withKey(focusKey)) || (focused >= 0 && (rows()[focused] ?? rows().at(-1)));
+    if (heir) heir.focus({ preventScroll: true });
     onShown(pages[0]);
   }
 
@@ -85,6 +97,6 @@ export function pagedList({ fetchPage, draw, whenEmpty, onShown = () => {} }) {
 
 /** The heading of a day, if `moment` is on another than `previous`. */
 export function dayHeading(moment, previous, label) {
-  const day = (each) => new Date(each).toDateString();
+  const day = (each) => asDate(each).toDateString();
   return (!previous || day(moment) !== day(previous)) && h("li", { class: "day" }, h("h2", {}, label(moment)));
 }

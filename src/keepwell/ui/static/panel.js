@@ -53,11 +53,21 @@ export async function close() {
   shown = null;
   fill(element);
   sync();
-  (row ?? (opener?.isConnected ? opener : (main.querySelector("[data-row]") ?? main))).focus();
+  (row ?? openerNow() ?? main).focus();
   return true;
 }
 
-const rowOf = (id) => id && main.querySelector(`[data-row="${CSS.escape(id)}"]`);
+/** What opened the panel, or the control that has taken its place in a redraw. */
+function openerNow() {
+  if (opener?.isConnected) return opener;
+  return opener?.dataset.focus && main.querySelector(`[data-focus="${CSS.escape(opener.dataset.focus)}"]`);
+}
+
+/** Changes can list one memory many times. */
+function rowOf(id) {
+  if (!id) return null;
+  return openerNow()?.dataset?.row === id ? openerNow() : main.querySelector(`[data-row="${CSS.escape(id)}"]`);
+}
 
 /** Make the view agree with what the panel shows. */
 export function sync() {

@@ -13,11 +13,14 @@ const OUTCOMES = { added: "Brought back", changed: "Changed back", removed: "Rem
 const line = (kind, ...text) => h("p", { class: `text ${kind}`, dir: "auto" }, text);
 
 function previewed({ content, change, difference }) {
-  const fields = difference && changedFields(difference.fields);
+  const fields = difference && changedFields(difference);
   if (!difference?.text.length) return h("li", {}, line(change, content, fields));
   const { text } = difference;
   return h("li", {}, line("removed", pieces(text, "added")), line("added", pieces(text, "removed"), fields));
 }
+
+const other = ({ kind, content, change }) =>
+  h("li", {}, line(change, `${OUTCOMES[change]}: the ${kind} `, h("bdi", {}, `“${content}”`)));
 
 function figures(plan) {
   const figure = ([kind, label]) =>
@@ -78,6 +81,7 @@ function open({ id, title, intro, verb, done, extra }) {
         extra,
       ),
       plan.preview.length ? groups(plan, showMore) : h("p", { class: "note" }, "No memory would change."),
+      plan.others.length && section("Sessions and checkpoints", h("ul", { class: "preview" }, plan.others.map(other))),
       plan.left_alone.length &&
         section(
           "Changed again since, so left as they are",

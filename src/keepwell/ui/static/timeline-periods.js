@@ -49,12 +49,3 @@ export function periodsBetween(first, last) {
 
 /** A year's months, or a month's days. */
 export const periodsWithin = ({ level, start, end }) => periods(level - 1, start, end - 1);
-
-/** A period as the filters of a search, whose `until` is inclusive, and whose years are 1 to 9999. */
-export function asFilters({ start, end }) {
-  const last = new Date(end - 1);
-  return {
-    since: start.getUTCFullYear() >= 1 ? start.toISOString() : undefined,
-    until: last.getUTCFullYear() <= 9999 ? last.toISOString().replace("Z", "999Z") : undefined,
-  };
-}

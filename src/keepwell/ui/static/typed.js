@@ -16,6 +16,12 @@ export function remember(control, name) {
   return control;
 }
 
+/** The list or set that is kept under this name. */
+export function kept(name, empty) {
+  if (!values.has(keyOf(name))) values.set(keyOf(name), empty);
+  return values.get(keyOf(name));
+}
+
 /** As `remember`, for text that is meant to be saved: closing the tab asks first. */
 export function draft(control, name) {
   drafts.add(keyOf(name));

@@ -13,7 +13,11 @@ export const LABELS = {
   session: "Session",
   written_by: "Written by",
   occurred_at: "Happened",
+  starts_at: "Starts",
+  ends_at: "Ends",
+  repeats: "Repeats",
   expires_at: "Expires",
+  entity_type: "Type",
   confirmed_at: "Said again",
   quality: "Quality",
   role: "Role",
@@ -27,6 +31,7 @@ export const LABELS = {
   observations: "Observation",
   relations: "Relation",
   ids: "Selection",
+  to: "Namespace",
 };
 
 const REWORDED = [
@@ -36,6 +41,9 @@ const REWORDED = [
   [/^There is no memory with the id .*/, "That memory is not in this namespace."],
   [/^There is no checkpoint with .*/, "That checkpoint is gone."],
   [/^That undo token has expired, after (\d+) days.*/, "That is too old to undo: changes are kept for $1 days."],
+  [/^repeats needs starts_at.*/, "To repeat, it needs a day under “Starts”."],
+  [/^ends_at is before starts_at.*/, "It cannot end before it starts."],
+  [/^Until a prune, (.*) keeps them.*/, "Changes in $1 still lists them."],
   [/; narrow with since or until/, "; narrow them with “From” or “To”"],
   [/^Unless the user wants it kept.*/, "“Erase…” destroys it."],
   [/restore_files puts/, "`keepwell checkpoint restore --restore-files` puts"],
@@ -51,7 +59,7 @@ const LEFT_OUT = [
   /changed again later and were left/,
   /^The versions that it superseded|^These were made from it/,
   /there would be results|^In use for |^No memory has a /,
-  /^This seems to replace |update_memory\(/,
+  /^Call update_memory |is replaced, as of now|stays current until/,
 ];
 
 export function inPageWords(message = "") {

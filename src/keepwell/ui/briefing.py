@@ -1,0 +1,86 @@
+"""What a new conversation is told, and what the hooks tell a coding session."""
+
+from dataclasses import replace
+from typing import get_args
+
+from keepwell import times
+from keepwell.config import Settings, load_settings
+from keepwell.facts import briefing as briefings
+from keepwell.hooks.recall import Section
+from keepwell.importing.digests import CODING
+from keepwell.keys import folded
+from keepwell.memory import Memory
+from keepwell.operations import records
+from keepwell.operations.arguments import Name
+from keepwell.operations.operation import operation, parameters
+from keepwell.operations.past import undo
+from keepwell.results import Fields
+from keepwell.storage.draft import Draft
+from keepwell.ui import rows
+
+_NOT_TOLD = 200
+
+
+def global_namespaces() -> list[str]:
+    """Those whose memories the hooks tell only if they are marked. The one in use is first."""
+    usual = load_settings(".", {}, per_project=False).namespace
+    return list(dict.fromkeys([usual, Settings.model_fields["namespace"].default]))
+
+
+@operation
+async def briefing(memory: Memory, *, namespace: Name | None = None) -> Fields:
+    """`get_context`, with its memories as rows under their headings, and those that it had no room for."""
+    namespaces = memory.readable_namespaces(namespace)
+    max_tokens = parameters(Memory.get_context)["max_tokens"].default
+    told, left_out = await briefings.with_left_out(memory, namespaces, "", max_tokens, times.now(), None)
+    left_out = left_out[:_NOT_TOLD]
+    found = await rows.from_namespaces(memory, namespaces, [*told["ids"], *left_out], namespaces[0])
+    groups = [
+        {"title": title, "memories": [found[id] for id in ids if id in found]}
+        for title, ids in told.get("sections", {}).items()
+    ]
+    not_told = [found[id] for id in left_out if id in found]
+    return {"context": told["context"], "notice": told.get("notice"), "groups": groups, "not_told": not_told}
+
+
+@operation
+async def hooks_briefing(memory: Memory, project: Name, *, namespace: Name | None = None) -> Fields:
+    """As `briefing`, for the start of a coding session. `not_told` has the global facts that are not marked for it."""
+    own, shared = memory.resolve_namespace(namespace), global_namespaces()[0]
+    allowed = memory.settings.allowed_namespaces
+    if not allowed or shared in allowed:
+        # A project's hooks read the global namespace, wherever the page was started.
+        also_read = (*memory.settings.also_read, shared)
+        memory = replace(memory, settings=memory.settings.model_copy(update={"also_read": also_read}))
+    namespaces = memory.readable_namespaces(project)
+    told = await memory.recall_for_session(namespace=project)
+    by_section: dict[str, list[str]] = {section: [] for section in get_args(Section)}
+    for reminder in told["reminders"]:
+        by_section[reminder["section"]].append(reminder["id"])
+    facts = await briefings.current_facts(memory.engine, [shared] * (shared in namespaces), times.now())
+    unmarked = [f.record.id for f in facts if CODING not in map(folded, (*f.record.tags, f.record.topic or ""))]
+    ids = [reminder["id"] for reminder in told["reminders"]]
+    found = await rows.from_namespaces(memory, namespaces, [*ids, *unmarked[:_NOT_TOLD]], own)
+    titles = [line.removeprefix("## ") for line in told["context"].split("\n") if line.startswith("## ")]
+    groups = [
+        {"title": title, "memories": [found[id] for id in members if id in found]}
+        for title, members in zip(titles, filter(None, by_section.values()), strict=True)
+    ]
+    return {"context": told["context"], "groups": groups, "not_told": [found[id] for id in unmarked if id in found]}
+
+
+@operation
+async def mark_for_hooks(memory: Memory, id: Name, marked: bool, *, namespace: Name | None = None) -> Fields:
+    """Give a global memory the tag by which hooks may tell it in any project, or take that mark away."""
+
+    def decide(draft: Draft) -> Fields:
+        record = records.current(draft.snapshot, id)
+        fields: Fields = {"tags": tuple(tag for tag in record.tags if folded(tag) != CODING)}
+        if marked:
+            fields["tags"] += (CODING,)
+        elif folded(record.topic or "") == CODING:
+            fields["topic"] = None
+        records.revise(draft, record, fields)
+        return {"undo": undo.token(draft)}
+
+    return await memory._write(namespace, decide)

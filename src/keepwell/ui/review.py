@@ -1,0 +1,183 @@
+"""The review as a queue of questions.
+
+A review can take seconds and any write outdates it. So the browser keeps the queue, and asks here which of its
+questions are still open.
+"""
+
+from collections.abc import Sequence
+
+from typing_extensions import TypedDict
+
+from keepwell import credentials, text
+from keepwell.errors import Conflict, InvalidInput
+from keepwell.facts import neighbours, observations, similar, verdicts
+from keepwell.keys import digest
+from keepwell.memory import Memory
+from keepwell.model import Record
+from keepwell.operations import sync_state
+from keepwell.operations.arguments import Batch, Json, Name, Texts
+from keepwell.operations.operation import checked, operation
+from keepwell.results import Fields, Finding, Settled
+from keepwell.storage.draft import Draft
+from keepwell.storage.index.snapshot import Snapshot
+from keepwell.ui import differences, rows
+from keepwell.ui.watching import watched
+
+_QUEUED = 200
+_MERGED_AT_ONCE = 500
+_SIDE_CHARS = 4_000
+_CHANGED = "A memory was changed elsewhere just now, so nothing was done."
+_ASKED_ABOUT = ("content", "source", "metadata", "occurred_at", "starts_at", "ends_at", "repeats")
+
+
+class Queued(TypedDict):
+    """What the browser sends back of a question."""
+
+    ids: Texts
+    from_sync: bool
+    # A digest of what was asked about.
+    shown: Name
+
+
+@operation
+async def questions(memory: Memory, skipped: Texts = (), *, namespace: Name | None = None) -> Fields:
+    """The first findings of `review_memory` whose `key` is not in `skipped`, and how many come after them."""
+    review = await memory.review_memory(namespace=namespace, whole=True)
+    passed_over = set(skipped)
+    wanted = [finding for finding in review["findings"] if _key(finding) not in passed_over]
+    return {
+        "questions": await memory._read(namespace, lambda snapshot: _queued(snapshot, wanted[:_QUEUED])),
+        "later": len(wanted[_QUEUED:]),
+        "later_duplicates": sum(finding["kind"] == "duplicate" for finding in wanted[_QUEUED:]),
+        "notice": review.get("notice"),
+    }
+
+
+@operation
+async def next_question(memory: Memory, queue: Batch[Queued] = (), *, namespace: Name | None = None) -> Fields:
+    """The places of those that are still `open`, and the memories of the first of them."""
+
+    def read(snapshot: Snapshot) -> Fields:
+        conflicts = _sync_conflicts(snapshot)
+        places = [place for place, question in enumerate(queue) if _is_open(snapshot, conflicts, question)]
+        result: Fields = {"open": places, "revision": snapshot.head}
+        if places:
+            first = queue[places[0]]
+            sides = _sides(snapshot, conflicts, first["ids"], first["from_sync"])
+            result["sides"] = _compared(snapshot, sides)
+            if first["from_sync"] and len(sides) == 2:
+                result["fields"] = differences.between(*sides)["fields"]
+        return result
+
+    return await memory._read(namespace, read)
+
+
+@operation
+async def answer(memory: Memory, question: Queued, chosen: Json, *, namespace: Name | None = None) -> Fields:
+    """Carry out one of a question's answers. It raises `Conflict` unless the question is still as it was shown."""
+    tool, given = chosen.get("tool"), chosen.get("arguments")
+    if tool not in ("update_memory", "delete_memory") or not isinstance(given, dict) or "id" not in given:
+        raise InvalidInput("Give one of the question's answers.")
+    method = getattr(Memory, tool)
+    arguments = checked(method, {**given, "namespace": namespace})
+    return dict(await method(_if_open(memory, [question]), **arguments))
+
+
+@operation
+async def duplicates(memory: Memory, *, namespace: Name | None = None) -> Fields:
+    """What `merge_duplicates` would merge, each with the text that its two memories share."""
+    review = await memory.review_memory(namespace=namespace, whole=True)
+    found = [finding for finding in review["findings"] if finding["kind"] == "duplicate"]
+    queued = await memory._read(namespace, lambda snapshot: _queued(snapshot, found[:_MERGED_AT_ONCE]))
+    return {"questions": queued, "later": len(found[_MERGED_AT_ONCE:])}
+
+
+@operation
+async def merge_duplicates(memory: Memory, queue: Batch[Queued], *, namespace: Name | None = None) -> Settled:
+    """Keep one of each pair, in one step. No other kind of question can be answered in bulk."""
+
+    def are_duplicates(snapshot: Snapshot) -> bool:
+        pairs = [_sides(snapshot, {}, question["ids"], False) for question in queue]
+        return all(len(pair) == 2 and len(set(map(verdicts.plain_text, pair))) == 1 for pair in pairs)
+
+    if not await memory._read(namespace, are_duplicates):
+        raise Conflict("These are not all exact duplicates, so nothing was done.")
+    answers = [
+        {"tool": "update_memory", "arguments": {"id": question["ids"][1], "supersedes": question["ids"][0]}}
+        for question in queue
+    ]
+    return await _if_open(memory, queue).settle_findings(answers, namespace=namespace)
+
+
+def _if_open(memory: Memory, queue: Sequence[Queued]) -> Memory:
+    def check(draft: Draft, _: object) -> None:
+        conflicts = _sync_conflicts(draft.snapshot)
+        if not all(_is_open(draft.snapshot, conflicts, question) for question in queue):
+            raise Conflict(_CHANGED)
+
+    return watched(memory, check)
+
+
+def _key(finding: Finding) -> str:
+    return digest(finding["kind"], finding["ids"])
+
+
+def _queued(snapshot: Snapshot, findings: Sequence[Finding]) -> list[Fields]:
+    conflicts = _sync_conflicts(snapshot)
+    queue = []
+    for finding in findings:
+        from_sync = finding.get("from_sync", False)
+        sides = _sides(snapshot, conflicts, finding["ids"], from_sync)
+        # A memory may have changed while the review ran.
+        if [credentials.masked_in(similar.shown(side))["content"] for side in sides] == [
+            each["content"] for each in finding["memories"]
+        ]:
+            queue.append({**finding, "key": _key(finding), "from_sync": from_sync, "shown": _state(sides)})
+    return queue
+
+
+def _sync_conflicts(snapshot: Snapshot) -> dict[str, list[Record]]:
+    """The versions of each memory that is in conflict: the one that gave way, and the one that stands, if any."""
+    return {each.id: list(filter(None, (each.other, each.kept))) for each in sync_state.open_conflicts(snapshot)}
+
+
+def _sides(snapshot: Snapshot, conflicts: dict[str, list[Record]], ids: Sequence[str], from_sync: bool) -> list[Record]:
+    """Those of a question's memories that are still there."""
+    if from_sync:
+        return next((sides for sides in conflicts.values() if [side.id for side in sides] == list(ids)), [])
+    return list(filter(None, (observations.resolve(snapshot, id) for id in ids)))
+
+
+def _state(sides: Sequence[Record]) -> str:
+    """Other answers add verdicts, topics and tags to these memories, and that leaves this question as it was."""
+    return digest(*(side.as_dict(_ASKED_ABOUT) for side in sides))
+
+
+def _is_open(snapshot: Snapshot, conflicts: dict[str, list[Record]], question: Queued) -> bool:
+    sides = _sides(snapshot, conflicts, question["ids"], question["from_sync"])
+    if _state(sides) != question["shown"]:
+        return False
+    return question["from_sync"] or len(sides) != 2 or not neighbours.are_judged(*sides)
+
+
+def _compared(snapshot: Snapshot, sides: Sequence[Record]) -> list[Fields]:
+    """Each as a row, with who wrote it, and its text as `pieces` that say which words the other lacks."""
+    texts = [text.shorten(credentials.masked_part(side.content, 0, _SIDE_CHARS + 1), _SIDE_CHARS) for side in sides]
+    pieces = differences.pieces(texts[0], texts[-1])
+    described = []
+    for side, others in zip(sides, ("added", "removed"), strict=False):
+        row = rows.of_record(side)
+        revisions = snapshot.revisions(side.id)
+        if not revisions and side.derived_from:
+            # An observation is opened with its entity.
+            (observation,) = observations.dated(snapshot, [side])
+            row = rows.of_record(observation) | {"id": side.derived_from[0], "memory_type": "entity"}
+            revisions = snapshot.revisions(row["id"])
+        wrote = (each for each in revisions if each.record and _holds(each.record, side))
+        row["via"] = next((each.via for each in wrote), None)
+        described.append({**row, "pieces": [piece for piece in pieces if piece[0] != others]})
+    return described
+
+
+def _holds(revision: Record, side: Record) -> bool:
+    return revision.content == side.content or observations.find(revision, side.id) is not None
