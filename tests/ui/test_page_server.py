@@ -161,6 +161,22 @@ async def test_only_exact_duplicates_are_answered_in_bulk(memory, url):
     assert ask(url, "summary", **where)["total"] == 2
 
 
+async def test_a_renamed_entity_is_one_entity_on_another_machine(memory, url, tmp_path):
+    name = memory.settings.namespace
+    id = (await memory.store_entity("Misu", "cat", observations=["Grey"]))["id"]
+    await memory.store_entity("Ana", relations=[{"type": "owns", "target": "Misu"}])
+    async with keepwell.open(tmp_path / "laptop.db", name, embedder="none") as laptop:
+        for was, new in ((None, None), ("Misu", "Miso"), ("Miso", "Misu")):
+            if new:
+                given = {"was": {"name": was, "entity_type": "cat"}, "name": new, "entity_type": "cat"}
+                id = ask(url, "rename_entity", id=id, namespace=name, **given)["memory"]["id"]
+            for machine in (memory, laptop):
+                await machine.sync(tmp_path / "shared", plain=True)
+            graph = await laptop.read_graph()
+            assert sorted(entity["name"] for entity in graph["entities"]) == ["Ana", new or "Misu"]
+            assert graph["relations"] == [{"from": "Ana", "to": new or "Misu", "relationType": "owns"}]
+
+
 async def test_the_timeline_pages_through_days_and_times_in_the_viewer_s_order(memory, url):
     moments = [f"2024-03-{day:02}{clock}" for day in range(1, 31) for clock in ("", "T03:00:00Z", "T22:00:00Z")]
     await memory.add_messages("diary", [{"role": "user", "content": each, "occurred_at": each} for each in moments])

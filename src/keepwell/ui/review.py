@@ -10,14 +10,15 @@ from typing_extensions import TypedDict
 
 from keepwell import credentials, text
 from keepwell.errors import Conflict, InvalidInput
-from keepwell.facts import neighbours, observations, similar, verdicts
+from keepwell.facts import findings, neighbours, observations, verdicts
+from keepwell.facts.findings import Question
 from keepwell.keys import digest
 from keepwell.memory import Memory
 from keepwell.model import Record
 from keepwell.operations import sync_state
 from keepwell.operations.arguments import Batch, Json, Name, Texts
 from keepwell.operations.operation import checked, operation
-from keepwell.results import Fields, Finding, Settled
+from keepwell.results import Fields, Settled
 from keepwell.storage.draft import Draft
 from keepwell.storage.index.snapshot import Snapshot
 from keepwell.ui import differences, rows
@@ -27,7 +28,7 @@ _QUEUED = 200
 _MERGED_AT_ONCE = 500
 _SIDE_CHARS = 4_000
 _CHANGED = "A memory was changed elsewhere just now, so nothing was done."
-_ASKED_ABOUT = ("content", "source", "metadata", "occurred_at", "starts_at", "ends_at", "repeats")
+_ASKED_ABOUT = ("content", "source", "metadata", "starts_at", "ends_at", "repeats")
 
 
 class Queued(TypedDict):
@@ -42,14 +43,14 @@ class Queued(TypedDict):
 @operation
 async def questions(memory: Memory, skipped: Texts = (), *, namespace: Name | None = None) -> Fields:
     """The first findings of `review_memory` whose `key` is not in `skipped`, and how many come after them."""
-    review = await memory.review_memory(namespace=namespace, whole=True)
+    found, notices = await findings.find(memory.engine, memory.resolve_namespace(namespace))
     passed_over = set(skipped)
-    wanted = [finding for finding in review["findings"] if _key(finding) not in passed_over]
+    wanted = [question for question in found if _key(question) not in passed_over]
     return {
-        "questions": await memory._read(namespace, lambda snapshot: _queued(snapshot, wanted[:_QUEUED])),
+        "questions": list(map(_queued, wanted[:_QUEUED])),
         "later": len(wanted[_QUEUED:]),
-        "later_duplicates": sum(finding["kind"] == "duplicate" for finding in wanted[_QUEUED:]),
-        "notice": review.get("notice"),
+        "later_duplicates": sum(question.kind == "duplicate" for question in wanted[_QUEUED:]),
+        "notice": " ".join([*notices, *await sync_state.problems(memory)]),
     }
 
 
@@ -86,10 +87,9 @@ async def answer(memory: Memory, question: Queued, chosen: Json, *, namespace: N
 @operation
 async def duplicates(memory: Memory, *, namespace: Name | None = None) -> Fields:
     """What `merge_duplicates` would merge, each with the text that its two memories share."""
-    review = await memory.review_memory(namespace=namespace, whole=True)
-    found = [finding for finding in review["findings"] if finding["kind"] == "duplicate"]
-    queued = await memory._read(namespace, lambda snapshot: _queued(snapshot, found[:_MERGED_AT_ONCE]))
-    return {"questions": queued, "later": len(found[_MERGED_AT_ONCE:])}
+    review = await findings.find(memory.engine, memory.resolve_namespace(namespace))
+    found = [question for question in review.questions if question.kind == "duplicate"]
+    return {"questions": list(map(_queued, found[:_MERGED_AT_ONCE])), "later": len(found[_MERGED_AT_ONCE:])}
 
 
 @operation
@@ -118,22 +118,12 @@ def _if_open(memory: Memory, queue: Sequence[Queued]) -> Memory:
     return watched(memory, check)
 
 
-def _key(finding: Finding) -> str:
-    return digest(finding["kind"], finding["ids"])
+def _key(question: Question) -> str:
+    return digest(question.kind, [record.id for record in question.records])
 
 
-def _queued(snapshot: Snapshot, findings: Sequence[Finding]) -> list[Fields]:
-    conflicts = _sync_conflicts(snapshot)
-    queue = []
-    for finding in findings:
-        from_sync = finding.get("from_sync", False)
-        sides = _sides(snapshot, conflicts, finding["ids"], from_sync)
-        # A memory may have changed while the review ran.
-        if [credentials.masked_in(similar.shown(side))["content"] for side in sides] == [
-            each["content"] for each in finding["memories"]
-        ]:
-            queue.append({**finding, "key": _key(finding), "from_sync": from_sync, "shown": _state(sides)})
-    return queue
+def _queued(question: Question) -> Fields:
+    return {"from_sync": False, **question.shown(), "key": _key(question), "shown": _state(question.records)}
 
 
 def _sync_conflicts(snapshot: Snapshot) -> dict[str, list[Record]]:
@@ -150,7 +140,9 @@ def _sides(snapshot: Snapshot, conflicts: dict[str, list[Record]], ids: Sequence
 
 def _state(sides: Sequence[Record]) -> str:
     """Other answers add verdicts, topics and tags to these memories, and that leaves this question as it was."""
-    return digest(*(side.as_dict(_ASKED_ABOUT) for side in sides))
+    # An observation's date is not stored, but worked out from its entity's history.
+    dates = [side.as_dict(("occurred_at",)) for side in sides if not observations.entity_id(side.id)]
+    return digest(*dates, *(side.as_dict(_ASKED_ABOUT) for side in sides))
 
 
 def _is_open(snapshot: Snapshot, conflicts: dict[str, list[Record]], question: Queued) -> bool:

@@ -13,6 +13,7 @@ import { kept } from "./typed.js";
 import { inPageWords } from "./wording.js";
 
 const KEYS = "abc";
+const PATIENCE_MS = 300;
 const KINDS = {
   secret: { title: "Should this credential be kept?" },
   conflict: { title: "Does one replace the other?", sides: ["Earlier", "Later"] },
@@ -154,6 +155,11 @@ export function reviewView() {
     panel.sync();
   }
 
+  function showWaiting() {
+    fill(note, "Looking for questions…");
+    keepingFocus(body, () => body.querySelector(".finding")?.remove());
+  }
+
   async function stillOpen({ questions }) {
     const all = [...reopened, ...questions].filter(({ key }) => !skipped.has(key));
     const queue = [...new Map(all.map((question) => [question.key, question])).values()];
@@ -167,7 +173,8 @@ export function reviewView() {
       let [open, first] = used ? await stillOpen(used) : [[]];
       // A review can take seconds, so another is asked for only when this one has run out.
       if (!open.length && (!used || used.later || used.revision !== first.revision)) {
-        used = await call("questions", { skipped: [...skipped] });
+        const slow = setTimeout(showWaiting, PATIENCE_MS);
+        used = await call("questions", { skipped: [...skipped] }).finally(() => clearTimeout(slow));
         [open, first] = await stillOpen(used);
         review = { ...used, revision: first.revision };
       }
