@@ -77,7 +77,7 @@ def _call(before: str, function: Callable[..., Any], after: str) -> str:
     for parameter in inspect.signature(function).parameters.values():
         if parameter.kind is parameter.KEYWORD_ONLY and "*" not in shown:
             shown.append("*")
-        if parameter.name != "self":
+        if parameter.name not in ("self", "memory"):
             shown.append(_parameter(parameter))
     line = f"{before}({', '.join(shown)}){after}"
     if len(line) <= _WIDTH:

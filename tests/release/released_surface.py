@@ -67,7 +67,9 @@ def _class(cls):
 def signature(function):
     declared = inspect.signature(function)
     described = {"async": inspect.iscoroutinefunction(function), "takes": {}, "needs": []}
-    for position, (name, parameter) in enumerate(declared.parameters.items()):
+    for position, (given, parameter) in enumerate(declared.parameters.items()):
+        # A method of `Memory` is a plain function, which calls its instance `memory`.
+        name = "self" if (position, given) == (0, "memory") else given
         about = described["takes"][name] = {}
         if parameter.kind in (parameter.POSITIONAL_ONLY, parameter.POSITIONAL_OR_KEYWORD):
             about["position"] = position

@@ -14,6 +14,7 @@ from keepwell.facts import neighbours, schedule
 from keepwell.facts.neighbours import Neighbours
 from keepwell.model import Filters, Record
 from keepwell.operations import listing, sync_state
+from keepwell.operations.arguments import Name, Positive, Query, Time
 from keepwell.operations.base import Base
 from keepwell.prompts import context
 from keepwell.prompts.context import Item
@@ -90,10 +91,21 @@ def profile(facts: Iterable[Fact], caller: str | None) -> list[Fact]:
     )
 
 
-async def briefing(
-    memory: Base, namespaces: list[str], query: str, max_tokens: int, now: datetime, as_of: datetime | None
+async def get_context(
+    memory: Base,
+    query: Query | None = None,
+    max_tokens: Positive = 1_500,
+    *,
+    as_of: Time | None = None,
+    namespace: Name | None = None,
 ) -> Context:
-    result, _ = await with_left_out(memory, namespaces, query, max_tokens, now, as_of)
+    """A briefing as one block of text, with nothing in it that has been superseded or has ended.
+
+    It holds what is pinned, who the user is, their preferences, what is coming up, known entities, and the
+    memories that are recent or relevant to `query`.
+    """
+    namespaces = memory.readable_namespaces(namespace)
+    result, _ = await with_left_out(memory, namespaces, (query or "").strip(), max_tokens, *times.viewpoint(as_of))
     return result
 
 

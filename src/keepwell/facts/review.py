@@ -10,6 +10,7 @@ from keepwell.errors import InvalidInput, ModelError
 from keepwell.facts import findings, judging, observations
 from keepwell.model import MEMORY_TYPES, Record
 from keepwell.operations import caps, cursors, storing, sync_state
+from keepwell.operations.arguments import Name, Time
 from keepwell.operations.base import Base
 from keepwell.operations.deleting import delete_all
 from keepwell.operations.operation import checked
@@ -21,9 +22,15 @@ from keepwell.storage.draft import Draft
 _NOT_ANSWERS = "Nothing was done; give one of each finding's answers, with its tool and arguments."
 
 
-async def review(memory: Base, namespace: str, cursor: str | None, *, whole: bool) -> Reviewed:
+async def review_memory(
+    memory: Base, *, cursor: Name | None = None, namespace: Name | None = None, whole: bool = False
+) -> Reviewed:
+    """Questions about secrets, facts that are alike and days that are past, with their possible answers.
+
+    It changes nothing. `whole` gives them all at once.
+    """
     after = cursors.key(cursor)
-    questions, notices = await findings.find(memory.engine, namespace)
+    questions, notices = await findings.find(memory.engine, memory.resolve_namespace(namespace))
     counts = Counter(question.kind for question in questions)
     result: Reviewed = {"status": "ok", "findings": [], "counts": {kind: counts[kind] for kind in findings.KINDS}}
     add_notice(result, *notices, *await sync_state.problems(memory))
@@ -35,6 +42,21 @@ async def review(memory: Base, namespace: str, cursor: str | None, *, whole: boo
     if shown < len(left):
         result["next_cursor"] = cursors.encode(left[shown - 1].place)
     return result
+
+
+async def settle_findings(
+    memory: Base,
+    answers: Sequence[Mapping[str, Any]],
+    *,
+    reviewed_at: Time | None = None,
+    namespace: Name | None = None,
+) -> Settled:
+    """Carry out these answers to findings of `review_memory`, in one step that one undo token takes back.
+
+    An answer about a memory that is gone, or has changed since `reviewed_at`, is passed over.
+    """
+    since = times.parse_optional(reviewed_at, "reviewed_at")
+    return await memory._add(namespace, lambda draft: settle(draft, answers, since))
 
 
 def settle(draft: Draft, answers: Sequence[Mapping[str, Any]], reviewed_at: datetime | None) -> Settled:
@@ -67,7 +89,7 @@ def _apply(draft: Draft, answer: Mapping[str, Any], reviewed_at: datetime | None
         raise InvalidInput(_NOT_ANSWERS)
     if tool == "delete_memory" and given.keys() != {"id"}:
         raise InvalidInput("Nothing was done; an erase cannot be undone with the rest, so call delete_memory for it.")
-    arguments = checked(storing.Storing.update_memory, given)
+    arguments = checked(storing.update_memory, given)
     id, superseded = arguments.pop("id"), arguments.get("supersedes", ())
     arguments.pop("namespace", None)
     # If C replaces B and B replaces A, then A goes too, in whichever order the two are answered.

@@ -27,7 +27,6 @@ from keepwell.importing.transcripts.reader import Reader, Utterance
 from keepwell.model import Filters
 from keepwell.operations.arguments import Name
 from keepwell.operations.base import Base
-from keepwell.operations.operation import operation
 from keepwell.operations.sessions import resending
 from keepwell.results import MessagesAdded, add_notice
 from keepwell.storage.draft import Draft
@@ -42,27 +41,25 @@ AnyText = InstanceOf[str]
 AnyPath = Annotated[str | Path, "a path"]
 
 
-class Capturing(Base):
-    @operation
-    async def capture_conversation(
-        self,
-        session: Name,
-        *,
-        transcript: AnyPath | None = None,
-        prompt: AnyText | None = None,
-        reply: AnyText | None = None,
-        folder: AnyPath | None = None,
-        namespace: Name | None = None,
-    ) -> MessagesAdded:
-        """Keep what is new in a coding agent's transcript, and the latest prompt and reply if it lacks them.
+async def capture_conversation(
+    memory: Base,
+    session: Name,
+    *,
+    transcript: AnyPath | None = None,
+    prompt: AnyText | None = None,
+    reply: AnyText | None = None,
+    folder: AnyPath | None = None,
+    namespace: Name | None = None,
+) -> MessagesAdded:
+    """Keep what is new in a coding agent's transcript, and the latest prompt and reply if it lacks them.
 
-        The session's digest and failed commands are brought up to date; `folder` is where it runs. Injected text,
-        private passages and credentials are left out. What was deleted stays deleted. `count` is of messages.
-        """
-        if transcript and self.grant:
-            raise AccessDenied("Only the store's owner can capture a transcript; pass the prompt and the reply.")
-        work = Work(session, str(folder) if folder else None)
-        return await capture(self, namespace, work, transcript, _spoken(prompt), _spoken(reply))
+    The session's digest and failed commands are brought up to date; `folder` is where it runs. Injected text,
+    private passages and credentials are left out. What was deleted stays deleted. `count` is of messages.
+    """
+    if transcript and memory.grant:
+        raise AccessDenied("Only the store's owner can capture a transcript; pass the prompt and the reply.")
+    work = Work(session, str(folder) if folder else None)
+    return await capture(memory, namespace, work, transcript, _spoken(prompt), _spoken(reply))
 
 
 @dataclass

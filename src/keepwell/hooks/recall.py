@@ -22,7 +22,6 @@ from keepwell.keys import folded
 from keepwell.model import Filters, Record
 from keepwell.operations.arguments import Name, Time
 from keepwell.operations.base import Base
-from keepwell.operations.operation import operation
 from keepwell.operations.sessions.session_records import FAILURE_CATEGORY, SUMMARY_CATEGORY
 from keepwell.prompts import context
 from keepwell.results import Result
@@ -82,49 +81,47 @@ class Recalled(Result):
     context: str
 
 
-class Recalling(Base):
-    @operation
-    async def recall_for_session(
-        self,
-        session: Name | None = None,
-        *,
-        compacted_at: Time | None = None,
-        folder: AnyPath | None = None,
-        namespace: Name | None = None,
-    ) -> Recalled:
-        """What a coding session starts with: stored facts, the last session's digest, and failures that recur.
+async def recall_for_session(
+    memory: Base,
+    session: Name | None = None,
+    *,
+    compacted_at: Time | None = None,
+    folder: AnyPath | None = None,
+    namespace: Name | None = None,
+) -> Recalled:
+    """What a coding session starts with: stored facts, the last session's digest, and failures that recur.
 
-        It changes nothing. `folder` is where the session runs. What `session` itself did is taken to be before the
-        model, unless it has been compacted since.
-        """
-        return await at_start(_scope(self, namespace, session, compacted_at, folder))
+    It changes nothing. `folder` is where the session runs. What `session` itself did is taken to be before the
+    model, unless it has been compacted since.
+    """
+    return await at_start(_scope(memory, namespace, session, compacted_at, folder))
 
-    @operation
-    async def recall_for_prompt(
-        self,
-        prompt: AnyText = "",
-        session: Name | None = None,
-        *,
-        compacted_at: Time | None = None,
-        folder: AnyPath | None = None,
-        namespace: Name | None = None,
-    ) -> Recalled:
-        """The stored facts that answer a prompt, or one earlier answer that is very close. Mostly there is none."""
-        return await on_prompt(_scope(self, namespace, session, compacted_at, folder), prompt)
 
-    @operation
-    async def recall_for_failure(
-        self,
-        command: AnyText = "",
-        output: AnyText = "",
-        session: Name | None = None,
-        *,
-        compacted_at: Time | None = None,
-        folder: AnyPath | None = None,
-        namespace: Name | None = None,
-    ) -> Recalled:
-        """What made a command work after it had failed with the same output in an earlier session."""
-        return await on_failure(_scope(self, namespace, session, compacted_at, folder), command, output)
+async def recall_for_prompt(
+    memory: Base,
+    prompt: AnyText = "",
+    session: Name | None = None,
+    *,
+    compacted_at: Time | None = None,
+    folder: AnyPath | None = None,
+    namespace: Name | None = None,
+) -> Recalled:
+    """The stored facts that answer a prompt, or one earlier answer that is very close. Mostly there is none."""
+    return await on_prompt(_scope(memory, namespace, session, compacted_at, folder), prompt)
+
+
+async def recall_for_failure(
+    memory: Base,
+    command: AnyText = "",
+    output: AnyText = "",
+    session: Name | None = None,
+    *,
+    compacted_at: Time | None = None,
+    folder: AnyPath | None = None,
+    namespace: Name | None = None,
+) -> Recalled:
+    """What made a command work after it had failed with the same output in an earlier session."""
+    return await on_failure(_scope(memory, namespace, session, compacted_at, folder), command, output)
 
 
 @dataclass

@@ -35,7 +35,7 @@ from keepwell.model import Record
 from keepwell.operations import records
 from keepwell.operations.arguments import Content, Json, Name, Names, Relation, validated
 from keepwell.operations.operation import checked
-from keepwell.operations.storing import Storing
+from keepwell.operations.storing import store_memory
 
 _BATCH_RECORDS = 500
 _BATCH_CHARS = 4_000_000
@@ -233,7 +233,7 @@ def _owner_label(owner: str | None, namespace: str) -> dict[str, Any]:
 
 
 def _note(note: items.Note, namespace: str, seen: _Seen) -> NoteEntry:
-    given = checked(Storing.store_memory, note.arguments)
+    given = checked(store_memory, note.arguments)
     content, supersedes = given.pop("content"), given.pop("supersedes", ())
     kind = given.pop("memory_type", "episodic" if note.role else "long_term")
     role = note.role and validated("role", _NAME, note.role).lower()

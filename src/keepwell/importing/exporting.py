@@ -14,7 +14,6 @@ from keepwell.importing import export_lines, export_markdown
 from keepwell.model import MEMORY_TYPES, Filters
 from keepwell.operations.arguments import Choice, Name
 from keepwell.operations.base import Base
-from keepwell.operations.operation import operation
 from keepwell.results import Exported
 from keepwell.storage.index.snapshot import Snapshot
 
@@ -22,46 +21,42 @@ from keepwell.storage.index.snapshot import Snapshot
 Progress = Callable[[int, int], None]
 
 
-class Exporting(Base):
-    @operation
-    async def export_to(
-        self,
-        target: Any,
-        *,
-        format: Annotated[Literal["jsonl", "markdown"], Choice] | None = None,
-        all_namespaces: bool = False,
-        progress: Progress | None = None,
-        namespace: Name | None = None,
-    ) -> Exported:
-        """Write to a path or a binary stream. A file appears whole or not at all; one named `.md` is Markdown."""
-        if self.grant:
-            raise AccessDenied("Only the store's owner can export; run `keepwell export` beside the store.")
-        if isinstance(target, str) and "://" in target:
-            raise InvalidInput(
-                "Give a file to export to. For mem0's hosted service, run `keepwell export mem0://USER`."
-            )
-        path = Path(target).expanduser() if isinstance(target, str | os.PathLike) else None
-        format = format or ("markdown" if path and path.suffix.lower() in (".md", ".markdown") else "jsonl")
-        names = sorted(await self.store.namespaces()) if all_namespaces else [namespace or self.settings.namespace]
-        names = [self.resolve_namespace(name) for name in names]
-        texts = export_markdown.texts if format == "markdown" else partial(_lines, is_named=all_namespaces)
-        kinds = MEMORY_TYPES if format == "markdown" else export_lines.KINDS
+async def export_to(
+    memory: Base,
+    target: Any,
+    *,
+    format: Annotated[Literal["jsonl", "markdown"], Choice] | None = None,
+    all_namespaces: bool = False,
+    progress: Progress | None = None,
+    namespace: Name | None = None,
+) -> Exported:
+    """Write to a path or a binary stream. A file appears whole or not at all; one named `.md` is Markdown."""
+    if memory.grant:
+        raise AccessDenied("Only the store's owner can export; run `keepwell export` beside the store.")
+    if isinstance(target, str) and "://" in target:
+        raise InvalidInput("Give a file to export to. For mem0's hosted service, run `keepwell export mem0://USER`.")
+    path = Path(target).expanduser() if isinstance(target, str | os.PathLike) else None
+    format = format or ("markdown" if path and path.suffix.lower() in (".md", ".markdown") else "jsonl")
+    names = sorted(await memory.store.namespaces()) if all_namespaces else [namespace or memory.settings.namespace]
+    names = [memory.resolve_namespace(name) for name in names]
+    texts = export_markdown.texts if format == "markdown" else partial(_lines, is_named=all_namespaces)
+    kinds = MEMORY_TYPES if format == "markdown" else export_lines.KINDS
 
-        def write(snapshot: Snapshot) -> int:
-            total = snapshot.count(Filters(kinds=kinds))
-            with _reporting_errors(path):
-                for done, text in enumerate(texts(snapshot), 1):
-                    stream.write(text.encode())
-                    if progress:
-                        progress(done, total)
-                stream.flush()
-            return total
+    def write(snapshot: Snapshot) -> int:
+        total = snapshot.count(Filters(kinds=kinds))
+        with _reporting_errors(path):
+            for done, text in enumerate(texts(snapshot), 1):
+                stream.write(text.encode())
+                if progress:
+                    progress(done, total)
+            stream.flush()
+        return total
 
-        # Opened first, so that a store that cannot be read leaves the target alone.
-        await self.store.database()
-        with _reporting_errors(path), _opened(path or target) as stream:
-            count = sum([await self.store.read(name, write) for name in names])
-        return {"status": "ok", "format": format, "exported": count, "namespaces": names}
+    # Opened first, so that a store that cannot be read leaves the target alone.
+    await memory.store.database()
+    with _reporting_errors(path), _opened(path or target) as stream:
+        count = sum([await memory.store.read(name, write) for name in names])
+    return {"status": "ok", "format": format, "exported": count, "namespaces": names}
 
 
 def _lines(snapshot: Snapshot, *, is_named: bool) -> Iterator[str]:

@@ -21,7 +21,6 @@ from keepwell.importing.report import ImportReport, Merged
 from keepwell.operations import checkouts
 from keepwell.operations.arguments import Name, Time
 from keepwell.operations.base import Base
-from keepwell.operations.operation import operation
 from keepwell.operations.past import checkpoints
 from keepwell.projects import Project
 from keepwell.results import Imported, Result
@@ -45,29 +44,27 @@ class Step(NamedTuple):
     namespaces: Sequence[str] = ()
 
 
-class Importing(Base):
-    @operation
-    async def import_from(
-        self,
-        source: Annotated[str | Path, "a path or a URL"],
-        *,
-        dry_run: bool = False,
-        day_first: bool | None = None,
-        encoding: Name | None = None,
-        occurred_at: Time | None = None,
-        progress: Callable[[Step], None] | None = None,
-        namespace: Name | None = None,
-    ) -> Imported:
-        """Add what the source holds and this store lacks. Each owner and project gets a namespace, unless one is given.
+async def import_from(
+    memory: Base,
+    source: Annotated[str | Path, "a path or a URL"],
+    *,
+    dry_run: bool = False,
+    day_first: bool | None = None,
+    encoding: Name | None = None,
+    occurred_at: Time | None = None,
+    progress: Callable[[Step], None] | None = None,
+    namespace: Name | None = None,
+) -> Imported:
+    """Add what the source holds and this store lacks. Each owner and project gets a namespace, unless one is given.
 
-        `occurred_at` dates the records that have no date. `encoding` is for text that is not UTF-8, UTF-16, UTF-32 or
-        Windows-1252.
-        """
-        if self.grant:
-            raise AccessDenied("Only the store's owner can import; run `keepwell import` beside the store.")
-        report = ImportReport(dry_run, times.parse_optional(occurred_at, "occurred_at"))
-        run = _Import(self.through("import"), namespace, report)
-        return await run.read(await run.open(source, day_first, encoding), progress)
+    `occurred_at` dates the records that have no date. `encoding` is for text that is not UTF-8, UTF-16, UTF-32 or
+    Windows-1252.
+    """
+    if memory.grant:
+        raise AccessDenied("Only the store's owner can import; run `keepwell import` beside the store.")
+    report = ImportReport(dry_run, times.parse_optional(occurred_at, "occurred_at"))
+    run = _Import(memory.through("import"), namespace, report)
+    return await run.read(await run.open(source, day_first, encoding), progress)
 
 
 class _Import:

@@ -1,4 +1,4 @@
-"""What the parts of `Memory` share, and the one place where a caller's access to a namespace is decided."""
+"""What every operation is given, and the one place where a caller's access to a namespace is decided."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace

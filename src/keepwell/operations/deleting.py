@@ -12,7 +12,6 @@ from keepwell.operations.arguments import MAY_BE_EMPTY, Choice, MemoryType, Name
 from keepwell.operations.base import Base
 from keepwell.operations.entities import entity_records
 from keepwell.operations.matching import inside_words_notice
-from keepwell.operations.operation import operation
 from keepwell.operations.past import history, undo
 from keepwell.operations.selection import Selector
 from keepwell.operations.sync_state import CONFLICT_SUFFIX
@@ -25,99 +24,97 @@ _PREVIEWED = 20
 _PREVIEW_CHARS = 160
 
 
-class Deleting(Base):
-    @operation
-    async def delete_memory(
-        self,
-        id: Name | None = None,
-        *,
-        matching: Query | None = None,
-        tags: Names | None = None,
-        memory_type: MemoryType | None = None,
-        author: Name | None = None,
-        dry_run: bool = False,
-        erase: bool = False,
-        namespace: Name | None = None,
-    ) -> Deleted:
-        """Delete the memories that fit every given selector. `erase` destroys one memory and its history."""
-        if erase and not id:
-            raise InvalidInput("erase needs an id; to erase in bulk, run `keepwell delete --erase` with filters.")
-        selector = Selector(id, matching, tags, memory_type, author)
-        if erase:
-            return await _erase(self, namespace, selector, dry_run=dry_run)
-        return await self._write(namespace, partial(_delete, selector, dry_run), dry_run=dry_run)
+async def delete_memory(
+    memory: Base,
+    id: Name | None = None,
+    *,
+    matching: Query | None = None,
+    tags: Names | None = None,
+    memory_type: MemoryType | None = None,
+    author: Name | None = None,
+    dry_run: bool = False,
+    erase: bool = False,
+    namespace: Name | None = None,
+) -> Deleted:
+    """Delete the memories that fit every given selector. `erase` destroys one memory and its history."""
+    if erase and not id:
+        raise InvalidInput("erase needs an id; to erase in bulk, run `keepwell delete --erase` with filters.")
+    selector = Selector(id, matching, tags, memory_type, author)
+    if erase:
+        return await _erase(memory, namespace, selector, dry_run=dry_run)
+    return await memory._write(namespace, partial(_delete, selector, dry_run), dry_run=dry_run)
 
-    @operation
-    async def erase_memories(
-        self,
-        *,
-        matching: Annotated[Query | None, MAY_BE_EMPTY] = None,
-        tags: Annotated[Names | None, MAY_BE_EMPTY] = None,
-        memory_type: Annotated[MemoryType | None, MAY_BE_EMPTY] = None,
-        author: Annotated[Name | None, MAY_BE_EMPTY] = None,
-        everywhere: bool = False,
-        dry_run: bool = False,
-        namespace: Name | None = None,
-    ) -> Deleted:
-        """Erase every current memory that fits, and name what still holds the text. An empty selector is an error.
 
-        With `everywhere`, `matching` is looked for in every field of every revision, of deleted memories too.
-        No tool offers this method, so that no model can call it by mistake.
-        """
-        if tags == ():
-            raise InvalidInput("tags is empty; give a tag, or leave it out.")
-        selector = Selector(None, matching, tags, memory_type, author)
-        return await _erase(self, namespace, selector, everywhere=everywhere, dry_run=dry_run)
+async def erase_memories(
+    memory: Base,
+    *,
+    matching: Annotated[Query | None, MAY_BE_EMPTY] = None,
+    tags: Annotated[Names | None, MAY_BE_EMPTY] = None,
+    memory_type: Annotated[MemoryType | None, MAY_BE_EMPTY] = None,
+    author: Annotated[Name | None, MAY_BE_EMPTY] = None,
+    everywhere: bool = False,
+    dry_run: bool = False,
+    namespace: Name | None = None,
+) -> Deleted:
+    """Erase every current memory that fits, and name what still holds the text. An empty selector is an error.
 
-    @operation
-    async def delete_in_all_namespaces(
-        self,
-        id: Annotated[Name | None, MAY_BE_EMPTY] = None,
-        *,
-        matching: Annotated[Query | None, MAY_BE_EMPTY] = None,
-        tags: Annotated[Names | None, MAY_BE_EMPTY] = None,
-        memory_type: Annotated[MemoryType | None, MAY_BE_EMPTY] = None,
-        author: Annotated[Name | None, MAY_BE_EMPTY] = None,
-        erase: bool = False,
-        everywhere: bool = False,
-        dry_run: bool = False,
-    ) -> Deleted:
-        """Delete or erase what fits in every namespace that the caller may change. No tool offers this method."""
-        if tags == ():
-            raise InvalidInput("tags is empty; give a tag, or leave it out.")
-        if everywhere and not erase:
-            raise InvalidInput("everywhere goes with erase.")
-        selector = Selector(id, matching, tags, memory_type, author)
-        return await _delete_in_all(self, selector, erase=erase, everywhere=everywhere, dry_run=dry_run)
+    With `everywhere`, `matching` is looked for in every field of every revision, of deleted memories too.
+    No tool offers this method, so that no model can call it by mistake.
+    """
+    if tags == ():
+        raise InvalidInput("tags is empty; give a tag, or leave it out.")
+    selector = Selector(None, matching, tags, memory_type, author)
+    return await _erase(memory, namespace, selector, everywhere=everywhere, dry_run=dry_run)
 
-    @operation
-    async def move_memories(self, ids: Texts, to: Name, *, namespace: Name | None = None) -> Moved:
-        """Move memories to another namespace, with the versions that they superseded. One undo takes it back."""
-        return await moving.move(self, ids, to, namespace)
 
-    @operation
-    async def clear_memory(
-        self,
-        memory_type: Annotated[Literal["short_term", "long_term", "episodic", "entity", "all"], Choice],
-        *,
-        namespace: Name | None = None,
-    ) -> Deleted:
-        """Delete every memory of one type, or of all types. Checkpoints stay."""
+async def delete_in_all_namespaces(
+    memory: Base,
+    id: Annotated[Name | None, MAY_BE_EMPTY] = None,
+    *,
+    matching: Annotated[Query | None, MAY_BE_EMPTY] = None,
+    tags: Annotated[Names | None, MAY_BE_EMPTY] = None,
+    memory_type: Annotated[MemoryType | None, MAY_BE_EMPTY] = None,
+    author: Annotated[Name | None, MAY_BE_EMPTY] = None,
+    erase: bool = False,
+    everywhere: bool = False,
+    dry_run: bool = False,
+) -> Deleted:
+    """Delete or erase what fits in every namespace that the caller may change. No tool offers this method."""
+    if tags == ():
+        raise InvalidInput("tags is empty; give a tag, or leave it out.")
+    if everywhere and not erase:
+        raise InvalidInput("everywhere goes with erase.")
+    selector = Selector(id, matching, tags, memory_type, author)
+    return await _delete_in_all(memory, selector, erase=erase, everywhere=everywhere, dry_run=dry_run)
 
-        def decide(draft: Draft) -> Deleted:
-            # Or a search of an earlier time would still find them.
-            for record in changes.superseded(draft.snapshot):
-                if memory_type in ("all", record.kind):
-                    draft.hide(record.id)
-            if memory_type != "all":
-                ids = draft.snapshot.ids(Filters(kinds=(memory_type,)))
-                # A buffer is saved so that it can be cleared and resumed.
-                return delete_all(draft, ids, keep_saved=memory_type == "short_term")
-            for id in draft.snapshot.ids(Filters(kinds=("session", "buffered"))):
-                draft.hide(id)
-            return delete_all(draft, draft.snapshot.ids(Filters()))
 
-        return await self._write(namespace, decide)
+async def move_memories(memory: Base, ids: Texts, to: Name, *, namespace: Name | None = None) -> Moved:
+    """Move memories to another namespace, with the versions that they superseded. One undo takes it back."""
+    return await moving.move(memory, ids, to, namespace)
+
+
+async def clear_memory(
+    memory: Base,
+    memory_type: Annotated[Literal["short_term", "long_term", "episodic", "entity", "all"], Choice],
+    *,
+    namespace: Name | None = None,
+) -> Deleted:
+    """Delete every memory of one type, or of all types. Checkpoints stay."""
+
+    def decide(draft: Draft) -> Deleted:
+        # Or a search of an earlier time would still find them.
+        for record in changes.superseded(draft.snapshot):
+            if memory_type in ("all", record.kind):
+                draft.hide(record.id)
+        if memory_type != "all":
+            ids = draft.snapshot.ids(Filters(kinds=(memory_type,)))
+            # A buffer is saved so that it can be cleared and resumed.
+            return delete_all(draft, ids, keep_saved=memory_type == "short_term")
+        for id in draft.snapshot.ids(Filters(kinds=("session", "buffered"))):
+            draft.hide(id)
+        return delete_all(draft, draft.snapshot.ids(Filters()))
+
+    return await memory._write(namespace, decide)
 
 
 def _delete(selector: Selector, dry_run: bool, draft: Draft) -> Deleted:

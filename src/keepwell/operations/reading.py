@@ -8,10 +8,10 @@ from keepwell.facts import observations, schedule
 from keepwell.model import Record
 from keepwell.operations import fitting, records
 from keepwell.operations.arguments import Count, Name, Positive
-from keepwell.operations.operation import operation
+from keepwell.operations.base import Base
 from keepwell.operations.pages import Entry, Page
 from keepwell.operations.past import history
-from keepwell.operations.searching import Searching
+from keepwell.operations.searching import holder_of
 from keepwell.results import Fetched, Hit, Revised, add_notice
 from keepwell.storage.index import passages as index
 from keepwell.storage.index.snapshot import Revision, Snapshot
@@ -21,27 +21,25 @@ _MOST_AROUND = 100
 _HISTORY_CHARS = 400_000
 
 
-class Reading(Searching):
-    @operation
-    async def get_memory(
-        self, id: Name, *, around: Count = 0, max_chars: Positive | None = None, namespace: Name | None = None
-    ) -> Fetched:
-        """One memory with its history, even if it is deleted, and `around` messages on either side of it.
+async def get_memory(
+    memory: Base, id: Name, *, around: Count = 0, max_chars: Positive | None = None, namespace: Name | None = None
+) -> Fetched:
+    """One memory with its history, even if it is deleted, and `around` messages on either side of it.
 
-        `max_chars` cuts long texts to fit a reply of that size.
-        """
-        namespaces = self.readable_namespaces(namespace)
-        # A search shows memories from all of these, so their ids must work here.
-        holder = await self._holder_of(id, namespaces)
-        result = await self.store.read(holder, partial(_fetch, id=id, around=min(around, _MOST_AROUND)))
-        if holder != namespaces[0]:
-            result["memory"]["namespace"] = holder
-        if max_chars:
-            fitting.fit_memory("get_memory", result, max_chars)
-        elif sum(len(entry["content"]) for entry in result["history"]) > _HISTORY_CHARS:
-            fitting.shorten_all(result["history"], max(_HISTORY_CHARS // len(result["history"]), 80))
-            add_notice(result, "The history is long, so revisions are shown by their start.")
-        return cast(Fetched, credentials.Asked(result))
+    `max_chars` cuts long texts to fit a reply of that size.
+    """
+    namespaces = memory.readable_namespaces(namespace)
+    # A search shows memories from all of these, so their ids must work here.
+    holder = await holder_of(memory, id, namespaces)
+    result = await memory.store.read(holder, partial(_fetch, id=id, around=min(around, _MOST_AROUND)))
+    if holder != namespaces[0]:
+        result["memory"]["namespace"] = holder
+    if max_chars:
+        fitting.fit_memory("get_memory", result, max_chars)
+    elif sum(len(entry["content"]) for entry in result["history"]) > _HISTORY_CHARS:
+        fitting.shorten_all(result["history"], max(_HISTORY_CHARS // len(result["history"]), 80))
+        add_notice(result, "The history is long, so revisions are shown by their start.")
+    return cast(Fetched, credentials.Asked(result))
 
 
 def _fetch(snapshot: Snapshot, id: str, around: int) -> Fetched:

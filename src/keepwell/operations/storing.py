@@ -27,9 +27,9 @@ from keepwell.operations.arguments import (
     Time,
     comma_notice,
 )
-from keepwell.operations.operation import operation
+from keepwell.operations.base import Base
 from keepwell.operations.past import history, undo
-from keepwell.operations.sessions.compression import Compression
+from keepwell.operations.sessions.compression import compress_if_due
 from keepwell.results import Result, Stored, Updated, add_notice
 from keepwell.storage.draft import Draft
 from keepwell.storage.index import passages as index
@@ -50,132 +50,131 @@ def _split(ids: object) -> object:
 Ids = Annotated[Names, BeforeValidator(_split), WithJsonSchema({"type": "string"})]
 
 
-class Storing(Compression):
-    @operation
-    async def store_memory(
-        self,
-        content: Content,
-        memory_type: StoredType = "long_term",
-        *,
-        topic: Name | None = None,
-        cues: Names | None = None,
-        pinned: bool | None = None,
-        importance: Share | None = None,
-        tags: Names | None = None,
-        category: Name | None = None,
-        metadata: Json | None = None,
-        occurred_at: Time | None = None,
-        author: Name | None = None,
-        session: Name | None = None,
-        supersedes: Ids | None = None,
-        at_once: bool = False,
-        also_true: Ids | None = None,
-        starts_at: Time | None = None,
-        ends_at: Time | None = None,
-        repeats: Repeats | None = None,
-        expires_at: Time | None = None,
-        quality: Quality | None = None,
-        source: Content | None = None,
-        namespace: Name | None = None,
-    ) -> Stored:
-        """Keep a memory, durably. `quality` may also be a mapping of metrics, with optional `weights`."""
-        fields = records.stored_fields(
-            topic=topic,
-            cues=cues,
-            pinned=pinned,
-            importance=importance,
-            tags=tags,
-            category=category,
-            metadata=metadata,
-            author=author,
-            occurred_at=occurred_at,
-            session=session,
-            starts_at=starts_at,
-            ends_at=ends_at,
-            repeats=repeats,
-            expires_at=expires_at,
-            quality=quality,
-            source=source,
-        )
-        stored: Record
+async def store_memory(
+    memory: Base,
+    content: Content,
+    memory_type: StoredType = "long_term",
+    *,
+    topic: Name | None = None,
+    cues: Names | None = None,
+    pinned: bool | None = None,
+    importance: Share | None = None,
+    tags: Names | None = None,
+    category: Name | None = None,
+    metadata: Json | None = None,
+    occurred_at: Time | None = None,
+    author: Name | None = None,
+    session: Name | None = None,
+    supersedes: Ids | None = None,
+    at_once: bool = False,
+    also_true: Ids | None = None,
+    starts_at: Time | None = None,
+    ends_at: Time | None = None,
+    repeats: Repeats | None = None,
+    expires_at: Time | None = None,
+    quality: Quality | None = None,
+    source: Content | None = None,
+    namespace: Name | None = None,
+) -> Stored:
+    """Keep a memory, durably. `quality` may also be a mapping of metrics, with optional `weights`."""
+    fields = records.stored_fields(
+        topic=topic,
+        cues=cues,
+        pinned=pinned,
+        importance=importance,
+        tags=tags,
+        category=category,
+        metadata=metadata,
+        author=author,
+        occurred_at=occurred_at,
+        session=session,
+        starts_at=starts_at,
+        ends_at=ends_at,
+        repeats=repeats,
+        expires_at=expires_at,
+        quality=quality,
+        source=source,
+    )
+    stored: Record
 
-        def decide(draft: Draft) -> Stored:
-            nonlocal stored
-            stored, created = _add(draft, memory_type, content, fields, supersedes or ())
-            result: Stored = {"status": "ok", "id": stored.id, "created": created, "similar": []}
-            stored, notices = verdicts.apply(draft, stored, supersedes or (), also_true or (), at_once=at_once)
-            if pinned is False:
-                stored = records.revise(draft, stored, {"pinned": False})
-            add_notice(result, *notices)
-            result.update(cast(Stored, stored.as_dict(("starts_at", "ends_at", "repeats"))))
-            if (supersedes or also_true) and not draft.is_empty:
-                result["undo"] = draft.undo
-            if stored.is_expired(draft.now):
-                add_notice(result, "Its expires_at has passed, so only a search with include_expired finds it.")
-            return result
-
-        result = await self._add(namespace, decide, embed_later=False)
-        warn(result, [content, source], tags)
-        # The memory is safe by now, so nothing below may make the call fail.
-        try:
-            await self._compare(result, stored, namespace)
-        except StoreError as error:
-            add_notice(result, f"It is stored, but similar memories could not be looked up: {self._explain(error)}")
-        if memory_type == "short_term" and self.settings.auto_compress:
-            with suppress(StoreError):
-                add_notice(result, await self._compress_if_due(namespace))
+    def decide(draft: Draft) -> Stored:
+        nonlocal stored
+        stored, created = _add(draft, memory_type, content, fields, supersedes or ())
+        result: Stored = {"status": "ok", "id": stored.id, "created": created, "similar": []}
+        stored, notices = verdicts.apply(draft, stored, supersedes or (), also_true or (), at_once=at_once)
+        if pinned is False:
+            stored = records.revise(draft, stored, {"pinned": False})
+        add_notice(result, *notices)
+        result.update(cast(Stored, stored.as_dict(("starts_at", "ends_at", "repeats"))))
+        if (supersedes or also_true) and not draft.is_empty:
+            result["undo"] = draft.undo
+        if stored.is_expired(draft.now):
+            add_notice(result, "Its expires_at has passed, so only a search with include_expired finds it.")
         return result
 
-    async def _compare(self, result: Stored, stored: Record, namespace: str | None) -> None:
-        own = self.resolve_namespace(namespace)
-        nearest = await similar.find(self.engine, own, stored)
-        if not result["created"] and nearest.is_overtaken and verdicts.can_confirm(stored):
-            await self._write(namespace, partial(verdicts.confirm, id=stored.id))
-        result["similar"] = nearest.similar(stored)
-        if result["similar"]:
-            add_notice(result, similar.question(stored.id))
-        if nearest.topics:
-            result["topics"] = nearest.topics
+    result = await memory._add(namespace, decide, embed_later=False)
+    warn(result, [content, source], tags)
+    # The memory is safe by now, so nothing below may make the call fail.
+    try:
+        await _compare(memory, result, stored, namespace)
+    except StoreError as error:
+        add_notice(result, f"It is stored, but similar memories could not be looked up: {memory._explain(error)}")
+    if memory_type == "short_term" and memory.settings.auto_compress:
+        with suppress(StoreError):
+            add_notice(result, await compress_if_due(memory, namespace))
+    return result
 
-    @operation
-    async def update_memory(
-        self,
-        id: Name,
-        content: Content | None = None,
-        *,
-        memory_type: StoredType | None = None,
-        topic: Name | None = None,
-        cues: Names | None = None,
-        pinned: bool | None = None,
-        importance: Share | None = None,
-        tags: Names | None = None,
-        category: Name | None = None,
-        metadata: Json | None = None,
-        occurred_at: Time | None = None,
-        author: Name | None = None,
-        session: Name | None = None,
-        starts_at: Time | None = None,
-        ends_at: Time | None = None,
-        repeats: Repeats | None = None,
-        expires_at: Time | None = None,
-        quality: Quality | None = None,
-        source: Content | None = None,
-        clear: Names | None = None,
-        supersedes: Ids | None = None,
-        at_once: bool = False,
-        also_true: Ids | None = None,
-        revision: Positive | None = None,
-        if_revision: Positive | None = None,
-        namespace: Name | None = None,
-    ) -> Updated:
-        """Change the given fields, empty those named in `clear`, or bring back a `revision` from the history.
 
-        With `if_revision`, it raises `Conflict` and changes nothing if the history has gone past that revision.
-        """
-        given = {name: value for name, value in locals().items() if name not in ("self", "id", "namespace")}
-        result = await self._add(namespace, lambda draft: update(draft, id, given))
-        warn(result, [content, source], tags)
-        return result
+async def _compare(memory: Base, result: Stored, stored: Record, namespace: str | None) -> None:
+    own = memory.resolve_namespace(namespace)
+    nearest = await similar.find(memory.engine, own, stored)
+    if not result["created"] and nearest.is_overtaken and verdicts.can_confirm(stored):
+        await memory._write(namespace, partial(verdicts.confirm, id=stored.id))
+    result["similar"] = nearest.similar(stored)
+    if result["similar"]:
+        add_notice(result, similar.question(stored.id))
+    if nearest.topics:
+        result["topics"] = nearest.topics
+
+
+async def update_memory(
+    memory: Base,
+    id: Name,
+    content: Content | None = None,
+    *,
+    memory_type: StoredType | None = None,
+    topic: Name | None = None,
+    cues: Names | None = None,
+    pinned: bool | None = None,
+    importance: Share | None = None,
+    tags: Names | None = None,
+    category: Name | None = None,
+    metadata: Json | None = None,
+    occurred_at: Time | None = None,
+    author: Name | None = None,
+    session: Name | None = None,
+    starts_at: Time | None = None,
+    ends_at: Time | None = None,
+    repeats: Repeats | None = None,
+    expires_at: Time | None = None,
+    quality: Quality | None = None,
+    source: Content | None = None,
+    clear: Names | None = None,
+    supersedes: Ids | None = None,
+    at_once: bool = False,
+    also_true: Ids | None = None,
+    revision: Positive | None = None,
+    if_revision: Positive | None = None,
+    namespace: Name | None = None,
+) -> Updated:
+    """Change the given fields, empty those named in `clear`, or bring back a `revision` from the history.
+
+    With `if_revision`, it raises `Conflict` and changes nothing if the history has gone past that revision.
+    """
+    given = {name: value for name, value in locals().items() if name not in ("memory", "id", "namespace")}
+    result = await memory._add(namespace, lambda draft: update(draft, id, given))
+    warn(result, [content, source], tags)
+    return result
 
 
 def update(draft: Draft, id: str, given: Mapping[str, Any]) -> Updated:

@@ -21,7 +21,6 @@ from keepwell.operations.entities.graph_shapes import (
     Nodes,
 )
 from keepwell.operations.matching import Literal, inside_words_notice
-from keepwell.operations.operation import operation
 from keepwell.operations.past import undo
 from keepwell.results import add_notice
 from keepwell.storage.draft import Draft
@@ -31,84 +30,83 @@ _ENTITIES = Filters(kinds=("entity",))
 _FOUND_BY_MEANING = 5
 
 
-class GraphKeeping(Base):
-    @operation
-    async def create_entities(self, entities: Many[Node], *, namespace: Name | None = None) -> Nodes:
-        """Add the entities whose names are new, and return those."""
+async def create_entities(memory: Base, entities: Many[Node], *, namespace: Name | None = None) -> Nodes:
+    """Add the entities whose names are new, and return those."""
 
-        def decide(draft: Draft) -> Nodes:
-            return {"status": "ok", "entities": graph_records.create(draft, entities)}
+    def decide(draft: Draft) -> Nodes:
+        return {"status": "ok", "entities": graph_records.create(draft, entities)}
 
-        return await self._add(namespace, decide)
+    return await memory._add(namespace, decide)
 
-    @operation
-    async def create_relations(self, relations: Many[Edge], *, namespace: Name | None = None) -> Edges:
-        """Add the relations that are new, and return those. Neither end need be an entity."""
 
-        def decide(draft: Draft) -> Edges:
-            return {"status": "ok", "relations": graph_records.relate(draft, relations)}
+async def create_relations(memory: Base, relations: Many[Edge], *, namespace: Name | None = None) -> Edges:
+    """Add the relations that are new, and return those. Neither end need be an entity."""
 
-        return await self._add(namespace, decide)
+    def decide(draft: Draft) -> Edges:
+        return {"status": "ok", "relations": graph_records.relate(draft, relations)}
 
-    @operation
-    async def add_observations(self, observations: Many[Addition], *, namespace: Name | None = None) -> Additions:
-        """Add to entities. If one of them does not exist, nothing is added."""
+    return await memory._add(namespace, decide)
 
-        def decide(draft: Draft) -> Additions:
-            return {"status": "ok", "results": graph_records.observe(draft, observations)}
 
-        return await self._add(namespace, decide)
+async def add_observations(memory: Base, observations: Many[Addition], *, namespace: Name | None = None) -> Additions:
+    """Add to entities. If one of them does not exist, nothing is added."""
 
-    @operation
-    async def delete_entities(self, entityNames: Many[Name], *, namespace: Name | None = None) -> Done:
-        """Delete entities, and every relation from or to these names."""
-        return await self._delete(namespace, "Entities", lambda draft: graph_records.delete(draft, entityNames))
+    def decide(draft: Draft) -> Additions:
+        return {"status": "ok", "results": graph_records.observe(draft, observations)}
 
-    @operation
-    async def delete_observations(self, deletions: Many[Deletion], *, namespace: Name | None = None) -> Done:
-        """Delete observations, each given whole."""
-        return await self._delete(namespace, "Observations", lambda draft: graph_records.unobserve(draft, deletions))
+    return await memory._add(namespace, decide)
 
-    @operation
-    async def delete_relations(self, relations: Many[Edge], *, namespace: Name | None = None) -> Done:
-        """Delete relations, and leave the entities at their ends."""
-        return await self._delete(namespace, "Relations", lambda draft: graph_records.unrelate(draft, relations))
 
-    @operation
-    async def read_graph(self, *, namespace: Name | None = None) -> Graph:
-        """Every entity and relation, in the order in which they were made."""
+async def delete_entities(memory: Base, entityNames: Many[Name], *, namespace: Name | None = None) -> Done:
+    """Delete entities, and every relation from or to these names."""
+    return await _delete(memory, namespace, "Entities", lambda draft: graph_records.delete(draft, entityNames))
 
-        def read(snapshot: Snapshot) -> Graph:
-            held = list(snapshot.stream(_ENTITIES))
-            return graph_records.graph(filter(entity_records.is_node, held), held)
 
-        return await self._read(namespace, read)
+async def delete_observations(memory: Base, deletions: Many[Deletion], *, namespace: Name | None = None) -> Done:
+    """Delete observations, each given whole."""
+    return await _delete(memory, namespace, "Observations", lambda draft: graph_records.unobserve(draft, deletions))
 
-    @operation
-    async def search_nodes(self, query: AnyQuery, *, namespace: Name | None = None) -> Graph:
-        """The entities that hold this text, or if none does, those closest to it in meaning."""
-        result = await self._read(namespace, lambda snapshot: _holding(snapshot, query))
-        if result["entities"] or not query.strip():
-            return result
-        found = await self.engine.search([self.resolve_namespace(namespace)], query, _ENTITIES, _FOUND_BY_MEANING)
-        keys = [hit.record.key for hit in found.hits[:_FOUND_BY_MEANING]]
-        result = await self._read(namespace, lambda snapshot: graph_records.around(snapshot, keys))
-        if result["entities"]:
-            add_notice(result, "No entity holds that exact text; these are the closest.", *found.notices)
+
+async def delete_relations(memory: Base, relations: Many[Edge], *, namespace: Name | None = None) -> Done:
+    """Delete relations, and leave the entities at their ends."""
+    return await _delete(memory, namespace, "Relations", lambda draft: graph_records.unrelate(draft, relations))
+
+
+async def read_graph(memory: Base, *, namespace: Name | None = None) -> Graph:
+    """Every entity and relation, in the order in which they were made."""
+
+    def read(snapshot: Snapshot) -> Graph:
+        held = list(snapshot.stream(_ENTITIES))
+        return graph_records.graph(filter(entity_records.is_node, held), held)
+
+    return await memory._read(namespace, read)
+
+
+async def search_nodes(memory: Base, query: AnyQuery, *, namespace: Name | None = None) -> Graph:
+    """The entities that hold this text, or if none does, those closest to it in meaning."""
+    result = await memory._read(namespace, lambda snapshot: _holding(snapshot, query))
+    if result["entities"] or not query.strip():
         return result
+    found = await memory.engine.search([memory.resolve_namespace(namespace)], query, _ENTITIES, _FOUND_BY_MEANING)
+    keys = [hit.record.key for hit in found.hits[:_FOUND_BY_MEANING]]
+    result = await memory._read(namespace, lambda snapshot: graph_records.around(snapshot, keys))
+    if result["entities"]:
+        add_notice(result, "No entity holds that exact text; these are the closest.", *found.notices)
+    return result
 
-    @operation
-    async def open_nodes(self, names: Many[Name], *, namespace: Name | None = None) -> Graph:
-        """The entities of these names, and every relation from or to them."""
-        return await self._read(namespace, lambda snapshot: graph_records.around(snapshot, map(entity_key, names)))
 
-    async def _delete(self, namespace: str | None, what: str, edit: Callable[[Draft], None]) -> Done:
-        def decide(draft: Draft) -> Done:
-            edit(draft)
-            message = f"{what} deleted successfully"
-            return {"status": "ok", "success": True, "message": message, "undo": undo.token(draft)}
+async def open_nodes(memory: Base, names: Many[Name], *, namespace: Name | None = None) -> Graph:
+    """The entities of these names, and every relation from or to them."""
+    return await memory._read(namespace, lambda snapshot: graph_records.around(snapshot, map(entity_key, names)))
 
-        return await self._add(namespace, decide)
+
+async def _delete(memory: Base, namespace: str | None, what: str, edit: Callable[[Draft], None]) -> Done:
+    def decide(draft: Draft) -> Done:
+        edit(draft)
+        message = f"{what} deleted successfully"
+        return {"status": "ok", "success": True, "message": message, "undo": undo.token(draft)}
+
+    return await memory._add(namespace, decide)
 
 
 def _holding(snapshot: Snapshot, query: str) -> Graph:

@@ -12,7 +12,6 @@ from keepwell.operations.base import Base
 from keepwell.operations.extraction import rules
 from keepwell.operations.extraction.facts import Fact, keep_all
 from keepwell.operations.extraction.proposing import propose
-from keepwell.operations.operation import operation
 from keepwell.operations.past import undo
 from keepwell.prompts import context
 from keepwell.providers.ports import ChatModel
@@ -26,94 +25,95 @@ _COMPARED = 20
 _LONGEST_SOURCE = 2_000
 
 
-class Extraction(Base):
-    @operation
-    async def extract_memories(
-        self,
-        user_message: Content | None = None,
-        assistant_message: Content | None = None,
-        *,
-        messages: Messages | None = None,
-        min_importance: Share = 0,
-        dry_run: bool = False,
-        author: Name | None = None,
-        session: Name | None = None,
-        namespace: Name | None = None,
-    ) -> Extracted:
-        """Store what is worth keeping from an exchange, as long-term memories that record their `source`."""
-        own = self.resolve_namespace(namespace, writing=not dry_run)
-        exchange = (("user", user_message), ("assistant", assistant_message))
-        said = [*(messages or ()), *(Message(role=role, content=words) for role, words in exchange if words)]
-        if not said:
-            raise InvalidInput("Nothing to extract from; give user_message, assistant_message or messages.")
-        said = [message | {"content": context.without_context(message["content"])} for message in said]
-        found = await self._ask(self.model, own, said) if self.model else _by_rules(said)
-        facts = [fact._replace(author=author or fact.author) for fact in found if fact.importance >= min_importance]
+async def extract_memories(
+    memory: Base,
+    user_message: Content | None = None,
+    assistant_message: Content | None = None,
+    *,
+    messages: Messages | None = None,
+    min_importance: Share = 0,
+    dry_run: bool = False,
+    author: Name | None = None,
+    session: Name | None = None,
+    namespace: Name | None = None,
+) -> Extracted:
+    """Store what is worth keeping from an exchange, as long-term memories that record their `source`."""
+    own = memory.resolve_namespace(namespace, writing=not dry_run)
+    exchange = (("user", user_message), ("assistant", assistant_message))
+    said = [*(messages or ()), *(Message(role=role, content=words) for role, words in exchange if words)]
+    if not said:
+        raise InvalidInput("Nothing to extract from; give user_message, assistant_message or messages.")
+    said = [message | {"content": context.without_context(message["content"])} for message in said]
+    found = await _ask(memory, memory.model, own, said) if memory.model else _by_rules(said)
+    facts = [fact._replace(author=author or fact.author) for fact in found if fact.importance >= min_importance]
 
-        def decide(draft: Draft) -> Extracted:
-            result: Extracted = {"status": "ok", "memories": keep_all(draft, facts, session)}
-            if dry_run:
-                result["memories"] = [{k: v for k, v in m.items() if k != "id"} for m in result["memories"]]
-            elif not draft.is_empty:
-                result["undo"] = undo.token(draft)
-            return result
-
+    def decide(draft: Draft) -> Extracted:
+        result: Extracted = {"status": "ok", "memories": keep_all(draft, facts, session)}
         if dry_run:
-            return await self._write(namespace, decide, dry_run=True)
-        result = await self._add(namespace, decide)
-        # The facts are safe by now, so nothing below may make the call fail.
-        try:
-            await self._compare_all(result, own)
-        except StoreError as error:
-            add_notice(result, f"They are stored, but similar memories could not be looked up: {self._explain(error)}")
+            result["memories"] = [{k: v for k, v in m.items() if k != "id"} for m in result["memories"]]
+        elif not draft.is_empty:
+            result["undo"] = undo.token(draft)
         return result
 
-    async def _compare_all(self, result: Extracted, namespace: str) -> None:
-        """Ask about the facts nearest to each new one, as a store does. A model that extracted them answers too."""
-        ids = [memory["id"] for memory in result["memories"]]
-        questions = []
-        for memory in result["memories"][:_COMPARED]:
-            record = await self.store.read(namespace, partial(Snapshot.get, id=memory["id"]))
-            if record is None:
-                continue
-            nearest = await similar.find(self.engine, namespace, record)
-            if not memory["created"] and nearest.is_overtaken and verdicts.can_confirm(record):
-                await self._write(namespace, partial(verdicts.confirm, id=record.id))
-            if others := [other for other in nearest.similar(record) if other["id"] not in ids]:
-                memory["similar"] = others
-                own = [other for other in others if other.get("written_by") in (None, record.written_by)]
-                questions += judging.about_similar(similar.shown(record), own)
-        if self.model and questions:
-            await self._judge(self.model, result, questions, namespace)
-        add_notice(result, *[similar.question(each["id"]) for each in result["memories"] if each.get("similar")][:3])
+    if dry_run:
+        return await memory._write(namespace, decide, dry_run=True)
+    result = await memory._add(namespace, decide)
+    # The facts are safe by now, so nothing below may make the call fail.
+    try:
+        await _compare_all(memory, result, own)
+    except StoreError as error:
+        add_notice(result, f"They are stored, but similar memories could not be looked up: {memory._explain(error)}")
+    return result
 
-    async def _judge(
-        self, model: ChatModel, result: Extracted, questions: list[judging.Question], namespace: str
-    ) -> None:
-        try:
-            answers = list(filter(None, await judging.ask(model, questions)))
-        except ModelError:
-            add_notice(result, "They are stored, but the language model failed to judge the similar ones.")
-            return
-        settled = await self._add(namespace, lambda draft: review.settle(draft, answers, None))
-        judged = [answer["arguments"] for answer in answers]
-        for memory in result["memories"]:
-            for arguments in (each for each in judged if each["id"] == memory["id"]):
-                other = arguments.get("supersedes") or arguments["also_true"]
-                memory["similar"] = [each for each in memory["similar"] if each["id"] != other]
-                if "supersedes" in arguments:
-                    memory.setdefault("supersedes", other)
-        if settled["settled"]:
-            add_notice(result, f"The model judged similar facts; to undo that, first restore {settled['undo']}.")
 
-    async def _ask(self, model: ChatModel, namespace: str, said: Sequence[Message]) -> list[Fact]:
-        spoken = [message for message in said if message["role"].lower() in ("user", "assistant")] or said
-        source = "\n".join(m["content"] for m in [m for m in spoken if m["role"].lower() == "user"] or spoken)
-        filters = Filters(kinds=("long_term",), unexpired_at=times.now())
-        found = await self.engine.search([namespace], source[-limits.QUERY_CHARS :], filters, _RELATED, keep_weak=True)
-        related = [hit.record.as_dict() | {"content": credentials.masked(hit.passage)} for hit in found.hits[:_RELATED]]
-        source = text.shorten(source, _LONGEST_SOURCE)
-        return [Fact(**fact._asdict(), source=source) for fact in await propose(model, self.settings, related, spoken)]
+async def _compare_all(memory: Base, result: Extracted, namespace: str) -> None:
+    """Ask about the facts nearest to each new one, as a store does. A model that extracted them answers too."""
+    ids = [fact["id"] for fact in result["memories"]]
+    questions = []
+    for fact in result["memories"][:_COMPARED]:
+        record = await memory.store.read(namespace, partial(Snapshot.get, id=fact["id"]))
+        if record is None:
+            continue
+        nearest = await similar.find(memory.engine, namespace, record)
+        if not fact["created"] and nearest.is_overtaken and verdicts.can_confirm(record):
+            await memory._write(namespace, partial(verdicts.confirm, id=record.id))
+        if others := [other for other in nearest.similar(record) if other["id"] not in ids]:
+            fact["similar"] = others
+            own = [other for other in others if other.get("written_by") in (None, record.written_by)]
+            questions += judging.about_similar(similar.shown(record), own)
+    if memory.model and questions:
+        await _judge(memory, memory.model, result, questions, namespace)
+    add_notice(result, *[similar.question(each["id"]) for each in result["memories"] if each.get("similar")][:3])
+
+
+async def _judge(
+    memory: Base, model: ChatModel, result: Extracted, questions: list[judging.Question], namespace: str
+) -> None:
+    try:
+        answers = list(filter(None, await judging.ask(model, questions)))
+    except ModelError:
+        add_notice(result, "They are stored, but the language model failed to judge the similar ones.")
+        return
+    settled = await memory._add(namespace, lambda draft: review.settle(draft, answers, None))
+    judged = [answer["arguments"] for answer in answers]
+    for fact in result["memories"]:
+        for arguments in (each for each in judged if each["id"] == fact["id"]):
+            other = arguments.get("supersedes") or arguments["also_true"]
+            fact["similar"] = [each for each in fact["similar"] if each["id"] != other]
+            if "supersedes" in arguments:
+                fact.setdefault("supersedes", other)
+    if settled["settled"]:
+        add_notice(result, f"The model judged similar facts; to undo that, first restore {settled['undo']}.")
+
+
+async def _ask(memory: Base, model: ChatModel, namespace: str, said: Sequence[Message]) -> list[Fact]:
+    spoken = [message for message in said if message["role"].lower() in ("user", "assistant")] or said
+    source = "\n".join(m["content"] for m in [m for m in spoken if m["role"].lower() == "user"] or spoken)
+    filters = Filters(kinds=("long_term",), unexpired_at=times.now())
+    found = await memory.engine.search([namespace], source[-limits.QUERY_CHARS :], filters, _RELATED, keep_weak=True)
+    related = [hit.record.as_dict() | {"content": credentials.masked(hit.passage)} for hit in found.hits[:_RELATED]]
+    source = text.shorten(source, _LONGEST_SOURCE)
+    return [Fact(**fact._asdict(), source=source) for fact in await propose(model, memory.settings, related, spoken)]
 
 
 def _by_rules(said: Sequence[Message]) -> Iterator[Fact]:

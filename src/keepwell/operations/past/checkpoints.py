@@ -14,7 +14,6 @@ from keepwell.operations import caps, cursors
 from keepwell.operations.arguments import Name, Texts
 from keepwell.operations.base import Base
 from keepwell.operations.matching import listed
-from keepwell.operations.operation import operation
 from keepwell.operations.past import files as file_copies
 from keepwell.operations.past import undo
 from keepwell.operations.past.files import FileCopy
@@ -27,99 +26,116 @@ _FILES_NAMED = 20
 _NOTICE_CHARS = 2_000
 
 
-class Checkpointing(Base):
-    @operation
-    async def create_checkpoint(
-        self, name: Name | None = None, *, files: Texts | None = None, namespace: Name | None = None
-    ) -> CheckpointCreated:
-        """Mark the present state, and with `files` keep a copy of each."""
-        if name and undo.is_token(name):
-            raise InvalidInput("That name looks like an undo token; choose another.")
-        copies = await asyncio.to_thread(file_copies.read_all, files, self._file_roots()) if files else []
-        record = await self._write(namespace, lambda draft: add_checkpoint(draft, name, copies))
-        result = cast(CheckpointCreated, {"status": "ok", **_shown(record)})
-        if result.get("truncated"):
-            add_notice(result, _FILES_CUT)
-        return result
+async def create_checkpoint(
+    memory: Base, name: Name | None = None, *, files: Texts | None = None, namespace: Name | None = None
+) -> CheckpointCreated:
+    """Mark the present state, and with `files` keep a copy of each."""
+    if name and undo.is_token(name):
+        raise InvalidInput("That name looks like an undo token; choose another.")
+    copies = (
+        await asyncio.to_thread(
+            file_copies.read_all,
+            files,
+            _file_roots(
+                memory,
+            ),
+        )
+        if files
+        else []
+    )
+    record = await memory._write(namespace, lambda draft: add_checkpoint(draft, name, copies))
+    result = cast(CheckpointCreated, {"status": "ok", **_shown(record)})
+    if result.get("truncated"):
+        add_notice(result, _FILES_CUT)
+    return result
 
-    @operation
-    async def list_checkpoints(
-        self, *, cursor: Name | None = None, namespace: Name | None = None, whole: bool = True
-    ) -> Checkpoints:
-        """Newest first. With `whole` false, they come in pages that a model can read."""
-        start = cursors.offset(cursor)
-        found = (await self._read(namespace, _all))[start:]
-        if whole:
-            return {"status": "ok", "checkpoints": [_shown(record, whole=True) for record in found]}
-        result: Checkpoints = {"status": "ok", "checkpoints": []}
-        count = caps.fill("list_checkpoints", result, "checkpoints", map(_shown, found))
-        if count < len(found):
-            result["next_cursor"] = cursors.encode(start + count)
-        if any(checkpoint.get("truncated") for checkpoint in result["checkpoints"]):
-            add_notice(result, _FILES_CUT)
-        return result
 
-    @operation
-    async def restore_checkpoint(
-        self, checkpoint: Name, *, dry_run: bool = False, restore_files: bool = False, namespace: Name | None = None
-    ) -> Restored:
-        """Go back to a checkpoint, by id or name, or reverse the one operation that an undo token names."""
-        name = self.resolve_namespace(namespace, writing=not dry_run)
-        is_undo = undo.is_token(checkpoint)
-        partner = await undo.partner_of(self.store, name, checkpoint) if is_undo else None
-        if partner:
-            return await _reverse_move(self, (name, checkpoint), partner, dry_run=dry_run)
-        copies = await self._read(namespace, lambda snapshot: _files_of(snapshot, checkpoint))
-        wanted = copies if restore_files or is_undo else []
-        plan = await asyncio.to_thread(file_copies.plan, wanted, self._file_roots() if wanted else ())
+async def list_checkpoints(
+    memory: Base, *, cursor: Name | None = None, namespace: Name | None = None, whole: bool = True
+) -> Checkpoints:
+    """Newest first. With `whole` false, they come in pages that a model can read."""
+    start = cursors.offset(cursor)
+    found = (await memory._read(namespace, _all))[start:]
+    if whole:
+        return {"status": "ok", "checkpoints": [_shown(record, whole=True) for record in found]}
+    result: Checkpoints = {"status": "ok", "checkpoints": []}
+    count = caps.fill("list_checkpoints", result, "checkpoints", map(_shown, found))
+    if count < len(found):
+        result["next_cursor"] = cursors.encode(start + count)
+    if any(checkpoint.get("truncated") for checkpoint in result["checkpoints"]):
+        add_notice(result, _FILES_CUT)
+    return result
 
-        def decide(draft: Draft) -> Restored:
-            if is_undo:
-                result = undo.reverse(draft, checkpoint, self.settings.undo_days, dry_run)
-            else:
-                mark = _find(draft.snapshot, checkpoint).details_as(details.Checkpoint)
-                result = undo.go_back(draft, mark.seq, dry_run)
-            if plan.overwritten:
-                name, days = "before restoring files", self.settings.undo_days
-                add_checkpoint(draft, name, plan.overwritten, days=days, id=_kept_by(draft.undo))
-            result["undo"] = None if dry_run else undo.token(draft)
-            return result
 
-        if dry_run:
-            result = await self._write(namespace, decide, dry_run=True)
+async def restore_checkpoint(
+    memory: Base, checkpoint: Name, *, dry_run: bool = False, restore_files: bool = False, namespace: Name | None = None
+) -> Restored:
+    """Go back to a checkpoint, by id or name, or reverse the one operation that an undo token names."""
+    name = memory.resolve_namespace(namespace, writing=not dry_run)
+    is_undo = undo.is_token(checkpoint)
+    partner = await undo.partner_of(memory.store, name, checkpoint) if is_undo else None
+    if partner:
+        return await _reverse_move(memory, (name, checkpoint), partner, dry_run=dry_run)
+    copies = await memory._read(namespace, lambda snapshot: _files_of(snapshot, checkpoint))
+    wanted = copies if restore_files or is_undo else []
+    plan = await asyncio.to_thread(
+        file_copies.plan,
+        wanted,
+        _file_roots(
+            memory,
+        )
+        if wanted
+        else (),
+    )
+
+    def decide(draft: Draft) -> Restored:
+        if is_undo:
+            result = undo.reverse(draft, checkpoint, memory.settings.undo_days, dry_run)
         else:
-            # Files are written beside their targets first, so that a full disk stops the restore before it starts.
-            with file_copies.staged(plan.wanted) as put_in_place:
-                result = await self._write(namespace, decide)
-                put_in_place(result["undo"])
-        if plan.changed_since:
-            names = text.shorten(listed(plan.changed_since, _FILES_NAMED), _NOTICE_CHARS)
-            add_notice(result, f"These files have changed since, and were left alone: {names}.")
-        paths = [copy.path for copy in plan.wanted]
-        if wanted and caps.fill("restore_checkpoint", result, "files", paths) < len(paths):
-            add_notice(result, _FILES_CUT)
-        if copies and not wanted:
-            add_notice(result, "The checkpoint also holds files; restore_files puts them back.")
+            mark = _find(draft.snapshot, checkpoint).details_as(details.Checkpoint)
+            result = undo.go_back(draft, mark.seq, dry_run)
+        if plan.overwritten:
+            name, days = "before restoring files", memory.settings.undo_days
+            add_checkpoint(draft, name, plan.overwritten, days=days, id=_kept_by(draft.undo))
+        result["undo"] = None if dry_run else undo.token(draft)
         return result
 
-    @operation
-    async def delete_checkpoint(self, checkpoint: Name, *, namespace: Name | None = None) -> Deleted:
-        """Delete a checkpoint, by id or name. No memory changes."""
+    if dry_run:
+        result = await memory._write(namespace, decide, dry_run=True)
+    else:
+        # Files are written beside their targets first, so that a full disk stops the restore before it starts.
+        with file_copies.staged(plan.wanted) as put_in_place:
+            result = await memory._write(namespace, decide)
+            put_in_place(result["undo"])
+    if plan.changed_since:
+        names = text.shorten(listed(plan.changed_since, _FILES_NAMED), _NOTICE_CHARS)
+        add_notice(result, f"These files have changed since, and were left alone: {names}.")
+    paths = [copy.path for copy in plan.wanted]
+    if wanted and caps.fill("restore_checkpoint", result, "files", paths) < len(paths):
+        add_notice(result, _FILES_CUT)
+    if copies and not wanted:
+        add_notice(result, "The checkpoint also holds files; restore_files puts them back.")
+    return result
 
-        def decide(draft: Draft) -> Deleted:
-            record = _find(draft.snapshot, checkpoint)
-            for held in [record, *draft.snapshot.attached_to(record.id)]:
-                draft.hide(held.id)
-            return {"status": "ok", "deleted": 1, "ids": [record.id], "undo": draft.undo}
 
-        return await self._write(namespace, decide)
+async def delete_checkpoint(memory: Base, checkpoint: Name, *, namespace: Name | None = None) -> Deleted:
+    """Delete a checkpoint, by id or name. No memory changes."""
 
-    def _file_roots(self) -> Sequence[Path]:
-        if self.grant:
-            raise AccessDenied("File snapshots are off on a shared server.")
-        if not self.settings.file_roots:
-            raise AccessDenied("File snapshots are off; set KEEPWELL_FILE_ROOTS to the folders that they may use.")
-        return self.settings.file_roots
+    def decide(draft: Draft) -> Deleted:
+        record = _find(draft.snapshot, checkpoint)
+        for held in [record, *draft.snapshot.attached_to(record.id)]:
+            draft.hide(held.id)
+        return {"status": "ok", "deleted": 1, "ids": [record.id], "undo": draft.undo}
+
+    return await memory._write(namespace, decide)
+
+
+def _file_roots(memory: Base) -> Sequence[Path]:
+    if memory.grant:
+        raise AccessDenied("File snapshots are off on a shared server.")
+    if not memory.settings.file_roots:
+        raise AccessDenied("File snapshots are off; set KEEPWELL_FILE_ROOTS to the folders that they may use.")
+    return memory.settings.file_roots
 
 
 async def _reverse_move(memory: Base, own: tuple[str, str], other: tuple[str, str], *, dry_run: bool) -> Restored:

@@ -11,7 +11,6 @@ from keepwell.operations import caps, policies
 from keepwell.operations.arguments import Content, Count, Name
 from keepwell.operations.base import Base
 from keepwell.operations.matching import listed
-from keepwell.operations.operation import operation
 from keepwell.operations.sessions import summaries
 from keepwell.results import Compressed, add_notice
 from keepwell.storage.draft import Draft
@@ -31,47 +30,47 @@ class SourcesChanged(Exception):
             raise cls
 
 
-class Compression(Base):
-    @operation
-    async def compress_memory(
-        self, keep: Count = 10, summary: Content | None = None, *, namespace: Name | None = None
-    ) -> Compressed:
-        """Fold all but the newest `keep` short-term items into one summary. They stay in history."""
-        return await self._compress(namespace, keep, summary, least=1)
+async def compress_memory(
+    memory: Base, keep: Count = 10, summary: Content | None = None, *, namespace: Name | None = None
+) -> Compressed:
+    """Fold all but the newest `keep` short-term items into one summary. They stay in history."""
+    return await _compress(memory, namespace, keep, summary, least=1)
 
-    async def _compress_if_due(self, namespace: str | None) -> str:
-        """The notice for an automatic compression, if the buffer is full enough for one."""
-        due_at = max(math.ceil(round(self.settings.short_term_limit * self.settings.auto_compress_threshold, 6)), 2)
-        keep = min(int(self.settings.short_term_limit * _KEPT_SHARE), due_at // 2)
+
+async def compress_if_due(memory: Base, namespace: str | None) -> str:
+    """The notice for an automatic compression, if the buffer is full enough for one."""
+    due_at = max(math.ceil(round(memory.settings.short_term_limit * memory.settings.auto_compress_threshold, 6)), 2)
+    keep = min(int(memory.settings.short_term_limit * _KEPT_SHARE), due_at // 2)
+    try:
+        result = await _compress(memory, namespace, keep, None, least=due_at - keep)
+    except (ModelError, AccessDenied) as error:
+        return f"It is stored, but the buffer was not compressed. {memory._explain(error)}"
+    if not result["compressed"]:
+        return ""
+    done = f"Compressed {result['compressed']} short-term items into {result['id']}."
+    if "notice" in result:
+        return f"{done} {result['notice']}"
+    return done
+
+
+async def _compress(memory: Base, namespace: str | None, keep: int, given: str | None, least: int) -> Compressed:
+    memory.resolve_namespace(namespace, writing=True)
+    for _ in range(_ATTEMPTS):
+        buffer = await memory._read(namespace, lambda snapshot: list(snapshot.select(Filters(kinds=("short_term",)))))
+        buffer = list(filter(memory._may_change, buffer))
+        # An item with an expiry stays out, or its text would outlive it in the summary. A pinned one stays whole.
+        older = buffer[: max(len(buffer) - keep, 0)]
+        sources = [record for record in older if record.expires_at is None and not record.pinned]
+        if len(sources) < least:
+            return {"status": "ok", "compressed": 0, "id": None}
+        written = given or (await summaries.summarise(sources, memory.model, memory.settings)).summary
         try:
-            result = await self._compress(namespace, keep, None, least=due_at - keep)
-        except (ModelError, AccessDenied) as error:
-            return f"It is stored, but the buffer was not compressed. {self._explain(error)}"
-        if not result["compressed"]:
-            return ""
-        done = f"Compressed {result['compressed']} short-term items into {result['id']}."
-        if "notice" in result:
-            return f"{done} {result['notice']}"
-        return done
-
-    async def _compress(self, namespace: str | None, keep: int, given: str | None, least: int) -> Compressed:
-        self.resolve_namespace(namespace, writing=True)
-        for _ in range(_ATTEMPTS):
-            buffer = await self._read(namespace, lambda snapshot: list(snapshot.select(Filters(kinds=("short_term",)))))
-            buffer = list(filter(self._may_change, buffer))
-            # An item with an expiry stays out, or its text would outlive it in the summary. A pinned one stays whole.
-            older = buffer[: max(len(buffer) - keep, 0)]
-            sources = [record for record in older if record.expires_at is None and not record.pinned]
-            if len(sources) < least:
-                return {"status": "ok", "compressed": 0, "id": None}
-            written = given or (await summaries.summarise(sources, self.model, self.settings)).summary
-            try:
-                return await self._add(
-                    namespace, partial(_fold, sources=sources, summary=written, settings=self.settings)
-                )
-            except SourcesChanged:
-                continue
-        raise StoreUnavailable("The short-term buffer kept changing, so nothing was compressed; try again.")
+            return await memory._add(
+                namespace, partial(_fold, sources=sources, summary=written, settings=memory.settings)
+            )
+        except SourcesChanged:
+            continue
+    raise StoreUnavailable("The short-term buffer kept changing, so nothing was compressed; try again.")
 
 
 def _fold(draft: Draft, sources: Sequence[Record], summary: str, settings: Settings) -> Compressed:

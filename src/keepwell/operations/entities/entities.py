@@ -14,7 +14,6 @@ from keepwell.operations.arguments import Count, Json, Name, Relations, Texts
 from keepwell.operations.base import Base
 from keepwell.operations.deleting import delete_all
 from keepwell.operations.entities import entity_pages, entity_records
-from keepwell.operations.operation import operation
 from keepwell.operations.past import undo
 from keepwell.operations.storing import warn
 from keepwell.results import Deleted, Entities, EntityStored, add_notice
@@ -24,73 +23,71 @@ from keepwell.storage.index.snapshot import Snapshot
 _ENTITIES = Filters(kinds=("entity",))
 
 
-class EntityKeeping(Base):
-    @operation
-    async def store_entity(
-        self,
-        name: Name,
-        entity_type: Name | None = None,
-        *,
-        attributes: Json | None = None,
-        observations: Texts | None = None,
-        relations: Relations | None = None,
-        forget: Texts | None = None,
-        namespace: Name | None = None,
-    ) -> EntityStored:
-        """Merge into the entity of this name. `forget` first drops observations, attributes or relation targets."""
-        links = tuple(map(Relation.from_dict, relations or ()))
-        addition = Entity(name, entity_type, attributes or {}, tuple(observations or ()), links)
+async def store_entity(
+    memory: Base,
+    name: Name,
+    entity_type: Name | None = None,
+    *,
+    attributes: Json | None = None,
+    observations: Texts | None = None,
+    relations: Relations | None = None,
+    forget: Texts | None = None,
+    namespace: Name | None = None,
+) -> EntityStored:
+    """Merge into the entity of this name. `forget` first drops observations, attributes or relation targets."""
+    links = tuple(map(Relation.from_dict, relations or ()))
+    addition = Entity(name, entity_type, attributes or {}, tuple(observations or ()), links)
 
-        def decide(draft: Draft) -> EntityStored:
-            known = entity_records.find(draft, name)
-            if forget:
-                _forget(draft, known, forget)
-            current = draft.get(known.id) if known else None
-            record = entity_records.save(draft, current, (current.entity if current else Entity(name)).merged(addition))
-            result: EntityStored = {"status": "ok", "id": record.id, "created": known is None}
-            if forget:
-                result["undo"] = undo.token(draft)
-            return result
-
-        result = await self._add(namespace, decide)
-        warn(result, [*addition.observations, *addition.attribute_texts().values()])
+    def decide(draft: Draft) -> EntityStored:
+        known = entity_records.find(draft, name)
+        if forget:
+            _forget(draft, known, forget)
+        current = draft.get(known.id) if known else None
+        record = entity_records.save(draft, current, (current.entity if current else Entity(name)).merged(addition))
+        result: EntityStored = {"status": "ok", "id": record.id, "created": known is None}
+        if forget:
+            result["undo"] = undo.token(draft)
         return result
 
-    @operation
-    async def get_entities(
-        self,
-        name: Name | None = None,
-        entity_type: Name | None = None,
-        *,
-        depth: Count = 0,
-        cursor: Name | None = None,
-        namespace: Name | None = None,
-        whole: bool = True,
-    ) -> Entities:
-        """The entities that fit, then those up to `depth` relations away in either direction.
+    result = await memory._add(namespace, decide)
+    warn(result, [*addition.observations, *addition.attribute_texts().values()])
+    return result
 
-        If no entity has exactly this name, those whose names hold its words fit.
-        With `whole` false, they come in pages that a model can read.
-        """
-        start = cursors.offset(cursor)
 
-        def read(snapshot: Snapshot) -> Entities:
-            return entity_pages.page(snapshot, _reach(snapshot, name, entity_type, depth), start, whole=whole)
+async def get_entities(
+    memory: Base,
+    name: Name | None = None,
+    entity_type: Name | None = None,
+    *,
+    depth: Count = 0,
+    cursor: Name | None = None,
+    namespace: Name | None = None,
+    whole: bool = True,
+) -> Entities:
+    """The entities that fit, then those up to `depth` relations away in either direction.
 
-        return await self._read(namespace, read)
+    If no entity has exactly this name, those whose names hold its words fit.
+    With `whole` false, they come in pages that a model can read.
+    """
+    start = cursors.offset(cursor)
 
-    @operation
-    async def delete_entity(self, name: Name, *, namespace: Name | None = None) -> Deleted:
-        """Delete an entity, and the relations to it."""
+    def read(snapshot: Snapshot) -> Entities:
+        return entity_pages.page(snapshot, _reach(snapshot, name, entity_type, depth), start, whole=whole)
 
-        def decide(draft: Draft) -> Deleted:
-            known = entity_records.find(draft, name)
-            result = delete_all(draft, [known.id] if known else [])
-            if not known:
-                add_notice(result, f"There is no entity called {name}; get_entities lists them.")
-            return result
+    return await memory._read(namespace, read)
 
-        return await self._write(namespace, decide)
+
+async def delete_entity(memory: Base, name: Name, *, namespace: Name | None = None) -> Deleted:
+    """Delete an entity, and the relations to it."""
+
+    def decide(draft: Draft) -> Deleted:
+        known = entity_records.find(draft, name)
+        result = delete_all(draft, [known.id] if known else [])
+        if not known:
+            add_notice(result, f"There is no entity called {name}; get_entities lists them.")
+        return result
+
+    return await memory._write(namespace, decide)
 
 
 def _forget(draft: Draft, known: Record | None, unwanted: Sequence[str]) -> None:
