@@ -70,3 +70,9 @@ async def test_part_of_a_name_gives_the_candidates_unless_one_has_just_that_name
     assert (await names("Dan"), await names("muller")) == (["Dan Okafor", "Dan Müller"], ["Dan Müller"])
     await memory.store_entity("Dan")
     assert await names("Dan") == ["Dan"]
+
+
+async def test_of_many_versions_that_nobody_has_judged_the_last_is_first(memory):
+    for month in range(1, 10):
+        await memory.store_memory(f"The user's desk is on floor {month * 7 % 10}.", occurred_at=f"2024-{month:02}-01")
+    assert (await contents(memory, "Which floor is my desk on?"))[0] == "The user's desk is on floor 3."

@@ -34,7 +34,9 @@ async def test_everything_in_a_released_store_is_there_and_works(version, backen
     folder = shutil.copytree(FORMATS / str(version), tmp_path / "store")
     expected = json.loads((folder / "expected.json").read_text("utf-8"))
     async with keepwell.open(backend.format(folder), file_roots=[tmp_path], undo_days=36_500) as memory:
-        assert await contents(memory, include_expired=True) == [
+        listed = (await memory.search_memory(limit=100, include_expired=True))["results"]
+        # Earlier releases did not list what was superseded.
+        assert [hit["content"] for hit in listed if version >= 3 or "outdated_by" not in hit] == [
             old["memory"]["content"] for old in expected["memories"]
         ]
         for old in expected["memories"]:

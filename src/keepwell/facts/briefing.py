@@ -176,7 +176,7 @@ def _foremost(
     places = {near.places[int(traits["ordinal"][place])]: place for place in compared.tolist()}
     wanted = [near.places[ordinal] for ordinal in traits["ordinal"][chosen].tolist()]
     laters: dict[int, int] = {}
-    for pair in near.ordered_pairs(wanted):
+    for pair in filter(near.is_open, near.ordered_pairs(wanted)):
         laters.setdefault(pair.earlier, pair.later)
     successors = {id: new for id, new in view.announced(snapshot).items() if as_of is None or new.known_at <= as_of}
     announcing = [int(view.traits["ordinal"][view.first_row(snapshot, new.id)]) for new in successors.values()]

@@ -169,7 +169,7 @@ def _identity(record: Record) -> object:
 
 def _pairs(facts: Neighbours) -> Iterator[Question]:
     pairs = {pair[:2]: pair for pair in facts.pairs(range(len(facts.rows)), _WORTH_ASKING)}
-    for pair in pairs.values():
+    for pair in filter(facts.is_open, pairs.values()):
         earlier, later = facts.record(pair.earlier), facts.record(pair.later)
         is_said_twice = verdicts.plain_text(earlier) == verdicts.plain_text(later)
         if not is_said_twice or (earlier.starts_at, earlier.ends_at) != (later.starts_at, later.ends_at):

@@ -31,7 +31,7 @@ _LABELS = 0.07
 # The likeness at which two facts are always read together.
 _CLOSE = 0.45
 # One sentence with another name in it is less alike to a model than it is to a reader.
-_SAME_WORDS, _USUAL_SAME_WORDS, _LEAST_FOR_WORDS = 0.6, 0.45, 0.25
+_SAME_WORDS, _USUAL_SAME_WORDS, _LEAST_FOR_WORDS, _MOST_FOR_WORDS = 0.6, 0.45, 0.25, 0.8
 _NEAREST, _MUTUAL = 3, 2
 _BLOCK = 256
 _WORD_DIMENSIONS, _STEM_LETTERS, _WORD_DAMPING = 384, 5, 30
@@ -94,6 +94,8 @@ class Neighbours:
         order = np.lexsort((found["ordinal"], np.maximum(found["known_at"], confirmed_at)))
         self.rows, self.traits = rows[order], found[order]
         self.places = {ordinal: place for place, ordinal in enumerate(self.traits["ordinal"].tolist())}
+        self._is_event = (self.traits["is_event"] & np.isnan(self.traits["first_day"])).tolist()
+        self._has_label = self.traits["has_label"].tolist()
         self._records: dict[int, Record] = {}
         self._nearest: dict[int, list[tuple[int, float]]] = {}
 
@@ -117,6 +119,10 @@ class Neighbours:
             self._records[place] = record
         return self._records[place]
 
+    def know(self, place: int, record: Record) -> None:
+        """Spare it the reading of a record that the caller has."""
+        self._records[place] = record
+
     def likeness(self, places: Sequence[int]) -> Scores:
         """Of each of these to every fact, from about 0 for strangers to 1."""
         scores = _products(self._vectors[places], self._vectors)
@@ -132,13 +138,11 @@ class Neighbours:
 
     def strength(self, earlier: int, later: int, likeness: float) -> float:
         """A likeness, less what comes by chance and what makes the earlier fact an unlikely one to replace."""
-        found = self.traits[earlier]
-        is_event = found["is_event"] and np.isnan(found["first_day"])
-        have_labels = found["has_label"] and self.traits["has_label"][later]
-        return likeness - self._by_chance - _EVENT * bool(is_event) - _LABELS * bool(have_labels)
+        have_labels = self._has_label[earlier] and self._has_label[later]
+        return float(likeness - self._by_chance - _EVENT * self._is_event[earlier] - _LABELS * have_labels)
 
     def pairs(self, places: Sequence[int], least: float) -> Iterator[Pair]:
-        """The pairs that these facts are in and that nobody has judged, each fact's nearest first."""
+        """The pairs that these facts are in, judged or not, each fact's nearest first."""
         self._find_nearest(places)
         floor = min(least, _LEAST_FOR_WORDS)
         near = [(place, *other) for place in places for other in self._nearest[place] if other[1] >= floor]
@@ -147,12 +151,15 @@ class Neighbours:
             ranks = [self._rank(place, other), self._rank(other, place)]
             earlier, later = sorted((place, other))
             strength = self.strength(earlier, later, likeness)
-            if ranks == [0, 0]:
+            if ranks == [0, 0] and strength < _MOST_FOR_WORDS:
                 strength = min(strength + self._for_same_words(earlier, later), 1)
             if strength < least or (min(ranks) > 0 and max(ranks) == _NEAREST):
                 continue
-            if not are_judged(self.record(earlier), self.record(later)):
-                yield Pair(earlier, later, strength, max(ranks) < _MUTUAL and strength >= _CLOSE)
+            yield Pair(earlier, later, strength, max(ranks) < _MUTUAL and strength >= _CLOSE)
+
+    def is_open(self, pair: Pair) -> bool:
+        """Whether nobody has judged it. This reads both, so ask it last."""
+        return not are_judged(self.record(pair.earlier), self.record(pair.later))
 
     def ordered_pairs(self, places: Sequence[int], least: float | None = None) -> list[Pair]:
         """Those of `pairs` in which one is really the later, most alike first. Without `least`, only close ones."""

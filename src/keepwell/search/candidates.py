@@ -23,7 +23,7 @@ _SHORTLIST = 300
 # A list of cues is close to more queries by chance than a sentence is. But cues are written for requests.
 _LABEL_FLUKE, _REQUEST_TERMS = 0.04, 3
 # The first look keeps only a few of a crowd of near-copies, to leave room for what else matches.
-_THINNED_UP_TO, _COPIES_KEPT = 60, 6
+_THINNED_UP_TO, _COPIES_KEPT = 60, 5
 _USUAL_COSINE = 0.5
 _WORDS_AROUND = 0.7
 _REGULAR, _NAME_SAMPLE, _NAME_SHARE = 12, 100, 0.7
@@ -253,7 +253,7 @@ class Candidates:
             # Many facts share a topic without being copies.
             texts = (self.view.families[rows] != LABELS).nonzero()[0]
             order = texts[np.lexsort((-rows[texts], -scores[texts]))]
-            ranks[order] = self.table.copy_ranks(rows[order])
+            ranks[order] = self.table.copy_ranks(rows[order], self.view.traits["known_at"][rows[order]])
         return ranks
 
     def _compare(self, allowed: NDArray[np.bool_], count: int, others: Rows) -> tuple[Rows, Scores]:

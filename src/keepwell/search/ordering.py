@@ -43,6 +43,8 @@ def pair_up(
     if all(hit.is_turn for hit in hits):
         return
     current = neighbours.current_rows(snapshot, view, query.now, filters.known_by)
+    # Of a crowd of near-copies, only the best match and the newest are paired.
+    current[found.rows[found.copies_before > 1]] = False
     if view.counts[FACTS] > neighbours.ALL_COMPARED:
         is_fact = current[found.rows]
         rows = found.rows[is_fact][best(ranking.totals[is_fact], max(_AT_HAND, len(hits)))]
@@ -54,7 +56,7 @@ def pair_up(
     def hit_for(row: int) -> Hit | None:
         ordinal = int(view.traits["ordinal"][row])
         if ordinal not in by_ordinal and allowed[row]:
-            among = ranking.best(found.traits["ordinal"] == ordinal)
+            among = np.flatnonzero(found.rows == row)
             hits.extend(ranking.hits(snapshot, among) or hits_at(snapshot, found, np.array([row])))
             by_ordinal[ordinal] = hits[-1]
         return by_ordinal.get(ordinal)
@@ -62,6 +64,8 @@ def pair_up(
     leading = hits[:REORDERED]
     _pair_announced(snapshot, ranking, leading, hit_for)
     ranks = {facts.places[hit.ordinal]: rank for rank, hit in enumerate(leading) if hit.ordinal in facts.places}
+    for place, rank in ranks.items():
+        facts.know(place, leading[rank].record)
     pending = list(ranks)
     while pending:
         pairs, pending = facts.ordered_pairs(pending, _LEAST_LIKENESS), []
@@ -73,6 +77,8 @@ def pair_up(
             later_row = facts.rows[pair.later]
             lead = earlier.total - _total_of(ranking, later_row)
             if not (is_wanted or _is_worth_a_place(query, facts, pair, ranks[pair.earlier], lead)):
+                continue
+            if not facts.is_open(pair):
                 continue
             earlier.later = facts.record(pair.later).id
             later = None if found.is_listing else hit_for(later_row)

@@ -22,7 +22,7 @@ _SHORTLIST = 800
 _BLOCK = 200
 # So many passages that are this alike are a crowd.
 _CROWD, _NEAR_COPY = 5, 0.86
-_CROWD_SAMPLE, _CROWDS_SOUGHT, _SKETCH = 48, 24, 96
+_CROWD_SAMPLE, _CROWDS_SOUGHT, _SKETCH = 48, 14, 96
 # Each has a mean of its own, so that importing a long chat does not change what sets the facts apart.
 FACTS, TURNS, LABELS = range(3)
 
@@ -101,8 +101,11 @@ class VectorTable:
         rows = self.shortlist(vector, allowed, count)
         return rows[best(self.products(rows, vector), count)]
 
-    def copy_ranks(self, rows: Rows) -> NDArray[np.int32]:
-        """For rows that are in order, best first: how many near-copies of each come before it, if they are a crowd."""
+    def copy_ranks(self, rows: Rows, moments: Scores) -> NDArray[np.int32]:
+        """For rows that are in order, best first: each one's place in its crowd of near-copies, or 0.
+
+        The latest by `moments` comes second, since a crowd may be the versions of one fact.
+        """
         ranks = np.zeros(len(rows), np.int32)
         first = self._sketches(rows[:_CROWD_SAMPLE])
         if np.count_nonzero(first @ first.T >= _NEAR_COPY, axis=1).max(initial=0) < _CROWD:
@@ -114,8 +117,8 @@ class VectorTable:
             is_open[leader] = is_open[copies] = False
             if len(copies) >= _CROWD:
                 ranks[copies] = np.arange(len(copies))
-            if not is_open.any():
-                break
+                latest = copies[1 + np.lexsort((rows[copies[1:]], moments[copies[1:]]))[-1]]
+                ranks[copies[1]], ranks[latest] = ranks[latest], 1
         return ranks
 
     def _sketches(self, rows: Rows) -> Vectors:
