@@ -100,7 +100,7 @@ def test_the_tour(new_user):
     assert all(words in steps[5] for words in ("Ghent", "supersedes", "also_true"))
     assert "is replaced" in steps[6]
     assert re.search(r"\] I live in Lyon .*\n +replaces \[\w+\] I live in Ghent", steps[7])
-    assert "2 added" in steps[10]
+    assert ("Miso" in steps[11], "Lyon" in steps[11], "Ghent" in steps[11]) == (True, True, False)
 
 
 def test_the_tool_reference_is_current():

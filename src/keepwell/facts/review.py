@@ -87,8 +87,12 @@ def _apply(draft: Draft, answer: Mapping[str, Any], reviewed_at: datetime | None
     tool, given = answer.get("tool"), answer.get("arguments")
     if not isinstance(given, Mapping) or tool not in ("update_memory", "delete_memory"):
         raise InvalidInput(_NOT_ANSWERS)
-    if tool == "delete_memory" and given.keys() != {"id"}:
+    if tool == "delete_memory" and given.keys() - {"namespace"} != {"id"}:
         raise InvalidInput("Nothing was done; an erase cannot be undone with the rest, so call delete_memory for it.")
+    if tool == "delete_memory" and not draft.get(given["id"]) and draft.get(given["id"] + sync_state.CONFLICT_SUFFIX):
+        # The other side of a sync's conflict stays deleted, and saying so again is what settles that.
+        draft.hide(given["id"])
+        return True
     arguments = checked(storing.update_memory, given)
     id, superseded = arguments.pop("id"), arguments.get("supersedes", ())
     arguments.pop("namespace", None)

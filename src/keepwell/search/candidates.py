@@ -224,7 +224,7 @@ class Candidates:
         words = self.keywords.scores(pool)
         both = words + dense / max(float(dense.max(initial=0)), 1e-9)
 
-        ranks = self._ranks_in_crowds(pool, both)
+        ranks = self._ranks_in_crowds(pool, words + dense / _USUAL_COSINE)
         self._copy_ranks = pool, ranks
         if count <= _THINNED_UP_TO and ranks.any():
             self.is_thinned, kept = True, ranks < _COPIES_KEPT

@@ -27,7 +27,8 @@ _FIRST_PAGE = 3
 _LEAST_LIKENESS, _LEAST_WITH_TOPICS = 0.2, 0.33
 # How much better the earlier must match the query to stay ahead: at the least likeness, and for each 0.1 above it.
 _LEAD, _LEAD_PER_LIKENESS = 3.2, 1.3
-_NOT_YET, _ALIKE = 0.5, 1.8
+_SAME_SENTENCE = 0.65
+_SLIGHT, _ALIKE = 0.5, 1.8
 _MOST_LEAD, _SINGLED_OUT = 7.0, 0.7
 # What is told within days of a fact, and is only somewhat like it, adds detail to it.
 _SAME_STORY = 14 * DAY
@@ -85,7 +86,7 @@ def pair_up(
             if later is None:
                 continue
             is_near_top = pair.is_close and (ranks.get(pair.earlier, REORDERED) < _FIRST_PAGE or is_wanted)
-            _link(query, earlier, later, _lead(query, facts, pair), is_near_top)
+            _link(query, earlier, later, _lead_over(query, facts, pair, earlier, later), is_near_top)
             if pair.later not in ranks:
                 ranks[pair.later] = REORDERED
                 pending.append(pair.later)
@@ -133,9 +134,17 @@ def _wants_earlier(query: Query, earlier: Hit, later: Hit, lead: float) -> bool:
     has_number = any(term.isdigit() for term in earlier.terms - later.terms) and not query.asks_now
     if has_number or earlier.shares["identifier"] > later.shares["identifier"]:
         return True
-    if _singles_out(query, earlier, later):
-        lead = max(_SINGLED_OUT * lead, _ALIKE)
     return earlier.total - later.total > lead
+
+
+def _lead_over(query: Query, facts: Neighbours, pair: Pair, earlier: Hit, later: Hit) -> float:
+    lead = _lead(query, facts, pair)
+    if not _singles_out(query, earlier, later):
+        return lead
+    # Where the texts differ too, the later's topic may only be worded anew.
+    if later.record.topic and pair.likeness < _SAME_SENTENCE:
+        return _SINGLED_OUT * lead
+    return _SLIGHT
 
 
 def _singles_out(query: Query, earlier: Hit, later: Hit) -> bool:
@@ -180,7 +189,7 @@ def _is_ahead(query: Query, earlier: Hit, later: Hit) -> bool:
     """The earlier holds now and the later does not yet, and the query is about now."""
     is_waiting = not later.record.has_started(query.now) and not later.record.repeats
     holds = earlier.record.has_started(query.now) and not earlier.record.ends_at
-    return is_waiting and holds and not query.looks_ahead and earlier.total > later.total - _NOT_YET
+    return is_waiting and holds and not query.looks_ahead and earlier.total > later.total - _SLIGHT
 
 
 def _pair_announced(
