@@ -108,9 +108,11 @@ async def test_a_full_disk_does_not_give_it_away(tmp_path, scheme):
 async def test_a_store_that_has_never_answered_is_named_only_to_a_local_caller_with_no_token(tmp_path):
     store = tmp_path / f"{PLACE}.db"
     store.write_text("This is not a database, and it is long enough.", "utf-8")
-    strangers = [{"Authorization": "Bearer kw_x"}, {"Host": "memory.example"}, {"X-Forwarded-For": "192.0.2.1"}]
     with http_server(store=store, embedder="none", allowed_hosts="memory.example") as url:
-        for headers in [{}, *strangers]:
+        for proxied in ({"Host": "memory.example"}, {"X-Forwarded-For": "192.0.2.1"}):
+            refused = httpx2.post(f"{url}/mcp", headers=proxied, json={})
+            assert (refused.status_code, PLACE in refused.text) == (503, False)
+        for headers in ({}, {"Authorization": "Bearer kw_x"}):
             async with (
                 httpx2.AsyncClient(headers=headers, timeout=60) as http,
                 Client(streamable_http_client(f"{url}/mcp", http_client=http)) as client,

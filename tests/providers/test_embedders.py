@@ -65,8 +65,8 @@ async def test_a_search_leaves_a_slow_download_and_a_reindex_waits_for_it(store,
     async with keepwell.open(store, embedder="none") as memory:
         await store_all(memory, THREE)
     files, has_arrived = local.cached_files(), threading.Event()
-    monkeypatch.setattr(local, "cached_files", lambda: None)
-    monkeypatch.setattr(local, "download", lambda: has_arrived.wait(60) and files)
+    monkeypatch.setattr(local, "cached_files", lambda *_: None)
+    monkeypatch.setattr(local, "download", lambda _: has_arrived.wait(60) and files)
     memory = wiring.build(load_settings(store=store), download_patience=0)
     try:
         assert "still downloading" in (await memory.search_memory("kiln"))["notice"]

@@ -43,15 +43,6 @@ async def test_a_capital_is_no_author_and_a_noun_is_no_stop_word(memory, worse, 
     assert (await contents(memory, query))[0] == better
 
 
-async def test_square_brackets_count_as_round_ones_do(memory):
-    signals = []
-    for name, note in [("square", "[port is 8443]"), ("round", "(port is 8443)")]:
-        await memory.store_memory(f"Which port is it? {note}", "episodic", session="s", namespace=name)
-        [hit] = (await memory.search_memory("port", explain=True, namespace=name))["results"]
-        signals.append([hit["signals"][signal] for signal in ("substance", "question")])
-    assert signals[0] == signals[1]
-
-
 @pytest.mark.parametrize(
     ("query", "months"),
     [

@@ -151,11 +151,11 @@ async def test_stores_that_keep_nothing_or_cannot_be_made(tmp_path):
 
 
 async def test_a_missing_or_damaged_model(monkeypatch, tmp_path):
-    monkeypatch.setattr(local, "download", lambda: pytest.fail("A check must not download."))
-    monkeypatch.setattr(local, "cached_files", lambda: None)
+    monkeypatch.setattr(local, "download", lambda _: pytest.fail("A check must not download."))
+    monkeypatch.setattr(local, "cached_files", lambda *_: None)
     assert "not downloaded" in (await found(state="warning"))["model"]
     (damaged := tmp_path / "model.onnx").write_text("cut short")
-    monkeypatch.setattr(local, "cached_files", lambda: [damaged, damaged])
+    monkeypatch.setattr(local, "cached_files", lambda *_: [damaged, damaged])
     assert "damaged; delete" in (await found())["model"]
 
 

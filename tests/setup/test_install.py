@@ -158,13 +158,13 @@ def test_wrong_settings_write_nothing(home, given, cause):
 def test_install_fetches_a_missing_model_and_survives_a_failure(monkeypatch, capsys):
     cached, downloads = local.cached_files(), []
 
-    def download():
+    def download(_):
         downloads.append(1)
         if len(downloads) == 1:
             raise ModelError("there is no connection")
         return cached
 
-    monkeypatch.setattr(local, "cached_files", lambda: None)
+    monkeypatch.setattr(local, "cached_files", lambda *_: None)
     monkeypatch.setattr(local, "download", download)
     for words, count, is_warned in [(["--no-download"], 0, False), ([], 1, True), ([], 2, False)]:
         assert main(["install", "cursor", *words]) == 0

@@ -164,6 +164,8 @@ def _lead(query: Query, facts: Neighbours, pair: Pair) -> float:
     apart = facts.traits["known_at"][pair.later] - facts.traits["known_at"][pair.earlier]
     if apart > _SAME_STORY:
         return lead
+    if not pair.is_close:
+        return _SLIGHT
     return _ALIKE + (lead - _ALIKE) / 3 * (pair.likeness >= _VERY_CLOSE)
 
 
