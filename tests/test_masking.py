@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from support import contents, in_process_client
 
 import keepwell
-from keepwell import credentials, tools
+from keepwell import credentials, times, tools
 from keepwell.errors import InvalidInput
 
 SECRET = "Zq7x91kkT4vB2mW8pLr5"
@@ -23,6 +23,7 @@ def calls(plain, undo):
     unrelated = "capital of Mongolia"
     searches = [{}, {"query": unrelated}, {"query": unrelated, "min_score": 0}, {"query": "who am I"}]
     searches += [{"include_expired": True}, {"query": "what happened today"}, {"query": "the van"}]
+    searches += [{"query": "what is my name"}, {"query": f"gardening in {times.now():%B %Y}"}]
     yield from (("search_memory", arguments) for arguments in searches)
     yield from (("get_context", {"query": query}) for query in (None, "password key database"))
     yield "store_memory", {"content": "The router password, the database password and the deploy key have changed"}

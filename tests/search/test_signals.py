@@ -30,7 +30,7 @@ CASES = {
     "near_copy": (
         "allergy",
         fact("Prawns give me a rash"),
-        fact("Cat fur makes Joanna sneeze (note 90)"),
+        fact("Cat fur makes Joanna sneeze (note 90)", occurred_at="2020"),
         [fact(f"Cat fur makes Joanna sneeze, allergy (note {number})") for number in range(6)],
     ),
     "commonplace": (

@@ -44,7 +44,7 @@ class Hit:
     passed: bool = False
     # Its text may name a day.
     has_days: bool = False
-    # It answers the query, where others are only worth showing beside those that do.
+    # The query is plainly about it, where others are only worth showing.
     is_match: bool = False
     # The last memory that it superseded.
     replaces: Record | None = None

@@ -23,16 +23,20 @@ _AT_HAND = 40
 REORDERED = 12
 # An earlier fact that is this far up anyway moves up to its later neighbour.
 _FIRST_PAGE = 3
+_LONGEST_CHAIN = 4
 # Facts that are less alike than this are never paired. Between it and close, only if both match the query.
 _LEAST_LIKENESS, _LEAST_WITH_TOPICS = 0.2, 0.33
-# How much better the earlier must match the query to stay ahead: at the least likeness, and for each 0.1 above it.
-_LEAD, _LEAD_PER_LIKENESS = 3.2, 1.3
-_SAME_SENTENCE = 0.65
+# Above these, two texts are one sentence with a word changed, and then nearly the same.
+_SAME_SENTENCE, _VERY_CLOSE = 0.65, 0.8
+# Leads are how much higher the earlier's total must be for it to stay ahead of the later. The usual one starts here at
+# the least likeness, and grows with each 0.1 above that.
+_LEAD, _LEAD_PER_LIKENESS, _MOST_LEAD = 3.2, 1.3, 7.0
+# The leads of a near tie, and of two that both match well.
 _SLIGHT, _ALIKE = 0.5, 1.8
-_MOST_LEAD, _SINGLED_OUT = 7.0, 0.7
+# The share of its usual lead that a fact needs if the query spells out its topic.
+_SINGLED_OUT = 0.7
 # What is told within days of a fact, and is only somewhat like it, adds detail to it.
 _SAME_STORY = 14 * DAY
-_ANSWERS, _VERY_CLOSE = 1, 0.8
 
 
 def pair_up(
@@ -68,7 +72,7 @@ def pair_up(
     for place, rank in ranks.items():
         facts.know(place, leading[rank].record)
     pending = list(ranks)
-    while pending:
+    for _ in range(_LONGEST_CHAIN):
         pairs, pending = facts.ordered_pairs(pending, _LEAST_LIKENESS), []
         for pair in pairs:
             is_wanted = query.asks_earlier and pair.is_close and ranks.get(pair.later, REORDERED) < 3
@@ -172,8 +176,8 @@ def _lead(query: Query, facts: Neighbours, pair: Pair) -> float:
 def _is_worth_a_place(query: Query, facts: Neighbours, pair: Pair, rank: int, lead: float) -> bool:
     """A later neighbour takes the place of another hit, so the less alike the two are, the better both must match."""
     if pair.is_close:
-        is_answer = rank < _ANSWERS and not query.asks_past
-        return is_answer or pair.likeness >= _VERY_CLOSE or (lead <= _ALIKE and rank < _FIRST_PAGE)
+        is_answer = rank == 0 and not query.asks_past
+        return is_answer or pair.likeness >= _VERY_CLOSE or lead <= _ALIKE * (rank < _FIRST_PAGE)
     earlier, later = facts.traits[pair.earlier], facts.traits[pair.later]
     if rank > 0 or query.asks_past or later["is_event"] or lead > _lead(query, facts, pair):
         return False

@@ -85,8 +85,9 @@ def rank(found: Candidates) -> Ranking:
         if is_used[place] and name in names:
             shares[place] = signal(found)
     shares *= weights.take(found.voices, axis=1)
-    is_match = relevance.matches(found)
-    return Ranking(found, shares, shares.sum(axis=0), is_match, relevance.worth_showing(found, is_match))
+    is_match = relevance.plain_matches(found, relevance.closeness(found))
+    is_shown = relevance.worth_showing(found, relevance.matches(found))
+    return Ranking(found, shares, shares.sum(axis=0), is_match, is_shown)
 
 
 def hits_at(snapshot: Snapshot, found: Candidates, rows: Rows) -> list[Hit]:

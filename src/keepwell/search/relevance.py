@@ -23,6 +23,7 @@ _MANY, _UNKNOWN_WORDS = 60, 0.03
 _WORDS_BONUS = 0.3
 # Once the namespace is known to hold the topic, weaker matches are worth showing too.
 _WORTH_SHOWING, _SOME_WORDS = 0.2, 0.3
+_PLAINLY = 0.45
 _IN_PERIOD, _CLOSE_IN_PERIOD = 0.5, 0.17
 
 
@@ -49,6 +50,13 @@ def matches(found: Candidates) -> NDArray[np.bool_]:
         return np.zeros(len(found.rows), bool)
     close = closeness(found)
     return _is_literal_match(found) | _is_time_match(found, close) | (close >= bar(found))
+
+
+def plain_matches(found: Candidates, close: Scores) -> NDArray[np.bool_]:
+    """Those that the query is plainly about. A date or a faint likeness is not enough to be shown a credential."""
+    if found.is_listing:
+        return np.zeros(len(found.rows), bool)
+    return _is_literal_match(found) | (close >= _PLAINLY)
 
 
 def worth_showing(found: Candidates, certain: NDArray[np.bool_]) -> NDArray[np.bool_]:
