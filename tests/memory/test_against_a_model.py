@@ -163,7 +163,16 @@ class Histories(RuleBasedStateMachine):
         for word in (None, *WORDS):
             hits = self.run(self.memory.search_memory(word, 1000, whole=True))["results"]
             expected = {id: content for id, content in self.live.items() if not word or word in content}
-            assert {hit["id"]: hit["content"] for hit in hits} == expected
+            found = {hit["id"]: hit["content"] for hit in hits}
+            assert expected.items() <= found.items() <= self.live.items()
+            # The old wording also leads to what has replaced it.
+            assert found.keys() - expected.keys() <= self._heirs_of(word)
+
+    def _heirs_of(self, word):
+        heirs = {id for text, id in self.texts.items() if word and word in text and id not in self.live}
+        while more := {new for old, new in self.superseded if old in heirs} - heirs:
+            heirs |= more
+        return heirs
 
 
 @pytest.mark.parametrize("histories", [6, pytest.param(25, marks=pytest.mark.sweep)])

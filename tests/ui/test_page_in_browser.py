@@ -89,6 +89,7 @@ async def test_deleting_undoing_and_erasing(page, url, memory, edited):
     await press(page, "Erase…")
     await press(page.get_by_role("dialog"), "Erase")
     await expect(page.locator(".change").first).to_contain_text("Erased")
+    await told(page, "Erased for good")
     assert "mornings" not in await page.content()
     await memory.restore_checkpoint("Before the new schedule")
     assert not [text for text in await contents(memory) if "mornings" in text]

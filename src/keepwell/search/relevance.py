@@ -73,9 +73,9 @@ def worth_showing(found: Candidates, certain: NDArray[np.bool_]) -> NDArray[np.b
 
 
 def _strictness(found: Candidates) -> float:
-    """A noisier model needs a higher bar, but one as high as its flukes would turn right answers away too."""
-    if found.vector:
-        return float(found.vector.embedding.noise**0.5)
+    """A noisier model needs a higher bar. For a centred one, that turns more right answers away than flukes."""
+    if found.vector and found.vector.embedding.background is None:
+        return found.vector.embedding.noise
     return 1.0
 
 
