@@ -258,3 +258,13 @@ async def test_the_topics_offered_are_those_nearest_the_query_or_the_new_fact(me
     assert (await memory.get_context("inhaler"))["topics"][0] == "asthma medication"
     stored = await memory.store_memory("The user has a new inhaler for asthma.", topic="breathing")
     assert stored["topics"][0] == "asthma medication"
+
+
+async def test_a_store_that_is_kept_is_acknowledged_even_if_the_comparison_breaks(memory, monkeypatch):
+    async def broken(*_):
+        raise IndexError
+
+    monkeypatch.setattr("keepwell.facts.similar.find", broken)
+    stored = await memory.store_memory("My cat is called Miso")
+    assert "could not be looked up" in stored["notice"]
+    assert (await memory.get_memory(stored["id"]))["content"] == "My cat is called Miso"

@@ -1,5 +1,6 @@
 """Storing a memory, and correcting it."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -34,6 +35,7 @@ from keepwell.results import Result, Stored, Updated, add_notice
 from keepwell.storage.draft import Draft
 from keepwell.storage.index import passages as index
 
+logger = logging.getLogger(__name__)
 _CREDENTIAL = (
     "Warning: this looks like a credential, and the store is not encrypted. Unless the user wants it kept, "
     "delete_memory with its id and erase destroys it."
@@ -119,6 +121,9 @@ async def store_memory(
         await _compare(memory, result, stored, namespace)
     except StoreError as error:
         add_notice(result, f"It is stored, but similar memories could not be looked up: {memory._explain(error)}")
+    except Exception:
+        logger.exception("Looking up similar memories failed.")
+        add_notice(result, "It is stored, but similar memories could not be looked up; Keepwell's log says why.")
     if memory_type == "short_term" and memory.settings.auto_compress:
         with suppress(StoreError):
             add_notice(result, await compress_if_due(memory, namespace))
