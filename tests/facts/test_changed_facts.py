@@ -267,4 +267,4 @@ async def test_a_store_that_is_kept_is_acknowledged_even_if_the_comparison_break
     monkeypatch.setattr("keepwell.facts.similar.find", broken)
     stored = await memory.store_memory("My cat is called Miso")
     assert "could not be looked up" in stored["notice"]
-    assert (await memory.get_memory(stored["id"]))["content"] == "My cat is called Miso"
+    assert (await memory.get_memory(stored["id"]))["memory"]["content"] == "My cat is called Miso"
