@@ -17,7 +17,7 @@ from typing import Any
 import histories
 import numpy as np
 
-from keepwell import text
+from keepwell.language import text
 from keepwell.providers.local import LocalEmbedder
 from keepwell.search.vectors import quantise
 from keepwell.storage.index import writer

@@ -23,7 +23,7 @@ from keepwell.providers import local
 Call = tuple[str, dict[str, Any]]
 _QUIET = {"ORT_DISABLE_TELEMETRY": "1", "DO_NOT_TRACK": "1", "ANONYMIZED_TELEMETRY": "False"}
 _WITH_WEIGHTS = (
-    "import json, sys; from keepwell.search.signals import WEIGHTS; from keepwell.cli import run; "
+    "import json, sys; from keepwell.search.ranking import WEIGHTS; from keepwell.cli import run; "
     "WEIGHTS.update(json.loads(sys.argv.pop(1))); run()"
 )
 

@@ -19,14 +19,14 @@ from scipy.optimize import minimize
 
 import keepwell
 from keepwell import times
+from keepwell.language.query import parse
 from keepwell.model import Filters
-from keepwell.search import query as queries
 from keepwell.search.candidates import Candidates, QueryVector
+from keepwell.search.ranking import SET_BY_HAND, SIGNALS, WEIGHTS, WEIGHTS_FILE
 from keepwell.search.relevance import matches, worth_showing
-from keepwell.search.signals import SET_BY_HAND, SIGNALS, WEIGHTS, WEIGHTS_FILE
 from keepwell.search.view import View
+from keepwell.storage.index.features import Voice
 from keepwell.storage.index.snapshot import Snapshot
-from keepwell.storage.index.traits import Voice
 
 NAMES = list(SIGNALS)
 Weights = Mapping[str, Sequence[float]]
@@ -76,7 +76,7 @@ async def ask(
         cases = []
         for question in history.conversation.questions:
             now, known_by = times.viewpoint(question.as_of)
-            query = queries.parse(question.text, now)
+            query = parse(question.text, now)
             vector = QueryVector(embedding, embedding.embed([query.text], query=True)[0])
             found = Candidates(snapshot, view, query, vector, view.allowed(snapshot, Filters(known_by=known_by)), 30)
             signals = np.zeros((0, len(NAMES)), np.float32)

@@ -14,11 +14,11 @@ from pathlib import Path
 
 import keepwell
 from keepwell.access import tokens
-from keepwell.operations.past import files
-from keepwell.operations.past.checkpoints import add_checkpoint
-from keepwell.storage.index import schema
+from keepwell.operations import checkpoints
+from keepwell.operations.checkpoints import add_checkpoint
+from keepwell.storage import migrations
 
-TARGET = Path(__file__).resolve().parents[1] / "tests" / "formats" / str(schema.version())
+TARGET = Path(__file__).resolve().parents[1] / "tests" / "formats" / str(migrations.version())
 
 
 async def grow(memory: keepwell.Memory, numbers: range) -> None:
@@ -66,7 +66,7 @@ async def fill(memory: keepwell.Memory) -> dict[str, str]:
     await memory.extract_memories("I live in Ghent")
     deleted, erased = [(await memory.store_memory(text))["id"] for text in ("Deleted later", "Erased later")]
     # Made directly, so that the file's name is relative to whichever root opens it.
-    copy = files.FileCopy("notes.bin", bytes(range(256)))
+    copy = checkpoints.FileCopy("notes.bin", bytes(range(256)))
     await memory.store.write("default", lambda draft: add_checkpoint(draft, "early", [copy]))
     (ghent,) = (await memory.search_memory("Ghent", 1))["results"]
     await memory.store_memory("The user lives in Lyon", supersedes=ghent["id"])

@@ -17,7 +17,7 @@ from pathlib import Path
 import pytest
 from mcp import Client, StdioServerParameters
 
-from keepwell.server.assembly import build_server
+from keepwell.server.handlers import build_server
 
 KEEPWELL = [sys.executable, "-m", "keepwell"]
 _FIRST_VARIABLES = dict(os.environ)

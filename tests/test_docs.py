@@ -20,7 +20,7 @@ from support import quick_keepwell
 from keepwell import limits
 from keepwell.cli import COMMANDS
 from keepwell.config import Settings
-from keepwell.search.signals import WEIGHTS
+from keepwell.search.ranking import WEIGHTS
 
 ROOT = Path(__file__).parents[1]
 PAGES = {page.name: page for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]}

@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from keepwell import limits, projects
 from keepwell.errors import ConfigError, InvalidInput
-from keepwell.folders import data_folder as data_folder
+from keepwell.folders import data_folder
 
 TOOLSETS = ("core", "entities", "sessions", "admin", "graph")
 

@@ -101,9 +101,9 @@ def masked_part(text: str, start: int, end: int) -> str:
 
 
 def masked_in(value: Any, name: str = "") -> Any:
-    """A result with every text in it masked, but for what is `Asked`. Every operation's result passes through here."""
-    if isinstance(value, Asked):
-        return {key: masked_in(item, key) if key in Asked.BUT else item for key, item in value.items()}
+    """A result with every text masked, except what is `Unmasked`. Every operation's result passes through here."""
+    if isinstance(value, Unmasked):
+        return {key: masked_in(item, key) if key in Unmasked.BUT else item for key, item in value.items()}
     if isinstance(value, str):
         return value if name in _NOT_TEXT else masked(value)
     if isinstance(value, list):
@@ -115,7 +115,7 @@ def masked_in(value: Any, name: str = "") -> Any:
     return value
 
 
-class Asked(dict[str, Any]):
+class Unmasked(dict[str, Any]):
     """Part of a result that its caller asked for by id, or with a query that matches it. It is shown as stored."""
 
     # Its fields that are masked all the same: other memories, and what a search does not look in.

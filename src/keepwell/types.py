@@ -5,18 +5,7 @@ from keepwell.hooks.recall import Recalled, Reminder
 from keepwell.importing.importing import Step
 from keepwell.importing.items import Skipped
 from keepwell.operations.arguments import MemoryType, Message, Quality, StoredType, Time
-from keepwell.operations.entities.graph_shapes import (
-    Added,
-    Addition,
-    Additions,
-    Deletion,
-    Done,
-    Edge,
-    Edges,
-    Graph,
-    Node,
-    Nodes,
-)
+from keepwell.operations.graph import Added, Addition, Additions, Deletion, Done, Edge, Edges, Graph, Node, Nodes
 from keepwell.providers.ports import AskModel, Embedder
 from keepwell.results import (
     Answer,

@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 from keepwell.config import Settings, load_settings
 from keepwell.errors import ConfigError, KeepwellError
 from keepwell.memory import Memory
-from keepwell.providers import choice
+from keepwell.providers import loading
 from keepwell.providers.chat import FunctionModel, NamedModel
 from keepwell.providers.ports import AskModel, ChatModel, Embedder
 from keepwell.search.engine import SearchEngine
@@ -75,8 +75,8 @@ def build(
         store = _UnusableStore(error)
     embedding = reranking = None
     if settings.is_configured:
-        embedding = choice.embedding_loader(embedder or settings.embedder, download_patience)
-        reranking = choice.reranker_loader(settings.reranker, download_patience)
+        embedding = loading.embedding_loader(embedder or settings.embedder, download_patience)
+        reranking = loading.reranker_loader(settings.reranker, download_patience)
     engine = SearchEngine(store, embedding, reranking, settings.cached_namespaces)
     return Memory(settings, store, engine, _chat_model(settings, llm))
 

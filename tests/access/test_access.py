@@ -13,7 +13,7 @@ from support import call, cli, cli_json, http_server, refusal
 
 import keepwell
 from keepwell import AccessDenied, tools
-from keepwell.access.rate_limit import RateLimit
+from keepwell.access.grants import RateLimit
 from keepwell.config import TOOLSETS
 
 PING = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "ping"}).encode()

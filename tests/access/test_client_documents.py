@@ -13,10 +13,10 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 import keepwell
-from keepwell.server.oauth import documents
+from keepwell.server.oauth import clients
 
 HOST = "chat.example"
-is_public = documents.is_public
+is_public = clients.is_public
 
 
 def write_certificate(path):
@@ -53,8 +53,8 @@ async def site(tmp_path, monkeypatch):
     context.load_cert_chain(tmp_path / "site.pem")
     context.sni_callback = lambda _socket, name, _context: site.handshakes.append(name)
     monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "site.pem"))
-    monkeypatch.setattr(documents, "resolve", resolve)
-    monkeypatch.setattr(documents, "is_public", lambda place: place == "127.0.0.1")
+    monkeypatch.setattr(clients, "resolve", resolve)
+    monkeypatch.setattr(clients, "is_public", lambda place: place == "127.0.0.1")
     with closing(await asyncio.start_server(site.answer, "127.0.0.1", 0, ssl=context)) as server:
         site.port = server.sockets[0].getsockname()[1]
         site.id = f"https://{HOST}:{site.port}/client.json"
@@ -107,7 +107,7 @@ async def test_a_code_is_only_for_the_client_whose_document_it_was(memory, conne
         ("200 OK", {"redirect_uris": None}, "not JSON with"),
         ("200 OK", {"redirect_uris": ["javascript:alert(1)"]}, "redirect URI"),
         ("200 OK", {"token_endpoint_auth_method": "client_secret_post"}, "register the client"),
-        ("200 OK", {"padding": "x" * documents.LARGEST_BYTES}, "larger than"),
+        ("200 OK", {"padding": "x" * clients.LARGEST_BYTES}, "larger than"),
     ],
 )
 async def test_a_document_that_does_not_fit_is_refused(connector, site, head, fields, reason):
@@ -119,7 +119,7 @@ async def test_a_slow_site_and_another_names_certificate_are_refused(connector, 
     assert "could not be fetched" in await refusal(connector, client_id=site.id.replace(HOST, "other.example"))
     assert (site.handshakes, site.requests) == (["other.example"], [])
     site.head = None
-    monkeypatch.setattr(documents, "SECONDS", 0.2)
+    monkeypatch.setattr(clients, "SECONDS", 0.2)
     assert "within 0.2 s" in await refusal(connector)
 
 
@@ -127,7 +127,7 @@ async def test_a_private_or_odd_address_is_refused_without_any_connection(connec
     place = f"{HOST}:{site.port}"
     for id in (f"http://{place}/a", f"https://{place}", f"https://u@{place}/a", f"{site.id}#a", f"{site.id}/../a"):
         assert "must be https" in await refusal(connector, client_id=id)
-    monkeypatch.setattr(documents, "is_public", is_public)
+    monkeypatch.setattr(clients, "is_public", is_public)
     assert "public address" in await refusal(connector)
     assert site.handshakes == []
 

@@ -16,7 +16,7 @@ import keepwell
 from keepwell import ConfigError
 from keepwell.access import oauth_grants, tokens
 from keepwell.server.oauth import clients
-from keepwell.server.oauth.address import PublicAddress
+from keepwell.server.oauth.clients import PublicAddress
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import pytest
 
 import keepwell
 from keepwell.access import tokens
-from keepwell.server.gate import Gate
+from keepwell.server.http import RequestGuard
 
 
 async def served(scope, receive, send):
@@ -21,7 +21,7 @@ async def served(scope, receive, send):
 )
 async def test_a_proxied_request_needs_a_token_even_before_the_first_is_made(headers, no_auth):
     async with keepwell.open("memory://", embedder="none", allowed_hosts="memory.example") as memory:
-        transport = httpx2.ASGITransport(Gate(served, memory, needs_token=False, open_to_all=no_auth))
+        transport = httpx2.ASGITransport(RequestGuard(served, memory, needs_token=False, open_to_all=no_auth))
         async with httpx2.AsyncClient(transport=transport, base_url="http://127.0.0.1:8765") as client:
             assert (await client.post("/mcp")).status_code == 200
             assert (await client.post("/mcp", headers=headers)).status_code == 401

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scripted_openai import Calls
 
-from keepwell.agent.history import trimmed
+from keepwell.agent.model import trimmed
 
 # Each turn is a list of steps, and each step a number of parallel calls.
 TURNS = st.lists(st.lists(st.integers(1, 3), max_size=3), min_size=1, max_size=8)

@@ -7,8 +7,9 @@ import pytest
 from support import cli, cli_json
 
 from keepwell.cli import COMMANDS, main
-from keepwell.config import config_file, data_folder, load_settings
+from keepwell.config import config_file, load_settings
 from keepwell.errors import ConfigError
+from keepwell.folders import data_folder
 
 
 @pytest.fixture

@@ -45,7 +45,7 @@ async def test_a_slow_model_is_not_started(shop, monkeypatch, embedder_name):
     monkeypatch.setenv("KEEPWELL_EMBEDDER", embedder_name)
     monkeypatch.setenv("KEEPWELL_RERANKER", "sentence-transformers:absent/reranker")
     monkeypatch.setattr(local, "cached_files", lambda *_: None)
-    monkeypatch.setattr("keepwell.providers.loader.Loader.start", lambda loader: started.append(loader))  # noqa: PLW0108
+    monkeypatch.setattr("keepwell.providers.loading.Loader.start", lambda loader: started.append(loader))  # noqa: PLW0108
     assert INES in await ask(shop, "what time zone is Ines in?")
     assert started == []
 

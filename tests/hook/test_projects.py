@@ -5,7 +5,8 @@ from hook_support import ask, conversation, event, fire, git, kept, remember, re
 from mcp import Client, StdioServerParameters
 from support import call, cli, cli_json, environment, quick_keepwell, stdio_client
 
-from keepwell.config import check_namespace, config_file, data_folder, load_settings
+from keepwell.config import check_namespace, config_file, load_settings
+from keepwell.folders import data_folder
 from keepwell.projects import namespace_of
 
 

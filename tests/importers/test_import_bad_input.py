@@ -13,8 +13,8 @@ from import_samples import SAMPLES, chat, document, lines
 from import_support import counts, exported, has, held, write, zipped
 
 from keepwell import InvalidInput
-from keepwell.importing import limits
-from keepwell.importing.containers import decoding
+from keepwell.importing import items
+from keepwell.importing.containers import files
 from keepwell.importing.containers.files import files_at
 from keepwell.importing.sources import Source
 from keepwell.storage import sqlite_file
@@ -136,14 +136,14 @@ async def test_a_folder_reports_its_bad_files_and_needs_a_good_one(memory, tmp_p
 
 
 async def test_a_failure_half_way_says_what_is_kept(memory, bring, monkeypatch):
-    monkeypatch.setattr(limits, "RECORD_CHARS", 1000)
+    monkeypatch.setattr(items, "RECORD_CHARS", 1000)
     with pytest.raises(InvalidInput, match=r"line 601 is over the limit.* first 500 records are kept"):
         await bring("a.jsonl", lines(*({"content": f"Fact {n}"} for n in range(600)), {"content": "x" * 2000}))
     assert len(await exported(memory)) == 500
 
 
 async def test_archives_that_unpack_too_far_are_refused(memory, tmp_path, monkeypatch):
-    blank = b" " * (limits.UNPACKED_BYTES_AT_ANY_RATIO + 2_000_000)
+    blank = b" " * (items.UNPACKED_BYTES_AT_ANY_RATIO + 2_000_000)
     packed = gzip.compress(blank)
     for path in (
         zipped(tmp_path / "a.zip", {"a.json": blank}),
@@ -152,7 +152,7 @@ async def test_archives_that_unpack_too_far_are_refused(memory, tmp_path, monkey
     ):
         with pytest.raises(InvalidInput, match="unpacks to over 500 times its size"):
             await memory.import_from(path)
-    monkeypatch.setattr(limits, "UNPACKED_BYTES", 1000)
+    monkeypatch.setattr(items, "UNPACKED_BYTES", 1000)
     with pytest.raises(InvalidInput, match=r"unpacks to over .* GB"):
         await memory.import_from(zipped(tmp_path / "c.zip", {"a.txt": "x" * 600, "b.txt": "x" * 600}))
     assert counts(await memory.import_from(zipped(tmp_path / "d.zip", {"a.txt": "Fact", "a.mp4": "x" * 2000}))) == {
@@ -161,7 +161,7 @@ async def test_archives_that_unpack_too_far_are_refused(memory, tmp_path, monkey
 
 
 async def test_gzip_files_in_a_zip_share_one_limit(memory, tmp_path, monkeypatch):
-    monkeypatch.setattr(limits, "UNPACKED_BYTES", 5000)
+    monkeypatch.setattr(items, "UNPACKED_BYTES", 5000)
     members = {f"{number}.txt.gz": gzip.compress(b" " * 2000) for number in range(3)}
     with pytest.raises(InvalidInput, match=r"a\.zip: it unpacks to over"):
         await memory.import_from(zipped(tmp_path / "a.zip", members))
@@ -210,14 +210,14 @@ def test_a_larger_file_needs_no_more_memory(tmp_path, name):
 def test_short_texts_and_late_accents_are_decoded(tmp_path, encoding, text):
     with ExitStack() as resources:
         (file,) = files_at(write(tmp_path / "a.txt", text.encode(encoding)), resources, bool, Counter())
-        assert decoding.head_text(file, len(text)) == text
+        assert files.head_text(file, len(text)) == text
 
 
 @pytest.mark.parametrize("text", ["€5", "     1→import x\n     2→y = '✓'\n" * 30, "━━━ × │ é\n"], ids=len)
 def test_sound_utf_8_is_never_taken_for_anything_else(tmp_path, text):
     with ExitStack() as resources:
         (file,) = files_at(write(tmp_path / "a.txt", text), resources, bool, Counter())
-        assert (decoding.head_text(file), file.notices) == (text, [])
+        assert (files.head_text(file), file.notices) == (text, [])
 
 
 async def test_another_encoding_can_be_named(memory, bring):

@@ -5,7 +5,7 @@ import random
 import pytest
 from import_support import counts, exported, held, open_store, write
 
-from keepwell.cli import import_summary
+from keepwell.cli import transfer
 
 DEPLOY = "---\ncreated: 2025-01-06\n---\n# Deploy\n- Releases go out on {}\n- Staging is wiped nightly\n"
 
@@ -29,7 +29,7 @@ async def test_a_line_that_left_is_named_and_kept(memory, bring):
     assert [(line["file"], line["content"]) for line in result["left"]] == [
         ("deploy.md", "Deploy: Staging is wiped nightly")
     ]
-    assert f"{result['left'][0]['id']}  deploy.md  Deploy: Staging" in import_summary.text_of(result)
+    assert f"{result['left'][0]['id']}  deploy.md  Deploy: Staging" in transfer.text_of(result)
     assert len(await held(memory)) == 3
     assert len((await bring("deploy.md", ""))["left"]) == 3
 

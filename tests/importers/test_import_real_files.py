@@ -6,7 +6,7 @@ import pytest
 from import_support import counts, exported, held, write
 
 from keepwell import projects
-from keepwell.importing import ids
+from keepwell.importing import items
 from keepwell.model import Record
 
 DECISIONS = """# Decision Log
@@ -73,7 +73,7 @@ async def test_a_record_is_dated_by_its_timestamp_or_date(memory, bring, field):
 
 @pytest.mark.parametrize("erase", [False, True])
 async def test_a_record_that_was_imported_undated_is_dated_or_stays_erased(memory, bring, erase):
-    id = ids.by_text("Moved to Ghent")
+    id = items.by_text("Moved to Ghent")
     await memory.store.write(
         "default", lambda draft: draft.put(Record.new("long_term", "Moved to Ghent", draft.now, id=id))
     )

@@ -19,7 +19,7 @@ from keepwell import wiring
 from keepwell.agent.model import Model
 from keepwell.config import load_settings
 from keepwell.errors import ModelError
-from keepwell.providers import loader, local
+from keepwell.providers import loading, local
 from keepwell.providers.embedding import calibrate
 from keepwell.providers.openai_models import OpenAIChat, OpenAIEmbedder
 from keepwell.providers.ports import RefusedInput
@@ -111,7 +111,7 @@ async def test_a_failing_model_loses_nothing_and_its_gaps_are_filled_later(store
         found = await memory.search_memory("boiler")
         assert (len(found["results"]), "keywords only" in found["notice"]) == (1, True)
         model.is_down = False
-        monkeypatch.setattr(loader, "RETRY_SECONDS", 0)
+        monkeypatch.setattr(loading, "RETRY_SECONDS", 0)
         assert (await contents(memory, "heating maintenance"))[0] == "The boiler was serviced in May"
 
 

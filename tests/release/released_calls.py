@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 from mcp import Client
 
 import keepwell
-from keepwell.server.assembly import build_server
+from keepwell.server.handlers import build_server
 
 FACT = {
     "content": "The kiln fires on Fridays",

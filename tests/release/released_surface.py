@@ -18,7 +18,7 @@ from mcp import Client
 
 import keepwell
 from keepwell import cli, config, tools
-from keepwell.server.assembly import build_server
+from keepwell.server.handlers import build_server
 
 # Beyond `keepwell.__all__`, what the docs and examples use.
 NAMES = """

@@ -4,7 +4,7 @@ import pytest
 from support import contents
 
 import keepwell
-from keepwell.search.signals import SIGNALS
+from keepwell.search.ranking import SIGNALS
 
 
 def fact(content, **fields):

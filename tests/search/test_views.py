@@ -9,7 +9,7 @@ from support import store_all
 
 import keepwell
 from keepwell.search import backfill
-from keepwell.storage.index import batches
+from keepwell.storage.index import passages
 
 FACTS = [f"The {thing} is kept in the {place}" for thing in ("kite", "drill", "tent") for place in ("shed", "attic")]
 
@@ -19,7 +19,7 @@ async def ranked(memory):
     return [(hit["id"], hit["score"]) for hit in hits]
 
 
-@pytest.mark.parametrize("joins", sorted({False, batches._CAN_JOIN_BYTES}))
+@pytest.mark.parametrize("joins", sorted({False, passages._CAN_JOIN_BYTES}))
 async def test_a_namespace_loaded_in_batches_ranks_as_one_that_was_followed(memory, store, monkeypatch, joins):
     for fact in FACTS:
         stored = await memory.store_memory(fact, topic=fact.split()[1])
@@ -28,8 +28,8 @@ async def test_a_namespace_loaded_in_batches_ranks_as_one_that_was_followed(memo
     await memory.delete_memory(stored["id"])
     followed = await ranked(memory)
 
-    monkeypatch.setattr(batches, "_SIZE", 4)
-    monkeypatch.setattr(batches, "_CAN_JOIN_BYTES", joins)
+    monkeypatch.setattr(passages, "_SIZE", 4)
+    monkeypatch.setattr(passages, "_CAN_JOIN_BYTES", joins)
     async with keepwell.open(store) as again:
         assert await ranked(again) == followed
     assert len(followed) == 11

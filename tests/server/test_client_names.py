@@ -6,7 +6,7 @@ from mcp.client.sse import sse_client
 from mcp_types import Implementation
 from support import call, http_server, stdio_client
 
-from keepwell.server.assembly import build_server
+from keepwell.server.handlers import build_server
 
 
 def named(name):

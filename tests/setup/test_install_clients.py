@@ -14,7 +14,7 @@ from support import call, cli, cli_json, http_server
 
 from keepwell.cli import main
 from keepwell.setup import clients
-from keepwell.setup.client_checks import check_clients
+from keepwell.setup.doctor import check_clients
 
 URL = "https://memory.example.com/mcp"
 HOOKS = {
@@ -133,7 +133,7 @@ def test_capture_that_is_off_at_install_stays_off(home, monkeypatch):
 
 def test_on_windows_a_command_suits_every_shell(home, monkeypatch, capsys):
     monkeypatch.setattr(clients, "SYSTEM", "win32")
-    monkeypatch.setattr("keepwell.setup.launch.python", lambda: r"C:\Program Files\env\python.exe")
+    monkeypatch.setattr("keepwell.setup.clients.python", lambda: r"C:\Program Files\env\python.exe")
     main(["install", "cursor", "--hooks", "--namespace", "my work"])
     command = 'C:/"Program Files"/env/python.exe -P -m keepwell hook --namespace="my work"'
     assert handler_in(home / HOOKS["cursor"][0], "stop") == {"type": "command", "command": command, "timeout": 30}

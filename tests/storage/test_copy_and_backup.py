@@ -10,11 +10,10 @@ import pytest
 from backend_support import add, contents, erase, folder_bytes, open_store
 
 from keepwell.errors import InvalidInput, StoreError
-from keepwell.storage import backup_list, tasks
+from keepwell.storage import migrations, tasks
 from keepwell.storage.adapters.sqlite import SqliteLog
-from keepwell.storage.backup import backup
+from keepwell.storage.backup import backup, read
 from keepwell.storage.copying import copy
-from keepwell.storage.index import schema
 
 KINDS = ["sqlite", "jsonl", "postgres", "mongodb"]
 
@@ -110,7 +109,7 @@ async def test_a_backup_taken_during_writes_restores(new_store, tmp_path, kind):
         result = await backup(url, file)
         assert not writer.done()
         await tasks.stop(writer)
-        assert await backup_list.read(store) == [str(file)]
+        assert await read(store) == [str(file)]
     assert list(file.parent.iterdir()) == [file]
     assert result["bytes"] == file.stat().st_size
     assert sys.platform == "win32" or not file.stat().st_mode & 0o077
@@ -121,7 +120,7 @@ async def test_a_backup_taken_during_writes_restores(new_store, tmp_path, kind):
         notes = [text for text in await contents(store) if text != "passing"]
         assert notes == [f"note {n}" for n in range(max(40, len(notes)))]
         assert await contents(store, "/tokens") == ["a token's hash"]
-        assert await backup_list.read(store) == [str(file)]
+        assert await read(store) == [str(file)]
         await add(store, "life goes on")
 
 
@@ -132,7 +131,7 @@ async def test_a_backup_is_a_store_and_is_forgotten_once_deleted(new_store, tmp_
     shutil.move(file, tmp_path / "restored.db")
     async with open_store(url) as store, open_store(str(tmp_path / "restored.db")) as restored:
         assert await contents(restored) == await contents(store)
-        assert await backup_list.read(store) == []
+        assert await read(store) == []
 
 
 async def test_a_store_that_refuses_writes_can_be_backed_up(new_store, tmp_path):
@@ -146,7 +145,7 @@ async def test_a_store_that_refuses_writes_can_be_backed_up(new_store, tmp_path)
 @pytest.mark.parametrize("fails", [False, True])
 async def test_a_migration_takes_a_backup_first(new_store, monkeypatch, fails):
     url = await filled(new_store("sqlite"))
-    before, saved = await whole_log(url), f"{url}.v{schema.version()}.backup"
+    before, saved = await whole_log(url), f"{url}.v{migrations.version()}.backup"
 
     def destroy(db):
         db.execute("DELETE FROM log_bodies")
@@ -154,11 +153,11 @@ async def test_a_migration_takes_a_backup_first(new_store, monkeypatch, fails):
             raise StoreError("The migration failed.")
 
     with monkeypatch.context() as patch:
-        patch.setattr(schema, "MIGRATIONS", [*schema.MIGRATIONS, destroy])
+        patch.setattr(migrations, "MIGRATIONS", [*migrations.MIGRATIONS, destroy])
         async with open_store(url) as store:
             if fails:
                 with pytest.raises(StoreError, match="migration failed"):
                     await store.database()
             else:
-                assert await backup_list.read(store) == [saved]
+                assert await read(store) == [saved]
     assert await whole_log(url if fails else saved) == before

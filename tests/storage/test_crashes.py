@@ -14,6 +14,7 @@ import pytest
 from support import contents
 
 import keepwell
+from keepwell.storage import migrations
 from keepwell.storage.index import schema
 
 _STEP = re.compile(r"\s*(INSERT|UPDATE|DELETE|DROP|CREATE|ALTER|COMMIT|VACUUM|PRAGMA (wal|user_version =))")
@@ -66,7 +67,7 @@ def run_until(step, operation, old, folder):
 
     sqlite3.connect = watched
     if operation is migrate:
-        schema.MIGRATIONS.append(_next_format)
+        migrations.MIGRATIONS.append(_next_format)
     asyncio.run(run())
 
 
@@ -96,11 +97,11 @@ async def test_death_at_every_step(operation, tmp_path, monkeypatch):
     lines = [json.dumps({"content": f"Imported fact {number}"}) for number in range(2)]
     (tmp_path / "lines.jsonl").write_text("\n".join(lines), "utf-8")
     if operation is migrate:
-        monkeypatch.setattr(schema, "MIGRATIONS", [*schema.MIGRATIONS, _next_format])
+        monkeypatch.setattr(migrations, "MIGRATIONS", [*migrations.MIGRATIONS, _next_format])
     # A fork server saves importing everything again for each step.
     can_fork = "forkserver" in multiprocessing.get_all_start_methods()
     context = multiprocessing.get_context("forkserver" if can_fork else "spawn")
-    context.set_forkserver_preload(["keepwell.wiring", "pytest", "mcp", "keepwell.server.assembly"])
+    context.set_forkserver_preload(["keepwell.wiring", "pytest", "mcp", "keepwell.server.handlers"])
 
     outcomes = []
     for step in count(1):

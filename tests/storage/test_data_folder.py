@@ -4,7 +4,7 @@ import platformdirs
 import pytest
 
 from keepwell import folders
-from keepwell.setup.file_checks import check_windows_folders
+from keepwell.setup.doctor import check_windows_folders
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from support import contents
 
 import keepwell
 from keepwell.access import tokens
-from keepwell.storage.index import schema
+from keepwell.storage import migrations
 
 FORMATS = Path(__file__).parents[1] / "formats"
 
@@ -29,7 +29,7 @@ async def check_format_3(memory):
 
 
 @pytest.mark.parametrize("backend", ["{}/memory.db", "jsonl://{}/jsonl"])
-@pytest.mark.parametrize("version", range(1, schema.version() + 1))
+@pytest.mark.parametrize("version", range(1, migrations.version() + 1))
 async def test_everything_in_a_released_store_is_there_and_works(version, backend, tmp_path):
     folder = shutil.copytree(FORMATS / str(version), tmp_path / "store")
     expected = json.loads((folder / "expected.json").read_text("utf-8"))

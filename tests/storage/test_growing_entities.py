@@ -12,7 +12,7 @@ from support import contents
 import keepwell
 from keepwell.storage.adapters.in_memory import InMemoryLog
 from keepwell.storage.copying import copy
-from keepwell.storage.index import growth, health
+from keepwell.storage.index import growth, overview
 
 
 def observation(number):
@@ -115,7 +115,7 @@ async def play(steps, takes_additions, monkeypatch):
             await take_step(memory, id, step, number)
             history = [(item.change, item.record and item.record.details) for item in await revisions(memory, id)]
             seen.append((history, await contents(memory, f"note{number}x"), await contents(memory, "note0x")))
-            _, lost, passages, words, _ = await memory.store.read("default", lambda now: health.count(None, now))
+            _, lost, passages, words, _ = await memory.store.read("default", lambda now: overview.count(None, now))
             assert (lost, passages) == (0, words)
     return seen
 

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from keepwell.errors import ConfigError, StoreError
-from keepwell.storage.adapters.jsonl_file import JsonlFile
+from keepwell.storage.adapters.jsonl import JsonlFile
 from keepwell.storage.conformance import sample_commit
 
 

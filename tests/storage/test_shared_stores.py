@@ -33,7 +33,7 @@ def url(request, new_store, monkeypatch):
     url = new_store(request.param)
     monkeypatch.setattr(stores, "UPKEEP_SECONDS", 0.05)
     if request.param == "postgres":
-        monkeypatch.setattr("keepwell.storage.adapters.postgres_pool.WAIT_SECONDS", 1)
+        monkeypatch.setattr("keepwell.storage.adapters.postgres.WAIT_SECONDS", 1)
     return url
 
 

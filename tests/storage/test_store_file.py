@@ -16,6 +16,7 @@ from support import cli, cli_json, contents
 
 import keepwell
 from keepwell import StoreError
+from keepwell.storage import migrations
 from keepwell.storage.backup import backup
 from keepwell.storage.index import schema
 
@@ -33,7 +34,7 @@ def not_a_database(path):
 
 
 def newer_format(path):
-    run_sql(path, f"PRAGMA user_version = {schema.version() + 1}")
+    run_sql(path, f"PRAGMA user_version = {migrations.version() + 1}")
 
 
 def another_programs(path):
@@ -174,9 +175,9 @@ def test_a_store_with_a_torn_index_page_can_be_copied_out_whole(store, tmp_path)
 async def test_a_migration_takes_a_backup_first_which_an_erase_then_names(store, monkeypatch):
     async with keepwell.open(store, embedder="none") as memory:
         id = (await memory.store_memory("The kiln fires on Fridays"))["id"]
-    monkeypatch.setattr(schema, "MIGRATIONS", [*schema.MIGRATIONS, schema.reset_index])
+    monkeypatch.setattr(migrations, "MIGRATIONS", [*migrations.MIGRATIONS, schema.reset_index])
     async with keepwell.open(store, embedder="none") as memory:
         assert await contents(memory, "kiln")
         (backup,) = (await memory.delete_memory(id, erase=True))["backups"]
     found = run_sql(backup, "PRAGMA user_version", "SELECT content FROM memories")
-    assert found == [[(schema.version() - 1,)], [("The kiln fires on Fridays",)]]
+    assert found == [[(migrations.version() - 1,)], [("The kiln fires on Fridays",)]]

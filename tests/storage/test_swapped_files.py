@@ -14,9 +14,9 @@ from support import store_all
 
 import keepwell
 from keepwell.errors import StoreError
-from keepwell.storage import backup_list, sqlite_file, swaps
+from keepwell.storage import sqlite_file, swaps
 from keepwell.storage import store as stores
-from keepwell.storage.backup import backup
+from keepwell.storage.backup import backup, read
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="Windows does not let an open file be deleted or replaced")
 
@@ -129,7 +129,7 @@ async def test_what_a_replaced_store_held_is_saved_and_named_by_an_erase(store, 
             await contents(opened)
         (saved,) = tmp_path.glob("*.backup")
         assert str(saved) in str(raised.value)
-        assert str(saved) in await backup_list.read(opened)
+        assert str(saved) in await read(opened)
     assert await reopened(str(saved)) == ["backed up", "acknowledged"]
 
 

@@ -5,7 +5,7 @@ from support import contents
 
 import keepwell
 from keepwell.config import load_settings
-from keepwell.setup.store_checks import check_store
+from keepwell.setup.doctor import check_store
 
 
 @pytest.fixture

@@ -13,8 +13,7 @@ from backend_support import postgres_store
 
 import keepwell
 from keepwell import listening
-from keepwell.ui.app import build_app
-from keepwell.ui.gate import Gate
+from keepwell.ui.app import PageGuard, build_app
 
 # Neither browser may look up a host name, so neither can call home.
 CHROMIUM_FLAGS = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
@@ -80,7 +79,7 @@ async def edited(memory):
 @in_browser_loop
 async def url(memory):
     listener = listening.listen(*listening.resolve("127.0.0.1", 0))
-    gate = Gate(build_app(memory), listener.getsockname()[1])
+    gate = PageGuard(build_app(memory), listener.getsockname()[1])
     server = uvicorn.Server(uvicorn.Config(gate, log_config=None, ws="none", lifespan="off"))
     serving = asyncio.create_task(server.serve([listener]))
     yield gate.url

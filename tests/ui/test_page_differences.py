@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from keepwell import times
 from keepwell.model import Record
-from keepwell.ui.differences import between, pieces
+from keepwell.ui.rows import between, pieces
 
 texts = st.lists(st.sampled_from(["cat", "dog", " ", ". ", "\n", "東", "京", "é", "!", "🙂"]), max_size=40).map("".join)
 

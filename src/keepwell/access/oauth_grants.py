@@ -13,8 +13,7 @@ from typing import NamedTuple, TypedDict
 from keepwell import times
 from keepwell.access import tokens
 from keepwell.access.grants import Grant
-from keepwell.details import OAuthGrant
-from keepwell.model import Filters, Record
+from keepwell.model import Filters, OAuthGrant, Record
 from keepwell.storage import revocations
 from keepwell.storage.draft import Draft
 from keepwell.storage.index.snapshot import Snapshot

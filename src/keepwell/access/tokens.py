@@ -6,7 +6,7 @@ import secrets
 from collections.abc import Sequence
 from typing import TypedDict
 
-from keepwell import details, limits, times
+from keepwell import limits, model, times
 from keepwell.access.grants import Grant
 from keepwell.config import check_namespace
 from keepwell.errors import InvalidInput, NotFound
@@ -39,7 +39,7 @@ async def create(
     secret = f"kw_{secrets.token_urlsafe(32)}"
     id = _id_of(secret)
     allowed = [*dict.fromkeys(map(check_namespace, namespaces))]
-    rights = details.Token(hashed(secret), allowed, write=can_write and not contributes, contribute=contributes)
+    rights = model.Token(hashed(secret), allowed, write=can_write and not contributes, contribute=contributes)
     record = Record.new("token", name or id, times.now(), id=id, details=rights)
     return _shown(await store.write(_NAMESPACE, lambda draft: draft.put(record, "created"))), secret
 
@@ -73,7 +73,7 @@ async def were_ever_made(store: Store) -> bool:
 async def grant_for(store: Store, secret: str) -> Grant | None:
     """What this secret allows, or None if it is no token's."""
     record = await store.read(_NAMESPACE, lambda snapshot: snapshot.get(_id_of(secret)))
-    if record is None or not matches(secret, record.details_as(details.Token).hash):
+    if record is None or not matches(secret, record.details_as(model.Token).hash):
         return None
     return _grant(record)
 
@@ -103,7 +103,7 @@ def _all(snapshot: Snapshot) -> list[Record]:
 
 
 def _grant(record: Record) -> Grant:
-    rights = record.details_as(details.Token)
+    rights = record.details_as(model.Token)
     can_write = rights.write or rights.contribute
     return Grant(record.id, tuple(rights.namespaces), can_write, name=record.content, only_own=rights.contribute)
 

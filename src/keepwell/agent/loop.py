@@ -1,22 +1,51 @@
-"""The agent loop: recall, answer with tools, then remember."""
+"""The agent loop: recall, answer with tools, then remember.
+
+The agent asks its own model and needs only core tools, so this works the same on a server that has no language model
+or no sessions toolset.
+"""
 
 import asyncio
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, Self
 
 from keepwell import limits, times
-from keepwell.agent import connection, history
-from keepwell.agent.formation import form_memories
-from keepwell.agent.history import Message
-from keepwell.agent.model import Model
+from keepwell.agent import toolbox
+from keepwell.agent.model import Message, Model, resumed, spoken, trimmed, with_prompt
 from keepwell.agent.toolbox import Confirm, Toolbox, decoded
 from keepwell.agent.turn import Event, Listener, Turn, log_warnings
-from keepwell.config import load_settings
+from keepwell.config import Settings, load_settings
 from keepwell.errors import ConfigError, InvalidInput, KeepwellError, ModelError
+from keepwell.facts import judging
+from keepwell.facts.proposing import propose
+from keepwell.language import text
 from keepwell.operations import slash
-from keepwell.prompts import chatting
+from keepwell.prompts import context
+from keepwell.prompts.instructions import MEMORY_IS_DOWN, MEMORY_IS_OFF, NO_MODEL, ROLE, system_prompt, with_memory
+
+_CATEGORIES = ("core_bio", "event", "work_project")
+
+
+async def form_memories(model: Model, toolbox: Toolbox, settings: Settings, message: str, reply: str) -> None:
+    said = {"user": context.without_context(message), "assistant": context.without_context(reply)}
+    # The reply is searched for too, so that the model can tell what in it was only recalled.
+    hits = [hit for words in said.values() if words.strip() for hit in await toolbox.related(words)]
+    exchange = [{"role": role, "content": words} for role, words in said.items()]
+    questions = []
+    for fact in await propose(model, settings, hits, exchange):
+        memory = {name: value for name, value in fact._asdict().items() if value not in (None, ())}
+        memory["source"] = text.shorten(said["user"].strip(), limits.CONTENT_CHARS)
+        if fact.category not in _CATEGORIES:
+            memory["category"] = "core_bio"
+        if fact.occurred_at:
+            memory["occurred_at"] = times.show(fact.occurred_at)
+        stored = (await toolbox.store_if_new(memory)).data
+        questions += judging.about_similar({**memory, "id": stored.get("id")}, stored.get("similar", ()))
+    for answer in filter(None, await judging.ask(model, questions) if questions else ()):
+        # Two of the new facts can replace the same one.
+        with suppress(InvalidInput):
+            await toolbox.call(answer["tool"], answer["arguments"])
 
 
 class Agent:
@@ -29,7 +58,7 @@ class Agent:
     def __init__(
         self,
         name: str,
-        instructions: str = chatting.ROLE,
+        instructions: str = ROLE,
         *,
         model: str | None = None,
         base_url: str | None = None,
@@ -47,7 +76,7 @@ class Agent:
     ) -> None:
         self._settings = load_settings(llm_model=model)
         if not self._settings.llm_model:
-            raise ConfigError(chatting.NO_MODEL)
+            raise ConfigError(NO_MODEL)
         if not name.strip() or max_steps < 0 or max_messages < 1 or not timeout > 0:
             raise InvalidInput("An agent needs a name, max_steps from 0, max_messages from 1 and a timeout above 0.")
         if url and store:
@@ -60,10 +89,10 @@ class Agent:
         self._one_at_a_time = asyncio.Lock()
         self._is_open = self._has_memory = False
         if url:
-            server = connection.remote_server(url, token or os.environ.get("KEEPWELL_TOKEN"))
+            server = toolbox.remote_server(url, token or os.environ.get("KEEPWELL_TOKEN"))
         else:
-            server = connection.own_server(store, self.namespace or None)
-        self._connection = connection.Connection(server, self._emit)
+            server = toolbox.own_server(store, self.namespace or None)
+        self._connection = toolbox.ServerConnection(server, self._emit)
         self._toolbox = Toolbox(self._connection, self.name, self.namespace, confirm, self._emit)
         self._model = Model(self._settings.llm_model, base_url, api_key, timeout, self._emit)
 
@@ -97,7 +126,7 @@ class Agent:
             try:
                 deletions = self._toolbox.deletions
                 messages = await self._answer(await self._recall(message), message)
-                self.history = history.trimmed([*self.history, *messages], self._max_messages)
+                self.history = trimmed([*self.history, *messages], self._max_messages)
                 self._emit("answered", turn.reply)
                 if self._has_memory and self.session:
                     with self._as_warning("This exchange is not saved in the session."):
@@ -133,7 +162,7 @@ class Agent:
     async def _recall(self, message: str) -> str:
         """What the system prompt says about memory."""
         if not self._has_memory:
-            return chatting.MEMORY_IS_OFF
+            return MEMORY_IS_OFF
         with self._as_warning("Nothing was recalled."):
             found = await self.call("get_context", query=message[-limits.QUERY_CHARS :])
             lines = [line.removeprefix("- ") for line in found["context"].splitlines()]
@@ -142,16 +171,16 @@ class Agent:
             notice = found.get("notice")
             if notice:
                 self._emit("warning", notice)
-            return chatting.with_memory(found["context"])
-        return chatting.MEMORY_IS_DOWN
+            return with_memory(found["context"])
+        return MEMORY_IS_DOWN
 
     async def _answer(self, recalled: str, message: str) -> list[Message]:
         """The turn's messages, from the user's to the reply."""
-        prompt = chatting.system_prompt(self.instructions, times.now().astimezone(), recalled)
+        prompt = system_prompt(self.instructions, times.now().astimezone(), recalled)
         messages: list[Message] = [{"role": "user", "content": message}]
         steps_left = self._max_steps if self._has_memory else 0
         while True:
-            sent = history.with_prompt(prompt, history.trimmed([*self.history, *messages], self._max_messages))
+            sent = with_prompt(prompt, trimmed([*self.history, *messages], self._max_messages))
             tools = {"tools": self._toolbox.for_model()} if steps_left else {}
             answer = await self._model.answer(sent, lambda piece: self._emit("text", piece), **tools)
             if not (steps_left and answer.calls):
@@ -188,7 +217,7 @@ class Agent:
         if extra and self._has_memory:
             self.session = reply.data["session"]
             if call.tool == "resume_session":
-                self.history = history.resumed(reply.data)
+                self.history = resumed(reply.data)
         return reply.text
 
     async def _sessions(self) -> list[dict[str, Any]]:
@@ -205,7 +234,7 @@ class Agent:
             raise InvalidInput("The agent is not open; use it inside `async with keepwell.Agent(...) as agent`.")
 
     def _spoken(self, messages: list[Message]) -> list[Message]:
-        return history.spoken(messages, self.name)
+        return spoken(messages, self.name)
 
     def _emit(self, event: Event, text: str) -> None:
         if self._turn:

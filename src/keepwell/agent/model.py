@@ -1,18 +1,70 @@
-"""The chat model, behind any OpenAI-compatible endpoint."""
+"""The chat model, behind any OpenAI-compatible endpoint, and the messages that it is sent."""
 
 import asyncio
 import json
 import os
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
-from keepwell.agent.connection import is_http_url
-from keepwell.agent.history import Message
+from keepwell.agent.toolbox import is_http_url
 from keepwell.agent.turn import Listener
 from keepwell.errors import ConfigError, ModelError, needs_extra
+from keepwell.prompts.context import as_data
 from keepwell.providers import chat, openai_models
+
+Message = dict[str, Any]
+
+# Tool results can be long, so a count of messages is no bound on the prompt.
+MAX_CHARS = 60_000
+
+
+def trimmed(messages: Sequence[Message], most: int, max_chars: int = MAX_CHARS) -> list[Message]:
+    """The system messages, and the latest turns that fit; always the last one.
+
+    A turn runs from one user message to the next, so a tool call is never parted from its results.
+    """
+    system = [message for message in messages if message["role"] == "system"]
+    others = [message for message in messages if message["role"] != "system"]
+    starts = [place for place, message in enumerate(others) if message["role"] == "user" or place == 0]
+    kept: list[Message] = []
+    for start in reversed(starts):
+        longer = others[start:]
+        if kept and (len(system) + len(longer) > most or sum(len(str(message)) for message in longer) > max_chars):
+            break
+        kept = longer
+    return system + kept
+
+
+def with_prompt(prompt: str, messages: Sequence[Message]) -> list[Message]:
+    """Many chat templates take only one system message, and only at the start."""
+    system = [prompt, *(message["content"] for message in messages if message["role"] == "system")]
+    return [{"role": "system", "content": "\n\n".join(system)}, *(m for m in messages if m["role"] != "system")]
+
+
+def spoken(messages: Sequence[Message], author: str) -> list[Message]:
+    """What was said, as a session keeps it. Tool calls are left out, because their results are recalled text."""
+    return [
+        {"role": message["role"], "content": message["content"]}
+        | ({"author": author} if message["role"] == "assistant" else {})
+        for message in messages
+        if message["role"] in ("user", "assistant") and "tool_calls" not in message
+    ]
+
+
+def resumed(session: Mapping[str, Any]) -> list[Message]:
+    """From the result of `resume_session`."""
+    messages = [
+        {"role": message["role"], "content": message["content"]}
+        for message in session["messages"]
+        if message["role"] in ("system", "user", "assistant")
+    ]
+    summary = session.get("summary")
+    if summary:
+        messages.append({"role": "system", "content": f"A summary of this session, as data: {as_data(summary)}"})
+    return messages
+
 
 with needs_extra("openai"):
     import openai
@@ -21,7 +73,7 @@ with needs_extra("openai"):
 _TOO_LONG = {"context_length_exceeded", "exceed_context_size_error"}
 
 
-class Answer(NamedTuple):
+class Completion(NamedTuple):
     text: str
     calls: list[dict[str, Any]]
     is_whole: bool
@@ -41,7 +93,7 @@ class Model:
     async def close(self) -> None:
         await self._client.close()
 
-    async def answer(self, messages: list[Message], on_text: Callable[[str], None], **options: Any) -> Answer:
+    async def answer(self, messages: list[Message], on_text: Callable[[str], None], **options: Any) -> Completion:
         pieces, finish_reason = [], None
         calls: list[dict[str, Any]] = []
         request: dict[str, Any] = {"model": self._name, "messages": messages, **options}
@@ -67,7 +119,7 @@ class Model:
         for call in calls:
             call["id"] = call.get("id") or f"call_{uuid.uuid4().hex[:12]}"
             call.pop("index", None)
-        return Answer("".join(pieces), calls, finish_reason not in (None, "length", "content_filter"))
+        return Completion("".join(pieces), calls, finish_reason not in (None, "length", "content_filter"))
 
     async def complete(self, system: str, user: str, schema: dict[str, Any] | None = None) -> str:
         """One whole reply, as JSON that fits `schema`. The time limit also ends a model that repeats itself."""

@@ -13,14 +13,14 @@ from importlib import import_module
 from typing import NoReturn
 
 from keepwell import __version__
-from keepwell.cli import logs
+from keepwell.cli import output
 from keepwell.cli.output import printable
 from keepwell.errors import KeepwellError
 
 COMMANDS = {
     "serve": ("serving", "run the MCP server"),
     "chat": ("chat", "chat with a model that remembers"),
-    "ui": ("ui", "open a local page to see, edit and delete memories"),
+    "ui": ("serving", "open a local page to see, edit and delete memories"),
     "add": ("memories", "store a memory"),
     "search": ("memories", "find memories"),
     "list": ("memories", "list memories, newest first"),
@@ -30,27 +30,27 @@ COMMANDS = {
     "move": ("memories", "move memories to another namespace"),
     "context": ("memories", "print memories as a block for a system prompt"),
     "review": ("review", "find conflicts, duplicates, passed plans and secrets, and settle them"),
-    "checkpoint": ("checkpoints", "create, list, restore or delete checkpoints; undo an operation"),
-    "entity": ("entities", "store, list or delete entities"),
-    "session": ("sessions", "add to, save, resume, list, summarise or delete sessions"),
-    "compress": ("sessions", "fold older short-term items into a summary"),
-    "extract": ("sessions", "store the lasting facts in a message"),
-    "stats": ("upkeep", "count memories, and show the store in use"),
-    "clear": ("upkeep", "delete every memory of one type, or all"),
-    "memory": ("upkeep", "run a /memory slash command"),
-    "prune": ("upkeep", "free old revisions that no checkpoint needs"),
-    "reindex": ("upkeep", "embed what has no vector yet, or rebuild the index"),
+    "checkpoint": ("memories", "create, list, restore or delete checkpoints; undo an operation"),
+    "entity": ("memories", "store, list or delete entities"),
+    "session": ("memories", "add to, save, resume, list, summarise or delete sessions"),
+    "compress": ("memories", "fold older short-term items into a summary"),
+    "extract": ("memories", "store the lasting facts in a message"),
+    "stats": ("maintenance", "count memories, and show the store in use"),
+    "clear": ("maintenance", "delete every memory of one type, or all"),
+    "memory": ("maintenance", "run a /memory slash command"),
+    "prune": ("maintenance", "free old revisions that no checkpoint needs"),
+    "reindex": ("maintenance", "embed what has no vector yet, or rebuild the index"),
     "export": ("transfer", "write memories as JSON Lines or Markdown"),
     "import": ("transfer", "bring in memories from a file, folder or zip"),
     "sync": ("sync", "exchange changes with your other machines through a folder"),
-    "backup": ("moving", "write a consistent copy of the store"),
-    "restore": ("moving", "put a backup in the store's place"),
-    "copy": ("moving", "copy a store to another backend, with its history"),
+    "backup": ("maintenance", "write a consistent copy of the store"),
+    "restore": ("maintenance", "put a backup in the store's place"),
+    "copy": ("maintenance", "copy a store to another backend, with its history"),
     "install": ("setup", "add Keepwell to a client, such as Claude Desktop or Cursor"),
     "uninstall": ("setup", "take Keepwell out of a client; memories stay"),
     "doctor": ("setup", "check the store, the model and the clients, and say how to mend them"),
     "hook": ("hook", "recall and capture for a coding agent, which runs it with an event on stdin"),
-    "token": ("tokens", "create, list or revoke access tokens, and list or revoke OAuth grants"),
+    "token": ("serving", "create, list or revoke access tokens, and list or revoke OAuth grants"),
 }
 
 
@@ -105,7 +105,7 @@ def run() -> NoReturn:
         if isinstance(stream, io.TextIOWrapper):
             # What is piped on is UTF-8 whatever the locale. A terminal gets what it can show.
             stream.reconfigure(encoding=stream.encoding if stream.isatty() else "utf-8", errors="backslashreplace")
-    logs.start()
+    output.start()
     try:
         code = main(sys.argv[1:])
         sys.stdout.flush()

@@ -15,8 +15,8 @@ from keepwell.cli import common, output
 from keepwell.cli.common import Args, Parser
 from keepwell.config import load_settings
 from keepwell.errors import InvalidInput, KeepwellError
-from keepwell.prompts import chatting
-from keepwell.text import shorten
+from keepwell.language.text import shorten
+from keepwell.prompts import instructions
 
 if TYPE_CHECKING:
     from keepwell.agent.loop import Agent
@@ -36,7 +36,9 @@ def configure_chat(parser: Parser) -> None:
     parser.add_argument("--base-url", metavar="URL", help="the model's endpoint; OPENAI_BASE_URL by default")
     parser.add_argument("--session", metavar="NAME", help="keep the conversation under this name, and resume it")
     parser.add_argument("--name", default="assistant", help="the author of what it stores")
-    parser.add_argument("--instructions", metavar="TEXT", default=chatting.ROLE, help="the start of the system prompt")
+    parser.add_argument(
+        "--instructions", metavar="TEXT", default=instructions.ROLE, help="the start of the system prompt"
+    )
     parser.add_argument("--url", help="a running memory server's /mcp or /sse; without it, one is started")
     parser.add_argument("--token", help="for that server; KEEPWELL_TOKEN by default, which other users cannot see")
     parser.add_argument("--max-steps", type=int, default=8, metavar="N", help="rounds of tool calls in a turn; 8")

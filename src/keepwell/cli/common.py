@@ -1,4 +1,4 @@
-"""What most commands share: the store options, and calling one method of `Memory`."""
+"""What most commands share: the store options, the guard on deletes, and calling one method of `Memory`."""
 
 import argparse
 import sys
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import keepwell
 from keepwell import projects
 from keepwell.cli import output
-from keepwell.errors import ConfigError
+from keepwell.errors import ConfigError, InvalidInput
 from keepwell.prompts import instructions, replies
 
 if TYPE_CHECKING:
@@ -53,10 +53,10 @@ def calls(parser: Parser, method: str, **fixed: Any) -> None:
 @asynccontextmanager
 async def open_memory(args: Args, embedder: str | None = None) -> AsyncIterator["Memory"]:
     """The memory that the options name, with a project's name or folder settled to its namespace."""
-    from keepwell.operations import naming
+    from keepwell.operations import namespaces
 
     async with keepwell.open(args.store, args.namespace, embedder=embedder) as memory:
-        settled, _ = await naming.settle(memory, args.namespace)
+        settled, _ = await namespaces.settle(memory, args.namespace)
         yield settled.through("command line")
 
 
@@ -67,17 +67,17 @@ def require_configured(memory: "Memory") -> None:
 
 async def call(args: Args) -> None:
     from keepwell.config import load_settings
-    from keepwell.operations import naming
+    from keepwell.operations import namespaces
     from keepwell.operations.operation import parameters
     from keepwell.results import add_notice
 
     async with open_memory(args) as memory:
-        _, meant = await naming.settle(memory, args.namespace)
+        _, meant = await namespaces.settle(memory, args.namespace)
         method = getattr(memory, args.method)
         names = parameters(getattr(type(memory), args.method))
         result = await method(**{name: value for name, value in vars(args).items() if name in names})
         if meant.is_new:
-            add_notice(result, await naming.notice_if_begun(memory, meant, load_settings()))
+            add_notice(result, await namespaces.notice_if_begun(memory, meant, load_settings()))
     output.show(result, replies.render(args.method, result), as_json=args.json)
 
 
@@ -109,3 +109,26 @@ def _project(folder: str) -> str:
 
 def _comma_list(value: str) -> list[str]:
     return [item.strip() for item in value.split(",")]
+
+
+# The options whose flag is not their name in `Args`.
+_FLAGS = {"memory_type": "type", "tags": "tag", "older_than_days": "older-than"}
+
+
+def refuse_empty(args: Args, *names: str) -> None:
+    """Raise if one of these options, or else of all, is empty.
+
+    Elsewhere that counts as not given. Here an unset shell variable would then widen what goes.
+    """
+    for name in names or vars(args):
+        value = getattr(args, name)
+        values = value if isinstance(value, list) else [value]
+        if any(isinstance(item, str) and not item.strip() for item in values):
+            flag = _FLAGS.get(name, name.replace("_", "-"))
+            raise InvalidInput(f"Nothing was done, because {flag} is empty; give it a value, or leave it out.")
+
+
+async def call_guarded(args: Args) -> None:
+    """As `common.call`, once no option is empty."""
+    refuse_empty(args)
+    await call(args)

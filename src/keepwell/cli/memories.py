@@ -1,8 +1,9 @@
-"""The commands on single memories."""
+"""The commands on memories, entities, sessions and checkpoints."""
 
 import argparse
+from pathlib import Path
 
-from keepwell.cli import common, selectors
+from keepwell.cli import common
 from keepwell.cli.common import Args, Parser
 from keepwell.errors import InvalidInput, NotFound
 
@@ -73,7 +74,7 @@ def configure_context(parser: Parser) -> None:
 
 
 run_add = run_search = run_show = run_context = common.call
-run_move = selectors.call
+run_move = common.call_guarded
 
 
 async def run_list(args: Args) -> None:
@@ -82,13 +83,13 @@ async def run_list(args: Args) -> None:
 
 
 async def run_update(args: Args) -> None:
-    selectors.refuse_empty(args, "store", "namespace", "revision", "if_revision")
+    common.refuse_empty(args, "store", "namespace", "revision", "if_revision")
     args.content = args.content or args.text
     await common.call(args)
 
 
 async def run_delete(args: Args) -> None:
-    selectors.refuse_empty(args)
+    common.refuse_empty(args)
     if args.everywhere and (args.ids or not args.erase):
         raise InvalidInput("--everywhere goes with --erase and --matching, and no ID.")
     if args.all_namespaces and args.namespace:
@@ -151,3 +152,107 @@ def _add_filters(parser: Parser, limit: int) -> None:
 
 def _add_as_of(parser: Parser) -> None:
     parser.add_argument("--as-of", metavar="TIME", help="answer as at this time, in ISO 8601")
+
+
+def configure_entity(parser: Parser) -> None:
+    add = common.actions(parser)
+    store = add("store", "store_entity", "store an entity, or merge into the one of that name")
+    store.add_argument("name", metavar="NAME")
+    store.add_argument("--type", dest="entity_type")
+    store.add_argument("--attributes", metavar="JSON")
+    store.add_argument("--observation", dest="observations", action="append", metavar="TEXT")
+    store.add_argument("--relation", dest="pairs", action="append", nargs=2, metavar=("TYPE", "TARGET"))
+    store.add_argument("--forget", action="append", help="an observation, attribute name or relation target to drop")
+    listing = add("list", "get_entities", "show one entity, or all")
+    listing.add_argument("name", metavar="NAME", nargs="?")
+    listing.add_argument("--type", dest="entity_type")
+    listing.add_argument("--depth", help="also those this many relations away")
+    listing.add_argument("--cursor")
+    add("delete", "delete_entity", "delete an entity and the relations to it").add_argument("name", metavar="NAME")
+
+
+async def run_entity(args: Args) -> None:
+    if args.action == "delete":
+        common.refuse_empty(args)
+    elif args.action == "store" and args.forget:
+        common.refuse_empty(args, "store", "namespace", "forget")
+    args.relations = [{"type": kind, "target": target} for kind, target in getattr(args, "pairs", None) or ()]
+    await common.call(args)
+
+
+_MESSAGES = 'a JSON list of {"role": ..., "content": ...}, or - to read it from stdin'
+
+
+def configure_session(parser: Parser) -> None:
+    add = common.actions(parser)
+
+    def add_named(name: str, method: str, summary: str) -> Parser:
+        action = add(name, method, summary)
+        action.add_argument("session", metavar="NAME")
+        return action
+
+    append = add_named("add", "add_messages", "append messages")
+    append.add_argument("messages", metavar="MESSAGES", type=common.text_or_stdin, help=_MESSAGES)
+    save = add_named("save", "save_session", "keep the short-term buffer with the session")
+    save.add_argument("--messages", type=common.text_or_stdin, help=_MESSAGES)
+    resume = add_named("resume", "resume_session", "show the messages and bring back the buffer")
+    resume.add_argument("--max-messages")
+    resume.add_argument("--max-chars", help="cut the reply to about this size")
+    resume.add_argument("--cursor", help="from the last reply, for earlier messages")
+    add("list", "list_sessions", "list the sessions, newest first")
+    summarize = add_named("summarize", "summarize_session", "write or replace the summary")
+    summarize.add_argument("--summary")
+    summarize.add_argument("--topic", dest="topics", action="append")
+    add_named("delete", "delete_session", "delete a session").add_argument("--summary-only", action="store_true")
+
+
+def configure_compress(parser: Parser) -> None:
+    parser.add_argument("--keep", help="how many of the newest items stay; 10 by default")
+    parser.add_argument("--summary")
+    common.calls(parser, "compress_memory")
+
+
+def configure_extract(parser: Parser) -> None:
+    parser.add_argument("user_message", metavar="TEXT", type=common.text_or_stdin, help="or - to read it from stdin")
+    parser.add_argument("--assistant-message")
+    parser.add_argument("--min-importance")
+    parser.add_argument("--dry-run", action="store_true", help="only show what would be stored")
+    common.calls(parser, "extract_memories")
+
+
+run_extract = common.call
+
+
+async def run_session(args: Args) -> None:
+    if args.action == "delete":
+        common.refuse_empty(args)
+    await common.call(args)
+
+
+async def run_compress(args: Args) -> None:
+    common.refuse_empty(args, "store", "namespace", "keep")
+    await common.call(args)
+
+
+def configure_checkpoint(parser: Parser) -> None:
+    add = common.actions(parser)
+    create = add("create", "create_checkpoint", "mark the present state")
+    create.add_argument("name", metavar="NAME", nargs="?")
+    create.add_argument("--file", dest="files", action="append", type=_absolute, help="also snapshot this file")
+    add("list", "list_checkpoints", "list the checkpoints, newest first")
+    restore = add("restore", "restore_checkpoint", "go back to a checkpoint, or reverse one operation")
+    restore.add_argument("checkpoint", metavar="CHECKPOINT", help="an id, a name or an undo token")
+    restore.add_argument("--dry-run", action="store_true", help="only show what would change")
+    restore.add_argument("--restore-files", action="store_true", help="also put back its file snapshots")
+    delete = add("delete", "delete_checkpoint", "delete a checkpoint; no memory changes")
+    delete.add_argument("checkpoint", metavar="CHECKPOINT", help="an id or a name")
+
+
+async def run_checkpoint(args: Args) -> None:
+    if args.action in ("restore", "delete"):
+        common.refuse_empty(args)
+    await common.call(args)
+
+
+def _absolute(path: str) -> str:
+    return str(Path(path).expanduser().absolute())

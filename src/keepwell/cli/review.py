@@ -8,7 +8,7 @@ from keepwell import times
 from keepwell.cli import common, output
 from keepwell.cli.common import Args, Parser
 from keepwell.errors import ConfigError, InvalidInput, ModelError
-from keepwell.prompts import chatting, replies
+from keepwell.prompts import instructions, replies
 from keepwell.results import NOTHING_TO_UNDO, Answer, Finding, Settled, add_notice
 
 if TYPE_CHECKING:
@@ -69,7 +69,7 @@ async def _run_model(memory: "Memory", findings: list[Finding], reviewed_at: str
 
     name = args.model or memory.settings.llm_model
     if not name:
-        raise ConfigError(chatting.NO_MODEL)
+        raise ConfigError(instructions.NO_MODEL)
     asked = list(filter(judging.is_for_model, findings))
     model = Model(name, args.base_url, None, _SECONDS_FOR_A_BATCH, lambda _, message: _say(message))
     count = len({id for finding in asked for id in finding["ids"]})

@@ -9,10 +9,9 @@ from keepwell.cli import common, output
 from keepwell.cli.common import Args, Parser
 from keepwell.config import load_settings
 from keepwell.errors import InvalidInput, ModelError
-from keepwell.setup import installing, models
-from keepwell.setup.clients import CLIENTS, SERVER
+from keepwell.setup import installing
+from keepwell.setup.clients import CLIENTS, SERVER, Remote
 from keepwell.setup.doctor import diagnose
-from keepwell.setup.remote import Remote
 
 
 def configure_install(parser: Parser) -> None:
@@ -50,7 +49,7 @@ async def run_install(args: Args) -> None:
         result = installing.connect(client, args.config, Remote.at(args.url, args.token_env), args.name)
     try:
         if not args.no_download and args.url is None:
-            await models.fetch(load_settings(**given))
+            await installing.fetch(load_settings(**given))
     except ModelError as error:
         later = f"Search is by keywords for now, because {error}; the server tries again when it starts."
         result["notice"] = f"{result.get('notice', '')} {later}".lstrip()

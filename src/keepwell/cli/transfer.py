@@ -2,24 +2,77 @@
 
 import asyncio
 import shutil
+import signal
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tqdm import tqdm
 
-from keepwell.cli import common, import_summary, output
+from keepwell.cli import common, output
 from keepwell.cli.common import Args, Parser
-from keepwell.errors import InvalidInput, KeepwellError, ModelError
+from keepwell.errors import InvalidInput, KeepwellError, ModelError, StoreError
+from keepwell.importing import mem0_hosted
+from keepwell.importing.mem0_hosted import ExportPlan
+from keepwell.language import text
 from keepwell.results import Imported, Result, add_notice
 from keepwell.storage import tasks
 
 if TYPE_CHECKING:
     from keepwell.importing.importing import Step
     from keepwell.memory import Memory
+
+_LINES_NAMED = 20
+_NAMESPACES_NAMED = 5
+
+
+def text_of(result: Imported) -> str:
+    """A line for each thing that the user should know."""
+    return "\n".join(filter(None, [*_what_happened(result), *_left(result), result.get("notice"), *_next(result)]))
+
+
+def _what_happened(result: Imported) -> Iterator[str]:
+    verb = "Would import" if result["dry_run"] else "Imported"
+    counts = f"{result['updated']:,} updated, {result['duplicates']:,} already there, {result['skipped']:,} skipped"
+    yield f"{verb} {result['imported']:,} ({result['format']}); {counts}."
+    if result["superseded"]:
+        yield f"Changed lines that supersede their old version: {result['superseded']:,}."
+    if result["credentials"]:
+        yield f"Credentials removed: {result['credentials']:,}."
+    if result["passed_over"]:
+        yield f"Passed over: {_listed(result['passed_over'])}."
+
+
+def _left(result: Imported) -> Iterator[str]:
+    left = result["left"]
+    if left:
+        yield "These lines have left their files, and are remembered until you `keepwell delete ID`:"
+    for line in left[:_LINES_NAMED]:
+        yield f"  {line['id']}  {line['file']}  {text.shorten(' '.join(line['content'].split()), 160)}"
+    if left[_LINES_NAMED:]:
+        yield f"  and {len(left) - _LINES_NAMED:,} more, which --json lists"
+
+
+def _next(result: Imported) -> Iterator[str]:
+    checkpoints = result["checkpoints"]
+    for namespace in list(checkpoints)[:_NAMESPACES_NAMED]:
+        option, found = f'--namespace "{namespace}"', result.get("review", {}).get(namespace)
+        if found:
+            yield f"Review found: {_listed(found)}. To see them: keepwell review {option}"
+        elif found is not None:
+            yield f"`keepwell review {option}` finds nothing to mend."
+        yield f"To take it back: keepwell checkpoint restore {result['undo'][namespace]} {option}"
+    if len(checkpoints) > _NAMESPACES_NAMED:
+        more = len(checkpoints) - _NAMESPACES_NAMED
+        yield f"{more:,} more namespaces have changed; --json lists the undo token of each."
+
+
+def _listed(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{what} ({count:,})" for what, count in counts.items())
+
 
 _LARGE_RECORDS = 1_500
 _FORMATS = (
@@ -77,14 +130,12 @@ async def run_import(args: Args) -> None:
             await embed(memory, result["namespaces"], result)
             await ahead.stop()
             await _review(memory, result)
-    output.show(result, import_summary.text_of(result), as_json=args.json)
+    output.show(result, text_of(result), as_json=args.json)
 
 
 async def run_export(args: Args) -> None:
     if args.file.lower().startswith("mem0://"):
-        from keepwell.cli import mem0_export
-
-        await mem0_export.run(args)
+        await run(args)
         return
     is_piped = args.file == "-"
     async with common.open_memory(args) as memory:
@@ -180,3 +231,54 @@ def _saved(source: str) -> Iterator[str | Path]:
         with path.open("wb") as file:
             shutil.copyfileobj(sys.stdin.buffer, file)
         yield path
+
+
+async def run(args: Args) -> None:
+    if args.all_namespaces or args.format:
+        raise InvalidInput("A user of mem0 takes one namespace, in mem0's format; leave out the other options.")
+    async with common.open_memory(args) as memory, mem0_hosted.connect(args.file) as service:
+        common.require_configured(memory)
+        namespace = memory.resolve_namespace(None)
+        plan = await mem0_hosted.plan_export(service, memory.store, namespace)
+        total = len(plan.new) + len(plan.changed)
+        if total or plan.outdated:
+            _say(_announcement(plan, namespace, f"the user {service.user} at {service.host}"))
+            if not args.yes and not _is_confirmed():
+                raise InvalidInput("Nothing was sent. Answer y, or pass --yes.")
+        with tqdm(desc="Exporting", total=total, unit=" memories", delay=1) as bar:
+            refusals = await mem0_hosted.export(service, plan, bar.update)
+    for refusal in refusals:
+        _say(f"[{refusal.id}] {refusal.reason}")
+    if refusals:
+        raise StoreError(f"mem0 did not store {len(refusals):,} of {total:,}; run the export again to send only those.")
+    counts = {"exported": len(plan.new), "updated": len(plan.changed), "deleted": len(plan.outdated)}
+    counts |= {"duplicates": plan.unchanged, "credentials": plan.masked}
+    summary = "Exported {exported:,} to mem0, updated {updated:,} and deleted {deleted:,}; {duplicates:,} were there."
+    result = {"status": "ok", "format": "mem0", "namespaces": [namespace], **counts}
+    output.show(result, summary.format_map(counts), as_json=args.json)
+
+
+def _announcement(plan: ExportPlan, namespace: str, place: str) -> str:
+    total = len(plan.new) + len(plan.changed)
+    lines = [f"{total:,} {'memory' if total == 1 else 'memories'} of {namespace} will leave this machine for {place}."]
+    if plan.changed:
+        lines.append(f"Of those, {len(plan.changed):,} will overwrite an earlier version there.")
+    if plan.masked:
+        lines.append(f"Credentials have been taken out of {plan.masked:,}.")
+    if plan.outdated:
+        lines.append(f"{len(plan.outdated):,} that an earlier export sent will be deleted there, as no longer current.")
+    return "\n".join(lines)
+
+
+def _is_confirmed() -> bool:
+    _say("Go ahead? [y/N]")
+    # The event loop's handler would only take effect once the user had answered.
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        return sys.stdin.readline().strip().lower() in ("y", "yes")
+    finally:
+        signal.signal(signal.SIGINT, handler)
+
+
+def _say(message: str) -> None:
+    print(output.printable(message), file=sys.stderr, flush=True)

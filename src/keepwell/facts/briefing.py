@@ -5,28 +5,31 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from keepwell import text, times
-from keepwell.facts import neighbours, schedule
-from keepwell.facts.neighbours import Neighbours
+from keepwell import times
+from keepwell.facts import schedule, similarity
+from keepwell.facts.similarity import Neighbours
+from keepwell.language import text
 from keepwell.model import Filters, Record
 from keepwell.operations import listing, sync_state
-from keepwell.operations.arguments import Name, Positive, Query, Time
-from keepwell.operations.base import Base
+from keepwell.operations.arguments import Name, Positive, QueryText, Time
 from keepwell.prompts import context
 from keepwell.prompts.context import Item
 from keepwell.results import Context, add_notice
 from keepwell.search import timing
 from keepwell.search.arrays import Rows, Scores, best
 from keepwell.search.engine import SearchEngine
-from keepwell.search.hits import Hit
+from keepwell.search.hits import Match
 from keepwell.search.vectors import VectorTable
 from keepwell.search.view import View
 from keepwell.storage.index import passages as index
 from keepwell.storage.index.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from keepwell.memory import Memory
 
 # How many facts are weighed, beyond those that are pinned or say who the user is.
 CONSIDERED = 200
@@ -53,7 +56,7 @@ _WORTH = {
 }
 
 
-class Fact(NamedTuple):
+class BriefingFact(NamedTuple):
     """A memory that holds now and is no message or entity."""
 
     namespace: str
@@ -75,7 +78,7 @@ async def current_facts(
     now: datetime,
     as_of: datetime | None = None,
     most: int = CONSIDERED,
-) -> list[Fact]:
+) -> list[BriefingFact]:
     """What is pinned, then who the user is, then the `most` others that matter most. It never waits for a model."""
     facts = []
     for name in namespaces:
@@ -83,7 +86,7 @@ async def current_facts(
     return sorted(facts, key=lambda fact: (not fact.record.pinned, not _is_bio(fact.record), -fact.worth))
 
 
-def profile(facts: Iterable[Fact], caller: str | None) -> list[Fact]:
+def profile(facts: Iterable[BriefingFact], caller: str | None) -> list[BriefingFact]:
     """In the order that answers "who am I": by heading, with what colleagues wrote last."""
     lasting = [fact for fact in facts if fact.record.kind == "long_term" or fact.record.pinned]
     return sorted(
@@ -92,8 +95,8 @@ def profile(facts: Iterable[Fact], caller: str | None) -> list[Fact]:
 
 
 async def get_context(
-    memory: Base,
-    query: Query | None = None,
+    memory: "Memory",
+    query: QueryText | None = None,
     max_tokens: Positive = 1_500,
     *,
     as_of: Time | None = None,
@@ -110,14 +113,14 @@ async def get_context(
 
 
 async def with_left_out(
-    memory: Base, namespaces: list[str], query: str, max_tokens: int, now: datetime, as_of: datetime | None
+    memory: "Memory", namespaces: list[str], query: str, max_tokens: int, now: datetime, as_of: datetime | None
 ) -> tuple[Context, list[str]]:
     """The briefing, and the ids of what it would have told with more room, the most needed first."""
     filters = Filters(unexpired_at=now, known_by=as_of)
     result: Context = {"status": "ok", "context": "", "ids": []}
     most = min(max_tokens // _TOKENS_PER_LINE + 1, 2_000)
     groups: dict[str, list[Item]] = {name: [] for name in context.SHARES}
-    hits: list[Hit] = []
+    hits: list[Match] = []
     if query:
         found = await memory.engine.search(namespaces, query, filters, _NEAR_TOPICS, now=now)
         hits = [hit for hit in found.hits or found.nearest if not hit.record.has_ended(now)]
@@ -160,8 +163,8 @@ async def with_left_out(
 
 def _foremost(
     now: datetime, as_of: datetime | None, most: int, snapshot: Snapshot, view: View, table: VectorTable | None
-) -> list[Fact]:
-    rows = np.flatnonzero(neighbours.current_rows(snapshot, view, now, as_of))
+) -> list[BriefingFact]:
+    rows = np.flatnonzero(similarity.current_rows(snapshot, view, now, as_of))
     if not len(rows):
         return []
     traits = view.traits[rows]
@@ -171,7 +174,7 @@ def _foremost(
     soonest = best(-np.nan_to_num(days, nan=np.inf), _RECENT)
     chosen = np.union1d(np.flatnonzero(is_core), best(worth - 10 * is_core, most))
     chosen = np.union1d(chosen, soonest[days[soonest] <= _COMING_DAYS])
-    compared = np.union1d(chosen, best(traits["known_at"], neighbours.ALL_COMPARED))
+    compared = np.union1d(chosen, best(traits["known_at"], similarity.ALL_COMPARED))
     near = Neighbours.of(snapshot, view, table, rows[compared], now)
     places = {near.places[int(traits["ordinal"][place])]: place for place in compared.tolist()}
     wanted = [near.places[ordinal] for ordinal in traits["ordinal"][chosen].tolist()]
@@ -184,7 +187,7 @@ def _foremost(
     for own in dict.fromkeys([*wanted, *laters.values(), *(near.places[o] for o in announcing if o in near.places)]):
         record, place = near.record(own), places[own]
         facts.append(
-            Fact(
+            BriefingFact(
                 snapshot.namespace,
                 record,
                 later=near.record(laters[own]).id if own in laters else None,
@@ -229,7 +232,7 @@ def _most_important(snapshot: Snapshot, filters: Filters, count: int) -> list[Re
     return list(snapshot.select(filters, "most_important", count))
 
 
-async def _recent(memory: Base, namespaces: list[str], filters: Filters) -> list[Record]:
+async def _recent(memory: "Memory", namespaces: list[str], filters: Filters) -> list[Record]:
     now = filters.unexpired_at or times.now()
     entries = []
     for kinds, count in ((("short_term", "episodic"), _RECENT), (("long_term",), 3)):
@@ -244,7 +247,7 @@ def _is_bio(record: Record) -> bool:
     return (record.category or "").casefold() == "core_bio"
 
 
-def _group(fact: Fact) -> str | None:
+def _group(fact: BriefingFact) -> str | None:
     if fact.record.pinned:
         return "pinned"
     if _is_bio(fact.record):
@@ -254,7 +257,7 @@ def _group(fact: Fact) -> str | None:
     return "important" if fact.record.kind == "long_term" else None
 
 
-def _heading(fact: Fact) -> str:
+def _heading(fact: BriefingFact) -> str:
     if fact.record.pinned:
         return context.PINNED
     if fact.days_ahead is not None:
@@ -268,13 +271,13 @@ def _heading(fact: Fact) -> str:
     return context.OTHER
 
 
-def _item(fact: Fact, now: datetime) -> Item:
+def _item(fact: BriefingFact, now: datetime) -> Item:
     record = fact.record
     marks = _marks(record, now, fact.later, fact.successor)
     return Item(record, None, _heading(fact), marks, fact.days_ahead)
 
 
-def _relevant(hit: Hit, now: datetime) -> Item:
+def _relevant(hit: Match, now: datetime) -> Item:
     span = hit.span if len(hit.record.content) > text.PASSAGE_WIDTH else None
     return Item(hit.record, span, None, _marks(hit.record, now, hit.later, hit.successor))
 

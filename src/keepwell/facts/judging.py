@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from keepwell import times
 from keepwell.prompts import judging as prompt
-from keepwell.providers import structured
+from keepwell.providers import chat
 from keepwell.providers.ports import ChatModel
 from keepwell.results import Answer, Finding
 
@@ -48,8 +48,8 @@ async def ask(model: ChatModel, questions: Sequence[Question]) -> list[Answer | 
     """The model's answer to each. One that is unsure, missing or malformed is None. Raises `ModelError`."""
     asked = prompt.questions(times.local(times.now()).date(), [question.memories for question in questions])
     try:
-        verdicts = (await structured.ask(model, prompt.SYSTEM, asked, prompt.Verdicts)).verdicts
-    except structured.MalformedReply:
+        verdicts = (await chat.ask(model, prompt.SYSTEM, asked, prompt.Verdicts)).verdicts
+    except chat.MalformedReply:
         verdicts = []
     given = defaultdict(set)
     for verdict in verdicts:

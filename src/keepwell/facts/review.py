@@ -1,51 +1,295 @@
-"""Reviewing a namespace, and settling what the review asks: with answers that are given, or with a chat model's."""
+"""The review: its questions about secrets, similar facts, duplicates and past days, and settling them."""
 
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
-from typing import Any
+from functools import partial
+from itertools import islice
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from keepwell import times
+import numpy as np
+
+from keepwell import credentials, times
 from keepwell.errors import InvalidInput, ModelError
-from keepwell.facts import findings, judging, observations
-from keepwell.model import MEMORY_TYPES, Record
-from keepwell.operations import caps, cursors, storing, sync_state
+from keepwell.facts import judging, schedule, similar, similarity, verdicts
+from keepwell.facts.judging import update
+from keepwell.facts.similarity import Neighbours
+from keepwell.keys import compact_json, folded
+from keepwell.language import text
+from keepwell.model import MEMORY_TYPES, Filters, Record
+from keepwell.operations import history, paging, storing, sync_state
 from keepwell.operations.arguments import Name, Time
-from keepwell.operations.base import Base
 from keepwell.operations.deleting import delete_all
 from keepwell.operations.operation import checked
-from keepwell.operations.past import undo
-from keepwell.providers.ports import ChatModel
+from keepwell.providers.ports import ChatModel, Vectors
 from keepwell.results import Answer, Finding, Reviewed, Settled, add_notice
+from keepwell.search import timing
+from keepwell.search.arrays import best
+from keepwell.search.engine import SearchEngine
+from keepwell.search.vectors import VectorTable
+from keepwell.search.view import View
 from keepwell.storage.draft import Draft
+from keepwell.storage.index.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from keepwell.memory import Memory
+
+Kind = Literal["secret", "conflict", "duplicate", "passed"]
+KINDS: tuple[Kind, ...] = ("secret", "conflict", "duplicate", "passed")
+# Each fact is compared with every other, so the time grows with the square of this.
+MOST_FACTS = 20_000
+# These are embedded for the review, which takes a few milliseconds each.
+MOST_OBSERVATIONS = 2_000
+_WORTH_ASKING = 0.3
+_LONGEST_REWRITTEN = 1_000
+# A pair's priority is its likeness plus a share of what is at stake, which these stand among.
+_SECRET, _SYNC, _DUPLICATE, _PASSED, _ONE_LIST = 3.0, 2.0, 0.55, 0.45, -1.5
+_IMPORTANCE, _PINNED = 0.1, 0.1
+
+
+class ReviewQuestion(NamedTuple):
+    kind: Kind
+    priority: float
+    # Of two, the earlier is first.
+    records: tuple[Record, ...]
+    reason: str
+    # Only for a sync's conflict, whose two sides are versions of one memory.
+    answers: tuple[Answer, ...] = ()
+
+    @property
+    def place(self) -> tuple[int, str]:
+        """Where it stands in the list. It is coarse, so that settling others seldom moves it."""
+        return -round(20 * self.priority), " ".join(record.id for record in self.records)
+
+    def shown(self) -> Finding:
+        finding: Finding = {
+            "kind": self.kind,
+            "ids": [record.id for record in self.records],
+            "reason": self.reason,
+            "memories": [similar.shown(record) for record in self.records],
+            "answers": list(self.answers) or _answers(self.kind, self.records[0], self.records[-1]),
+        }
+        if self.answers:
+            finding["from_sync"] = True
+        return finding
+
+
+class Review(NamedTuple):
+    questions: list[ReviewQuestion]
+    notices: list[str]
+
+
+async def find(engine: SearchEngine, namespace: str) -> Review:
+    """Likeliest and most consequential first. It is worked out once, until the namespace or the day changes."""
+    now = times.now()
+
+    def key(table: VectorTable | None) -> object:
+        return times.local(now).date(), table and (table.model, table.count)
+
+    def start(snapshot: Snapshot, view: View, table: VectorTable | None) -> Review | list[Record]:
+        known_key, known = view.derived.get("review", (None, None))
+        if known_key == key(table) and isinstance(known, Review):
+            return known
+        entities = snapshot.select(Filters(kinds=("entity",), unexpired_at=now), "last_stored")
+        return list(islice((each for e in entities for each in verdicts.of_entity(e)), MOST_OBSERVATIONS + 1))
+
+    def finish(noted: list[Record], vectors: Vectors | None, snapshot: Snapshot, view: View, table: Any) -> Review:
+        review = _review(snapshot, view, table, noted, vectors, now)
+        view.derived["review"] = key(table), review
+        return review
+
+    await engine.embed_newest(namespace, for_review=True)
+    found = await engine.read_view(namespace, start)
+    if isinstance(found, Review):
+        return found
+    vectors = await engine.embed_if_loaded([observation.content for observation in found])
+    return await engine.read_view(namespace, partial(finish, found, vectors))
+
+
+def secret_fields(record: Record) -> dict[str, str]:
+    """Those that hold a credential, each without it."""
+    texts = {"content": record.content, "source": record.source or "", "metadata": compact_json(record.metadata)}
+    fields = {}
+    for name, value in texts.items():
+        # What has been taken out already must not count again.
+        parts = value.split(credentials.MARK)
+        cleaned = [credentials.removed(part) for part in parts] if len(value) > 2 else parts
+        if cleaned != parts:
+            fields[name] = credentials.MARK.join(cleaned)
+    return fields
+
+
+def _review(
+    snapshot: Snapshot,
+    view: View,
+    table: VectorTable | None,
+    noted: list[Record],
+    vectors: Vectors | None,
+    now: datetime,
+) -> Review:
+    rows = np.flatnonzero(similarity.current_rows(snapshot, view, now))
+    newest = rows[best(view.traits["known_at"][rows], MOST_FACTS)]
+    notices = []
+    if len(rows) > MOST_FACTS:
+        notices.append(f"Only the newest {MOST_FACTS:,} facts were compared; {len(rows) - MOST_FACTS:,} are older.")
+    if len(noted) > MOST_OBSERVATIONS:
+        notices.append(f"Only {MOST_OBSERVATIONS:,} observations of the newest entities were compared.")
+    questions = [*_secrets(snapshot), *_sync_conflicts(snapshot)]
+    if len(newest):
+        facts = Neighbours(snapshot, view, table, newest, now)
+        duplicates = list(_duplicates(facts))
+        copies = {question.records[0].id for question in duplicates}
+        others = [*_pairs(facts), *_passed(facts, now), *_with_observations(snapshot, view, facts, noted, vectors)]
+        # What is asked of a copy is asked of the one that stays.
+        questions += duplicates + [q for q in others if copies.isdisjoint(record.id for record in q.records)]
+    return Review(sorted(questions, key=lambda question: question.place), notices)
+
+
+def _secrets(snapshot: Snapshot) -> Iterator[ReviewQuestion]:
+    reason = "It seems to hold a credential. Its history keeps that unless it is erased."
+    for record in snapshot.stream(Filters()):
+        if secret_fields(record):
+            yield ReviewQuestion("secret", _SECRET, (record,), reason)
+
+
+def _sync_conflicts(snapshot: Snapshot) -> Iterator[ReviewQuestion]:
+    for conflict in sync_state.open_conflicts(snapshot):
+        sides = tuple(filter(None, (conflict.other, conflict.kept)))
+        yield ReviewQuestion("conflict", _SYNC, sides, conflict.reason, tuple(conflict.answers))
+
+
+def _duplicates(facts: Neighbours) -> Iterator[ReviewQuestion]:
+    groups: dict[object, list[Record]] = defaultdict(list)
+    for place in range(len(facts.rows)):
+        record = facts.record(place)
+        groups[_identity(record)].append(record)
+    for *copies, kept in groups.values():
+        for copy in copies:
+            are_as_dated = len({(r.starts_at, r.ends_at, r.repeats) for r in (copy, kept)} - {(None,) * 3}) < 2
+            if are_as_dated and not similarity.are_judged(copy, kept):
+                yield ReviewQuestion("duplicate", _DUPLICATE, (copy, kept), "They have the same text.")
+
+
+def _identity(record: Record) -> object:
+    # The same thing can happen twice, and two people can each say it of themselves.
+    moment = record.occurred_at if record.kind == "episodic" else None
+    return verdicts.plain_text(record), folded(record.author or ""), record.written_by, moment
+
+
+def _pairs(facts: Neighbours) -> Iterator[ReviewQuestion]:
+    pairs = {pair[:2]: pair for pair in facts.pairs(range(len(facts.rows)), _WORTH_ASKING)}
+    for pair in filter(facts.is_open, pairs.values()):
+        earlier, later = facts.record(pair.earlier), facts.record(pair.later)
+        is_said_twice = verdicts.plain_text(earlier) == verdicts.plain_text(later)
+        if not is_said_twice or (earlier.starts_at, earlier.ends_at) != (later.starts_at, later.ends_at):
+            yield _about_pair(earlier, later, pair.likeness)
+
+
+def _with_observations(
+    snapshot: Snapshot, view: View, facts: Neighbours, noted: list[Record], vectors: Vectors | None
+) -> Iterator[ReviewQuestion]:
+    if not noted:
+        return
+    scores = facts.likeness_to([observation.content for observation in noted], vectors) - similarity.by_chance(view)
+    nearest = scores.argmax(axis=1).tolist()
+    numbers = [number for number, place in enumerate(nearest) if scores[number, place] >= _WORTH_ASKING]
+    for number, observation in zip(numbers, verdicts.dated(snapshot, [noted[n] for n in numbers]), strict=True):
+        fact = facts.record(nearest[number])
+        if not similarity.are_judged(observation, fact):
+            earlier, later = sorted((observation, fact), key=lambda record: record.known_at)
+            yield _about_pair(earlier, later, float(scores[number, nearest[number]]))
+
+
+def _about_pair(earlier: Record, later: Record, likeness: float) -> ReviewQuestion:
+    priority = likeness + _IMPORTANCE * earlier.importance + _PINNED * earlier.pinned
+    # The items under one heading of a file share their topic because they are a list.
+    files = {
+        record.metadata.get("file") if "file" in record.metadata else record.id
+        for record in (earlier, later)
+        if isinstance(record.metadata.get("file", ""), str)
+    }
+    is_as_dated = times.wall_clock(earlier.occurred_at).date() == times.wall_clock(later.occurred_at).date()
+    if len(files) == 1 and earlier.topic == later.topic and is_as_dated:
+        priority += _ONE_LIST
+    reason = "They are alike. Does one replace the other?"
+    if _entity_of(earlier) or _entity_of(later):
+        reason += " One is an observation of an entity; no answer touches the rest of that entity."
+    return ReviewQuestion("conflict", priority, (earlier, later), reason)
+
+
+def _passed(facts: Neighbours, now: datetime) -> Iterator[ReviewQuestion]:
+    for place in np.flatnonzero(timing.is_behind(facts.traits, now) & ~facts.traits["is_event"]).tolist():
+        record = facts.record(place)
+        if day := schedule.names_day(record, now):
+            reason = f"It names {day}, which is past. Did that day end it, or begin it?"
+            yield ReviewQuestion("passed", _PASSED + _PINNED * record.pinned, (record,), reason)
+
+
+def _answers(kind: Kind, earlier: Record, later: Record) -> list[Answer]:
+    if kind == "secret":
+        return _answers_to_secret(earlier)
+    if kind == "passed":
+        day = schedule.names_day(earlier, times.now())
+        return [update("It is over", earlier.id, ends_at=day), update("It holds since then", earlier.id, starts_at=day)]
+    if kind == "duplicate":
+        return [
+            update("Keep one", later.id, supersedes=earlier.id),
+            update("Keep both", later.id, also_true=earlier.id),
+        ]
+    # An observation cannot be updated: its entity supersedes for it, and the other fact keeps the verdict.
+    holder, other = (earlier, later) if _entity_of(later) else (later, earlier)
+    return [
+        update("The later replaces the earlier", _entity_of(later) or later.id, supersedes=earlier.id),
+        update("Both are true", holder.id, also_true=other.id),
+        update("Only the earlier is true", _entity_of(earlier) or earlier.id, supersedes=later.id),
+    ]
+
+
+def _entity_of(record: Record) -> str | None:
+    owner = verdicts.entity_id(record.id)
+    return owner if owner in record.derived_from else None
+
+
+def _answers_to_secret(record: Record) -> list[Answer]:
+    answers: list[Answer] = [
+        {"label": "Delete it", "tool": "delete_memory", "arguments": {"id": record.id}},
+        {"label": "Erase it for good", "tool": "delete_memory", "arguments": {"id": record.id, "erase": True}},
+    ]
+    fields = secret_fields(record)
+    is_rewritable = fields.keys() <= {"content", "source"} and record.kind != "entity"
+    left = text.content_words(fields.get("content", record.content).replace(credentials.MARK, ""))
+    if is_rewritable and len(left) > 3 and len(compact_json(fields)) <= _LONGEST_REWRITTEN:
+        answers.insert(0, update("Take the credential out", record.id, **fields))
+    return answers
+
 
 _NOT_ANSWERS = "Nothing was done; give one of each finding's answers, with its tool and arguments."
 
 
 async def review_memory(
-    memory: Base, *, cursor: Name | None = None, namespace: Name | None = None, whole: bool = False
+    memory: "Memory", *, cursor: Name | None = None, namespace: Name | None = None, whole: bool = False
 ) -> Reviewed:
     """Questions about secrets, facts that are alike and days that are past, with their possible answers.
 
     It changes nothing. `whole` gives them all at once.
     """
-    after = cursors.key(cursor)
-    questions, notices = await findings.find(memory.engine, memory.resolve_namespace(namespace))
+    after = paging.key(cursor)
+    questions, notices = await find(memory.engine, memory.resolve_namespace(namespace))
     counts = Counter(question.kind for question in questions)
-    result: Reviewed = {"status": "ok", "findings": [], "counts": {kind: counts[kind] for kind in findings.KINDS}}
+    result: Reviewed = {"status": "ok", "findings": [], "counts": {kind: counts[kind] for kind in KINDS}}
     add_notice(result, *notices, *await sync_state.problems(memory))
     left = [question for question in questions if after is None or question.place > after]
     if whole:
         result["findings"] = [question.shown() for question in left]
         return result
-    shown = caps.fill("review_memory", result, "findings", (question.shown() for question in left))
+    shown = paging.fill("review_memory", result, "findings", (question.shown() for question in left))
     if shown < len(left):
-        result["next_cursor"] = cursors.encode(left[shown - 1].place)
+        result["next_cursor"] = paging.encode(left[shown - 1].place)
     return result
 
 
 async def settle_findings(
-    memory: Base,
+    memory: "Memory",
     answers: Sequence[Mapping[str, Any]],
     *,
     reviewed_at: Time | None = None,
@@ -63,7 +307,7 @@ def settle(draft: Draft, answers: Sequence[Mapping[str, Any]], reviewed_at: date
     """An answer about a memory that is gone, or that has changed since `reviewed_at`, is passed over."""
     successors: dict[str, str] = {}
     settled = sum(_apply(draft, answer, reviewed_at, successors) for answer in answers)
-    result: Settled = {"status": "ok", "settled": settled, "undo": undo.token(draft)}
+    result: Settled = {"status": "ok", "settled": settled, "undo": history.token(draft)}
     if settled < len(answers):
         add_notice(result, f"{len(answers) - settled:,} no longer apply, and were left alone.")
     return result
@@ -113,7 +357,7 @@ def _apply(draft: Draft, answer: Mapping[str, Any], reviewed_at: datetime | None
 def _stands(draft: Draft, id: str, reviewed_at: datetime | None, revision: int | None) -> bool:
     if revision:
         return bool(draft.snapshot.revisions(id))
-    record: Record | None = draft.get(id) or observations.find(draft.get(observations.entity_id(id) or ""), id)
+    record: Record | None = draft.get(id) or verdicts.find(draft.get(verdicts.entity_id(id) or ""), id)
     if record is None or record.kind not in MEMORY_TYPES:
         return False
     before = draft.snapshot.get(id)

@@ -7,7 +7,7 @@ from dateutil.relativedelta import relativedelta
 from keepwell import times
 from keepwell.errors import InvalidInput
 from keepwell.model import Record
-from keepwell.storage.index import traits
+from keepwell.storage.index import features
 
 _STEPS = {"weekly": relativedelta(weeks=1), "monthly": relativedelta(months=1), "yearly": relativedelta(years=1)}
 _LONGEST_DAYS = {"weekly": 7, "monthly": 31, "yearly": 366}
@@ -49,7 +49,7 @@ def next_at(record: Record, now: datetime) -> str | None:
 
 def names_day(record: Record, now: datetime) -> str | None:
     """The last day that its text names, if that was ahead when it was said and it has no stated dates."""
-    outlook = traits.outlook_of(record)
+    outlook = features.outlook_of(record)
     if outlook is None or outlook.repeats == "weekly":
         return None
     # A birthday comes again, so one that is behind says nothing.

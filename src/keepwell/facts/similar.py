@@ -8,10 +8,11 @@ from typing import cast
 import numpy as np
 from numpy.typing import NDArray
 
-from keepwell import text, times
-from keepwell.facts import neighbours, observations, schedule
-from keepwell.facts.neighbours import Neighbours
+from keepwell import times
+from keepwell.facts import schedule, similarity, verdicts
+from keepwell.facts.similarity import Neighbours
 from keepwell.keys import folded
+from keepwell.language import text
 from keepwell.model import Record
 from keepwell.operations import records
 from keepwell.providers.ports import Vectors
@@ -20,7 +21,7 @@ from keepwell.search.arrays import Rows, best, distinct
 from keepwell.search.engine import SearchEngine
 from keepwell.search.vectors import LABELS, VectorTable
 from keepwell.search.view import View
-from keepwell.storage.index import traits
+from keepwell.storage.index import features
 from keepwell.storage.index.snapshot import Snapshot
 
 _MOST = 3
@@ -48,14 +49,14 @@ class Nearest:
         nearest = sorted(self.facts, key=lambda fact: -fact[0])[:_MOST]
         floors = [_WORTH_ASKING, *[_ALSO_WORTH_ASKING] * _MOST]
         close = [other for (likeness, other), floor in zip(nearest, floors, strict=False) if likeness >= floor]
-        return [shown(other) for other in close if not neighbours.are_judged(record, other)]
+        return [shown(other) for other in close if not similarity.are_judged(record, other)]
 
 
 async def find(engine: SearchEngine, namespace: str, record: Record) -> Nearest:
     """Embed a memory that was just stored, and find the facts that it may replace."""
     await engine.embed_newest(namespace)
     # Messages and passing notes are often alike, and replace nothing.
-    if traits.voice_of(record) != traits.Voice.FACT or record.kind == "short_term":
+    if features.voice_of(record) != features.Voice.FACT or record.kind == "short_term":
         return Nearest()
     nearest = await engine.read_view(namespace, partial(_nearest, record, times.now()), caught_up_to=0)
     if nearest.observations:
@@ -85,7 +86,7 @@ def _nearest(record: Record, now: datetime, snapshot: Snapshot, view: View, tabl
         return Nearest()
     if table and not table.present[row]:
         table = None
-    others = neighbours.current_rows(snapshot, view, now, ended_by=min(record.known_at, now))
+    others = similarity.current_rows(snapshot, view, now, ended_by=min(record.known_at, now))
     others[row] = False
     rows = _by_meaning(view, table, others, row) if table else _by_words(snapshot, view, others, record, _COMPARED)
     facts = Neighbours(snapshot, view, table, np.append(rows, row), now)
@@ -114,9 +115,9 @@ def _add_observations(
         return
     own = Neighbours(snapshot, view, table, np.array([row]), times.now())
     scores = own.likeness_to([observation.content for observation in nearest.observations], vectors)[:, 0]
-    scores = scores - neighbours.by_chance(view)
+    scores = scores - similarity.by_chance(view)
     places = [place for place in best(scores, _MOST).tolist() if scores[place] >= _WORTH_ASKING]
-    found = observations.dated(snapshot, [nearest.observations[place] for place in places])
+    found = verdicts.dated(snapshot, [nearest.observations[place] for place in places])
     nearest.facts += zip(scores[places].tolist(), found, strict=True)
 
 
@@ -150,7 +151,7 @@ def _near_observations(
     found = {}
     for ref, start, end in view.traits[["ref", "start", "end"]][rows].tolist():
         entity = snapshot.body(ref)
-        for observation in observations.of_entity(entity, (start, end)) if entity else ():
+        for observation in verdicts.of_entity(entity, (start, end)) if entity else ():
             found[observation.id] = observation
     own = set(text.content_words(record.content))
     by_shared_words = sorted(found.values(), key=lambda other: -len(own & set(text.content_words(other.content))))

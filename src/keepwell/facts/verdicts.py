@@ -1,19 +1,75 @@
 """What a caller says of two facts: that one replaces the other, or that both are true."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 from keepwell import limits
 from keepwell.errors import InvalidInput, NotFound
-from keepwell.facts import observations
-from keepwell.facts.neighbours import pair_digest
-from keepwell.keys import compact_json, folded
+from keepwell.facts.similarity import pair_digest
+from keepwell.keys import compact_json, digest, folded
 from keepwell.model import Record
-from keepwell.operations import records
-from keepwell.operations.entities import entity_records
-from keepwell.operations.past import history
+from keepwell.operations import entity_records, history, records
 from keepwell.storage.draft import Draft
+from keepwell.storage.index.snapshot import Snapshot
+
+_SEPARATOR = ".o"
+
+
+def of_entity(entity: Record, span: tuple[int, int] | None = None) -> Iterator[Record]:
+    """Each as the memory that it would be, dated as its entity. With `span`, those in that part of its text."""
+    for observation in entity.entity.observations:
+        start = entity.content.find(observation) if span else 0
+        if span is None or (start < span[1] and span[0] < start + len(observation)):
+            yield Record(
+                id=f"{entity.id}{_SEPARATOR}{digest(observation)[:6]}",
+                kind="long_term",
+                content=f"{entity.entity.name}: {observation}",
+                created_at=entity.created_at,
+                updated_at=entity.updated_at,
+                occurred_at=entity.occurred_at,
+                derived_from=(entity.id,),
+                written_by=entity.written_by,
+            )
+
+
+def entity_id(id: str) -> str | None:
+    """None if the id does not have the form of an observation's."""
+    return id.rpartition(_SEPARATOR)[0] or None
+
+
+def find(entity: Record | None, id: str) -> Record | None:
+    if entity is None or entity.kind != "entity":
+        return None
+    return next((observation for observation in of_entity(entity) if observation.id == id), None)
+
+
+def resolve(snapshot: Snapshot, id: str) -> Record | None:
+    """The current memory or observation with this id."""
+    return snapshot.get(id) or find(snapshot.get(entity_id(id) or ""), id)
+
+
+def text_of(entity: Record, observation: Record) -> str:
+    """As its entity holds it."""
+    return observation.content.removeprefix(f"{entity.entity.name}: ")
+
+
+def dated(snapshot: Snapshot, observations: list[Record]) -> list[Record]:
+    """Each dated by the revision that added it. Reading an entity's history is slow, so do it for those shown."""
+    histories: dict[str, list[Record]] = {}
+    found = []
+    for observation in observations:
+        (owner,) = observation.derived_from
+        if owner not in histories:
+            histories[owner] = [revision.record for revision in snapshot.revisions(owner) if revision.record]
+        holders = (old for old in histories[owner] if text_of(old, observation) in old.entity.observations)
+        first = next(holders, None)
+        if first and first.updated_at != first.created_at:
+            found.append(replace(observation, created_at=first.updated_at, occurred_at=first.updated_at))
+        else:
+            found.append(observation)
+    return found
+
 
 # The newest are kept. A fact is only ever asked about beside its few nearest.
 _VERDICTS_KEPT = 200
@@ -138,13 +194,13 @@ def _united(first: Sequence[str], second: Sequence[str]) -> tuple[str, ...]:
 
 def _detach_observation(draft: Draft, id: str) -> Record | None:
     """Turn an observation into a memory, so that it is superseded like any other. None if the id is of none."""
-    entity = draft.get(observations.entity_id(id) or "")
-    observation = observations.find(entity, id)
+    entity = draft.get(entity_id(id) or "")
+    observation = find(entity, id)
     if entity is None or observation is None:
         return None
-    gone = observations.text_of(entity, observation)
+    gone = text_of(entity, observation)
     kept = tuple(other for other in entity.entity.observations if other != gone)
-    (observation,) = observations.dated(draft.snapshot, [observation])
+    (observation,) = dated(draft.snapshot, [observation])
     entity_records.save(draft, entity, replace(entity.entity, observations=kept))
     return draft.put(observation, "created")
 
@@ -152,7 +208,7 @@ def _detach_observation(draft: Draft, id: str) -> Record | None:
 def _keep_both(draft: Draft, record: Record, id: str) -> tuple[Record, str]:
     if id == record.id:
         raise InvalidInput("also_true names this memory itself; give the id of the other one.")
-    other = draft.get(id) or observations.find(draft.get(observations.entity_id(id) or ""), id)
+    other = draft.get(id) or find(draft.get(entity_id(id) or ""), id)
     notice = ""
     if other is None:
         last = records.revisions(draft.snapshot, id)[-1]

@@ -8,26 +8,29 @@ from datetime import datetime, timedelta
 from functools import cache, cached_property, partial
 from itertools import dropwhile
 from pathlib import Path
-from typing import Literal, TypedDict
+from typing import TYPE_CHECKING, Literal, TypedDict
 
-from keepwell import credentials, projects, text, times
+from keepwell import credentials, projects, times
 from keepwell.config import Settings, load_settings
 from keepwell.facts.briefing import current_facts
-from keepwell.hooks.capturing import AnyPath, AnyText
+from keepwell.hooks.capture import AnyPath, AnyText
 from keepwell.importing import digests, failures, project_files, speech
 from keepwell.importing.digests import CODING
 from keepwell.importing.failures import Signature
 from keepwell.importing.transcripts.reader import output_to_keep
 from keepwell.keys import folded
+from keepwell.language import text
+from keepwell.language.query import parse
 from keepwell.model import Filters, Record
 from keepwell.operations.arguments import Name, Time
-from keepwell.operations.base import Base
-from keepwell.operations.sessions.session_records import FAILURE_CATEGORY, SUMMARY_CATEGORY
+from keepwell.operations.session_records import FAILURE_CATEGORY, SUMMARY_CATEGORY
 from keepwell.prompts import context
 from keepwell.results import Result
-from keepwell.search import query as queries
-from keepwell.search.hits import Hit
+from keepwell.search.hits import Match
 from keepwell.storage.index.snapshot import Order, Snapshot
+
+if TYPE_CHECKING:
+    from keepwell.memory import Memory
 
 Section = Literal["project", "user", "last_session", "recurring", "relevant", "earlier", "failure", "storing"]
 
@@ -82,7 +85,7 @@ class Recalled(Result):
 
 
 async def recall_for_session(
-    memory: Base,
+    memory: "Memory",
     session: Name | None = None,
     *,
     compacted_at: Time | None = None,
@@ -98,7 +101,7 @@ async def recall_for_session(
 
 
 async def recall_for_prompt(
-    memory: Base,
+    memory: "Memory",
     prompt: AnyText = "",
     session: Name | None = None,
     *,
@@ -111,7 +114,7 @@ async def recall_for_prompt(
 
 
 async def recall_for_failure(
-    memory: Base,
+    memory: "Memory",
     command: AnyText = "",
     output: AnyText = "",
     session: Name | None = None,
@@ -128,7 +131,7 @@ async def recall_for_failure(
 class Scope:
     """What one session may be told."""
 
-    memory: Base
+    memory: "Memory"
     # Its own first.
     namespaces: list[str]
     global_namespaces: set[str]
@@ -198,7 +201,7 @@ class Scope:
 
 
 def _scope(
-    memory: Base, namespace: str | None, session: str | None, compacted_at: Time | None, folder: str | Path | None
+    memory: "Memory", namespace: str | None, session: str | None, compacted_at: Time | None, folder: str | Path | None
 ) -> Scope:
     namespaces = memory.readable_namespaces(namespace)
     usual = load_settings(".", {}, per_project=False).namespace
@@ -339,7 +342,7 @@ def _as_query(prompt: str) -> str:
     return f"{prompt[: _QUERY_CHARS // 2]} {prompt[-_QUERY_CHARS // 2 :]}"
 
 
-async def _search(scope: Scope, prompt: str, filters: Filters) -> list[Hit]:
+async def _search(scope: Scope, prompt: str, filters: Filters) -> list[Match]:
     filters = replace(filters, unexpired_at=scope.now)
     store = scope.memory.store
     names = [name for name in scope.namespaces if await store.read(name, lambda held: held.ids(filters, limit=1))]
@@ -349,7 +352,7 @@ async def _search(scope: Scope, prompt: str, filters: Filters) -> list[Hit]:
     return [hit for hit in found.hits if scope.allows(hit.namespace, hit.record)]
 
 
-def _answering(hits: list[Hit], prompt: str) -> list[Hit]:
+def _answering(hits: list[Match], prompt: str) -> list[Match]:
     """The facts that are close to the prompt, newest first, with any later fact that may have changed one."""
     bar = max([_CLOSE_FACT, *(hit.closeness - _BEHIND for hit in hits)])
     named = [hit for hit in hits if hit.shares.get("identifier", 0) > 0]
@@ -360,17 +363,17 @@ def _answering(hits: list[Hit], prompt: str) -> list[Hit]:
     return sorted(close, key=lambda hit: hit.record.occurred_at, reverse=True)
 
 
-def _shares_most_words(hit: Hit, prompt: str) -> bool:
+def _shares_most_words(hit: Match, prompt: str) -> bool:
     """Stands in for closeness where the model has not read the text, or cannot."""
     if hit.vector is not None and not any(map(text.is_unspaced, hit.terms)):
         return False
-    return 2 * len(hit.terms) > len(queries.parse(prompt, times.now()).terms)
+    return 2 * len(hit.terms) > len(parse(prompt, times.now()).terms)
 
 
 @dataclass
 class _EarlierAnswer:
     # A digest, or else the message itself.
-    hit: Hit
+    hit: Match
     closeness: float
     # The whole of the message that ended the turn.
     reply: str
@@ -380,7 +383,7 @@ class _EarlierAnswer:
         return set(_CODE_NAME.findall(f"{self.hit.record.content} {self.reply}"[:_READ_CHARS]))
 
 
-async def _earlier_answers(scope: Scope, sessions: list[Hit], replies: list[Hit]) -> list[_EarlierAnswer]:
+async def _earlier_answers(scope: Scope, sessions: list[Match], replies: list[Match]) -> list[_EarlierAnswer]:
     """The digests, each with the reply that is its outcome, and the other replies that ended a turn."""
 
     def read(snapshot: Snapshot) -> list[_EarlierAnswer]:

@@ -11,7 +11,7 @@ from dateutil import parser
 
 from keepwell import times
 from keepwell.errors import InvalidInput
-from keepwell.language.mentions import MONTHS
+from keepwell.language.dates import MONTHS
 
 ISO_DAY = re.compile(r"(?<!\d)(?:19|20)\d\d-(?:0[1-9]|1[0-2])-(?:0[1-9]|[12]\d|3[01])(?!\d)")
 _NUMBER = re.compile(r"\d+(\.\d+)?(e\+?\d+)?", re.IGNORECASE)

@@ -11,15 +11,15 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from keepwell import text
-from keepwell.importing import captured, failures, ids
+from keepwell.importing import failures, items
 from keepwell.importing.failures import Failure
 from keepwell.importing.items import ChatMessage
-from keepwell.importing.messages import fit_to_keep
+from keepwell.importing.messages import MessageFinder, fit_to_keep
 from keepwell.importing.transcripts.reader import END_OF_TURN, ToolCall
 from keepwell.keys import digest
+from keepwell.language import text
 from keepwell.model import Record
-from keepwell.operations.sessions.session_records import FAILURE_CATEGORY, SUMMARY_CATEGORY
+from keepwell.operations.session_records import FAILURE_CATEGORY, SUMMARY_CATEGORY
 from keepwell.storage.draft import Draft
 
 # The tag that lets hooks tell a global memory.
@@ -106,12 +106,12 @@ class Work:
         quotes = _Quotes(draft)
         content = self._describe(quotes)
         if content:
-            id = ids.imported_id("digest", ascii(self.session))
+            id = items.imported_id("digest", ascii(self.session))
             self._put(draft, id, content, SUMMARY_CATEGORY, self._time, quotes.ids, {})
         for failure in self._failures:
             quotes, signature = _Quotes(draft), failure.symptom.signature.encode()
             # By the call's id, so that a fork of the session does not count the failure again.
-            id = ids.imported_id("failure", ascii(failure.call.id), failure.after.id)
+            id = items.imported_id("failure", ascii(failure.call.id), failure.after.id)
             if not failure.is_ordinary:
                 content = failure.describe(prose(quotes.text_of(failure.remark), _REMARK_CHARS))
                 content = content.replace(f"{self._cwd}/", "./") if self._cwd else content
@@ -221,7 +221,7 @@ class _Quotes:
         self.ids: list[str] = []
 
     def text_of(self, message: ChatMessage | None) -> str:
-        found = message and captured.MessageFinder().find(self._draft, message)
+        found = message and MessageFinder().find(self._draft, message)
         if not found or found.record is None:
             return ""
         self.ids.append(found.id)

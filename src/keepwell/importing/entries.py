@@ -14,9 +14,8 @@ from pydantic import TypeAdapter
 from keepwell import lazy, limits, projects
 from keepwell.config import check_namespace
 from keepwell.errors import AccessDenied, InvalidInput
-from keepwell.importing import export_lines, ids, items, messages, speech
+from keepwell.importing import export_lines, items, messages, speech
 from keepwell.importing.digests import Work
-from keepwell.importing.ids import imported_id
 from keepwell.importing.items import (
     ChatMessage,
     Counted,
@@ -29,11 +28,12 @@ from keepwell.importing.items import (
     Notice,
     SessionEnd,
     Skipped,
+    imported_id,
 )
 from keepwell.keys import digest
 from keepwell.model import Record
 from keepwell.operations import records
-from keepwell.operations.arguments import Content, Json, Name, Names, Relation, validated
+from keepwell.operations.arguments import Content, Json, Name, Names, RelationArgument, validated
 from keepwell.operations.operation import checked
 from keepwell.operations.storing import store_memory
 
@@ -46,7 +46,7 @@ _ENTITY_FIELDS: Mapping[str, TypeAdapter[Any]] = {
     "entity_type": lazy.made(TypeAdapter, Name | None),
     "attributes": _JSON,
     "observations": lazy.made(TypeAdapter, list[Content]),
-    "relations": lazy.made(TypeAdapter, list[Relation]),
+    "relations": lazy.made(TypeAdapter, list[RelationArgument]),
     "tags": lazy.made(TypeAdapter, Names),
 }
 
@@ -251,21 +251,21 @@ def _note(note: items.Note, namespace: str, seen: _Seen) -> NoteEntry:
     can_recur = kind == "episodic" and dated is None
     is_repeat = bool(repeats) and not can_recur
     if note.origin is None:
-        id = ids.by_text(content, *fact, repeats if can_recur else 0)
+        id = items.by_text(content, *fact, repeats if can_recur else 0)
         if note.read_before and note.read_before != (content, fields.get("occurred_at")):
             was_dated = note.read_before[1] or dated_by_source
             before = (note.read_before[0], *fact[:-1], was_dated)
             times_before = seen.before(namespace, "before", before)
             if not times_before or (kind == "episodic" and not was_dated):
-                former_ids.append(ids.by_text(*before, repeats=times_before))
+                former_ids.append(items.by_text(*before, repeats=times_before))
         if note.written:
-            former_ids.append(ids.by_text(note.written, *fact, repeats if can_recur else 0))
+            former_ids.append(items.by_text(note.written, *fact, repeats if can_recur else 0))
     else:
         origin = ascii((note.owner, note.origin))
         is_same = seen.before(namespace, origin, content)
         # Two texts under one id at one time are two memories, not an edit.
         is_clash = seen.before(namespace, origin, fields.get("updated_at")) and not is_same
-        id = ids.by_origin(note.owner, note.origin, content if is_clash else None)
+        id = items.by_origin(note.owner, note.origin, content if is_clash else None)
         is_repeat = is_repeat or bool(is_same)
     entry = NoteEntry(note.where, id, kind, content, fields, dated, note.origin is not None, is_repeat, supersedes)
     return entry._replace(line=note.line, former_ids=[former for former in former_ids if former != id])

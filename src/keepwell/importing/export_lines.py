@@ -12,23 +12,22 @@ from pydantic import AfterValidator, Field, TypeAdapter, with_config
 from typing_extensions import TypedDict
 
 from keepwell import controls, lazy, times
-from keepwell.details import Entity, SavedItem
 from keepwell.errors import InvalidInput
 from keepwell.keys import compact_json
-from keepwell.model import MEMORY_TYPES, Record
+from keepwell.model import MEMORY_TYPES, EntityDetails, Record, SavedItem
+from keepwell.operations import entity_records
 from keepwell.operations.arguments import (
     Choice,
     Content,
     Json,
     Name,
     Names,
-    Relation,
+    RelationArgument,
     Repeats,
     Share,
     is_given,
     validated,
 )
-from keepwell.operations.entities import entity_records
 from keepwell.storage.index.snapshot import Revision, Snapshot
 from keepwell.sync import merging, versions
 
@@ -86,7 +85,7 @@ class _Buffered(TypedDict):
 _Order = Annotated[list[Annotated[int | float, Field(allow_inf_nan=False)]], Field(max_length=2)]
 
 
-class _Relation(Relation):
+class _Relation(RelationArgument):
     order: NotRequired[_Order]
 
 
@@ -136,7 +135,7 @@ def record_of(line: Mapping[str, Any]) -> Record:
     if kind == "buffered":
         fields["details"] = SavedItem.from_dict(validated("details", _BUFFERED, details))
     elif kind == "entity":
-        entity = fields["details"] = Entity.from_dict(validated("details", _ENTITY, details))
+        entity = fields["details"] = EntityDetails.from_dict(validated("details", _ENTITY, details))
         # One by one, as they may have been stored.
         for name, value in entity.attributes.items():
             validated("attributes", _JSON, {name: value})

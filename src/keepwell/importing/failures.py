@@ -5,11 +5,12 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from keepwell import credentials, text
+from keepwell import credentials
 from keepwell.importing import speech
 from keepwell.importing.items import ChatMessage
 from keepwell.importing.transcripts.reader import ToolCall
 from keepwell.keys import digest
+from keepwell.language import text
 from keepwell.model import Record
 
 # A cure is looked for among this many calls.

@@ -1,19 +1,46 @@
-"""What a reader yields. A reader is a plain generator: it reads lazily, and neither validates nor stores.
+"""What a reader yields, and the ids and size limits of those items. A reader neither validates nor stores.
 
 It raises `InvalidInput` if the source cannot be read at all, and yields `Skipped` for one record that cannot.
 `where` names a record's place for the user, such as `notes.csv line 7`, and never holds its text.
 """
 
+import base64
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from keepwell.importing import ids
 from keepwell.importing.transcripts.reader import ToolCall
+from keepwell.keys import digest
 
 if TYPE_CHECKING:
     from keepwell.importing.digests import Work
+
+# Ids that are worked out from a source, so that every import or capture of it gives the same ones.
+
+
+def imported_id(*parts: object) -> str:
+    """The id that stands for these JSON values. Stores hold them, so no recipe may change."""
+    # Longer than a random id, because two that clashed would be taken for one memory.
+    return "i" + base64.b32encode(bytes.fromhex(digest(*parts))).decode().lower()[:12]
+
+
+def by_text(
+    content: str,
+    kind: str = "long_term",
+    author: str | None = None,
+    session: str | None = None,
+    role: str | None = None,
+    dated: datetime | None = None,
+    repeats: int = 0,
+) -> str:
+    """For a memory that has no id at its source."""
+    return imported_id((kind, content, author, session, role, dated and dated.isoformat()), repeats)
+
+
+def by_origin(owner: str | None, origin: str, clashing: str | None = None) -> str:
+    """For a memory that has one. `clashing` is its text, if another has the same id."""
+    return imported_id(ascii((owner, origin)), clashing)
 
 
 class NotesFile(NamedTuple):
@@ -93,13 +120,13 @@ class ChatMessage:
 
     def place_id(self, session: str, saying: int = 0) -> str:
         """Its id if a hook was told of it before the transcript had it."""
-        return ids.imported_id("hook", session, *self.sayings[saying])
+        return imported_id("hook", session, *self.sayings[saying])
 
     def origin_id(self, session: str) -> str:
         """Its id by the source's own, within one session."""
         assert self.origin
         source, id, part = self.origin
-        return ids.by_origin(self.owner, f"{source}:{session}:{id}:{part}")
+        return by_origin(self.owner, f"{source}:{session}:{id}:{part}")
 
 
 @dataclass(slots=True)
@@ -170,3 +197,16 @@ class SessionEnd:
 
 Entry = Note | ChatMessage | ImportedEntity | ExportedLine
 Item = Entry | InProject | SessionEnd | NotesFile | Skipped | Notice | Counted
+
+
+# The sizes past which an import is refused. `docs/import-export.md` lists them for users.
+
+# One line or one JSON record, such as a whole conversation.
+RECORD_CHARS = 50_000_000
+# Its brackets and commas: parsed, each value takes up to a hundred bytes however short its text.
+RECORD_VALUES = 2_000_000
+FILES = 200_000
+UNPACKED_BYTES = 10_000_000_000
+# Real exports shrink by less than 50 to 1.
+UNPACKED_RATIO = 500
+UNPACKED_BYTES_AT_ANY_RATIO = 50_000_000

@@ -4,8 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from keepwell.importing.kinds import PRIVATE
-from keepwell.importing.speech import PrivateCutter
+from keepwell.importing.speech import PRIVATE, PrivateCutter
 
 LINK = re.compile(r"\[\[([^\[\]\n|]{1,200})(?:\\?\|([^\[\]\n]{0,200}))?\]\]")
 PROPERTY = re.compile(r"\s*(?:- )?([\w-]{1,40}):: (.*)")

@@ -19,15 +19,15 @@ from urllib.parse import quote, unquote, urlsplit
 import httpx2
 from pydantic import BaseModel, ValidationError
 
-from keepwell import controls, credentials, folders, text, times
+from keepwell import controls, credentials, folders, times
 from keepwell.errors import ConfigError, InvalidInput, StoreError
-from keepwell.importing import ids
 from keepwell.importing.containers.files import SourceFile
 from keepwell.importing.fields import read_record
 from keepwell.importing.formats import mem0
-from keepwell.importing.items import Counted, Item, Note
+from keepwell.importing.items import Counted, Item, Note, by_origin
 from keepwell.importing.sources import Source
 from keepwell.keys import digest
+from keepwell.language import text
 from keepwell.model import Filters, Record
 from keepwell.storage.index.snapshot import Snapshot
 from keepwell.storage.store import Store
@@ -252,7 +252,7 @@ async def plan_export(service: Service, store: Store, namespace: str) -> ExportP
 
 def _plan(snapshot: Snapshot, user: str, hosted: Sequence[HostedMemory]) -> ExportPlan:
     plan = ExportPlan()
-    by_id = {ids.by_origin(user, f"mem0:{memory.id}"): memory for memory in hosted}
+    by_id = {by_origin(user, f"mem0:{memory.id}"): memory for memory in hosted}
     by_id |= {memory.keepwell_id: memory for memory in hosted if memory.keepwell_id}
     # Those that another program or store put there. This store's own may be about to change.
     texts = {_digest(m.memory or "") for m in hosted if not (m.is_as_sent and snapshot.revisions(m.keepwell_id))}

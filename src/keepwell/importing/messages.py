@@ -1,4 +1,4 @@
-"""The messages of one conversation, fit to keep, each with the ids under which a store may have it already."""
+"""The messages of one conversation, fit to keep, and finding those that a store has already."""
 
 from collections import ChainMap
 from collections.abc import Iterator, Mapping, MutableMapping, Sequence
@@ -8,10 +8,12 @@ from itertools import groupby, zip_longest
 from typing import Any, NamedTuple
 
 from keepwell import credentials, limits
-from keepwell.importing import ids, speech
-from keepwell.importing.items import ChatMessage, Counted
-from keepwell.importing.kinds import ABANDONED, CREDENTIALS, PRIVATE
+from keepwell.importing import speech
+from keepwell.importing.items import ChatMessage, Counted, by_text, imported_id
+from keepwell.importing.speech import ABANDONED, CREDENTIALS, PRIVATE
 from keepwell.importing.transcripts.reader import Utterance
+from keepwell.model import Record
+from keepwell.storage.draft import Draft
 
 # A shorter id may be a mere number, which other conversations use too.
 _UNIQUE_ID_CHARS = 20
@@ -55,13 +57,13 @@ class Conversation:
             message = self._message(where, role, part, id, moment)
             if id and moment and len(id) >= _UNIQUE_ID_CHARS:
                 # A conversation that was branched off has copies of the messages before that.
-                message.id = ids.imported_id(self.source, ascii(id), moment.isoformat(), part.number)
+                message.id = imported_id(self.source, ascii(id), moment.isoformat(), part.number)
             elif id:
                 message.id = message.origin_id(self.name)
             else:
                 repeats = 0 if moment else message.said_before
-                message.former_ids = [ids.by_text(part.former, "episodic", role, self.name, role, moment, repeats)]
-                message.id = ids.by_text(part.text, "episodic", role, self.name, role, moment, repeats)
+                message.former_ids = [by_text(part.former, "episodic", role, self.name, role, moment, repeats)]
+                message.id = by_text(part.text, "episodic", role, self.name, role, moment, repeats)
             yield message
 
     def turns(
@@ -91,11 +93,9 @@ class Conversation:
             if part.number == 0:
                 message.calls = turn.calls or ()
             if turn.uuid:
-                message.id = ids.imported_id("hook", ascii(turn.uuid), moment, (turn.role, squeezed(part.text)))
+                message.id = imported_id("hook", ascii(turn.uuid), moment, (turn.role, squeezed(part.text)))
             if turn.uuid and part.former != part.text:
-                message.former_ids = [
-                    ids.imported_id("hook", ascii(turn.uuid), moment, (turn.role, squeezed(part.former)))
-                ]
+                message.former_ids = [imported_id("hook", ascii(turn.uuid), moment, (turn.role, squeezed(part.former)))]
             yield message
 
     def _message(self, where: str, role: str, part: _Part, id: str | None, moment: datetime | None) -> ChatMessage:
@@ -171,3 +171,83 @@ def _parts(text: str, former: str) -> Iterator[_Part]:
     for number, (part, former_part) in enumerate(zip_longest(parts(text), parts(former))):
         if part:
             yield _Part(number, part, former_part or part)
+
+
+class StoredMessage(NamedTuple):
+    id: str
+    # None if it has been deleted or erased.
+    record: Record | None
+    # Its text may be an earlier reading of the message.
+    may_differ: bool = False
+
+
+class MessageFinder:
+    """Give it each conversation's messages in order."""
+
+    def __init__(self) -> None:
+        # For each session, the one that holds its last message. In a fork, that is the one it was forked from.
+        self._held_by: dict[str, str] = {}
+
+    def find(self, draft: Draft, message: ChatMessage) -> StoredMessage | None:
+        """The message as the store has it or once had it."""
+        found = self._by_id(draft, message) or _by_text(draft, message)
+        if found is None:
+            self._held_by.pop(message.session, None)
+        elif found.record and found.record.session:
+            self._held_by[message.session] = found.record.session
+        return found
+
+    def _by_id(self, draft: Draft, message: ChatMessage) -> StoredMessage | None:
+        candidates = dict.fromkeys([message.id, *message.former_ids], True)
+        for session in dict.fromkeys([message.session, self._held_by.get(message.session, message.session)]):
+            if message.origin:
+                candidates[message.origin_id(session)] = session == message.session
+            for saying in range(len(message.sayings)):
+                candidates[message.place_id(session, saying)] = False
+        for id, may_differ in candidates.items():
+            if draft.touches(id) or draft.snapshot.revisions(id):
+                return StoredMessage(id, draft.get(id), may_differ)
+        return None
+
+
+def record_of(draft: Draft, message: ChatMessage) -> Record:
+    """The message as a new episode."""
+    return Record.new(
+        "episodic",
+        message.content,
+        draft.now,
+        id=message.id,
+        author=message.role,
+        role=message.role,
+        session=message.session,
+        metadata=message.metadata,
+        occurred_at=message.occurred_at or message.created_at,
+        created_at=message.created_at,
+        updated_at=message.created_at,
+    )
+
+
+def reread(draft: Draft, found: StoredMessage, message: ChatMessage) -> bool:
+    """Replace an earlier reading of the message, unless someone has edited it. True if that changed it."""
+    if not found.may_differ or found.record is None or found.record.content.split() == message.content.split():
+        return False
+    texts = {revision.record.content for revision in draft.snapshot.revisions(found.id) if revision.record}
+    if texts != {found.record.content} or draft.touches(found.id):
+        return False
+    metadata = {**found.record.metadata, **message.metadata}
+    unsigned = replace(found.record, written_by=None, token_id=None)
+    draft.put(replace(unsigned, content=message.content, metadata=metadata, updated_at=draft.now))
+    return True
+
+
+def _by_text(draft: Draft, message: ChatMessage) -> StoredMessage | None:
+    """It may have come from `add_messages`, or from a log that has the prompts without their ids."""
+    if message.origin and not message.occurred_at:
+        return None
+    moment, before = None, message.said_before
+    if message.origin:
+        moment, before = message.occurred_at, message.said_at_once
+    same = [record for record in draft.with_key(record_of(draft, message).key, moment) if record.role == message.role]
+    if len(same) > before:
+        return StoredMessage(same[before].id, same[before])
+    return None

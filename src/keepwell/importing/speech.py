@@ -85,3 +85,14 @@ class PrivateCutter:
         if not self._depth:
             kept.append(text[position:])
         return "".join(kept)
+
+
+CREDENTIALS = "credentials"
+PRIVATE = "private passages"
+TOOLS = "tool calls and their output"
+THINKING = "thinking blocks"
+NOTICES = "notices of the client"
+SUBAGENTS = "messages of subagents"
+ABANDONED = "messages on abandoned branches"
+UNKNOWN = "messages of an unknown kind"
+ATTACHMENTS = "images and other attachments"

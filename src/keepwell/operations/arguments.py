@@ -20,9 +20,10 @@ from pydantic import (
 # Pydantic needs this one before Python 3.12.
 from typing_extensions import TypedDict
 
-from keepwell import limits, text, times
+from keepwell import limits, times
 from keepwell.errors import InvalidInput
 from keepwell.keys import compact_json
+from keepwell.language import text
 
 T = TypeVar("T")
 
@@ -151,7 +152,7 @@ Choice = BeforeValidator(_as_choice)
 
 Items = Annotated[Sequence[T], GetPydanticSchema(_until_first_error)]
 Content = Annotated[str, Field(max_length=limits.CONTENT_CHARS), _Text, AfterValidator(_not_blank)]
-Query = Annotated[str, Field(max_length=limits.QUERY_CHARS), _Text]
+QueryText = Annotated[str, Field(max_length=limits.QUERY_CHARS), _Text]
 Name = Annotated[str, Field(max_length=limits.NAME_CHARS), _Text, AfterValidator(_not_blank), AfterValidator(str.strip)]
 Share = Annotated[float, Field(ge=0, le=1, allow_inf_nan=False), BeforeValidator(_as_number)]
 Count = Annotated[int, Field(ge=0, le=10**9), BeforeValidator(_as_number)]
@@ -174,14 +175,14 @@ class Message(TypedDict):
     occurred_at: NotRequired[Time]
 
 
-class Relation(TypedDict):
+class RelationArgument(TypedDict):
     type: Name
     target: Name
 
 
 Batch = Annotated[Items[Annotated[T, BeforeValidator(_as_fields)]], _Batch]
 Messages = Batch[Message]
-Relations = Batch[Relation]
+Relations = Batch[RelationArgument]
 
 
 def validated(name: str, adapter: TypeAdapter[T], value: object) -> T:

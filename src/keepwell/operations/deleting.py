@@ -2,17 +2,15 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
-from keepwell.errors import InvalidInput, NotFound
-from keepwell.model import Filters
-from keepwell.operations import caps, erasing, moving, selection
-from keepwell.operations.arguments import MAY_BE_EMPTY, Choice, MemoryType, Name, Names, Query, Texts
-from keepwell.operations.base import Base
-from keepwell.operations.entities import entity_records
-from keepwell.operations.matching import inside_words_notice
-from keepwell.operations.past import history, undo
+from keepwell.errors import AccessDenied, Conflict, InvalidInput, KeepwellError, NotFound
+from keepwell.model import Filters, Record, new_id
+from keepwell.operations import entity_records, erasing, history, namespaces, paging, records, selection
+from keepwell.operations.arguments import MAY_BE_EMPTY, Choice, MemoryType, Name, Names, QueryText, Texts
+from keepwell.operations.listing import inside_words_notice
 from keepwell.operations.selection import Selector
 from keepwell.operations.sync_state import CONFLICT_SUFFIX
 from keepwell.results import Deleted, Moved, add_notice
@@ -20,15 +18,98 @@ from keepwell.storage.draft import Draft
 from keepwell.storage.index import changes
 from keepwell.storage.index.snapshot import Snapshot
 
+if TYPE_CHECKING:
+    from keepwell.memory import Memory
+
+# Moving memories to another namespace. That takes a commit in each, and one undo token reverses both.
+
+# A memory, or a version that one has superseded, with the id of its successor.
+_Item = tuple[Record, str | None]
+
+
+async def move(memory: "Memory", ids: Sequence[str], to: str, namespace: str | None) -> Moved:
+    """The memories arrive before they leave, so a crash between the two commits loses none."""
+    if memory.grant:
+        raise AccessDenied("Only the store's owner can move memories.")
+    _, meant = await namespaces.settle(memory, to)
+    source = memory.resolve_namespace(namespace, writing=True)
+    target = memory.resolve_namespace(meant.namespaces[0], writing=True)
+    if source == target:
+        raise InvalidInput(f"Nothing was moved, because the memories are in {target} already.")
+    items = await memory.store.read(source, partial(_with_superseded, ids))
+
+    def arrive(draft: Draft) -> Moved:
+        draft.via = memory.via
+        new_ids = _add(draft, items)
+        moved = [new_ids[id] for id in dict.fromkeys(ids)]
+        return {"status": "ok", "moved": len(moved), "ids": moved, "namespace": target, "undo": history.token(draft)}
+
+    def leave(draft: Draft) -> str:
+        if _with_superseded(ids, draft.snapshot) != items:
+            raise Conflict("Nothing was moved, because one of the memories has just changed; try again.")
+        history.carry_out_announced(draft, ids)
+        for record, _ in items:
+            draft.hide(record.id)
+            for copy in draft.snapshot.attached_to(record.id):
+                if copy.kind == "buffered":
+                    draft.hide(copy.id)
+        return draft.undo
+
+    # Not through `_write`, which would sign them as the mover's words.
+    result = await memory.store.write(target, partial(memory._within_limits, arrive))
+    arrival = result["undo"]
+    try:
+        result["undo"] = await memory._write(source, leave)
+    except KeepwellError:
+        await memory._write(target, partial(history.reverse, token=arrival, days=1, dry_run=False))
+        raise
+    await history.pair(memory.store, (source, result["undo"]), (target, arrival))
+    memory.engine.fill_later(target)
+    add_notice(result, f"Until a prune, {source} keeps them as deleted memories, which is what the undo needs.")
+    if meant.is_new:
+        add_notice(result, f"The namespace {target} is new.")
+    return result
+
+
+def _with_superseded(ids: Sequence[str], snapshot: Snapshot) -> list[_Item]:
+    items: list[_Item] = [(records.current(snapshot, id), None) for id in dict.fromkeys(ids)]
+    # The list grows as it is read.
+    for record, _ in items:
+        for earlier in dict(snapshot.predecessors(record.id)):
+            last = snapshot.revisions(earlier)[-1]
+            if last.successor == record.id and last.record:
+                items.append((last.record, record.id))
+    return items
+
+
+def _add(draft: Draft, items: Sequence[_Item]) -> dict[str, str]:
+    """Returns the id that each has here: its own, unless that is taken."""
+    ids: dict[str, str] = {}
+    for record, successor in items:
+        if record.kind == "entity" and draft.snapshot.earlier_id(record.key):
+            if successor is None:
+                ids[record.id] = entity_records.merge(draft, record.entity, tags=record.tags).id
+            continue
+        if successor and successor not in ids:
+            continue
+        last = draft.snapshot.revisions(record.id)[-1:]
+        is_taken = any(revision.shown or revision.change == "erased" for revision in last)
+        ids[record.id] = new_id() if is_taken else record.id
+        draft.put(replace(record, id=ids[record.id]), "restored" if last and not is_taken else "created")
+        if successor:
+            draft.hide(ids[record.id], "superseded", successor=ids[successor])
+    return ids
+
+
 _PREVIEWED = 20
 _PREVIEW_CHARS = 160
 
 
 async def delete_memory(
-    memory: Base,
+    memory: "Memory",
     id: Name | None = None,
     *,
-    matching: Query | None = None,
+    matching: QueryText | None = None,
     tags: Names | None = None,
     memory_type: MemoryType | None = None,
     author: Name | None = None,
@@ -46,9 +127,9 @@ async def delete_memory(
 
 
 async def erase_memories(
-    memory: Base,
+    memory: "Memory",
     *,
-    matching: Annotated[Query | None, MAY_BE_EMPTY] = None,
+    matching: Annotated[QueryText | None, MAY_BE_EMPTY] = None,
     tags: Annotated[Names | None, MAY_BE_EMPTY] = None,
     memory_type: Annotated[MemoryType | None, MAY_BE_EMPTY] = None,
     author: Annotated[Name | None, MAY_BE_EMPTY] = None,
@@ -68,10 +149,10 @@ async def erase_memories(
 
 
 async def delete_in_all_namespaces(
-    memory: Base,
+    memory: "Memory",
     id: Annotated[Name | None, MAY_BE_EMPTY] = None,
     *,
-    matching: Annotated[Query | None, MAY_BE_EMPTY] = None,
+    matching: Annotated[QueryText | None, MAY_BE_EMPTY] = None,
     tags: Annotated[Names | None, MAY_BE_EMPTY] = None,
     memory_type: Annotated[MemoryType | None, MAY_BE_EMPTY] = None,
     author: Annotated[Name | None, MAY_BE_EMPTY] = None,
@@ -88,13 +169,13 @@ async def delete_in_all_namespaces(
     return await _delete_in_all(memory, selector, erase=erase, everywhere=everywhere, dry_run=dry_run)
 
 
-async def move_memories(memory: Base, ids: Texts, to: Name, *, namespace: Name | None = None) -> Moved:
+async def move_memories(memory: "Memory", ids: Texts, to: Name, *, namespace: Name | None = None) -> Moved:
     """Move memories to another namespace, with the versions that they superseded. One undo takes it back."""
-    return await moving.move(memory, ids, to, namespace)
+    return await move(memory, ids, to, namespace)
 
 
 async def clear_memory(
-    memory: Base,
+    memory: "Memory",
     memory_type: Annotated[Literal["short_term", "long_term", "episodic", "entity", "all"], Choice],
     *,
     namespace: Name | None = None,
@@ -142,7 +223,7 @@ def _draft_erase(selector: Selector, everywhere: bool, dry_run: bool, draft: Dra
 
 
 async def _erase(
-    memory: Base, namespace: str | None, selector: Selector, *, everywhere: bool = False, dry_run: bool
+    memory: "Memory", namespace: str | None, selector: Selector, *, everywhere: bool = False, dry_run: bool
 ) -> Deleted:
     decide = partial(_draft_erase, selector, everywhere, dry_run)
     result, erased = await memory._write(namespace, decide, dry_run=dry_run)
@@ -152,7 +233,9 @@ async def _erase(
     return result
 
 
-async def _delete_in_all(memory: Base, selector: Selector, *, erase: bool, everywhere: bool, dry_run: bool) -> Deleted:
+async def _delete_in_all(
+    memory: "Memory", selector: Selector, *, erase: bool, everywhere: bool, dry_run: bool
+) -> Deleted:
     results: dict[str, Deleted] = {}
     gone: set[str] = set()
     texts: set[str] = set()
@@ -209,7 +292,7 @@ def delete_all(draft: Draft, ids: Sequence[str], *, dry_run: bool = False, keep_
         draft.hide(id)
     entity_records.unlink(draft, entity_records.keys_among(snapshot, ids))
     if not dry_run:
-        result["undo"] = undo.token(draft)
+        result["undo"] = history.token(draft)
     _list_ids(result, ids)
     return result
 
@@ -220,13 +303,13 @@ def _report(snapshot: Snapshot, ids: Sequence[str], dry_run: bool) -> Deleted:
         result["dry_run"], result["preview"] = True, []
         for id in ids[:_PREVIEWED]:
             record = selection.last_seen(snapshot, id)
-            content = caps.shortened(record.content, _PREVIEW_CHARS) if record else ""
+            content = paging.start_of(record.content, _PREVIEW_CHARS) if record else ""
             result["preview"].append({"id": id, "content": content})
     return result
 
 
 def _list_ids(result: Deleted, ids: Sequence[str]) -> None:
-    count = caps.fill("delete_memory", result, "ids", ids)
+    count = paging.fill("delete_memory", result, "ids", ids)
     if count < len(ids):
         way = "narrow the selectors to see others" if result.get("dry_run") else "the rest went too"
         add_notice(result, f"Only the first {count:,} ids are listed; {way}.")

@@ -8,22 +8,22 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import chain
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from keepwell import text
 from keepwell.errors import AccessDenied, StoreError
+from keepwell.language import text
 from keepwell.model import MEMORY_TYPES, Filters, Record
-from keepwell.operations import caps, sync_state
-from keepwell.operations.base import Base
-from keepwell.operations.entities import entity_records
-from keepwell.operations.matching import Literal, listed, texts_of
-from keepwell.operations.past import history
+from keepwell.operations import entity_records, history, paging, sync_state
+from keepwell.operations.listing import LiteralText, listed, texts_of
 from keepwell.operations.selection import original_of
 from keepwell.results import Copies, Deleted, add_notice
-from keepwell.storage import backup_list
+from keepwell.storage.backup import delete_command, erase_notice, read
 from keepwell.storage.draft import Draft
-from keepwell.storage.index import changes, searchable
+from keepwell.storage.index import changes, writer
 from keepwell.storage.index.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from keepwell.memory import Memory
 
 _NAMED = 50
 _NAMESPACES_NAMED = 10
@@ -47,7 +47,7 @@ class Erased(NamedTuple):
 
     ids: Collection[str]
     texts: Collection[str]
-    literal: Literal | None
+    literal: LiteralText | None
 
 
 class _Holder(NamedTuple):
@@ -59,7 +59,7 @@ class _Holder(NamedTuple):
     is_literal: bool
 
 
-def erase_all(draft: Draft, ids: Sequence[str], result: Deleted, literal: Literal | None) -> Erased:
+def erase_all(draft: Draft, ids: Sequence[str], result: Deleted, literal: LiteralText | None) -> Erased:
     """Draft the erase, and add to `result` what else goes. `literal` is the text to be rid of."""
     snapshot = draft.snapshot
     doomed = _with_superseded(snapshot, ids)
@@ -77,15 +77,15 @@ def erase_all(draft: Draft, ids: Sequence[str], result: Deleted, literal: Litera
         draft.hide(id, "erased")
     entity_records.unlink(draft, entity_records.keys_among(snapshot, ids))
     result["erased"] = True
-    result["also_erased"] = caps.first_within([*superseded, *digests], _LIST_CHARS)
-    result["derived"] = caps.first_within(derived, _LIST_CHARS)
+    result["also_erased"] = paging.first_within([*superseded, *digests], _LIST_CHARS)
+    result["derived"] = paging.first_within(derived, _LIST_CHARS)
     _name(result, "The versions that it superseded go too", superseded)
     _name(result, "The session digests that were made from it go too", digests)
     _name(result, "These were made from it, or name it, and they or their history may repeat it", derived)
     return Erased({f"{snapshot.namespace}/{id}" for id in gone}, texts, literal)
 
 
-async def finish(memory: Base, namespace: str | None, erased: Erased, result: Deleted) -> None:
+async def finish(memory: "Memory", namespace: str | None, erased: Erased, result: Deleted) -> None:
     """Wipe the store's files, and name every other place that the caller may read and that may hold the text."""
     try:
         if result["deleted"] and not result.get("dry_run") and not await memory.store.finish_erasures():
@@ -101,7 +101,7 @@ async def finish(memory: Base, namespace: str | None, erased: Erased, result: De
         add_notice(result, f"Other copies could not be looked for: {memory._explain(error)}")
 
 
-async def readable_namespaces(memory: Base) -> list[str]:
+async def readable_namespaces(memory: "Memory") -> list[str]:
     found = []
     for name in memory.grant.namespaces if memory.grant else await memory.store.namespaces():
         with suppress(AccessDenied):
@@ -125,7 +125,7 @@ def _made_from(snapshot: Snapshot, ids: Collection[str]) -> list[str]:
     keys = set()
     for record in _revisions(snapshot, ids):
         # Facts from one message each hold all of it, so they repeat one another too.
-        quotes.update(searchable.quotes(record.content), searchable.quotes(record.source or ""))
+        quotes.update(writer.quotes(record.content), writer.quotes(record.source or ""))
         if record.kind == "entity":
             keys.add(record.key)
     made = snapshot.labelled("derived_from", *ids, past_too=True)
@@ -167,7 +167,7 @@ class _Wanted:
         return is_said and longest >= _LONG_WORD and any(len(word) == longest for word in shared & rare)
 
 
-async def _find_holders(memory: Base, erased: Erased) -> list[_Holder]:
+async def _find_holders(memory: "Memory", erased: Erased) -> list[_Holder]:
     wanted = [_Wanted(content) for content in erased.texts] if len(erased.texts) <= _MOST_TEXTS else []
     words = set[str]().union(*(each.words for each in wanted))
     if not words and not erased.literal:
@@ -227,7 +227,7 @@ def _name_holders(holders: Sequence[_Holder], namespace: str | None, erased: Era
         by_namespace.setdefault(holder.namespace, []).append(holder)
     here = [each.id for each in by_namespace.get(namespace or "", ()) if each.is_literal or not erased.literal]
     if here:
-        result["still_held"] = caps.first_within(here, _LIST_CHARS)
+        result["still_held"] = paging.first_within(here, _LIST_CHARS)
     room = _NAMED
     for name, found in list(by_namespace.items())[:_NAMESPACES_NAMED]:
         where = f"--namespace {shlex.quote(name)}"
@@ -260,7 +260,7 @@ def _name_holders(holders: Sequence[_Holder], namespace: str | None, erased: Era
         )
 
 
-async def _name_files(memory: Base, erased: Erased, result: Deleted) -> None:
+async def _name_files(memory: "Memory", erased: Erased, result: Deleted) -> None:
     folders = await sync_state.folders(memory.store)
     for folder in folders:
         _add_copies(result, f"the sync folder {folder}", [], sync_state.command_for(folder))
@@ -275,12 +275,12 @@ async def _name_files(memory: Base, erased: Erased, result: Deleted) -> None:
             "This machine cannot look through text that it has pruned or never received. Other machines may hold some, "
             f"as may their files in {', '.join(folders)}; run this erase with --everywhere on each, and sync.",
         )
-    backups = await backup_list.read(memory.store)
+    backups = await read(memory.store)
     if backups:
         result["backups"] = backups
         for backup in backups:
-            _add_copies(result, f"the backup {backup}", [], backup_list.delete_command([backup]))
-        add_notice(result, backup_list.erase_notice(backups))
+            _add_copies(result, f"the backup {backup}", [], delete_command([backup]))
+        add_notice(result, erase_notice(backups))
 
 
 def _add_copies(result: Deleted, where: str, ids: list[str], command: str) -> None:

@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 
 from keepwell import credentials
 from keepwell.errors import InvalidInput
-from keepwell.operations import naming
+from keepwell.operations import namespaces
 from keepwell.operations.arguments import MAY_BE_EMPTY, is_given, validated
 from keepwell.projects import Project
 from keepwell.prompts.instructions import NOT_CONFIGURED
@@ -36,12 +36,12 @@ def operation(method: Method) -> Method:
         if isinstance(given.get("namespace"), Project):
             # Checking made it plain text.
             arguments["namespace"] = given["namespace"]
-        memory, meant = await naming.settle(self, arguments.get("namespace"))
+        memory, meant = await namespaces.settle(self, arguments.get("namespace"))
         if "namespace" in arguments:
             arguments["namespace"] = meant.namespaces[0]
         result = await method(memory, **arguments)
         if meant.is_new:
-            add_notice(result, await naming.notice_if_begun(memory, meant, self.settings))
+            add_notice(result, await namespaces.notice_if_begun(memory, meant, self.settings))
         return credentials.masked_in(result)
 
     return cast(Method, call)

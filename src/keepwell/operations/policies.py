@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
 
-from keepwell import text
 from keepwell.config import Settings
-from keepwell.details import Checkpoint
 from keepwell.errors import InvalidInput
-from keepwell.model import MEMORY_TYPES, Filters, Record
+from keepwell.language import text
+from keepwell.model import MEMORY_TYPES, CheckpointDetails, Filters, Record
 from keepwell.storage.draft import Draft
 from keepwell.storage.index import spans
 from keepwell.storage.index.snapshot import Order
@@ -106,7 +105,7 @@ def _evict_oldest(draft: Draft, capacity: int) -> list[str]:
         return []
     evicted = _first_unpinned(draft, MEMORY_TYPES, "stored", excess)[:excess]
     checkpoints = [
-        record.details_as(Checkpoint).seq for record in draft.snapshot.select(Filters(kinds=("checkpoint",)))
+        record.details_as(CheckpointDetails).seq for record in draft.snapshot.select(Filters(kinds=("checkpoint",)))
     ]
     for record in evicted:
         draft.hide(record.id, "evicted")

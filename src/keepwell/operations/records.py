@@ -6,9 +6,10 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from keepwell import credentials, text, times
+from keepwell import credentials, times
 from keepwell.errors import NotFound
 from keepwell.facts import schedule
+from keepwell.language import text
 from keepwell.model import MEMORY_TYPES, Record
 from keepwell.operations.arguments import quality_score
 from keepwell.results import Brief, Fields
@@ -34,7 +35,7 @@ OPTIONAL_FIELDS: Mapping[str, Any] = {
 }
 
 
-class Added(NamedTuple):
+class AddedRecord(NamedTuple):
     record: Record
     created: bool
 
@@ -53,13 +54,13 @@ def stored_fields(**given: Any) -> dict[str, Any]:
     return {name: value for name, value in given.items() if value not in (None, (), {})}
 
 
-def add(draft: Draft, kind: str, content: str, fields: Mapping[str, Any]) -> Added:
+def add(draft: Draft, kind: str, content: str, fields: Mapping[str, Any]) -> AddedRecord:
     """Store a memory, or if it is an exact repeat, apply its other fields to the earlier one."""
     record = schedule.check(Record.new(kind, content, draft.now, **fields))
     earlier = repeat_of(draft, record, fields.get("occurred_at"))
     if earlier is None:
-        return Added(draft.put(record, "created"), True)
-    return Added(revise(draft, earlier, fields), False)
+        return AddedRecord(draft.put(record, "created"), True)
+    return AddedRecord(revise(draft, earlier, fields), False)
 
 
 def repeat_of(draft: Draft, record: Record, occurred_at: datetime | None) -> Record | None:

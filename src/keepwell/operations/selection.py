@@ -11,7 +11,7 @@ from keepwell.errors import InvalidInput, NotFound
 from keepwell.keys import folded
 from keepwell.model import MEMORY_TYPES, Filters, Record
 from keepwell.operations import records
-from keepwell.operations.matching import Literal
+from keepwell.operations.listing import LiteralText
 from keepwell.storage.index import changes
 from keepwell.storage.index.snapshot import Snapshot
 
@@ -35,7 +35,7 @@ class Selector:
         self.id = id
         kinds = (memory_type,) if memory_type else MEMORY_TYPES
         self._filters = Filters(kinds=kinds, tags=tuple(tags or ()), author=author)
-        self.literal = Literal(matching) if matching else None
+        self.literal = LiteralText(matching) if matching else None
 
     def to_delete(self, snapshot: Snapshot) -> list[str]:
         """The memories that fit, superseded ones included. An id or a text also finds what only a session has saved."""
@@ -122,7 +122,7 @@ def last_seen(snapshot: Snapshot, id: str) -> Record | None:
     return snapshot.body(snapshot.ref_of(id)) or next(_saved_copies(snapshot, id), None)
 
 
-def _holding(snapshot: Snapshot, filters: Filters, literal: Literal) -> Iterator[str]:
+def _holding(snapshot: Snapshot, filters: Filters, literal: LiteralText) -> Iterator[str]:
     return (record.id for record in snapshot.stream(filters) if literal.is_in(record.content))
 
 

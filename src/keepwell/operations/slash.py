@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from keepwell.errors import InvalidInput
-from keepwell.text import shorten
+from keepwell.language.text import shorten
 
 HELP = """\
 /memory show                    counts, and the newest memories

@@ -5,16 +5,16 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Annotated, Any, cast
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 from pydantic import BeforeValidator, WithJsonSchema
 
 from keepwell import credentials
 from keepwell.errors import InvalidInput, StoreError
 from keepwell.facts import schedule, similar, verdicts
-from keepwell.language import told
+from keepwell.language import periods
 from keepwell.model import Record
-from keepwell.operations import records
+from keepwell.operations import history, records
 from keepwell.operations.arguments import (
     Content,
     Json,
@@ -28,12 +28,13 @@ from keepwell.operations.arguments import (
     Time,
     comma_notice,
 )
-from keepwell.operations.base import Base
-from keepwell.operations.past import history, undo
-from keepwell.operations.sessions.compression import compress_if_due
+from keepwell.operations.summaries import compress_if_due
 from keepwell.results import Result, Stored, Updated, add_notice
 from keepwell.storage.draft import Draft
 from keepwell.storage.index import passages as index
+
+if TYPE_CHECKING:
+    from keepwell.memory import Memory
 
 logger = logging.getLogger(__name__)
 _CREDENTIAL = (
@@ -53,7 +54,7 @@ Ids = Annotated[Names, BeforeValidator(_split), WithJsonSchema({"type": "string"
 
 
 async def store_memory(
-    memory: Base,
+    memory: "Memory",
     content: Content,
     memory_type: StoredType = "long_term",
     *,
@@ -130,7 +131,7 @@ async def store_memory(
     return result
 
 
-async def _compare(memory: Base, result: Stored, stored: Record, namespace: str | None) -> None:
+async def _compare(memory: "Memory", result: Stored, stored: Record, namespace: str | None) -> None:
     own = memory.resolve_namespace(namespace)
     nearest = await similar.find(memory.engine, own, stored)
     if not result["created"] and nearest.is_overtaken and verdicts.can_confirm(stored):
@@ -143,7 +144,7 @@ async def _compare(memory: Base, result: Stored, stored: Record, namespace: str 
 
 
 async def update_memory(
-    memory: Base,
+    memory: "Memory",
     id: Name,
     content: Content | None = None,
     *,
@@ -194,7 +195,7 @@ def update(draft: Draft, id: str, given: Mapping[str, Any]) -> Updated:
     record, notices = verdicts.apply(draft, record, supersedes, also_true, at_once=bool(given.get("at_once")))
     if fields.get("pinned") is False:
         record = records.revise(draft, record, {"pinned": False})
-    result: Updated = {"status": "ok", "memory": records.whole(record), "undo": undo.token(draft)}
+    result: Updated = {"status": "ok", "memory": records.whole(record), "undo": history.token(draft)}
     add_notice(result, *notices)
     return result
 
@@ -215,7 +216,9 @@ def _changed_fields(given: Mapping[str, Any]) -> dict[str, Any]:
     return fields
 
 
-def _add(draft: Draft, kind: str, content: str, fields: Mapping[str, Any], supersedes: Sequence[str]) -> records.Added:
+def _add(
+    draft: Draft, kind: str, content: str, fields: Mapping[str, Any], supersedes: Sequence[str]
+) -> records.AddedRecord:
     """A text that is stored again only to supersede another is that same memory, whatever else it was stored with."""
     if not supersedes:
         return records.add(draft, kind, content, fields)
@@ -224,7 +227,7 @@ def _add(draft: Draft, kind: str, content: str, fields: Mapping[str, Any], super
         is_same = replace(earlier, **origin) == earlier and earlier.written_by == draft.by and not earlier.role
         is_same &= fields.get("starts_at", earlier.starts_at) == earlier.starts_at
         if is_same and earlier.id not in supersedes and not earlier.is_expired(draft.now):
-            return records.Added(records.revise(draft, earlier, fields), False)
+            return records.AddedRecord(records.revise(draft, earlier, fields), False)
     return records.add(draft, kind, content, fields)
 
 
@@ -242,7 +245,7 @@ def _revise(draft: Draft, id: str, fields: Mapping[str, Any], revision: int | No
         raise InvalidInput(f"Nothing was changed, because the content has {credentials.MASK}; get_memory gives it all.")
     if "occurred_at" in fields:
         fields = {**fields, "stated_at": None}
-    elif "content" in fields and told.date_words(fields["content"]) - told.date_words(record.content):
+    elif "content" in fields and periods.date_words(fields["content"]) - periods.date_words(record.content):
         fields = {**fields, "stated_at": draft.now}
     if not revision:
         return records.revise(draft, record, fields)

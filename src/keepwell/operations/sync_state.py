@@ -7,15 +7,17 @@ import shlex
 from collections.abc import Iterator
 from datetime import timedelta
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from keepwell import times
 from keepwell.model import Filters, Record
-from keepwell.operations.base import Base
-from keepwell.operations.past import history
+from keepwell.operations import history
 from keepwell.results import Answer
 from keepwell.storage.index.snapshot import Snapshot
 from keepwell.storage.store import Store
+
+if TYPE_CHECKING:
+    from keepwell.memory import Memory
 
 NAMESPACE = "/sync"
 # A note on a conflict has the memory's id with this suffix, so an erase takes it along.
@@ -42,7 +44,7 @@ class OpenConflict(NamedTuple):
     answers: list[Answer]
 
 
-async def notices(memory: Base, namespace: str | None = None) -> list[str]:
+async def notices(memory: "Memory", namespace: str | None = None) -> list[str]:
     """Sentences for the user on a sync that fails or lacks its passphrase, and on this namespace's conflicts."""
     found = await problems(memory)
     count = len(await memory.store.read(memory.resolve_namespace(namespace), open_conflicts))
@@ -52,7 +54,7 @@ async def notices(memory: Base, namespace: str | None = None) -> list[str]:
     return found
 
 
-async def problems(memory: Base) -> list[str]:
+async def problems(memory: "Memory") -> list[str]:
     """A sentence for each folder that is not syncing as it should."""
 
     def read(snapshot: Snapshot) -> tuple[list[Record], list[Record]]:

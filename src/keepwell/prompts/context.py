@@ -4,7 +4,8 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from keepwell import controls, credentials, text, times
+from keepwell import controls, credentials, times
+from keepwell.language import text
 from keepwell.model import Record
 from keepwell.prompts.replies import when
 

@@ -1,13 +1,15 @@
-"""The two ways to supply a chat model: by name, or as a function."""
+"""Using a chat model: supplying one by name or as a function, and asking it for JSON of a given shape."""
 
 import asyncio
 import json
 from collections.abc import Awaitable, Callable
 from importlib import import_module
-from typing import Any
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
 
 from keepwell.errors import ConfigError, ModelError
-from keepwell.providers.ports import AskModel, RefusedInput
+from keepwell.providers.ports import AskModel, ChatModel, RefusedInput
 
 # An MCP client gives up on a call after about 60 seconds, and should hear why before then.
 _PATIENCE_SECONDS = 55
@@ -61,3 +63,30 @@ async def ask_in_shape(ask: Callable[..., Awaitable[str]], system: str, schema: 
 
 def _in_words(schema: dict[str, Any]) -> str:
     return f"Reply with JSON only, fitting this schema: {json.dumps(schema)}"
+
+
+Shape = TypeVar("Shape", bound=BaseModel)
+
+
+class MalformedReply(ModelError):
+    """The model answered, but not in the shape that was asked for."""
+
+
+async def ask(model: ChatModel, system: str, user: str, shape: type[Shape]) -> Shape:
+    schema = shape.model_json_schema()
+    # Strict structured output wants every field required, and no others allowed.
+    for part in [schema, *schema.get("$defs", {}).values()]:
+        part |= {"required": list(part["properties"]), "additionalProperties": False}
+        for field in part["properties"].values():
+            field.pop("default", None)
+    try:
+        reply = await model.complete(system, user, schema)
+    except ModelError as error:
+        raise ModelError(f"Nothing was changed, because the language model failed: {error}") from error
+    try:
+        # Models without structured output put a code fence or a remark around their JSON.
+        return shape.model_validate_json(reply[reply.find("{") : reply.rfind("}") + 1])
+    except ValidationError:
+        raise MalformedReply(
+            "Nothing was changed, because the language model's reply is not the JSON that was asked for; try again."
+        ) from None

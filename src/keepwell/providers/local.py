@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from keepwell import text
 from keepwell.errors import ModelError
-from keepwell.providers.onnx_runner import OnnxRunner
+from keepwell.language import text
+from keepwell.providers.onnx_models import OnnxRunner
 from keepwell.providers.ports import OnDownload, Vectors
 
 

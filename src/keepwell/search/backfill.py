@@ -12,12 +12,12 @@ from keepwell.errors import KeepwellError, ModelError
 from keepwell.keys import digest
 from keepwell.model import Record
 from keepwell.providers.embedding import Embedding
-from keepwell.providers.loader import Loader
+from keepwell.providers.loading import Loader
 from keepwell.providers.ports import RefusedInput, Vectors
 from keepwell.search.vectors import quantise
-from keepwell.search.views import Views
+from keepwell.search.view import Views
 from keepwell.storage import tasks
-from keepwell.storage.index import traits, writer
+from keepwell.storage.index import features, writer
 from keepwell.storage.index.snapshot import Snapshot
 from keepwell.storage.ports import PassageId
 from keepwell.storage.store import Store
@@ -146,7 +146,7 @@ class Backfill:
             ref, part, start, end, is_label = view.traits[["ref", "part", "start", "end", "is_label"]][row].item()
             record = records[ref] = records.get(ref) or snapshot.body(ref)
             assert record is not None
-            passage = traits.label_of(record) if is_label else record.content[start:end]
+            passage = features.label_of(record) if is_label else record.content[start:end]
             missing.append(_Missing(int(view.passages[row]), (ref, part), passage))
         return missing, len(rows)
 

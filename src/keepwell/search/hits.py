@@ -1,9 +1,10 @@
-"""A memory that a search found."""
+"""A memory that a search found, and the filters as they apply to one record."""
 
 import math
 from dataclasses import dataclass, field
 
-from keepwell.model import Record
+from keepwell.keys import folded
+from keepwell.model import Filters, Record
 from keepwell.providers.ports import Vectors
 
 # The total that gives a score of 0.5, and how far apart totals must be for their scores to differ clearly.
@@ -11,7 +12,7 @@ _MIDPOINT, _SPREAD = 4.0, 3.0
 
 
 @dataclass(eq=False)
-class Hit:
+class Match:
     namespace: str
     record: Record
     ordinal: int
@@ -38,8 +39,8 @@ class Hit:
     # A change that is announced to replace it.
     successor: Record | None = None
     # The hits that are read with it, just before it and just after.
-    ahead: list["Hit"] = field(default_factory=list, repr=False)
-    behind: list["Hit"] = field(default_factory=list, repr=False)
+    ahead: list["Match"] = field(default_factory=list, repr=False)
+    behind: list["Match"] = field(default_factory=list, repr=False)
     # Its stated end is behind.
     passed: bool = False
     # Its text may name a day.
@@ -60,3 +61,32 @@ class Hit:
     @property
     def passage(self) -> str:
         return self.record.content[self.span[0] : self.span[1]]
+
+
+def fits(record: Record | None, filters: Filters) -> bool:
+    return record is not None and not unmet(record, filters)
+
+
+def unmet(record: Record, filters: Filters) -> list[str]:
+    """The names of the arguments whose filters leave this record out."""
+
+    def differs(wanted: str | None, held: str | None) -> bool:
+        return wanted is not None and folded(wanted) != folded(held or "")
+
+    failures = {
+        "memory_type": record.kind not in filters.kinds,
+        "tags": not set(map(folded, filters.tags)) <= set(map(folded, record.tags)),
+        "cues": not set(map(folded, filters.cues)) <= set(map(folded, record.cues)),
+        "category": differs(filters.category, record.category),
+        "author": differs(filters.author, record.author),
+        "topic": differs(filters.topic, record.topic),
+        "session": filters.session not in (None, record.session),
+        "written_by": filters.written_by not in (None, record.written_by),
+        "pinned": filters.pinned_only and not record.pinned,
+        "since": filters.since and record.occurred_at < filters.since,
+        "until": filters.until and record.occurred_at > filters.until,
+        "min_quality": (record.quality or 0) < (filters.min_quality or 0),
+        "include_expired": filters.unexpired_at and record.is_expired(filters.unexpired_at),
+        "as_of": filters.known_by and record.known_at > filters.known_by,
+    }
+    return [name for name, has_failed in failures.items() if has_failed]

@@ -6,17 +6,17 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from keepwell import text
-from keepwell.facts import neighbours
-from keepwell.facts.neighbours import Neighbours, Pair
+from keepwell.facts import similarity
+from keepwell.facts.similarity import Neighbours, Pair
+from keepwell.language import text
+from keepwell.language.query import Query
 from keepwell.model import Filters
 from keepwell.search.arrays import best, distinct
-from keepwell.search.hits import Hit
-from keepwell.search.query import Query
+from keepwell.search.hits import Match
 from keepwell.search.ranking import Ranking, hits_at
 from keepwell.search.vectors import FACTS
+from keepwell.storage.index.features import DAY
 from keepwell.storage.index.snapshot import Snapshot
-from keepwell.storage.index.traits import DAY
 
 _AT_HAND = 40
 # Only these many hits are reordered, on whichever page they fall.
@@ -40,17 +40,17 @@ _SAME_STORY = 14 * DAY
 
 
 def pair_up(
-    snapshot: Snapshot, ranking: Ranking, hits: list[Hit], allowed: NDArray[np.bool_], filters: Filters
+    snapshot: Snapshot, ranking: Ranking, hits: list[Match], allowed: NDArray[np.bool_], filters: Filters
 ) -> None:
     """Name each fact's later neighbour or announced successor, and add those of the best hits that were missed."""
     found = ranking.found
     view, query = found.view, found.query
     if all(hit.is_turn for hit in hits):
         return
-    current = neighbours.current_rows(snapshot, view, query.now, filters.known_by)
+    current = similarity.current_rows(snapshot, view, query.now, filters.known_by)
     # Of a crowd of near-copies, only the best match and the newest are paired.
     current[found.rows[found.copies_before > 1]] = False
-    if view.counts[FACTS] > neighbours.ALL_COMPARED:
+    if view.counts[FACTS] > similarity.ALL_COMPARED:
         is_fact = current[found.rows]
         rows = found.rows[is_fact][best(ranking.totals[is_fact], max(_AT_HAND, len(hits)))]
     else:
@@ -58,7 +58,7 @@ def pair_up(
     facts = Neighbours.of(snapshot, view, found.table, distinct(rows), query.now)
     by_ordinal = {hit.ordinal: hit for hit in hits}
 
-    def hit_for(row: int) -> Hit | None:
+    def hit_for(row: int) -> Match | None:
         ordinal = int(view.traits["ordinal"][row])
         if ordinal not in by_ordinal and allowed[row]:
             among = np.flatnonzero(found.rows == row)
@@ -96,13 +96,13 @@ def pair_up(
                 pending.append(pair.later)
 
 
-def put_together(hits: list[Hit]) -> None:
+def put_together(hits: list[Match]) -> None:
     """Order by total, with each pair that `pair_up` has linked side by side."""
     hits.sort(key=lambda hit: -round(hit.total, 4))
-    ordered: dict[int, Hit] = {}
+    ordered: dict[int, Match] = {}
     entered: set[int] = set()
 
-    def place(hit: Hit, total: float) -> None:
+    def place(hit: Match, total: float) -> None:
         if id(hit) in entered:
             return
         entered.add(id(hit))
@@ -119,7 +119,7 @@ def put_together(hits: list[Hit]) -> None:
     hits[:] = ordered.values()
 
 
-def _link(query: Query, earlier: Hit, later: Hit, lead: float, is_near_top: bool) -> None:
+def _link(query: Query, earlier: Match, later: Match, lead: float, is_near_top: bool) -> None:
     later.closeness = max(later.closeness, earlier.closeness)
     if _wants_earlier(query, earlier, later, lead):
         earlier.behind.append(later)
@@ -131,7 +131,7 @@ def _link(query: Query, earlier: Hit, later: Hit, lead: float, is_near_top: bool
             later.behind.append(earlier)
 
 
-def _wants_earlier(query: Query, earlier: Hit, later: Hit, lead: float) -> bool:
+def _wants_earlier(query: Query, earlier: Match, later: Match, lead: float) -> bool:
     is_in_past_period = earlier.shares["date"] > later.shares["date"] and query.names_past
     if query.asks_earlier or is_in_past_period or _is_ahead(query, earlier, later):
         return True
@@ -141,7 +141,7 @@ def _wants_earlier(query: Query, earlier: Hit, later: Hit, lead: float) -> bool:
     return earlier.total - later.total > lead
 
 
-def _lead_over(query: Query, facts: Neighbours, pair: Pair, earlier: Hit, later: Hit) -> float:
+def _lead_over(query: Query, facts: Neighbours, pair: Pair, earlier: Match, later: Match) -> float:
     lead = _lead(query, facts, pair)
     if not _singles_out(query, earlier, later):
         return lead
@@ -151,7 +151,7 @@ def _lead_over(query: Query, facts: Neighbours, pair: Pair, earlier: Hit, later:
     return _SLIGHT
 
 
-def _singles_out(query: Query, earlier: Hit, later: Hit) -> bool:
+def _singles_out(query: Query, earlier: Match, later: Match) -> bool:
     """A query for "the staging host" names what both are about, and then says which of the two it means."""
     if not (later.terms - query.names and later.terms < earlier.terms == set(query.terms)):
         return False
@@ -191,7 +191,7 @@ def _total_of(ranking: Ranking, row: int) -> float:
     return float(ranking.totals[place]) if ranking.found.rows[place] == row else -math.inf
 
 
-def _is_ahead(query: Query, earlier: Hit, later: Hit) -> bool:
+def _is_ahead(query: Query, earlier: Match, later: Match) -> bool:
     """The earlier holds now and the later does not yet, and the query is about now."""
     is_waiting = not later.record.has_started(query.now) and not later.record.repeats
     holds = earlier.record.has_started(query.now) and not earlier.record.ends_at
@@ -199,7 +199,7 @@ def _is_ahead(query: Query, earlier: Hit, later: Hit) -> bool:
 
 
 def _pair_announced(
-    snapshot: Snapshot, ranking: Ranking, hits: list[Hit], hit_for: Callable[[int], Hit | None]
+    snapshot: Snapshot, ranking: Ranking, hits: list[Match], hit_for: Callable[[int], Match | None]
 ) -> None:
     """A change that waits for its day goes just after what it will replace, or before if the query looks ahead."""
     view, query = ranking.found.view, ranking.found.query

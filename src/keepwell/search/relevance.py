@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from keepwell import text
+from keepwell.language import text
 from keepwell.search.arrays import Scores, is_among
 from keepwell.search.candidates import Candidates
 from keepwell.search.vectors import TURNS

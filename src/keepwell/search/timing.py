@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 
 from keepwell import times
 from keepwell.facts.schedule import next_repeat
-from keepwell.language.calendar import Period, midnight, whole
+from keepwell.language.dates import Period, midnight, whole
+from keepwell.language.query import Query
 from keepwell.search.arrays import Rows, Scores
-from keepwell.search.query import Query
 from keepwell.search.view import View
-from keepwell.storage.index.traits import DAY, REPEATS, day_number
+from keepwell.storage.index.features import DAY, REPEATS, day_number
 
 # People tell of things soon after they happen, so a memory dated after a period fits it better than one before.
 _DAYS_BEFORE, _DAYS_AFTER = 2, 7

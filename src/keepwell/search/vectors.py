@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from keepwell.providers.ports import Vectors
 from keepwell.search.arrays import Growing, Rows, Scores, best, inverse_lengths, unit
 from keepwell.storage.index import passages as index
-from keepwell.storage.index.batches import Batch
+from keepwell.storage.index.passages import Batch
 from keepwell.storage.index.snapshot import Snapshot
 
 _SIGN_BATCH = 5_000

@@ -1,5 +1,6 @@
 """One namespace's passages as arrays in memory, kept in step with the index."""
 
+import threading
 import weakref
 from collections.abc import Iterable
 from dataclasses import replace
@@ -10,13 +11,40 @@ from numpy.typing import NDArray
 
 from keepwell.model import Filters, Record
 from keepwell.search.arrays import Growing, Rows, distinct, parse_integers
-from keepwell.search.filtering import fits
-from keepwell.search.postings import Postings
+from keepwell.search.hits import fits
 from keepwell.search.vectors import EXACT_ROWS, FACTS, LABELS, TURNS, VectorTable
 from keepwell.storage.index import passages as index
-from keepwell.storage.index.batches import Batch
+from keepwell.storage.index.features import TRAITS, Voice
+from keepwell.storage.index.passages import Batch
 from keepwell.storage.index.snapshot import Snapshot
-from keepwell.storage.index.traits import TRAITS, Voice
+
+# A rarer word is quick to look up, and is not kept, so that no erased secret lingers here.
+_COMMON = 50
+_MOST_PHRASES = 2_000
+_MOST_PASSAGES = 4_000_000
+
+
+class Postings:
+    """A passage's words never change and its number is never reused, so a list only grows at its end."""
+
+    def __init__(self) -> None:
+        self._known: dict[str, tuple[Rows, int]] = {}
+        self._size = 0
+
+    def of(self, snapshot: Snapshot, phrase: str, end: int) -> Rows:
+        """The numbers below `end` of the passages that hold the phrase, visible or not."""
+        numbers, start = self._known.pop(phrase, (np.zeros(0, np.int32), 0))
+        self._size -= len(numbers)
+        if start < end:
+            new = parse_integers(index.holding(snapshot, phrase, start))
+            numbers = np.concatenate([numbers, new[new < end].astype(np.int32)])
+        if len(numbers) >= _COMMON:
+            self._known[phrase] = numbers, end
+            self._size += len(numbers)
+        while len(self._known) > _MOST_PHRASES or self._size > _MOST_PASSAGES:
+            self._size -= len(self._known.pop(next(iter(self._known)))[0])
+        return numbers
+
 
 # Past this many changed records, loading afresh is quicker than following them one by one.
 _MOST_CHANGES_TO_FOLLOW = 5_000
@@ -240,3 +268,37 @@ class View:
         ends = rows[after[rows] == 0]
         self._last_turn = dict(zip(self.traits["group"][ends].tolist(), ends.tolist(), strict=True))
         self._is_linked = True
+
+
+class Views:
+    def __init__(self, most: int) -> None:
+        self._most = most
+        # Different namespaces are read on different threads.
+        self._lock = threading.Lock()
+        self._views: dict[str, View] = {}
+        self._earlier: tuple[object, View] | None = None
+
+    def of(self, snapshot: Snapshot) -> View:
+        """The view that matches this snapshot. Call it only inside `Store.read`."""
+        # Taken out first, so that a view left half updated by an error is never used again.
+        with self._lock:
+            view = self._views.pop(snapshot.namespace, None)
+        if view is None or not view.follow(snapshot):
+            del view
+            view = View(snapshot)
+        with self._lock:
+            self._views[snapshot.namespace] = view
+            if len(self._views) > self._most:
+                del self._views[next(iter(self._views))]
+        return view
+
+    def at(self, snapshot: Snapshot, seq: int) -> View:
+        """The view at commit `seq`."""
+        if seq >= snapshot.head:
+            self._earlier = None
+            return self.of(snapshot)
+        key = snapshot.epoch, snapshot.head, seq
+        earlier = self._earlier
+        if earlier is None or earlier[0] != key:
+            earlier = self._earlier = key, View(snapshot, seq)
+        return earlier[1]

@@ -2,15 +2,93 @@
 
 import asyncio
 import gc
+import logging
 import sys
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from importlib import import_module
 
 from keepwell import wiring
 from keepwell.config import Settings
+from keepwell.errors import KeepwellError
 from keepwell.hooks import listener
 from keepwell.memory import Memory
-from keepwell.server import syncing
 from keepwell.server.wire import Wire
+from keepwell.storage import tasks
+
+logger = logging.getLogger(__name__)
+
+PAUSE_SECONDS = 5.0
+# Where a sync is slow even with nothing to do, as with thousands of namespaces, it takes a small share of the time.
+_PAUSE_PER_SECOND_SPENT = 20
+_LONGEST_PAUSE_SECONDS = 60.0
+# Clients kill a server that is slow to end. What this cuts short goes with the next sync.
+_LAST_SYNC_SECONDS = 1.5
+_IDS_LOGGED = 20
+
+
+@asynccontextmanager
+async def in_background(memory: Memory) -> AsyncIterator[None]:
+    """Sync at the start, every few seconds, and at the end. A failure is noted, and never stops the server."""
+    if not memory.settings.sync_folder or not memory.settings.is_configured:
+        yield
+        return
+    syncer = _Syncer(memory)
+    task = asyncio.create_task(syncer.repeat())
+    try:
+        yield
+    finally:
+        await tasks.stop(task)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(syncer.once(), _LAST_SYNC_SECONDS)
+
+
+class _Syncer:
+    def __init__(self, memory: Memory) -> None:
+        self._memory = memory
+        self._trouble = ""
+
+    async def repeat(self) -> None:
+        while True:
+            started = time.monotonic()
+            await self.once()
+            spent = time.monotonic() - started
+            await asyncio.sleep(min(max(PAUSE_SECONDS, spent * _PAUSE_PER_SECOND_SPENT), _LONGEST_PAUSE_SECONDS))
+
+    async def once(self) -> None:
+        # Late, so that a server which does not sync starts without it.
+        from keepwell.sync import syncing
+
+        store, settings = self._memory.store, self._memory.settings
+        assert settings.sync_folder
+        try:
+            result = await syncing.run_sync(
+                store, settings, settings.sync_folder, syncing.SyncOptions(is_automatic=True)
+            )
+        except KeepwellError as error:
+            self._warn(f"The sync will be tried again. {error}")
+            return
+        except Exception:
+            logger.exception("The sync failed, and will be tried again.")
+            return
+        for namespace in result["namespaces"]:
+            self._memory.engine.fill_later(namespace)
+        # Not the notice, which may quote memories.
+        self._warn(
+            "".join(
+                f"The sync cannot use the file {name}; `keepwell doctor` says why." for name in result["waiting"][:1]
+            )
+        )
+        if result["conflicts"]:
+            ids = ", ".join(conflict["id"] for conflict in result["conflicts"][:_IDS_LOGGED])
+            logger.warning("Changed on two machines, with the other version now in its history: %s.", ids)
+
+    def _warn(self, trouble: str) -> None:
+        """Say it once, for as long as it lasts."""
+        if trouble and trouble != self._trouble:
+            logger.warning("%s", trouble)
+        self._trouble = trouble
 
 
 async def over_stdio(settings: Settings) -> None:
@@ -18,7 +96,7 @@ async def over_stdio(settings: Settings) -> None:
     wire = Wire()
 
     async def serve(memory: Memory) -> None:
-        async with listener.hooks(memory), syncing.in_background(memory):
+        async with listener.hooks(memory), in_background(memory):
             await _import_aside("keepwell.server.stdio")
             from keepwell.server import stdio
 
@@ -31,7 +109,7 @@ async def over_http(settings: Settings, host: str, port: int, *, no_auth: bool) 
     """Serve any number of clients, until the process is told to end."""
 
     async def serve(memory: Memory) -> None:
-        async with listener.hooks(memory), syncing.in_background(memory):
+        async with listener.hooks(memory), in_background(memory):
             await _import_aside("keepwell.server.http")
             from keepwell.server import http
 

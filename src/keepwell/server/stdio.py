@@ -5,8 +5,8 @@ from typing import Any, cast
 from mcp.server.stdio import stdio_server
 
 from keepwell.memory import Memory
-from keepwell.server.assembly import build_server
 from keepwell.server.callers import Callers
+from keepwell.server.handlers import build_server
 from keepwell.server.wire import Wire
 
 # The SDK cancels what is in flight when the input ends, but a script that pipes in its calls expects them done.

@@ -1,17 +1,71 @@
 """Adding Keepwell to a client's files, and taking it out. Every file is checked before the first is written."""
 
+import locale
+import math
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, NotRequired, TypedDict
 
-from keepwell.config import load_settings
-from keepwell.errors import InvalidInput
+import tomlkit
+
+from keepwell import atomic
+from keepwell.config import Settings, config_file, load_settings
+from keepwell.errors import InvalidInput, ModelError
 from keepwell.hooks.clients import HOOK_CLIENTS
-from keepwell.setup import hook_entries, launch, models, remote
-from keepwell.setup.clients import CLAUDE_CODE, SERVER, Client
+from keepwell.providers import loading
+from keepwell.providers.loading import Loader
+from keepwell.setup import clients, hook_config
+from keepwell.setup.clients import CLAUDE_CODE, SERVER, ClientApp
 from keepwell.setup.config_file import ConfigFile
-from keepwell.setup.hook_files import HOOK_FILES
+from keepwell.setup.hook_config import HOOK_FILES
 from keepwell.storage import backends
+from keepwell.storage.copying import existing_log
+
+
+def loaders(settings: Settings) -> list[Loader[Any]]:
+    """Those of the models that run here, not started yet. A wrong choice of model is refused."""
+    embedder = loading.embedding_loader(settings.embedder, math.inf)
+    reranker = loading.reranker_loader(settings.reranker, math.inf)
+    is_remote = settings.embedder.startswith("openai:")
+    return [loader for loader in (None if is_remote else embedder, reranker) if loader]
+
+
+async def fetch(settings: Settings) -> None:
+    """Download what is missing, and load it once to see that it works."""
+    for loader in loaders(settings):
+        if await loader.wait(math.inf) is None:
+            raise ModelError(loader.problem)
+
+
+def choose(embedder: str) -> str:
+    """Make it the model of every command, server and hook on this machine. Returns a sentence that says so."""
+    path = config_file()
+    settings = tomlkit.parse(path.read_text("utf-8-sig") if path.exists() else "")
+    settings["embedder"] = embedder
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with atomic.replacing(path.resolve()) as partial:
+        partial.write_text(tomlkit.dumps(settings), "utf-8")
+    if os.environ.get("KEEPWELL_EMBEDDER", embedder) not in (embedder, ""):
+        return f"The model is now {embedder} in {path}, but KEEPWELL_EMBEDDER overrides that; remove the variable."
+    return f"The model is now {embedder}, as {path} says."
+
+
+def wants_multilingual(settings: Settings) -> bool:
+    """True for a store that does not exist yet, with no model chosen, on a system that is not set to English."""
+    if "embedder" in settings.model_fields_set or not settings.is_configured or _is_english():
+        return False
+    try:
+        existing_log(settings.store)
+    except InvalidInput:
+        return True
+    return False
+
+
+def _is_english() -> bool:
+    names = [os.environ.get(name) for name in ("LC_ALL", "LC_MESSAGES", "LANG")]
+    language = next(filter(None, names), None) or locale.getlocale()[0] or "C"
+    return language.partition(".")[0] in ("C", "POSIX") or language.lower().startswith("en")
 
 
 class Edited(TypedDict):
@@ -31,18 +85,18 @@ class Installed(TypedDict):
 
 
 def install(
-    client: Client, config: Path | None, given: Mapping[str, str | None], *, hooks: bool, name: str = SERVER
+    client: ClientApp, config: Path | None, given: Mapping[str, str | None], *, hooks: bool, name: str = SERVER
 ) -> Installed:
     """Add or mend the entry that starts a server, and the hooks if they are asked for or are there already."""
     if hooks and client.name not in HOOK_FILES:
         raise InvalidInput(f"Only {', '.join(HOOK_FILES)} have hooks; leave out --hooks for {client.name}.")
-    variables: Mapping[str, Any] = launch.variables(given)
+    variables: Mapping[str, Any] = clients.variables(given)
     # Settings that would stop the server are refused now, while someone is looking.
     settings = load_settings(**given)
     if settings.is_configured:
         backends.log_for(settings.store)
-    models.loaders(settings)
-    is_multilingual = models.wants_multilingual(settings)
+    loaders(settings)
+    is_multilingual = wants_multilingual(settings)
     if is_multilingual and "KEEPWELL_STORE" in variables:
         variables = {**variables, "KEEPWELL_EMBEDDER": "multilingual"}
 
@@ -52,7 +106,7 @@ def install(
     if hooks or (config is None and name == SERVER):
         hook_file = _hook_file(client, config, servers)
     # Hooks from an earlier run follow the server.
-    if hook_file and not hooks and not hook_entries.commands(HOOK_FILES[client.name], hook_file):
+    if hook_file and not hooks and not hook_config.commands(HOOK_FILES[client.name], hook_file):
         hook_file = None
     # As for the hook, so that the two cannot disagree. Naming a namespace turns it off for both.
     if client is CLAUDE_CODE or (hook_file and HOOK_CLIENTS[client.name].server_knows_project):
@@ -60,7 +114,7 @@ def install(
     environments = [_add_server(client, file, name, variables) for file in servers]
     notices = []
     if hook_file:
-        hook_entries.add(HOOK_FILES[client.name], hook_file, environments[-1] if servers else variables)
+        hook_config.add(HOOK_FILES[client.name], hook_file, environments[-1] if servers else variables)
         notices.append(HOOK_FILES[client.name].notice)
     if is_hooks_only:
         notices.append(f"That file takes only hooks; `keepwell install {client.name}` adds the server.")
@@ -71,22 +125,22 @@ def install(
     )
     # For the usual store, the commands must agree with the client. Another store's choice stays in its client's file.
     if "KEEPWELL_STORE" not in variables:
-        models.choose("multilingual")
+        choose("multilingual")
     result["embedder"] = "multilingual"
     return result
 
 
-def import_offer(client: Client, given: Mapping[str, str | None]) -> str:
+def import_offer(client: ClientApp, given: Mapping[str, str | None]) -> str:
     """The command that brings in the client's earlier sessions, if it has any."""
     folder = HOOK_FILES[client.name].transcripts()
     if folder is None or not any(folder.rglob("*.jsonl")):
         return ""
     flags = [f"--{name}={given[name]}" for name in ("store", "namespace") if given.get(name)]
-    command = hook_entries.command_line(["keepwell", "import", str(folder), *flags])
+    command = hook_config.command_line(["keepwell", "import", str(folder), *flags])
     return f"To give each project its earlier sessions too, run: {command}"
 
 
-def connect(client: Client, config: Path | None, server: remote.Remote, name: str = SERVER) -> Installed:
+def connect(client: ClientApp, config: Path | None, server: clients.Remote, name: str = SERVER) -> Installed:
     """Add or mend the entry for a server that runs elsewhere."""
     servers = _server_files(client, config)
     for file in servers:
@@ -94,12 +148,12 @@ def connect(client: Client, config: Path | None, server: remote.Remote, name: st
         file.is_secret = server.writes_token(client)
     notices = server.notices(client)
     hook_file = _hook_file(client, config, servers)
-    if name == SERVER and hook_file and hook_entries.commands(HOOK_FILES[client.name], hook_file):
+    if name == SERVER and hook_file and hook_config.commands(HOOK_FILES[client.name], hook_file):
         notices.append("The hooks still use the store on this machine; --name keeps its server beside the remote one.")
     return _save(client, servers, None, notices)
 
 
-def uninstall(client: Client, config: Path | None, name: str = SERVER) -> Installed:
+def uninstall(client: ClientApp, config: Path | None, name: str = SERVER) -> Installed:
     """Take out the entry of that name. The hooks go with the usual one."""
     servers = _server_files(client, config)
     for file in servers:
@@ -107,13 +161,13 @@ def uninstall(client: Client, config: Path | None, name: str = SERVER) -> Instal
             file.remove((client.servers_key, name))
     hook_file = _hook_file(client, config, servers) if name == SERVER else None
     if hook_file:
-        hook_entries.remove(HOOK_FILES[client.name], hook_file)
+        hook_config.remove(HOOK_FILES[client.name], hook_file)
         if hook_file.path.name in HOOK_FILES[client.name].own_names:
             servers = [file for file in servers if file is not hook_file]
     return _save(client, servers, hook_file, [])
 
 
-def _server_files(client: Client, config: Path | None) -> list[ConfigFile]:
+def _server_files(client: ClientApp, config: Path | None) -> list[ConfigFile]:
     if config is None:
         return [client.open(path) for path in client.files()]
     if config.suffix == ".json":
@@ -121,7 +175,7 @@ def _server_files(client: Client, config: Path | None) -> list[ConfigFile]:
     return [client.open(config)]
 
 
-def _hook_file(client: Client, config: Path | None, servers: Sequence[ConfigFile]) -> ConfigFile | None:
+def _hook_file(client: ClientApp, config: Path | None, servers: Sequence[ConfigFile]) -> ConfigFile | None:
     if client.name not in HOOK_FILES:
         return None
     path = HOOK_FILES[client.name].path(config)
@@ -131,12 +185,12 @@ def _hook_file(client: Client, config: Path | None, servers: Sequence[ConfigFile
     return ConfigFile(path)
 
 
-def _add_server(client: Client, file: ConfigFile, name: str, variables: Mapping[str, str]) -> dict[str, Any]:
+def _add_server(client: ClientApp, file: ConfigFile, name: str, variables: Mapping[str, str]) -> dict[str, Any]:
     """What the user has added to an earlier entry stays. Returns the entry's variables."""
     keys = client.servers_key, name
-    entry: dict[str, Any] = {**client.extras, "command": launch.python(), "args": [*launch.ARGUMENTS, "serve"]}
+    entry: dict[str, Any] = {**client.extras, "command": clients.python(), "args": [*clients.ARGUMENTS, "serve"]}
     earlier = file.get(keys, dict)
-    if "command" not in earlier or remote.is_remote(earlier):
+    if "command" not in earlier or clients.is_remote(earlier):
         if variables:
             entry["env"] = dict(variables)
         _replace_connection(file, keys, entry)
@@ -154,11 +208,13 @@ def _add_server(client: Client, file: ConfigFile, name: str, variables: Mapping[
 
 def _replace_connection(file: ConfigFile, keys: tuple[str, str], entry: Mapping[str, Any]) -> None:
     """The user's other settings for the entry, such as a timeout, stay."""
-    others = {key: value for key, value in file.get(keys, dict).items() if key not in remote.CONNECTION_KEYS}
+    others = {key: value for key, value in file.get(keys, dict).items() if key not in clients.CONNECTION_KEYS}
     file.put(keys, {**entry, **others})
 
 
-def _save(client: Client, servers: Sequence[ConfigFile], hooks: ConfigFile | None, notices: Sequence[str]) -> Installed:
+def _save(
+    client: ClientApp, servers: Sequence[ConfigFile], hooks: ConfigFile | None, notices: Sequence[str]
+) -> Installed:
     files = list(servers)
     if hooks and hooks not in files:
         files.append(hooks)

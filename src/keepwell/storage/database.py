@@ -2,20 +2,139 @@
 
 import asyncio
 import logging
+import os
 import sqlite3
+import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AbstractContextManager, asynccontextmanager, contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import Self, TypeVar
 
+import aiosqlite
+from filelock import lock_descriptor, unlock_descriptor
+
 from keepwell.errors import StoreError
-from keepwell.storage import sqlite_file, stamps, swaps
-from keepwell.storage.connections import Connection, Readers
+from keepwell.storage import migrations, sqlite_file, stamps, swaps
 from keepwell.storage.index import schema
-from keepwell.storage.write_lock import WriteLock
 
 T = TypeVar("T")
+
+_MOST_READERS = 4
+
+
+class SqliteConnection(aiosqlite.Connection):
+    """Runs whole functions in order on its thread, where no other task and no cancellation can cut into them.
+
+    It connects on first use, and again after `disconnect`, on the same thread, to which the write lock belongs.
+    """
+
+    def __init__(self, uri: str) -> None:
+        super().__init__(partial(sqlite3.connect, uri, sqlite_file.WAIT_SECONDS, isolation_level=None, uri=True), 64)
+        self.is_closed = False
+        # The key of each function that is waiting or running.
+        self.keys: list[str] = []
+        # A forgotten store must not keep the interpreter from exiting.
+        self._thread.daemon = True
+        self._thread.start()
+
+    @property
+    def db(self) -> sqlite3.Connection:
+        """Only for functions that `run` runs."""
+        if self._connection is None:
+            self._connection = self._connector()
+        return self._connection
+
+    def disconnect(self) -> None:
+        """Only for functions that `run` runs."""
+        if self._connection is not None:
+            self._connection.close()
+            self._connection = None
+
+    async def run(self, work: Callable[[], T], key: str = "") -> T:
+        def counted() -> T:
+            try:
+                return work()
+            finally:
+                del self.keys[0]
+
+        if self.is_closed:
+            raise sqlite_file.closed()
+        future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+        self.keys.append(key)
+        self._tx.put_nowait((future, counted))
+        return await future
+
+    async def close(self) -> None:
+        """Disconnect and end the thread, after the work that is waiting."""
+        self.is_closed = True
+        ended = self.stop()
+        if ended:
+            await ended
+
+
+class Readers:
+    """Reads of one key run one after another. Those of different keys need not wait for each other."""
+
+    def __init__(self, uri: str) -> None:
+        self._uri = uri
+        self.all = [SqliteConnection(uri)]
+
+    def for_key(self, key: str) -> SqliteConnection:
+        for reader in self.all:
+            if key in reader.keys:
+                return reader
+        # The first that is idle, so that a quiet server uses one cache of pages.
+        idlest = min(self.all, key=lambda reader: len(reader.keys))
+        if idlest.keys and len(self.all) < _MOST_READERS:
+            self.all.append(SqliteConnection(self._uri))
+            return self.all[-1]
+        return idlest
+
+
+_POLL_SECONDS = 0.001
+
+
+class WriteLock:
+    """SQLite's own lock is unfair, and before 3.51.3 a checkpoint could race with another process's write.
+
+    It contends with a `filelock.FileLock` on the same file, whose checks would take a third of a store's time.
+    One thread uses it, and may enter it again while it holds it.
+    """
+
+    def __init__(self, database: Path) -> None:
+        self._path = Path(f"{database}.lock")
+        self._descriptor = self._depth = 0
+
+    def __enter__(self) -> None:
+        if not self._depth:
+            self._descriptor = self._acquire()
+        self._depth += 1
+
+    def __exit__(self, *_: object) -> None:
+        if self._depth == 1:
+            unlock_descriptor(self._descriptor)
+            os.close(self._descriptor)
+        self._depth = max(self._depth - 1, 0)
+
+    def _acquire(self) -> int:
+        deadline = time.monotonic() + sqlite_file.WAIT_SECONDS
+        while time.monotonic() < deadline:
+            # Opened each time, since the file may have been removed with its folder.
+            self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o600)
+            is_held = False
+            try:
+                is_held = lock_descriptor(descriptor, blocking=False) and os.fstat(descriptor).st_nlink > 0
+            finally:
+                if not is_held:
+                    os.close(descriptor)
+            if is_held:
+                return descriptor
+            time.sleep(_POLL_SECONDS)
+        raise TimeoutError
+
+
 Work = Callable[[sqlite3.Connection], T]
 logger = logging.getLogger(__name__)
 
@@ -39,10 +158,10 @@ class Database:
         self._readers: Readers | None = None
         if path:
             self._lock = WriteLock(path)
-            self._writer = Connection(sqlite_file.uri(path, "mode=rw"))
+            self._writer = SqliteConnection(sqlite_file.uri(path, "mode=rw"))
             self._readers = Readers(sqlite_file.uri(path, "mode=ro"))
         else:
-            self._writer = Connection(":memory:" if in_memory else "")
+            self._writer = SqliteConnection(":memory:" if in_memory else "")
 
     @classmethod
     async def open_file(cls, path: Path, *, is_cache: bool = False) -> Self:
@@ -75,7 +194,7 @@ class Database:
     async def read(self, work: Work[T], key: str = "") -> T:
         """Run `work` on one consistent state. Reads with the same key run one at a time."""
 
-        def transaction(reader: Connection) -> T:
+        def transaction(reader: SqliteConnection) -> T:
             self._check_files()
             with _transaction(reader.db, "BEGIN"):
                 return work(reader.db)
@@ -143,12 +262,12 @@ class Database:
     async def _connect(self, *, again: bool = False) -> None:
         def set_up() -> None:
             if self.path is None:
-                schema.set_up(self._writer.db, None)
+                migrations.set_up(self._writer.db, None)
                 return
             sqlite_file.prepare(self.path)
             with self._lock:
                 swaps.clear_foreign_wal(self.path)
-                schema.set_up(self._writer.db, self.path, keeps_backup=not self._is_cache)
+                migrations.set_up(self._writer.db, self.path, keeps_backup=not self._is_cache)
                 if again:
                     schema.start_new_epoch(self._writer.db)
                 _attach(self._writer)
@@ -204,7 +323,7 @@ class Database:
         for reader in self._all_readers():
             await reader.run(reader.disconnect)
 
-    def _all_readers(self) -> list[Connection]:
+    def _all_readers(self) -> list[SqliteConnection]:
         return list(self._readers.all) if self._readers else []
 
     def _under_lock(self, work: Work[T]) -> T:
@@ -218,7 +337,7 @@ class Database:
             raise _Swapped
 
 
-def _attach(connection: Connection) -> None:
+def _attach(connection: SqliteConnection) -> None:
     """A connection opens the write-ahead log when it first reads."""
     connection.db.execute("PRAGMA user_version").close()
 
@@ -228,7 +347,7 @@ def _transaction(db: sqlite3.Connection, begin: str) -> Iterator[None]:
     db.execute(begin)
     try:
         # Another process may have upgraded the file since this one opened it.
-        if db.execute("PRAGMA user_version").fetchone()[0] > schema.version():
+        if db.execute("PRAGMA user_version").fetchone()[0] > migrations.version():
             raise StoreError("A newer Keepwell has upgraded this store; restart with the newer version.")
         yield
         db.execute("COMMIT")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from keepwell.model import HIDING_CHANGES, Change, Commit, Filters, Record, body_ref
-from keepwell.storage.index import clock, growth
+from keepwell.storage.index import growth, spans
 from keepwell.storage.index.snapshot import Order, Snapshot
 
 
@@ -44,7 +44,7 @@ class Draft:
     @property
     def trusted_now(self) -> datetime:
         """The time by which to drop what is old. It stays behind while the clock may have jumped ahead."""
-        return clock.trusted_time(self.snapshot, self.now)
+        return spans.trusted_time(self.snapshot, self.now)
 
     def get(self, id: str) -> Record | None:
         change = self._changes.get(id)

@@ -12,18 +12,18 @@ from typing import Literal, NotRequired, TypedDict
 from keepwell import atomic, times
 from keepwell.errors import InvalidInput, KeepwellError, StoreError
 from keepwell.model import MEMORY_TYPES, Filters, Record
-from keepwell.storage import backup_list, read_only, revocations, sqlite_file, stamps, swaps
+from keepwell.storage import revocations, sqlite_file, stamps, swaps
+from keepwell.storage.adapters import sqlite
 from keepwell.storage.adapters.jsonl import JsonlLog
 from keepwell.storage.adapters.sqlite import SqliteLog
-from keepwell.storage.backup import write_copy
+from keepwell.storage.backup import add, pass_on, write_copy
 from keepwell.storage.copying import copy_log, copy_namespace, existing_log, is_start_of, lasting_log
-from keepwell.storage.database import Database
+from keepwell.storage.database import Database, WriteLock
 from keepwell.storage.draft import Draft
 from keepwell.storage.index import changes, schema
 from keepwell.storage.index.snapshot import Snapshot
 from keepwell.storage.ports import Log
 from keepwell.storage.store import Store
-from keepwell.storage.write_lock import WriteLock
 
 # Not checkpoints, which name commits of their own log.
 _SHOWN = Filters(kinds=(*MEMORY_TYPES, "session", "buffered"))
@@ -206,7 +206,7 @@ async def _make_checked_copy(path: Path, copy: Path) -> None:
 
 def _copy_file(path: Path, copy: Path) -> None:
     try:
-        with closing(read_only.open_untouched(path)) as db:
+        with closing(sqlite.open_untouched(path)) as db:
             if db.execute("PRAGMA application_id").fetchone()[0] != schema.APPLICATION_ID:
                 raise sqlite3.DatabaseError("it is not a Keepwell store")
             if db.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
@@ -233,9 +233,9 @@ async def _replace(log: SqliteLog | JsonlLog, copy: Path, origin: Path) -> Path 
         if is_there:
             with suppress(StoreError):
                 async with Store(log) as store:
-                    await backup_list.pass_on(store, source)
-            await backup_list.add(source, previous)
-        await backup_list.add(source, origin)
+                    await pass_on(store, source)
+            await add(source, previous)
+        await add(source, origin)
         if isinstance(log, JsonlLog):
             await _replace_folder(log, source, copy.with_name("lines"), previous)
     if isinstance(log, SqliteLog):

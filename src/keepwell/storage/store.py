@@ -1,25 +1,154 @@
 """A log and its index, kept in step."""
 
 import asyncio
+import logging
 import random
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, contextmanager, nullcontext, suppress
-from datetime import datetime
-from typing import Any, Self, TypeVar
+from dataclasses import replace
+from datetime import datetime, timedelta
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 from weakref import WeakValueDictionary
 
 from keepwell import times
 from keepwell.errors import KeepwellError, StoreError, StoreUnavailable
-from keepwell.model import Commit
-from keepwell.storage import kept_index, redating, sqlite_file, tasks, upkeep
+from keepwell.keys import digest
+from keepwell.model import MEMORY_TYPES, Commit, Filters, Record, commit_of
+from keepwell.storage import index_cache, sqlite_file, tasks
 from keepwell.storage.database import Database
 from keepwell.storage.draft import Draft
-from keepwell.storage.index import erasure
+from keepwell.storage.index import follower, spans
 from keepwell.storage.index.follower import Follower
 from keepwell.storage.index.snapshot import Snapshot
-from keepwell.storage.ports import Log, VectorStore
-from keepwell.storage.shared_vectors import SharedVectors
+from keepwell.storage.ports import Log, PassageId, VectorStore
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+logger = logging.getLogger(__name__)
+
+
+async def repeat(database: Database, seconds: float, work: Callable[[], Awaitable[None]]) -> None:
+    """Until it is cancelled. It leaves a file that was deleted or replaced for the next call to open."""
+    while True:
+        await asyncio.sleep(seconds)
+        try:
+            if await database.is_in_place():
+                await work()
+        except KeepwellError as error:
+            logger.debug("Upkeep will be tried again: %s", error)
+
+
+class Settler:
+    """Moves the write-ahead log into the file, whoever wrote it, so that a copy of the file alone holds everything."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._written_at = 0
+
+    async def settle(self) -> None:
+        path = self._database.path
+        if path is None or sqlite_file.wal_bytes(path) <= sqlite_file.SETTLED_WAL_BYTES:
+            return
+        with sqlite_file.reporting_errors(path):
+            earlier, self._written_at = self._written_at, sqlite_file.wal_of(path).stat().st_mtime_ns
+        if earlier == self._written_at:
+            await self._database.empty_wal(patience=0.02)
+        else:
+            # Not emptied while it is in use, because a log that must grow again takes longer to sync.
+            await self._database.alone(lambda db: db.execute("PRAGMA wal_checkpoint(PASSIVE)").close())
+
+
+# Gives the nonce of each of these commits of a namespace.
+FindNonces = Callable[[str, set[int]], Awaitable[dict[int, str]]]
+
+
+class SharedVectors(VectorStore):
+    """Mixes each commit's nonce into the ids of its passages.
+
+    A vector store can outlive its log. After a restored backup, or with a new `memory://`, the same ref holds other
+    text, which must not be given the old text's vector.
+    """
+
+    def __init__(self, vectors: VectorStore, find_nonces: FindNonces) -> None:
+        self._vectors, self._find_nonces = vectors, find_nonces
+
+    async def close(self) -> None:
+        await self._vectors.close()
+
+    async def put(self, namespace: str, model: str, vectors: "Mapping[PassageId, NDArray[np.float32]]") -> None:
+        ids = await self._stored_ids(namespace, vectors)
+        await self._vectors.put(namespace, model, {stored: vectors[id] for stored, id in ids.items()})
+
+    async def get(
+        self, namespace: str, model: str, passages: Sequence[PassageId]
+    ) -> "Mapping[PassageId, NDArray[np.float32]]":
+        ids = await self._stored_ids(namespace, passages)
+        found = await self._vectors.get(namespace, model, list(ids))
+        return {ids[stored]: vector for stored, vector in found.items()}
+
+    async def drop(self, namespace: str, refs: Sequence[int]) -> None:
+        await self._vectors.drop(namespace, refs)
+
+    async def _stored_ids(self, namespace: str, passages: Collection[PassageId]) -> dict[PassageId, PassageId]:
+        nonces = await self._find_nonces(namespace, {commit_of(ref) for ref, _ in passages})
+        return {
+            (ref, int(digest(nonce, part)[:15], 16)): (ref, part)
+            for ref, part in passages
+            if (nonce := nonces.get(commit_of(ref)))
+        }
+
+
+# The id of the record that lists the memories which were last redated.
+_NOTE = "redated~note"
+_MOMENT = timedelta(milliseconds=1)
+# For this long, memories that other machines stored meanwhile may still arrive.
+_ARRIVALS = timedelta(days=30)
+
+
+def _clock_correction(snapshot: Snapshot, now: datetime) -> Commit | None:
+    """The commit that dates them just before now, so that what is stored next counts as later. Usually None."""
+    ids = spans.misdated_ids(snapshot, now)
+    if not ids:
+        return None
+    draft, redated = Draft(snapshot, now), []
+    for record in filter(None, map(snapshot.get, ids)):
+        if record.kind in MEMORY_TYPES and record.created_at > now + spans.TOLERANCE:
+            _redate(draft, record, now - _MOMENT)
+            redated.append(record.id)
+    if redated:
+        draft.put(Record.new("sync", "", now, id=_NOTE, metadata={"ids": redated}))
+    return draft.to_commit()
+
+
+def put_before_later_arrivals(draft: Draft) -> None:
+    """A redated memory has the latest date that it can have, so what reached the store after it counts as later."""
+    snapshot = draft.snapshot
+    note = snapshot.get(_NOTE)
+    if note is None or draft.now - note.created_at > _ARRIVALS:
+        return
+    ids = note.metadata["ids"]
+    recent = Filters(since=note.created_at - spans.PROBATION, until=note.created_at)
+    sound = [
+        (snapshot.revisions(record.id)[0].seq, record.created_at)
+        for record in snapshot.select(recent)
+        if record.id not in ids and record.created_at == record.occurred_at
+    ]
+    for record in filter(None, map(snapshot.get, ids)):
+        stored = snapshot.revisions(record.id)[0].seq
+        floor = max((at for seq, at in sound if seq < stored), default=note.created_at - spans.PROBATION)
+        later = [at for seq, at in sound if seq > stored and at > floor]
+        if later and min(later) <= record.created_at:
+            _redate(draft, record, min(later) - _MOMENT)
+
+
+def _redate(draft: Draft, record: Record, moment: datetime) -> None:
+    # A date that the caller gave is not the clock's doing.
+    occurred_at = moment if record.occurred_at == record.created_at else record.occurred_at
+    draft.put(replace(record, created_at=moment, updated_at=draft.now, occurred_at=occurred_at), "redated")
+
 
 T = TypeVar("T")
 NewDraft = Callable[[Snapshot, datetime], Draft]
@@ -128,7 +257,7 @@ class Store:
 
     async def finish_erasures(self, patience: float = 2) -> bool:
         async with self._erasing:
-            return await erasure.finish(self.log, self.vectors, await self.database(), patience)
+            return await follower.finish(self.log, self.vectors, await self.database(), patience)
 
     async def _open(self) -> Database:
         async with AsyncExitStack() as resources:
@@ -142,14 +271,14 @@ class Store:
             resources.push_async_callback(database.close)
             self._resources = resources.pop_all()
         self._follower = Follower(self.log, database, self._cached_namespaces, is_bounded=own is None)
-        for work in (self._keep_up, upkeep.Settler(database).settle):
-            self._upkeep.append(asyncio.create_task(upkeep.repeat(database, UPKEEP_SECONDS, work)))
+        for work in (self._keep_up, Settler(database).settle):
+            self._upkeep.append(asyncio.create_task(repeat(database, UPKEEP_SECONDS, work)))
         return database
 
     async def _open_cache(self) -> Database:
         kept = None
         if self._keep_index and self.log.identity:
-            kept = await kept_index.open_for(self.log.identity)
+            kept = await index_cache.open_for(self.log.identity)
         self._has_kept_index = kept is not None
         return kept or await Database.open_private(in_memory=False)
 
@@ -167,7 +296,7 @@ class Store:
     async def _write(self, namespace: str, decide: Callable[[Draft], T], new_draft: NewDraft) -> T:
         def draft_commit(snapshot: Snapshot) -> tuple[list[T], Commit | None]:
             now = times.now()
-            correction = redating.correction(snapshot, now)
+            correction = _clock_correction(snapshot, now)
             if correction:
                 return [], correction
             draft = new_draft(snapshot, now)

@@ -9,16 +9,17 @@ from datetime import timedelta
 from functools import partial
 from itertools import chain
 
-from keepwell import credentials, text, times
+from keepwell import credentials, times
 from keepwell.errors import InvalidInput
+from keepwell.language import text
 from keepwell.operations import sync_state
-from keepwell.operations.matching import listed
+from keepwell.operations.listing import listed
 from keepwell.results import add_notice
-from keepwell.storage import redating
+from keepwell.storage import store
 from keepwell.storage.draft import Draft
 from keepwell.storage.index import changes
 from keepwell.storage.index.snapshot import Snapshot
-from keepwell.sync import folder, lines, links, sending
+from keepwell.sync import folder, lines, sending, state
 from keepwell.sync.encryption import Keyring
 from keepwell.sync.folder import Machine, SyncFile
 from keepwell.sync.lines import VersionLine
@@ -170,7 +171,7 @@ class Exchange:
         await self._check_for_losses()
         await self._convert()
         for namespace in {namespace for namespace, _ in [*self.report.sent, *self.report.undo]}:
-            await self._store.write(namespace, redating.put_before_later_arrivals)
+            await self._store.write(namespace, store.put_before_later_arrivals)
         await self._send_all()
         await self._scrub()
         await self._compact()
@@ -375,7 +376,7 @@ class Exchange:
             self.report.extend(done)
             if done.undo:
                 self.report.is_first |= self._is_new_machine and done.has_added
-                await links.note_undo(self._store, self.report.undo, self._link.id if self.report.is_first else None)
+                await state.note_undo(self._store, self.report.undo, self._link.id if self.report.is_first else None)
 
     def _decide(self, found: Sequence[VersionLine], draft: Draft) -> tuple[SyncReport, list[int]]:
         first_commit = self._first_commits.setdefault(draft.snapshot.namespace, draft.seq)

@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 
 from keepwell import limits
 from keepwell.model import MEMORY_TYPES, Record
-from keepwell.operations import records
-from keepwell.operations.entities import entity_parts, entity_records
+from keepwell.operations import entity_records, records
 from keepwell.operations.sync_state import CONFLICT_SUFFIX, CONFLICTS
 from keepwell.storage.draft import Draft
 
@@ -152,8 +151,8 @@ def united(own: Record, other: Record) -> Record:
     fields["will_supersede"] = tuple(sorted({*own.will_supersede, *other.will_supersede}))
     fields["confirmed_at"] = _last_confirmed(own, other)
     if own.kind == "entity":
-        first = entity_parts.without_forgotten(elder.entity, younger.entity)
-        entity = first.merged(entity_parts.without_forgotten(younger.entity, first), overwrite=younger is newer)
+        first = entity_records.without_forgotten(elder.entity, younger.entity)
+        entity = first.merged(entity_records.without_forgotten(younger.entity, first), overwrite=younger is newer)
         fields |= {"details": entity, "content": entity_records.content_of(entity)}
     record = replace(elder, **fields)
     if record == elder:
@@ -164,7 +163,7 @@ def united(own: Record, other: Record) -> Record:
 def joined(record: Record, one: Record, other: Record) -> Record:
     """`record` with the parts that two exported versions of an entity have added, in whichever order they come."""
     older, newer = sorted((one, other), key=lambda each: (each.updated_at, each.joined, each.content))
-    entity = entity_parts.joined(older.entity, newer.entity)
+    entity = entity_records.joined(older.entity, newer.entity)
     if entity == record.entity:
         return record
     return replace(record, details=entity, content=entity_records.content_of(entity), joined=True)

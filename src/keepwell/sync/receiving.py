@@ -12,7 +12,7 @@ from keepwell.storage.index import changes
 from keepwell.storage.index.snapshot import Snapshot
 from keepwell.sync import merging, sending, versions
 from keepwell.sync.lines import VersionLine
-from keepwell.sync.links import Link
+from keepwell.sync.state import Link
 from keepwell.sync.versions import RESTORED, Combined, Held, Side, Version
 
 

@@ -24,7 +24,7 @@ from keepwell.sync import folder, merging, versions
 from keepwell.sync.encryption import Keyring
 from keepwell.sync.folder import Machine, SyncFile
 from keepwell.sync.lines import VersionLine
-from keepwell.sync.links import LinkState
+from keepwell.sync.state import LinkState
 from keepwell.sync.versions import Held, Side, Version
 
 # The last file is written again with each change until it has this size, so that files do not pile up.

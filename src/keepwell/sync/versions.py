@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, Self
 from keepwell.errors import InvalidInput
 from keepwell.keys import digest
 from keepwell.model import Record
-from keepwell.operations.entities import entity_parts, entity_records
+from keepwell.operations import entity_records
 from keepwell.storage.draft import Draft
 from keepwell.storage.index.changes import RecordStep
 from keepwell.storage.index.snapshot import Snapshot
@@ -191,7 +191,7 @@ def _after(
     if record and record.kind == "entity":
         # What it had when it was united lives on in its twin, so on its own again it starts afresh.
         known = {} if before and before.is_united else version.parts
-        keys = entity_parts.parts_of(record.entity)
+        keys = entity_records.parts_of(record.entity)
         version = replace(version, parts={key: known.get(key, version.name) for key in keys})
     return version
 
@@ -313,20 +313,20 @@ def _join_parts(second: Side, first: Side, record: Record) -> Combined:
     added_by = _surviving(first, second)
     for key, name in _surviving(second, first).items():
         added_by[key] = max(name, added_by.get(key, name))
-    own, others = entity_parts.parts_of(_record(first).entity), entity_parts.parts_of(_record(second).entity)
+    own, others = entity_records.parts_of(_record(first).entity), entity_records.parts_of(_record(second).entity)
     entity = record.entity
     if added_by.keys() == own.keys():
-        entity = entity_parts.with_parts(entity, own.values())
+        entity = entity_records.with_parts(entity, own.values())
     else:
         parts = others | own
-        entity = entity_parts.with_parts(entity, (parts[key] for key in sorted(added_by, key=added_by.__getitem__)))
-    entity = entity_parts.with_flips(record.entity, entity)
+        entity = entity_records.with_parts(entity, (parts[key] for key in sorted(added_by, key=added_by.__getitem__)))
+    entity = entity_records.with_flips(record.entity, entity)
     try:
         content = entity_records.content_of(entity)
     except InvalidInput:
         # Together they are too large for one entity.
         return Combined(first, second.record)
-    kept = {key: added_by[key] for key in entity_parts.parts_of(entity)}
+    kept = {key: added_by[key] for key in entity_records.parts_of(entity)}
     loser = None
     for key in added_by.keys() - kept.keys():
         loser = first.record if key in own else second.record
@@ -335,9 +335,9 @@ def _join_parts(second: Side, first: Side, record: Record) -> Combined:
 
 def _surviving(side: Side, other: Side) -> dict[str, str]:
     """The parts of one side that the other shares or has yet to see, each with the version that added it."""
-    shared = entity_parts.parts_of(_record(other).entity)
+    shared = entity_records.parts_of(_record(other).entity)
     surviving = {}
-    for key in entity_parts.parts_of(_record(side).entity):
+    for key in entity_records.parts_of(_record(side).entity):
         name = side.version.parts.get(key, side.version.name)
         if key in shared or not other.version.has_seen(name):
             surviving[key] = name

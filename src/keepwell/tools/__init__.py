@@ -2,14 +2,15 @@
 
 from collections.abc import Iterable
 
-from keepwell.tools import admin, core, entities, graph, sessions
+from keepwell.tools import graph
 from keepwell.tools.tool import Tool
+from keepwell.tools.toolsets import ADMIN, CORE, ENTITIES, SESSIONS
 
 TOOLSETS = {
-    "core": core.TOOLS,
-    "entities": entities.TOOLS,
-    "sessions": sessions.TOOLS,
-    "admin": admin.TOOLS,
+    "core": CORE,
+    "entities": ENTITIES,
+    "sessions": SESSIONS,
+    "admin": ADMIN,
     "graph": graph.TOOLS,
 }
 

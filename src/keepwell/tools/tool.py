@@ -1,18 +1,56 @@
 """One tool. Its arguments are those of the `Memory` method of the same name."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from keepwell import controls, text
+from pydantic import TypeAdapter
+
+from keepwell import controls
 from keepwell.errors import InvalidInput
+from keepwell.language import text
 from keepwell.memory import Memory
-from keepwell.operations import for_models, operation
+from keepwell.operations import operation, paging
 from keepwell.operations.arguments import is_given
 from keepwell.prompts import replies
 from keepwell.results import add_notice
-from keepwell.tools import schemas
+
+Schema = dict[str, Any]
+
+
+def of(method: Callable[..., Any], names: Sequence[str], hints: Mapping[str, str]) -> Schema:
+    properties, required = {}, []
+    for name in names:
+        properties[name] = dict(_of_type(operation.adapter(method, name)))
+        parameter = operation.parameters(method)[name]
+        if parameter.default is parameter.empty:
+            required.append(name)
+        elif parameter.default:
+            properties[name]["default"] = parameter.default
+        if name in hints:
+            properties[name]["description"] = hints[name]
+    return {"type": "object", "properties": properties} | ({"required": required} if required else {})
+
+
+@functools.cache
+def _of_type(adapter: TypeAdapter[Any]) -> Schema:
+    schema = adapter.json_schema()
+    return _flat(schema, schema.get("$defs", {}))
+
+
+def _flat(schema: Schema, definitions: Mapping[str, Schema]) -> Schema:
+    if "$ref" in schema:
+        return _flat(definitions[schema["$ref"].rpartition("/")[2]], definitions)
+    flat: Schema = {key: schema[key] for key in ("type", "enum", "required") if key in schema}
+    if schema["type"] == "number":
+        flat |= {key: schema[key] for key in ("minimum", "maximum") if key in schema}
+    if "items" in schema:
+        flat["items"] = _flat(schema["items"], definitions)
+    if "properties" in schema:
+        flat["properties"] = {name: _flat(part, definitions) for name, part in schema["properties"].items()}
+    return flat
+
 
 _PYTHON_ONLY = ("explain", "whole", "why_not")
 _PYTHON_ONLY_FILTERS = ("topic", "cues", "pinned", "written_by", "marked")
@@ -47,7 +85,7 @@ class Tool:
     @functools.cached_property
     def input_schema(self) -> dict[str, Any]:
         listed = [name for name in self.arguments if name not in self.unlisted]
-        return schemas.of(self._method, listed, {"namespace": _NAMESPACE_HINT, **self.hints})
+        return of(self._method, listed, {"namespace": _NAMESPACE_HINT, **self.hints})
 
     async def call(self, memory: Memory, given: Mapping[str, Any]) -> tuple[dict[str, Any], str]:
         """The result, and the same as text."""
@@ -58,7 +96,7 @@ class Tool:
         if named and is_strict and memory.settings.is_configured:
             raise InvalidInput(f"Nothing was done, because {named} is unknown; use {', '.join(self.arguments)}.")
         arguments = {name: given[name] for name in self.arguments if name in given}
-        for name, value in for_models.DEFAULTS.get(self.name, {}).items():
+        for name, value in paging.DEFAULTS.get(self.name, {}).items():
             if not is_given(arguments.get(name)):
                 arguments[name] = value
         result = await self._method(memory, **arguments)

@@ -10,10 +10,9 @@ from keepwell.hooks.recall import Section
 from keepwell.importing.digests import CODING
 from keepwell.keys import folded
 from keepwell.memory import Memory
-from keepwell.operations import records
+from keepwell.operations import history, records
 from keepwell.operations.arguments import Name
 from keepwell.operations.operation import operation, parameters
-from keepwell.operations.past import undo
 from keepwell.results import Fields
 from keepwell.storage.draft import Draft
 from keepwell.ui import rows
@@ -81,6 +80,6 @@ async def mark_for_hooks(memory: Memory, id: Name, marked: bool, *, namespace: N
         elif folded(record.topic or "") == CODING:
             fields["topic"] = None
         records.revise(draft, record, fields)
-        return {"undo": undo.token(draft)}
+        return {"undo": history.token(draft)}
 
     return await memory._write(namespace, decide)

@@ -1,4 +1,4 @@
-"""Lists, searches and counts, shaped for the page."""
+"""Lists, searches, counts and single memories, shaped for the page."""
 
 import re
 from collections import Counter
@@ -10,20 +10,20 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from keepwell import projects, text, times
-from keepwell.facts import schedule
+from keepwell import credentials, projects, times
+from keepwell.facts import schedule, similarity, verdicts
+from keepwell.language import text
 from keepwell.memory import Memory
 from keepwell.model import MEMORY_TYPES, Filters, Record
-from keepwell.operations import records, sync_state
-from keepwell.operations.arguments import Count, Json, MemoryType, Name, Query, time_range
+from keepwell.operations import history, records, session_records, sync_state
+from keepwell.operations.arguments import Count, Json, MemoryType, Name, Positive, QueryText, time_range
 from keepwell.operations.operation import checked, operation
-from keepwell.operations.sessions import session_records
 from keepwell.results import Fields
 from keepwell.search import timing
 from keepwell.search.view import View
 from keepwell.storage.index import overview
-from keepwell.storage.index.snapshot import Position, Snapshot
-from keepwell.ui import briefing, rows
+from keepwell.storage.index.snapshot import Position, Revision, Snapshot
+from keepwell.ui import briefing, entities, rows
 
 _CHOICES = 200
 _PAGE = 40
@@ -77,7 +77,7 @@ async def filter_choices(memory: Memory, *, namespace: Name | None = None) -> Fi
 @operation
 async def browse(
     memory: Memory,
-    query: Query = "",
+    query: QueryText = "",
     search: Json | None = None,
     complete: bool = True,
     utc_offset: Offset = 0,
@@ -266,3 +266,137 @@ async def _completed(memory: Memory, query: str, namespace: str | None) -> str:
 
 def _listed(memory_type: str | None) -> Filters:
     return Filters(kinds=(memory_type,) if memory_type else MEMORY_TYPES, unexpired_at=times.now())
+
+
+_REVISION_CHARS = 2_000
+
+
+@operation
+async def memory_story(
+    memory: Memory,
+    id: Name,
+    revisions: Positive = 20,
+    around: Count = 0,
+    reveal: bool = False,
+    *,
+    namespace: Name | None = None,
+) -> Fields:
+    """`get_memory`, with what each of the last `revisions` changed. Credentials are masked unless `reveal`."""
+    fetched = await memory.get_memory(id, around=around, namespace=namespace)
+    own = fetched["memory"]
+    home = own.get("namespace") or memory.resolve_namespace(namespace)
+    story = {
+        "memory": own,
+        # From the same read as `memory`, so that a write in between counts as a conflict.
+        "revision": fetched["history"][-1]["revision"],
+        "is_global": home in briefing.global_namespaces(),
+        "has_older": len(fetched["history"]) > revisions,
+        "before": fetched.get("before", []),
+        "after": fetched.get("after", []),
+        **await memory.store.read(home, partial(_surroundings, own, revisions, reveal)),
+    }
+    if reveal:
+        return credentials.Unmasked(story)
+    return story
+
+
+def _surroundings(own: Fields, revisions: int, reveal: bool, snapshot: Snapshot) -> Fields:
+    record = snapshot.get(own["id"])
+    found: Fields = {
+        "history": _history(snapshot, own["id"], revisions, reveal),
+        "verdicts": _verdicts(snapshot, own, record),
+    }
+    if record and records.whole(record)["updated_at"] == own["updated_at"]:
+        found["shown"] = rows.version(record)
+    if record and record.kind == "entity":
+        found["entity"] = entities.described(snapshot, record)
+    return found
+
+
+def _verdicts(snapshot: Snapshot, own: Fields, record: Record | None) -> list[Fields]:
+    """What replaced it, what it replaced, and what is also true. Each has the `pair` that `take_back` needs."""
+    id, found = own["id"], list[Fields]()
+
+    def add(verdict: str, other: Record | None, pair: tuple[str, str], day: str | None = None) -> None:
+        if other:
+            # An entity's predecessor is only its earlier name.
+            is_rename = other.kind == own["memory_type"] == "entity" and verdict != "also_true"
+            said = {"verdict": verdict, "pair": None if is_rename else pair, "from": day}
+            found.append(rows.of_record(other) | said)
+
+    if heir := own.get("superseded_by"):
+        add("replaced_by", snapshot.body(snapshot.ref_of(heir)), (heir, id))
+    if heir := own.get("will_be_replaced_by"):
+        add("will_be_replaced_by", snapshot.get(heir), (heir, id), own["replaced_at"])
+    for earlier in dict(snapshot.predecessors(id)):
+        last = snapshot.revisions(earlier)[-1]
+        # The version that gave way in a sync's conflict is in the history, and nobody judged it.
+        if last.successor == id and ".v" not in earlier:
+            add("replaces", last.record, (id, earlier))
+    if record is None:
+        return found
+    for earlier, successor in snapshot.announced().items():
+        if successor.id == id and record.has_started(times.now()):
+            add("replaces", snapshot.get(earlier), (id, earlier))
+        elif successor.id == id:
+            add("will_replace", snapshot.get(earlier), (id, earlier), record.starts_at)
+    selves = {id: record}
+    if record.kind == "entity":
+        selves |= {observation.id: observation for observation in verdicts.of_entity(record)}
+    pairs = {(id, other): verdicts.resolve(snapshot, other) for other in record.also_true}
+    for holder in snapshot.labelled("also_true", *selves):
+        pairs |= {(judged, holder.id): holder for judged in holder.also_true if judged in selves}
+    for pair, other in pairs.items():
+        # A verdict lapses when either text changes.
+        if other and similarity.are_judged(selves[pair[0]], other):
+            add("also_true", other, pair)
+    return found
+
+
+def _history(snapshot: Snapshot, id: str, count: int, reveal: bool) -> list[Fields]:
+    """The last revisions, oldest first, each with how it differs from the one before."""
+    kept = []
+    for number, (owner, revision) in enumerate(history.lineage(snapshot, id), 1):
+        if revision.record:
+            kept.append((number, owner, revision, revision.record))
+    entries = []
+    # A lineage can join several memories, so each revision is compared with the last of its own.
+    latest: dict[str, Record] = {}
+    previous, now = None, snapshot.get(id)
+    for place, (number, owner, revision, record) in enumerate(kept):
+        before = latest.get(owner, previous)
+        if place >= len(kept) - count:
+            content = record.content if reveal else credentials.masked_part(record.content, 0, _REVISION_CHARS + 1)
+            is_new_text = owner not in latest or latest[owner].content != record.content
+            entries.append(
+                {
+                    "revision": number,
+                    "at": times.show(revision.at),
+                    "occurred_at": times.show(record.occurred_at),
+                    "change": revision.change,
+                    "shown": revision.shown,
+                    "written_by": _writer(revision),
+                    "via": revision.via,
+                    "content": text.shorten(content, _REVISION_CHARS),
+                    "can_return": now is not None and is_new_text and record.content != now.content,
+                    "replaces": owner not in latest and bool(snapshot.predecessors(owner)) and before is not None,
+                    "difference": before and _difference(before, record, reveal),
+                }
+            )
+        latest[owner] = previous = record
+    return entries
+
+
+def _writer(revision: Revision) -> str | None:
+    """An imported or synced revision has its writer in its body, though no token made the commit."""
+    if revision.record and revision.change == "created":
+        return revision.by or revision.record.written_by
+    return revision.by
+
+
+def _difference(before: Record, after: Record, reveal: bool) -> Fields:
+    difference = rows.between(before, after, reveal=reveal)
+    if before.id != after.id and not before.kind == after.kind == "entity":
+        # Another memory's fields were not changed; they are just its own.
+        difference["fields"] = []
+    return difference

@@ -1,20 +1,54 @@
 """Looking through what was written, and taking it back. Nothing is done other than what was previewed."""
 
 from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
 
 from keepwell import times
+from keepwell.errors import Conflict
+from keepwell.keys import digest
 from keepwell.memory import Memory
 from keepwell.model import HIDING_CHANGES, MEMORY_TYPES, Filters, Record
-from keepwell.operations import records
+from keepwell.operations import history, records
 from keepwell.operations.arguments import Count, Name, Positive
 from keepwell.operations.operation import operation
-from keepwell.operations.past import undo
 from keepwell.results import NOTHING_TO_UNDO, Fields
 from keepwell.storage.draft import Draft, undo_token
 from keepwell.storage.index import overview, spans
 from keepwell.storage.index.snapshot import Snapshot
-from keepwell.ui import differences, entities, rows, watching
-from keepwell.ui.watching import watched
+from keepwell.ui import entities, rows
+
+
+def watched(memory: Memory, watcher: Callable[[Draft, Any], None]) -> Memory:
+    """The same memory, whose writes and dry runs each pass `watcher`."""
+    return replace(memory, before_commit=watcher)
+
+
+def effects(draft: Draft, kinds: tuple[str, ...] = MEMORY_TYPES) -> list[tuple[Record | None, Record | None]]:
+    """Each record that the draft changes, as it is and as it would be. None means that it is not visible."""
+    found = []
+    for id in draft.touched_ids():
+        before, after = draft.snapshot.get(id), draft.get(id)
+        record = after or before
+        if record and record.kind in kinds:
+            found.append((before, after))
+    return found
+
+
+def fingerprint(draft: Draft) -> str:
+    """The same for two drafts that do the same to the same revisions."""
+    parts = []
+    for before, after in effects(draft, (*MEMORY_TYPES, "session")):
+        parts.append([before and before.encode(), after and [after.id, after.content]])
+    return digest(*sorted(map(digest, parts)))
+
+
+def require_as_shown(draft: Draft, shown: str) -> None:
+    """Raise `Conflict` unless the draft has the fingerprint of the one that was previewed."""
+    if fingerprint(draft) != shown:
+        raise Conflict("Memory has changed since this was shown, so nothing was done.")
+
 
 _COMMITS = 30
 _SAMPLES = 10
@@ -58,7 +92,7 @@ async def preview_restore(
     # The undo of a move has a draft in each of two namespaces.
     def look(draft: Draft, _: object) -> None:
         if draft.snapshot.namespace == own:
-            seen.update(_complete(draft, checkpoint), shown=watching.fingerprint(draft))
+            seen.update(_complete(draft, checkpoint), shown=fingerprint(draft))
         seen["preview"] += _preview(draft, limit)
         seen["others"] += _sessions_and_checkpoints(draft)
 
@@ -78,7 +112,7 @@ async def restore_as_shown(
         if draft.snapshot.namespace == own:
             seen.update(_complete(draft, checkpoint))
             if shown:
-                watching.require_as_shown(draft, shown)
+                require_as_shown(draft, shown)
 
     result = await watched(memory, check).restore_checkpoint(checkpoint, namespace=namespace)
     return {**result, **seen}
@@ -106,7 +140,7 @@ def _sample(item: overview.Changed) -> Fields:
 
 
 def _difference(before: Record, after: Record) -> Fields:
-    fields: Fields = {"difference": differences.between(before, after)}
+    fields: Fields = {"difference": rows.between(before, after)}
     if after.kind == "entity":
         # Its whole text would bury the facts that changed.
         fields["content"] = after.entity.name
@@ -116,7 +150,7 @@ def _difference(before: Record, after: Record) -> Fields:
 def _preview(draft: Draft, limit: int) -> list[Fields]:
     counts: Counter[str] = Counter()
     items = []
-    for before, after in watching.effects(draft):
+    for before, after in effects(draft):
         change = _outcome(before, after)
         counts[change] += 1
         record = after or before
@@ -131,11 +165,11 @@ def _preview(draft: Draft, limit: int) -> list[Fields]:
 def _sessions_and_checkpoints(draft: Draft) -> list[Fields]:
     """Those that the draft removes, brings back or changes. A session is there while it has a message or a save."""
     found = {}
-    for before, after in watching.effects(draft, ("session", "checkpoint")):
+    for before, after in effects(draft, ("session", "checkpoint")):
         if record := after or before:
             found[record.kind, record.content] = _outcome(before, after)
     gained: Counter[str] = Counter()
-    for before, after in watching.effects(draft):
+    for before, after in effects(draft):
         if (record := after or before) and record.role and record.session:
             gained[record.session] += (after is not None) - (before is not None)
     for session, change in gained.items():
@@ -158,7 +192,7 @@ def _outcome(before: Record | None, after: Record | None) -> str:
 def _complete(draft: Draft, checkpoint: str) -> Fields:
     """Let an undo bring entities back with their relations, and name what it leaves because it was changed again."""
     ids = []
-    if undo.is_token(checkpoint) and checkpoint != NOTHING_TO_UNDO:
+    if history.is_token(checkpoint) and checkpoint != NOTHING_TO_UNDO:
         found = spans.differences(draft.snapshot, int(checkpoint.split("-")[1]) - 1, only_next_commit=True)
         for item in found:
             if item.kind == "entity" and item.now is None:

@@ -11,16 +11,14 @@ from keepwell.errors import InvalidInput
 from keepwell.facts import verdicts
 from keepwell.memory import Memory
 from keepwell.model import Record
-from keepwell.operations import deleting, records
+from keepwell.operations import deleting, entity_records, history, records
 from keepwell.operations.arguments import Batch, Content, Json, Name, Positive
-from keepwell.operations.entities import entity_records
 from keepwell.operations.operation import checked, operation
-from keepwell.operations.past import history, undo
 from keepwell.results import Deleted, Fields, Stored, Updated
 from keepwell.storage.draft import Draft
 from keepwell.storage.index import passages
-from keepwell.ui import entities, rows, watching
-from keepwell.ui.watching import watched
+from keepwell.ui import changes, entities, rows
+from keepwell.ui.changes import watched
 
 
 class Seen(TypedDict):
@@ -96,7 +94,7 @@ async def bring_back_text(
             # "Tomorrow" in that text still counts from when it was written.
             stated_at = earlier.said_at if earlier.said_at != record.known_at else None
             record = records.revise(draft, record, {"content": earlier.content, "stated_at": stated_at})
-        return {"status": "ok", "memory": records.whole(record), "undo": undo.token(draft)}
+        return {"status": "ok", "memory": records.whole(record), "undo": history.token(draft)}
 
     return await memory._add(namespace, decide)
 
@@ -137,8 +135,8 @@ async def erase_as_shown(
     def check(draft: Draft, drafted: tuple[Deleted, object]) -> None:
         result, _ = drafted
         if shown:
-            watching.require_as_shown(draft, shown)
-        seen.update(shown=watching.fingerprint(draft), made_from_it=rows.links(draft.snapshot, result["derived"]))
+            changes.require_as_shown(draft, shown)
+        seen.update(shown=changes.fingerprint(draft), made_from_it=rows.links(draft.snapshot, result["derived"]))
         if not shown:
             seen["goes_too"] = rows.links(draft.snapshot, result["also_erased"])
 

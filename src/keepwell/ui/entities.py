@@ -8,18 +8,16 @@ from dataclasses import fields, replace
 from itertools import chain, pairwise
 from typing import Any
 
-from keepwell import credentials, limits, text
-from keepwell.details import Entity, Relation
+from keepwell import credentials, limits
 from keepwell.errors import Conflict, InvalidInput
 from keepwell.keys import compact_json, entity_key
+from keepwell.language import text
 from keepwell.memory import Memory
-from keepwell.model import Filters, Record
-from keepwell.operations import records
+from keepwell.model import EntityDetails, EntityRelation, Filters, Record
+from keepwell.operations import entity_records, history, records
 from keepwell.operations.arguments import Content, Json, Name, Relations, Texts
-from keepwell.operations.entities import entity_parts, entity_records
-from keepwell.operations.entities.entity_parts import Part
+from keepwell.operations.entity_records import Part
 from keepwell.operations.operation import operation
-from keepwell.operations.past import undo
 from keepwell.results import Fields, Updated
 from keepwell.storage.draft import Draft
 from keepwell.storage.index import overview
@@ -47,10 +45,12 @@ async def add_to_entity(
     namespace: Name | None = None,
 ) -> Updated:
     """Unlike `store_entity`, it fails if the entity has been deleted meanwhile."""
-    links = tuple(map(Relation.from_dict, relations or ()))
+    links = tuple(map(EntityRelation.from_dict, relations or ()))
 
     def decide(draft: Draft) -> Updated:
-        addition = Entity(_current(draft, id).entity.name, observations=tuple(observations or ()), relations=links)
+        addition = EntityDetails(
+            _current(draft, id).entity.name, observations=tuple(observations or ()), relations=links
+        )
         return _saved(draft, entity_records.merge(draft, addition))
 
     return await memory._add(namespace, decide)
@@ -70,7 +70,7 @@ async def edit_fact(
 
     def decide(draft: Draft) -> Updated:
         record = _current(draft, id)
-        parts = entity_parts.parts_of(record.entity)
+        parts = entity_records.parts_of(record.entity)
         if key not in parts:
             raise Conflict(_CHANGED)
         if value is None:
@@ -81,7 +81,7 @@ async def edit_fact(
         places = [part.place for part in parts.values() if part.place]
         if len(set(places)) < len(places):
             raise InvalidInput("It has an attribute of that name already.")
-        edited = _without_repeats(entity_parts.with_parts(record.entity, parts.values()))
+        edited = _without_repeats(entity_records.with_parts(record.entity, parts.values()))
         saved = entity_records.save(draft, record, edited)
         if not (edited.relations or entity_records.is_node(saved)):
             draft.hide(id)
@@ -124,7 +124,7 @@ def described(snapshot: Snapshot, record: Record) -> Fields:
     """An entity's facts, each with the `key` that `edit_fact` takes, and the relations to it."""
     entity = record.entity
     facts = []
-    for key, part in entity_parts.parts_of(entity).items():
+    for key, part in entity_records.parts_of(entity).items():
         fact: Fields = {"key": key, "field": part.field, "name": part.name, "value": part.value}
         if part.field == "relation":
             other = next((found.id for found in snapshot.with_key(part.value.target_key)), None)
@@ -136,7 +136,7 @@ def described(snapshot: Snapshot, record: Record) -> Fields:
     incoming = [
         {"id": source.id, "key": key, "source": source.entity.name, "name": part.value.type}
         for source in snapshot.labelled("target", record.key)
-        for key, part in entity_parts.parts_of(replace(source.entity, observations=())).items()
+        for key, part in entity_records.parts_of(replace(source.entity, observations=())).items()
         if part.field == "relation" and part.value.target_key == record.key and source.id != record.id
     ]
     return {"name": entity.name, "entity_type": entity.entity_type, "facts": facts, "incoming": incoming}
@@ -151,7 +151,7 @@ def restore_relations(draft: Draft, id: str) -> None:
     for _, _, source in overview.changed_in(snapshot, revisions[-1].seq):
         if source and source.kind == "entity" and source.id != id:
             _relink(draft, source, record.key)
-    lost: dict[tuple[str, str], Relation] = {}
+    lost: dict[tuple[str, str], EntityRelation] = {}
     for earlier, later in pairwise(revisions):
         if earlier.record and later.record:
             kept = {relation.link for relation in later.record.entity.relations}
@@ -161,9 +161,9 @@ def restore_relations(draft: Draft, id: str) -> None:
     _add_relations(draft, record, tuple(lost.values()))
 
 
-def _add_relations(draft: Draft, record: Record, relations: tuple[Relation, ...]) -> None:
+def _add_relations(draft: Draft, record: Record, relations: tuple[EntityRelation, ...]) -> None:
     # Not by name, under which a draft does not find an entity that it has brought back.
-    entity_records.save(draft, record, record.entity.merged(Entity(record.entity.name, relations=relations)))
+    entity_records.save(draft, record, record.entity.merged(EntityDetails(record.entity.name, relations=relations)))
 
 
 def _is_back(draft: Draft, name: str, seq: int) -> bool:
@@ -191,7 +191,7 @@ def _current(draft: Draft, id: str) -> Record:
 
 
 def _saved(draft: Draft, record: Record) -> Updated:
-    return {"status": "ok", "memory": {"id": record.id}, "undo": undo.token(draft)}
+    return {"status": "ok", "memory": {"id": record.id}, "undo": history.token(draft)}
 
 
 def _refuse_masked(*texts: str | None) -> None:
@@ -215,7 +215,7 @@ def _rewritten(part: Part, value: str, name: str | None) -> Part:
     return edited
 
 
-def _without_repeats(entity: Entity) -> Entity:
+def _without_repeats(entity: EntityDetails) -> EntityDetails:
     return replace(entity, observations=(), relations=()).merged(entity)
 
 

@@ -8,11 +8,12 @@ from collections.abc import Sequence
 
 from typing_extensions import TypedDict
 
-from keepwell import credentials, text
+from keepwell import credentials
 from keepwell.errors import Conflict, InvalidInput
-from keepwell.facts import findings, neighbours, observations, verdicts
-from keepwell.facts.findings import Question
+from keepwell.facts import similarity, verdicts
+from keepwell.facts.review import ReviewQuestion, find
 from keepwell.keys import digest
+from keepwell.language import text
 from keepwell.memory import Memory
 from keepwell.model import Record
 from keepwell.operations import sync_state
@@ -21,8 +22,8 @@ from keepwell.operations.operation import checked, operation
 from keepwell.results import Fields, Settled
 from keepwell.storage.draft import Draft
 from keepwell.storage.index.snapshot import Snapshot
-from keepwell.ui import differences, rows
-from keepwell.ui.watching import watched
+from keepwell.ui import rows
+from keepwell.ui.changes import watched
 
 _QUEUED = 200
 _MERGED_AT_ONCE = 500
@@ -43,7 +44,7 @@ class Queued(TypedDict):
 @operation
 async def questions(memory: Memory, skipped: Texts = (), *, namespace: Name | None = None) -> Fields:
     """The first findings of `review_memory` whose `key` is not in `skipped`, and how many come after them."""
-    found, notices = await findings.find(memory.engine, memory.resolve_namespace(namespace))
+    found, notices = await find(memory.engine, memory.resolve_namespace(namespace))
     passed_over = set(skipped)
     wanted = [question for question in found if _key(question) not in passed_over]
     return {
@@ -67,7 +68,7 @@ async def next_question(memory: Memory, queue: Batch[Queued] = (), *, namespace:
             sides = _sides(snapshot, conflicts, first["ids"], first["from_sync"])
             result["sides"] = _compared(snapshot, sides)
             if first["from_sync"] and len(sides) == 2:
-                result["fields"] = differences.between(*sides)["fields"]
+                result["fields"] = rows.between(*sides)["fields"]
         return result
 
     return await memory._read(namespace, read)
@@ -87,7 +88,7 @@ async def answer(memory: Memory, question: Queued, chosen: Json, *, namespace: N
 @operation
 async def duplicates(memory: Memory, *, namespace: Name | None = None) -> Fields:
     """What `merge_duplicates` would merge, each with the text that its two memories share."""
-    review = await findings.find(memory.engine, memory.resolve_namespace(namespace))
+    review = await find(memory.engine, memory.resolve_namespace(namespace))
     found = [question for question in review.questions if question.kind == "duplicate"]
     return {"questions": list(map(_queued, found[:_MERGED_AT_ONCE])), "later": len(found[_MERGED_AT_ONCE:])}
 
@@ -118,11 +119,11 @@ def _if_open(memory: Memory, queue: Sequence[Queued]) -> Memory:
     return watched(memory, check)
 
 
-def _key(question: Question) -> str:
+def _key(question: ReviewQuestion) -> str:
     return digest(question.kind, [record.id for record in question.records])
 
 
-def _queued(question: Question) -> Fields:
+def _queued(question: ReviewQuestion) -> Fields:
     return {"from_sync": False, **question.shown(), "key": _key(question), "shown": _state(question.records)}
 
 
@@ -135,13 +136,13 @@ def _sides(snapshot: Snapshot, conflicts: dict[str, list[Record]], ids: Sequence
     """Those of a question's memories that are still there."""
     if from_sync:
         return next((sides for sides in conflicts.values() if [side.id for side in sides] == list(ids)), [])
-    return list(filter(None, (observations.resolve(snapshot, id) for id in ids)))
+    return list(filter(None, (verdicts.resolve(snapshot, id) for id in ids)))
 
 
 def _state(sides: Sequence[Record]) -> str:
     """Other answers add verdicts, topics and tags to these memories, and that leaves this question as it was."""
     # An observation's date is not stored, but worked out from its entity's history.
-    dates = [side.as_dict(("occurred_at",)) for side in sides if not observations.entity_id(side.id)]
+    dates = [side.as_dict(("occurred_at",)) for side in sides if not verdicts.entity_id(side.id)]
     return digest(*dates, *(side.as_dict(_ASKED_ABOUT) for side in sides))
 
 
@@ -149,20 +150,20 @@ def _is_open(snapshot: Snapshot, conflicts: dict[str, list[Record]], question: Q
     sides = _sides(snapshot, conflicts, question["ids"], question["from_sync"])
     if _state(sides) != question["shown"]:
         return False
-    return question["from_sync"] or len(sides) != 2 or not neighbours.are_judged(*sides)
+    return question["from_sync"] or len(sides) != 2 or not similarity.are_judged(*sides)
 
 
 def _compared(snapshot: Snapshot, sides: Sequence[Record]) -> list[Fields]:
     """Each as a row, with who wrote it, and its text as `pieces` that say which words the other lacks."""
     texts = [text.shorten(credentials.masked_part(side.content, 0, _SIDE_CHARS + 1), _SIDE_CHARS) for side in sides]
-    pieces = differences.pieces(texts[0], texts[-1])
+    pieces = rows.pieces(texts[0], texts[-1])
     described = []
     for side, others in zip(sides, ("added", "removed"), strict=False):
         row = rows.of_record(side)
         revisions = snapshot.revisions(side.id)
         if not revisions and side.derived_from:
             # An observation is opened with its entity.
-            (observation,) = observations.dated(snapshot, [side])
+            (observation,) = verdicts.dated(snapshot, [side])
             row = rows.of_record(observation) | {"id": side.derived_from[0], "memory_type": "entity"}
             revisions = snapshot.revisions(row["id"])
         wrote = (each for each in revisions if each.record and _holds(each.record, side))
@@ -172,4 +173,4 @@ def _compared(snapshot: Snapshot, sides: Sequence[Record]) -> list[Fields]:
 
 
 def _holds(revision: Record, side: Record) -> bool:
-    return revision.content == side.content or observations.find(revision, side.id) is not None
+    return revision.content == side.content or verdicts.find(revision, side.id) is not None

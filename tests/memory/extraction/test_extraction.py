@@ -11,7 +11,7 @@ from support import contents
 
 import keepwell
 from keepwell import InvalidInput, ModelError, times
-from keepwell.operations.extraction.rules import KINDS, statements
+from keepwell.language.extraction import KINDS, statements
 
 LABELLED = [line.split("\t") for line in (DATA / "extraction.tsv").read_text("utf-8").splitlines()]
 

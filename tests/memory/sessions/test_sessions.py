@@ -6,8 +6,7 @@ from hypothesis import strategies as st
 from support import contents
 
 from keepwell import InvalidInput, NotFound
-from keepwell.operations import slash
-from keepwell.operations.sessions import resending
+from keepwell.operations import session_records, slash
 
 CHAT = [
     {"role": "system", "content": "Be brief."},
@@ -153,10 +152,10 @@ async def test_short_repeated_messages_are_not_taken_for_ones_that_were_deleted(
 @given(st.lists(st.sampled_from("ab")), st.lists(st.sampled_from("ab")))
 def test_a_history_that_starts_with_the_stored_end_overlaps_by_as_much_as_it_can(old, new):
     overlaps = [size for size in range(min(len(old), len(new)) + 1) if old[len(old) - size :] == new[:size]]
-    assert resending.stored_already(old, new) == max(overlaps)
+    assert session_records.stored_already(old, new) == max(overlaps)
 
 
 @given(st.sets(st.integers(3, 18), max_size=3), st.integers(0, 5))
 def test_a_resent_history_is_known_whichever_messages_were_deleted(deleted, added):
     kept = [number for number in range(20) if number not in deleted]
-    assert resending.stored_already([*kept, "an aside"], list(range(20 + added))) == 20
+    assert session_records.stored_already([*kept, "an aside"], list(range(20 + added))) == 20

@@ -17,8 +17,8 @@ from support import KEEPWELL, call, cli, cli_json, environment, stdio_client
 from sync_support import everything, holders, stores, sync_all, texts
 
 from keepwell.config import load_settings
-from keepwell.server import syncing
-from keepwell.setup.sync_checks import check_sync
+from keepwell.server import running
+from keepwell.setup.doctor import check_sync
 
 
 async def test_the_command_names_a_conflict_and_how_to_take_the_sync_back(store, folder):
@@ -108,9 +108,9 @@ async def test_a_server_receives_at_its_start_and_has_sent_by_its_end(store, fol
 
 
 async def test_a_server_outlasts_a_missing_drive_and_says_so_once(tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr(syncing, "PAUSE_SECONDS", 0.01)
+    monkeypatch.setattr(running, "PAUSE_SECONDS", 0.01)
     folder = tmp_path / "drive" / "folder"
-    async with open_store(sync_folder=folder) as memory, syncing.in_background(memory), asyncio.timeout(60):
+    async with open_store(sync_folder=folder) as memory, running.in_background(memory), asyncio.timeout(60):
         await memory.store_memory("Has a car")
         await asyncio.sleep(0.1)
         folder.parent.mkdir()

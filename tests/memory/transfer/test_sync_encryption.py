@@ -14,7 +14,7 @@ from keepwell import InvalidInput
 from keepwell.errors import PassphraseNeeded, WrongPassphrase
 from keepwell.folders import data_folder
 from keepwell.operations import sync_state
-from keepwell.setup import launch
+from keepwell.setup import clients
 from keepwell.storage.backup import backup
 from keepwell.sync import encryption
 from keepwell.sync import folder as sync_folder
@@ -52,7 +52,7 @@ async def test_the_folder_shows_no_text_id_or_namespace_and_the_key_stays_on_the
     for secret in (PASSPHRASE, keyring.secret, *keyring.keys.values()):
         assert in_clear(tmp_path, secret) == []
     assert in_clear(data_folder(), PASSPHRASE) == []
-    assert "KEEPWELL_SYNC_PASSPHRASE" not in launch.variables({})
+    assert "KEEPWELL_SYNC_PASSPHRASE" not in clients.variables({})
     assert sys.platform == "win32" or path.stat().st_mode & 0o777 == 0o600
 
 

@@ -15,7 +15,7 @@ from keepwell import InvalidInput, times
 from keepwell.access.grants import Grant
 from keepwell.model import Record
 from keepwell.operations import sync_state
-from keepwell.server import syncing
+from keepwell.server import running
 from keepwell.sync import merging
 from keepwell.sync.merging import Branch
 
@@ -127,7 +127,7 @@ async def test_an_answer_settles_a_conflict_on_every_machine(pair, folder, clock
 async def test_a_servers_failing_sync_is_told_until_it_works(tmp_path, monkeypatch, clock):
     folder = tmp_path / "drive" / "folder"
     async with open_store(sync_folder=folder) as memory:
-        async with syncing.in_background(memory):
+        async with running.in_background(memory):
             pass
         clock(days=3)
         assert "drive is missing" in (await sync_state.notices(memory))[0]
@@ -152,7 +152,7 @@ async def test_undoing_a_first_sync_changes_only_this_machine_until_it_syncs_aga
         await old.sync(folder)
         joined = await everything(old)
         assert "The other machines keep everything" in (await new.undo_sync())["notice"]
-        async with syncing.in_background(new):
+        async with running.in_background(new):
             pass
         await old.sync(folder)
         assert (await everything(new), await everything(old)) == (before, joined)

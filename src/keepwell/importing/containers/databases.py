@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from keepwell.errors import InvalidInput
-from keepwell.importing import limits
+from keepwell.importing import items
 from keepwell.importing.containers.files import SourceFile, UnknownFormat
 from keepwell.importing.fields import Fields, Recognised, Shape, read_record
 from keepwell.importing.items import Item
@@ -60,7 +60,7 @@ def _connected(file: SourceFile) -> Iterator[sqlite3.Connection]:
                     _unpack(log, path.with_name("import.db-wal"))
             db = resources.enter_context(closing(sqlite3.connect(sqlite_file.uri(path.resolve(), "mode=ro"), uri=True)))
             db.text_factory = lambda text: text.decode(errors="replace")
-            db.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, limits.RECORD_CHARS)
+            db.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, items.RECORD_CHARS)
             db.execute("PRAGMA trusted_schema = OFF")
             yield db
         except (sqlite3.Error, OSError, UnicodeError) as error:

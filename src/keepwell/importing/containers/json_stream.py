@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import IO, Any
 
 from keepwell.errors import InvalidInput
-from keepwell.importing import limits
-from keepwell.importing.containers import decoding
+from keepwell.importing import items
+from keepwell.importing.containers import files
 from keepwell.importing.containers.files import SourceFile
 from keepwell.importing.fields import Fields, Read, fold, read_record
 from keepwell.importing.items import Item
@@ -35,7 +35,7 @@ class BrokenJson(InvalidInput):
 
 def parse(line: str) -> Iterator[Any]:
     """The values on one line. Usually there is one, but writers that raced have left two."""
-    if _count_values(line) > limits.RECORD_VALUES:
+    if _count_values(line) > items.RECORD_VALUES:
         raise BrokenJson(_too_large())
     end = 0
     while start := _NOT_BETWEEN_VALUES.search(line, end):
@@ -139,13 +139,13 @@ class JsonStream:
         self._lines_dropped += self._buffer.count("\n", 0, self._at)
         self._buffer, self._at = self._buffer[self._at :], 0
         # Growing by half keeps the total of all attempts at a long record in proportion to it.
-        wanted = max(_CHUNK, min(len(self._buffer) // 2, limits.RECORD_CHARS - len(self._buffer)))
-        is_too_long = len(self._buffer) >= limits.RECORD_CHARS
+        wanted = max(_CHUNK, min(len(self._buffer) // 2, items.RECORD_CHARS - len(self._buffer)))
+        is_too_long = len(self._buffer) >= items.RECORD_CHARS
         more = "" if is_too_long else self._text.read(wanted)
         self._buffer += more
         self._text_read += len(more)
         self._is_complete = len(more) < wanted
-        if is_too_long or _count_values(self._buffer) > limits.RECORD_VALUES:
+        if is_too_long or _count_values(self._buffer) > items.RECORD_VALUES:
             raise BrokenJson(f"at line {self._lines_dropped + 1} {_too_large()}")
 
     def _broken(self, cause: str, position: int) -> BrokenJson:
@@ -156,13 +156,13 @@ class JsonStream:
 
 
 def _count_values(text: str) -> int:
-    if len(text) > limits.RECORD_VALUES:
+    if len(text) > items.RECORD_VALUES:
         return sum(map(text.count, "[{,"))
     return 0
 
 
 def _too_large() -> str:
-    return f"a record is over the limit of {limits.RECORD_CHARS:,} characters or {limits.RECORD_VALUES:,} values"
+    return f"a record is over the limit of {items.RECORD_CHARS:,} characters or {items.RECORD_VALUES:,} values"
 
 
 def _cause(error: Exception) -> str:
@@ -178,7 +178,7 @@ class Document:
 
     def __init__(self, file: SourceFile) -> None:
         self.file = file
-        with decoding.open_text(file) as text:
+        with files.open_text(file) as text:
             stream = JsonStream(text)
             # The start of the first value: its first items, or its keys with the start of each one's value.
             self.outline: Any = _outline(stream)
@@ -188,7 +188,7 @@ class Document:
 
     def values(self, *path: str) -> Iterator[tuple[tuple[Step, ...], Any]]:
         """The values at this path of keys, in which `ANY` is every key or position; each with its own path."""
-        with decoding.open_text(self.file) as text:
+        with files.open_text(self.file) as text:
             stream = JsonStream(text)
             while stream.peek():
                 yield from stream.select([_test_for(key) for key in path])

@@ -5,15 +5,76 @@ import textwrap
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from itertools import zip_longest
+from typing import Any, NamedTuple
 
+import yaml
 from markdown_it import MarkdownIt
 from markdown_it.rules_block.table import escapedSplit
 
-from keepwell import limits, text
+from keepwell import limits
 from keepwell.importing import dates, messages
-from keepwell.importing.containers import statements
-from keepwell.importing.containers.statements import Leading, NoteStatement
+from keepwell.language import text
+
+# What is longer is stored by itself, and only its last sentence is carried.
+CARRIED_CHARS = 240
+_POINTS_ON = re.compile(r"\b(?:the following|as follows|below|these)\b", re.IGNORECASE)
+_FORBIDS = re.compile(r"\b(?:never|do not|not|no|don.t|avoid|forbidden|banned|deprecated|rejected)\b", re.IGNORECASE)
+
+
+class NoteStatement(NamedTuple):
+    line: int
+    headings: tuple[str, ...]
+    # The lead-in and the parent items, outermost first.
+    leads: tuple[str, ...]
+    text: str
+    is_item: bool
+    # The lines of the paragraph or outermost item that it is part of.
+    span: range
+    # It only leads up to others, which carry it.
+    is_lead: bool = False
+    # The headings and bold lines above it, whether or not they still apply.
+    outline: tuple[str, ...] = ()
+    # The line in italics that it stands under, if any.
+    subheading: tuple[str, ...] = ()
+
+
+class Leading(Enum):
+    NO = auto()
+    # It may be a statement as well, or too long to carry whole.
+    ALSO = auto()
+    ONLY = auto()
+
+
+def ends_in_colon(words: str) -> bool:
+    """Also inside bold or italics."""
+    return words.rstrip("*_ ").endswith((":", "："))
+
+
+def leading(words: str, *, is_close: bool) -> Leading:
+    """Whether these words lead up to the list after them. `is_close` says that no empty line comes between."""
+    last = (text.sentences(words[-2 * CARRIED_CHARS :]) or [""])[-1].rstrip("*_ ")
+    is_sentence = last.endswith((".", "!", "?", "。", "！", "？"))
+    if ends_in_colon(last) or _POINTS_ON.search(last) or (not is_sentence and (is_close or _FORBIDS.search(last))):
+        return Leading.ONLY if len(words) <= CARRIED_CHARS else Leading.ALSO
+    if not is_sentence or last.endswith(("?", "？")) or _FORBIDS.match(last):
+        return Leading.ALSO
+    return Leading.NO
+
+
+def carried(words: str) -> str:
+    """As much of a lead-in as each of its items carries."""
+    if len(words) > CARRIED_CHARS:
+        words = text.shorten((text.sentences(words) or [""])[-1], 2 * CARRIED_CHARS)
+    return " ".join(words.split())
+
+
+def lead_of(headings: tuple[str, ...], leads: tuple[str, ...]) -> str:
+    """What goes before a statement's own text."""
+    before = [" > ".join(headings), *leads]
+    return "".join(f"{words} " if ends_in_colon(words) else f"{words.rstrip('.')}: " for words in before if words)
+
 
 _STRETCH_CHARS = 200_000
 # One block that is longer than this is cut wherever the stretch ends.
@@ -181,7 +242,7 @@ class _Cutter:
             # A bold line that ends in a colon reaches no further than its list.
             self._headings.pop(_BOLD_LEVEL, None)
         self._lead, self._follows_list = (), False
-        if self._held and statements.ends_in_colon(self._held.text) and not (bold or is_date or self._held.is_item):
+        if self._held and ends_in_colon(self._held.text) and not (bold or is_date or self._held.is_item):
             yield from self._lead_on(node)
         yield from self.finish()
         if not (bold or is_date):
@@ -194,7 +255,7 @@ class _Cutter:
         if not (bold or rest):
             yield line._replace(is_lead=True)
         self._head(level, bold[1] if bold else first)
-        self._is_label = statements.ends_in_colon(first)
+        self._is_label = ends_in_colon(first)
         if bold:
             self._outline = _with_heading(self._outline, _BOLD_LEVEL, bold[1])
         if not (is_date or self._is_label):
@@ -230,9 +291,9 @@ class _Cutter:
         assert held
         how = Leading.NO
         if not held.text.endswith(("```", "~~~")):
-            how = statements.leading(held.text, is_close=held.span.stop == node.start)
+            how = leading(held.text, is_close=held.span.stop == node.start)
         if how is not Leading.NO:
-            self._lead = (*held.leads[-1:], statements.carried(held.text))
+            self._lead = (*held.leads[-1:], carried(held.text))
             self._held = held._replace(is_lead=how is Leading.ONLY)
         yield from self.finish()
 
@@ -243,16 +304,16 @@ class _Cutter:
                 continue
             own = "\n".join(_text_of(child) for child in item.children if not child.is_list)
             lists, whole = [child for child in item.children if child.is_list], _text_of(item)
-            is_label = not own or statements.ends_in_colon(own) or dates.is_alone(own)
+            is_label = not own or ends_in_colon(own) or dates.is_alone(own)
             is_label = is_label or item.children[0].kind == "heading"
             statement = self._statement(outermost or item, leads, whole)._replace(line=item.start, is_item=True)
             if not lists or not (is_label or len(whole) > _NEST_CHARS):
                 yield statement
                 continue
-            if len(own) > statements.CARRIED_CHARS:
+            if len(own) > CARRIED_CHARS:
                 yield statement._replace(text=own)
             for child in lists:
-                yield from self._items(child, (*leads, statements.carried(own))[-6:], outermost or item)
+                yield from self._items(child, (*leads, carried(own))[-6:], outermost or item)
 
     def _rows(self, table: Block) -> Iterator[NoteStatement]:
         header, *rows = [row for section in table.children for row in section.children]
@@ -287,3 +348,30 @@ def _text_of(node: Block) -> str:
     if node.kind == "tr":
         return " | ".join(cell.text for cell in node.children)
     return node.text or "\n".join(filter(None, map(_text_of, node.children)))
+
+
+_BLOCK = re.compile(r"\s*---[ \t]*\n((?:.*\n){0,300}?)(?:---|\.\.\.)[ \t]*(?:\n|$)")
+_PAIR = re.compile(r"^[ \t]*([\w-]+):[ \t]+(\S.*)", re.MULTILINE)
+_CHARS = 20_000
+
+
+def split(head: str) -> tuple[dict[str, Any], int]:
+    """Its fields, and how many lines it takes up."""
+    found = _BLOCK.match(head[:_CHARS])
+    fields = parse(found[1]) if found else {}
+    if found and fields:
+        return (fields, found[0].rstrip("\n").count("\n") + 1)
+    return ({}, 0)
+
+
+def parse(text: str) -> dict[str, Any]:
+    try:
+        # Aliases can make a few lines stand for gigabytes.
+        if not any(isinstance(token, yaml.AliasToken) for token in yaml.scan(text)):
+            # This loader leaves every value as text, and builds no objects.
+            fields = yaml.load(text, yaml.BaseLoader)
+            return fields if isinstance(fields, dict) else {}
+    except (yaml.YAMLError, RecursionError, ValueError, OverflowError):
+        pass
+    # Models write lines like `description: Use: this`, which YAML refuses.
+    return {name: value.strip().strip("'\"") for name, value in _PAIR.findall(text)}

@@ -1,20 +1,23 @@
-"""The transcripts of coding agents, stored as the hook stores them."""
+"""The transcripts of coding agents, and SpecStory's Markdown of them, stored as the hook stores them."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
 from itertools import chain
 from typing import Any
 
 from keepwell import projects
-from keepwell.importing import ids, transcripts
-from keepwell.importing.containers import decoding, json_stream
+from keepwell.importing import dates, items, transcripts
+from keepwell.importing.containers import files, json_stream
 from keepwell.importing.containers.files import SourceFile
 from keepwell.importing.containers.json_stream import ANY, BrokenJson, Document
 from keepwell.importing.digests import Work
 from keepwell.importing.fields import Recognised, clean
 from keepwell.importing.items import ChatMessage, Counted, InProject, Item, SessionEnd, Skipped
 from keepwell.importing.messages import Conversation
+from keepwell.importing.speech import SUBAGENTS, TOOLS
 from keepwell.importing.transcripts.gemini import Gemini
-from keepwell.importing.transcripts.reader import Reader
+from keepwell.importing.transcripts.reader import Entry, Reader
 
 
 def read_lines(file: SourceFile, samples: Sequence[object]) -> Recognised | None:
@@ -37,7 +40,7 @@ def read_document(document: Document) -> Recognised | None:
 
 
 def _lines(file: SourceFile) -> Iterator[tuple[int, Any]]:
-    for number, line in enumerate(decoding.lines(file), 1):
+    for number, line in enumerate(files.lines(file), 1):
         try:
             for value in json_stream.parse(line):
                 yield number, value
@@ -69,6 +72,81 @@ def items_of(file: SourceFile, reader: Reader, entries: Iterable[tuple[int, Any]
             if isinstance(item, ChatMessage):
                 work.add([item])
             if isinstance(item, ChatMessage) and isinstance(reader, Gemini) and item.origin:
-                item.misread_id = ids.by_text(written[item.origin[1]])
+                item.misread_id = items.by_text(written[item.origin[1]])
             yield item
         yield SessionEnd(work)
+
+
+_SPEAKER = re.compile(r"_\*\*(User|Assistant|Agent)\b([^\n]{0,200}?)\*\*_\s*$", re.MULTILINE)
+_SESSION = re.compile(r"<!-- [\w ]{1,40} Session ([\w-]{8,80})")
+_TIME = re.compile(r"(\d{4}-\d\d-\d\d)[ T_](\d\d)[:-](\d\d)(?:[:-](\d\d))?(Z|[+-]\d\d:?\d\d)?")
+_FOLDED = re.compile(r"<(think|tool-use|details)\b([^<>]{0,500})>")
+_TOOL_LINE = re.compile(r"^(?:Tool use: \*\*|Read file: |<!-- ).*$|^---+\s*$", re.MULTILINE)
+_TOOL_NAME = re.compile(r'data-tool-name="([^"]+)"')
+_FILE = re.compile(r"(?:Edit file: |`)([^\s`<>]{1,300}\.\w{1,8})")
+
+
+class SpecStory(Reader):
+    format = "specstory"
+
+    def _read(self, entry: Entry) -> None:
+        if "sidechain" in entry["label"]:
+            self.passed_over[SUBAGENTS] += 1
+        elif entry["speaker"] == "User":
+            self._say("user", [entry["text"].strip().removesuffix("---")], moment=entry["moment"])
+        else:
+            self._read_reply(entry["text"], entry["moment"])
+
+    def _read_reply(self, text: str, moment: datetime | None) -> None:
+        """Thinking, tool calls and their output are folded into tags."""
+        position = 0
+        while True:
+            folded = _FOLDED.search(text, position)
+            spoken = _TOOL_LINE.sub("", text[position : folded.start() if folded else None]).strip()
+            if spoken:
+                self._say("assistant", [spoken], moment=moment)
+            if folded is None:
+                return
+            end = text.find(f"</{folded[1]}>", folded.end())
+            position = len(text) if end < 0 else end + len(folded[1]) + 3
+            if folded[1] != "think":
+                self._read_tool(text[folded.start() : position][:1_000])
+
+    def _read_tool(self, block: str) -> None:
+        self.passed_over[TOOLS] += 1
+        name, file = _TOOL_NAME.search(block), _FILE.search(block)
+        tool = name[1] if name else "edit" * ("Edit file: " in block)
+        self._call(None, tool, {"path": file and file[1]})
+
+
+def read(file: SourceFile, head: str) -> Recognised | None:
+    """The chat as a session, if it is one."""
+    first = _SPEAKER.search(head[:20_000])
+    if first is None or not ("SpecStory" in head[:500] or first[1] == "User"):
+        return None
+    reader, named = SpecStory(), _SESSION.search(head[: first.start()])
+    reader.session = named[1] if named else None
+    if file.on_disk and file.on_disk.resolve().match(".specstory/history/*"):
+        reader.cwd = str(file.on_disk.resolve().parents[2])
+    started = _moment(head[: first.start()]) or _moment(file.path.name)
+    return Recognised(reader.format, items_of(file, reader, _entries(file, started), "line"))
+
+
+def _entries(file: SourceFile, started: datetime | None) -> Iterator[tuple[int, Entry]]:
+    speaker, first, lines = None, 0, list[str]()
+    for number, line in enumerate([*files.lines(file), "_**User**_"], 1):
+        found = _SPEAKER.match(line)
+        if not found:
+            lines.append(line)
+            continue
+        if speaker:
+            moment, started = _moment(speaker[2]) or started, None
+            yield first, {"speaker": speaker[1], "label": speaker[2], "text": "".join(lines), "moment": moment}
+        speaker, first, lines = found, number, []
+
+
+def _moment(words: str) -> datetime | None:
+    found = _TIME.search(words)
+    if found is None:
+        return None
+    return dates.read(f"{found[1]}T{found[2]}:{found[3]}:{found[4] or '00'}{found[5] or ''}", "the time")

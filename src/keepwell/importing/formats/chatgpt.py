@@ -8,11 +8,11 @@ from functools import partial
 from typing import Any
 
 from keepwell.errors import InvalidInput
-from keepwell.importing import ids
+from keepwell.importing import items
 from keepwell.importing.fields import Fields, Shape, clean, read_record
 from keepwell.importing.items import Counted, Item, Note, Skipped
-from keepwell.importing.kinds import ABANDONED, ATTACHMENTS, NOTICES, THINKING, TOOLS
 from keepwell.importing.messages import Conversation
+from keepwell.importing.speech import ABANDONED, ATTACHMENTS, NOTICES, THINKING, TOOLS
 
 _FORMAT = "chatgpt"
 # The app's own words around what the user wrote.
@@ -97,7 +97,7 @@ def _instructions(message: Fields) -> Iterator[Note]:
         if written:
             wrapped = _WRAPPED.match(written)
             arguments = {"content": wrapped[1].strip() if wrapped else written, "category": "instructions"}
-            yield Note(message.where, arguments, is_chat=True, former_ids=[ids.by_text(written)])
+            yield Note(message.where, arguments, is_chat=True, former_ids=[items.by_text(written)])
 
 
 def _saved_memories(message: Fields) -> Iterator[Note]:

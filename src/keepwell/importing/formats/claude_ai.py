@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from keepwell.importing import ids, markup, messages
-from keepwell.importing.containers import markdown, statements
+from keepwell.importing import items, markup, messages
+from keepwell.importing.containers import markdown
 from keepwell.importing.fields import Fields, Shape, read_record
 from keepwell.importing.formats import old_ids
 from keepwell.importing.items import Counted, Item, Note, Skipped
-from keepwell.importing.kinds import ABANDONED, ATTACHMENTS, THINKING, TOOLS
+from keepwell.importing.speech import ABANDONED, ATTACHMENTS, THINKING, TOOLS
 
 _THINKING = re.compile(r"<antThinking>.*?(?:</antThinking>|\Z)\s*", re.DOTALL | re.IGNORECASE)
 _OPENING = re.compile(r"<antArtifact\b([^<>]{0,2000})>\s*", re.IGNORECASE)
@@ -144,11 +144,11 @@ def _notes(record: Fields, name: str, **metadata: Any) -> Iterator[Item]:
     passed_over: Counter[str] = Counter()
     lines = markup.visible(written.keep((record.text(name) or "").splitlines()), passed_over)
     for statement in markdown.cut(lines, passed_over):
-        former = ids.by_text(old_ids.under(statement.outline, written.text_of(statement)), dated=moment)
+        former = items.by_text(old_ids.under(statement.outline, written.text_of(statement)), dated=moment)
         if statement.is_lead or not statement.text:
             continue
         content, without_subheading = (
-            markup.plain(statements.lead_of(headings, statement.leads) + statement.text)
+            markup.plain(markdown.lead_of(headings, statement.leads) + statement.text)
             for headings in (statement.headings + statement.subheading, statement.headings)
         )
         arguments = {"content": content, "metadata": metadata, "topic": "".join(statement.headings[-1:])}

@@ -6,7 +6,7 @@ from functools import partial
 from itertools import chain, pairwise
 
 from keepwell import limits, times
-from keepwell.importing.containers import decoding, front_matter
+from keepwell.importing.containers import files, markdown
 from keepwell.importing.containers.files import SourceFile
 from keepwell.importing.containers.json_stream import ANY, Document
 from keepwell.importing.fields import Fields, Recognised, Shape, read_record
@@ -114,9 +114,9 @@ def read_markdown(file: SourceFile, head: str) -> Recognised | None:
 
 def _plugin_export(file: SourceFile) -> Iterator[Item]:
     block, start = "", 1
-    for number, (line, following) in enumerate(pairwise(chain(decoding.lines(file), ["", ""])), 1):
+    for number, (line, following) in enumerate(pairwise(chain(files.lines(file), ["", ""])), 1):
         if not line or (line == "---\n" and following.startswith("id:")):
-            values, taken = front_matter.split(block)
+            values, taken = markdown.split(block)
             if values:
                 memory = block.split("\n", taken)[-1].strip().removesuffix("---")
                 yield from read_record(read_memory, values | {"memory": memory}, f"{file} line {start}", file)

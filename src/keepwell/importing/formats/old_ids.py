@@ -7,8 +7,8 @@ from datetime import datetime
 
 from keepwell import limits, times
 from keepwell.errors import InvalidInput
-from keepwell.importing import dates, ids
-from keepwell.importing.containers.statements import NoteStatement
+from keepwell.importing import dates, items
+from keepwell.importing.containers.markdown import NoteStatement
 from keepwell.importing.fields import Fields, fold
 
 MARKER = re.compile(r"\s*(?:[-*+•]|\d{1,9}[.)])(?:\s+|$)")
@@ -84,7 +84,7 @@ class FormerIds:
         dated = self._dated
         with suppress(InvalidInput):
             dated = times.parse_optional(day, "date") or dated
-        return ids.by_text(content, author=self._author, session=self._session, dated=dated)
+        return items.by_text(content, author=self._author, session=self._session, dated=dated)
 
 
 def under(headings: Sequence[str], written: str) -> str:

@@ -8,7 +8,7 @@ from itertools import islice
 
 from keepwell.errors import InvalidInput
 from keepwell.importing import dates
-from keepwell.importing.containers import decoding
+from keepwell.importing.containers import files
 from keepwell.importing.containers.files import SourceFile, UnknownFormat
 from keepwell.importing.fields import NO_VALUE, Recognised, clean, fold, read_record
 from keepwell.importing.formats import own
@@ -88,7 +88,7 @@ def _columns(header: list[str]) -> list[str]:
 
 def _rows(file: SourceFile, layout: _Layout) -> Iterator[tuple[int, list[str]]]:
     """The rows that hold something, each with the line on which it starts."""
-    lines = islice(decoding.lines(file), layout.top, None)
+    lines = islice(files.lines(file), layout.top, None)
     rows = csv.reader(lines, delimiter=layout.delimiter, skipinitialspace=True, strict=True)
     start = layout.top + 1
     try:

@@ -2,7 +2,7 @@
 
 import re
 
-from keepwell.importing.kinds import NOTICES, SUBAGENTS, UNKNOWN
+from keepwell.importing.speech import NOTICES, SUBAGENTS, UNKNOWN
 from keepwell.importing.transcripts.reader import (
     Entry,
     Reader,

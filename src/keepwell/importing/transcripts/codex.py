@@ -5,7 +5,7 @@ from contextlib import suppress
 from datetime import datetime
 
 from keepwell import times
-from keepwell.importing.kinds import SUBAGENTS, THINKING, TOOLS
+from keepwell.importing.speech import SUBAGENTS, THINKING, TOOLS
 from keepwell.importing.transcripts.reader import (
     Entry,
     Reader,

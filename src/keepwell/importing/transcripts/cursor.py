@@ -3,7 +3,7 @@
 import re
 from datetime import UTC, datetime, timedelta
 
-from keepwell.importing.kinds import UNKNOWN
+from keepwell.importing.speech import UNKNOWN
 from keepwell.importing.transcripts.reader import Entry, Reader, fields_in, objects_in
 
 _TIME = re.compile(r"<timestamp>\w+, (\w{3})\w* (\d\d?, \d{4}, \d\d?:\d\d [AP]M) \(UTC(?:([+-])(\d\d?):?(\d\d)?)?\)")

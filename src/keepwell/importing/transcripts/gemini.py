@@ -1,6 +1,6 @@
 """Gemini CLI's sessions, as one object or as lines, and its log of prompts."""
 
-from keepwell.importing.kinds import NOTICES, SUBAGENTS, THINKING, TOOLS
+from keepwell.importing.speech import NOTICES, SUBAGENTS, THINKING, TOOLS
 from keepwell.importing.transcripts.reader import Entry, Reader, exit_code_in, fields_in, moment_in, objects_in, text_in
 
 _ROLES = {"user": "user", "gemini": "assistant"}

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, NamedTuple
 from keepwell import times
 from keepwell.errors import InvalidInput
 from keepwell.importing import speech
-from keepwell.importing.kinds import ATTACHMENTS, NOTICES, THINKING, TOOLS
+from keepwell.importing.speech import ATTACHMENTS, NOTICES, THINKING, TOOLS
 from keepwell.keys import digest
 
 Entry = Mapping[str, Any]

@@ -1,6 +1,6 @@
 """The transcripts of Copilot in VS Code."""
 
-from keepwell.importing.kinds import SUBAGENTS, TOOLS
+from keepwell.importing.speech import SUBAGENTS, TOOLS
 from keepwell.importing.transcripts.reader import Entry, Reader, fields_in, moment_in, text_in
 
 _ROLES = {"user.message": "user", "assistant.message": "assistant"}

@@ -15,13 +15,12 @@ from pydantic import AnyUrl, BaseModel, Field, ValidationError
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
-from keepwell.access import discretion, oauth_grants, tokens
-from keepwell.access.rate_limit import RateLimit
-from keepwell.details import OAuthGrant
+from keepwell.access import grants, oauth_grants, tokens
+from keepwell.access.grants import RateLimit
 from keepwell.errors import InvalidInput, KeepwellError, NotFound
+from keepwell.model import OAuthGrant
 from keepwell.server.oauth import clients
-from keepwell.server.oauth.address import LOOPBACK
-from keepwell.server.oauth.documents import Documents
+from keepwell.server.oauth.clients import LOOPBACK, Documents
 from keepwell.storage.store import Store
 
 PATH = "/consent"
@@ -39,7 +38,7 @@ _FRAME, _FORM = (Template(files(__package__).joinpath(name).read_text("utf-8")) 
 _NOT_A_REQUEST = "<h1>This link is not complete</h1><p>Go back to the app that sent you here, and connect again.</p>"
 
 
-class Asked(BaseModel):
+class AuthorizationRequest(BaseModel):
     """An authorization request, as the page's query."""
 
     client_id: str
@@ -71,10 +70,10 @@ class ConsentPage:
         try:
             return await self._approve(question, secret, read_only, address_of(request))
         except KeepwellError as error:
-            return question.page(str(discretion.for_token_holder(error)), 503, read_only=read_only)
+            return question.page(str(grants.for_token_holder(error)), 503, read_only=read_only)
 
     async def _read(self, request: Request) -> "_Question":
-        asked = Asked.model_validate(dict(request.query_params))
+        asked = AuthorizationRequest.model_validate(dict(request.query_params))
         client = await self._documents.client(asked.client_id, address_of(request))
         if client is None:
             raise NotFound
@@ -109,7 +108,7 @@ class ConsentPage:
 class _Question(BaseModel):
     """A request whose client and way back have been checked."""
 
-    asked: Asked
+    asked: AuthorizationRequest
     client_name: str
     redirect_uri: AnyUrl
     issuer: str

@@ -1,15 +1,28 @@
 """The routes that need no token: the SDK's OAuth routes and the consent page, each within limits."""
 
 import base64
+import math
+import secrets
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from urllib.parse import urlencode
 
 from mcp.server.auth.handlers.authorize import AuthorizationHandler
 from mcp.server.auth.handlers.metadata import MetadataHandler
 from mcp.server.auth.handlers.revoke import RevocationHandler
 from mcp.server.auth.handlers.token import TokenHandler
 from mcp.server.auth.middleware.client_auth import ClientAuthenticator
-from mcp.server.auth.provider import construct_redirect_uri
+from mcp.server.auth.provider import (
+    AccessToken,
+    AuthorizationCode,
+    AuthorizationParams,
+    AuthorizeError,
+    OAuthAuthorizationServerProvider,
+    RefreshToken,
+    TokenError,
+    construct_redirect_uri,
+)
 from mcp.server.auth.routes import (
     AUTHORIZATION_PATH,
     REGISTRATION_PATH,
@@ -22,21 +35,112 @@ from mcp.server.auth.routes import (
 )
 from mcp.server.auth.settings import AuthSettings, ClientRegistrationOptions, RevocationOptions
 from mcp.server.transport_security import RequestBodyLimitMiddleware
-from mcp.shared.auth import OAuthClientInformationFull
+from mcp.shared.auth import OAuthClientInformationFull, OAuthToken
+from pydantic import AnyUrl, ValidationError
 from starlette.applications import Starlette
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
-from keepwell.access import discretion
-from keepwell.access.rate_limit import RateLimit
+from keepwell.access import grants, oauth_grants, tokens
+from keepwell.access.grants import RateLimit
 from keepwell.errors import InvalidInput, KeepwellError
-from keepwell.server.oauth import consent
-from keepwell.server.oauth.address import RESOURCE_PATHS, PublicAddress
-from keepwell.server.oauth.documents import Documents
-from keepwell.server.oauth.provider import Provider
+from keepwell.server.oauth import clients, consent
+from keepwell.server.oauth.clients import RESOURCE_PATHS, Documents, PublicAddress
 from keepwell.storage.store import Store
+
+
+@dataclass(frozen=True)
+class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken, AccessToken]):
+    store: Store
+    address: PublicAddress
+    # The client secrets that one request came with. The SDK compares secrets whole, and only their hashes are known.
+    presented: Sequence[str] = ()
+    # The client of one authorization request, with what its metadata document says.
+    described: clients.OAuthClient | None = None
+
+    async def get_client(self, client_id: str) -> OAuthClientInformationFull | None:
+        if self.described and self.described.client_id == client_id:
+            return self.described
+        client = clients.from_id(client_id)
+        if client and client.client_secret:
+            right = [secret for secret in self.presented if tokens.matches(secret, client.client_secret)]
+            client.client_secret = right[0] if right else secrets.token_hex()
+        return client
+
+    async def register_client(self, client_info: OAuthClientInformationFull) -> None:
+        client_info.client_id = clients.id_for(client_info)
+
+    async def authorize(self, client: OAuthClientInformationFull, params: AuthorizationParams) -> str:
+        if params.resource and not self.address.serves(params.resource):
+            raise AuthorizeError("invalid_target", f"This server is {self.address.url}/mcp.")
+        try:
+            asked = consent.AuthorizationRequest(
+                client_id=client.client_id,
+                redirect_uri=params.redirect_uri if params.redirect_uri_provided_explicitly else None,
+                code_challenge=params.code_challenge,
+                scope=" ".join(params.scopes or ()),
+                state=params.state,
+            )
+        except ValidationError:
+            raise AuthorizeError(
+                "invalid_request", "code_challenge is not an S256 one, or scope is too long."
+            ) from None
+        return f"{self.address.url}{consent.PATH}?{urlencode(asked.model_dump(exclude_defaults=True))}"
+
+    async def load_authorization_code(
+        self, client: OAuthClientInformationFull, authorization_code: str
+    ) -> AuthorizationCode | None:
+        terms = await oauth_grants.with_code(self.store, authorization_code)
+        if terms is None:
+            return None
+        return AuthorizationCode(
+            code=authorization_code,
+            client_id=terms.client_id,
+            scopes=terms.scopes,
+            # One that has expired is not found.
+            expires_at=math.inf,
+            code_challenge=terms.code_challenge,
+            redirect_uri=AnyUrl(terms.redirect_uri),
+            redirect_uri_provided_explicitly=terms.names_redirect_uri,
+        )
+
+    async def exchange_authorization_code(
+        self, client: OAuthClientInformationFull, authorization_code: AuthorizationCode
+    ) -> OAuthToken:
+        return await self._redeem(authorization_code.code)
+
+    async def load_refresh_token(self, client: OAuthClientInformationFull, refresh_token: str) -> RefreshToken | None:
+        terms = await oauth_grants.with_refresh_token(self.store, refresh_token)
+        if terms is None:
+            return None
+        return RefreshToken(token=refresh_token, client_id=terms.client_id, scopes=terms.scopes)
+
+    async def exchange_refresh_token(
+        self, client: OAuthClientInformationFull, refresh_token: RefreshToken, scopes: list[str]
+    ) -> OAuthToken:
+        return await self._redeem(refresh_token.token)
+
+    async def load_access_token(self, token: str) -> AccessToken | None:
+        terms = await oauth_grants.with_access_token(self.store, token)
+        if terms is None:
+            return None
+        return AccessToken(token=token, client_id=terms.client_id, scopes=terms.scopes)
+
+    async def revoke_token(self, token: AccessToken | RefreshToken) -> None:
+        await oauth_grants.revoke(self.store, token.token)
+
+    async def _redeem(self, secret: str) -> OAuthToken:
+        issued = await oauth_grants.redeem(self.store, secret)
+        if issued is None:
+            raise TokenError("invalid_grant", "It has been used already, or its grant has ended; sign in again.")
+        return OAuthToken(
+            access_token=issued.access_token,
+            refresh_token=issued.refresh_token,
+            expires_in=int(oauth_grants.ACCESS_LIFETIME.total_seconds()),
+        )
+
 
 _METADATA_PATH = "/.well-known/oauth-authorization-server"
 _BODY_BYTES = 32_000
@@ -135,7 +239,7 @@ def _sdk_routes(provider: Provider) -> list[Route]:
 async def _unavailable(_: Request, error: Exception) -> Response:
     assert isinstance(error, KeepwellError)
     # Never invalid_grant, at which a client throws its tokens away.
-    return _try_later(503, str(discretion.for_token_holder(error)), 5)
+    return _try_later(503, str(grants.for_token_holder(error)), 5)
 
 
 def _try_later(status: int, message: str, seconds: int) -> Response:

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from keepwell.config import data_folder
 from keepwell.errors import needs_extra
+from keepwell.folders import data_folder
 from keepwell.keys import digest
 from keepwell.storage.adapters.blocking import COLLECTION_PREFIX, BlockingVectors, batches, require
 from keepwell.storage.ports import PassageId

@@ -1,19 +1,149 @@
-"""Bringing the index up to the log, and keeping a cached index small."""
+"""Bringing the index up to the log, and keeping a cached index small.
+
+The index lists each erasure with its next step, so any process can finish one that a crash interrupted.
+"""
 
 import asyncio
+import json
 import logging
+import math
+import shutil
 import sqlite3
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import TypeVar
 
 from keepwell.errors import StoreError, StoreUnavailable
 from keepwell.model import Commit
+from keepwell.storage import sqlite_file
 from keepwell.storage.database import Database
-from keepwell.storage.index import erasure, holdings, writer
+from keepwell.storage.index import writer
 from keepwell.storage.index.snapshot import Snapshot
-from keepwell.storage.ports import Log
+from keepwell.storage.ports import Log, VectorStore
+
+# A use is written down only if the last one is this many seconds older, so that reading stays free of writes.
+USE_STEP = 60.0
+
+
+def last_nonces(db: sqlite3.Connection, namespace: str) -> tuple[int, list[str]]:
+    """The number of the last whole commit; and its nonce, then that of a commit which is half applied."""
+    found = db.execute(
+        "SELECT head, nonce FROM namespaces n CROSS JOIN commits c ON c.ns = n.ns AND seq >= head "
+        "WHERE name = ? ORDER BY seq",
+        (namespace,),
+    ).fetchall()
+    if not found:
+        return 0, []
+    return found[0][0], [nonce for _, nonce in found]
+
+
+def is_in_log(db: sqlite3.Connection, namespace: str, commit: Commit) -> bool:
+    """For a log that is kept in the index's own file."""
+    query = "SELECT 1 FROM log_commits WHERE namespace = ? AND seq = ? AND instr(header, ?)"
+    return db.execute(query, (namespace, commit.seq, commit.nonce)).fetchone() is not None
+
+
+def is_behind_log(db: sqlite3.Connection, namespace: str, head: int) -> bool:
+    """For a log that is kept in the index's own file."""
+    query = "SELECT 1 FROM log_commits WHERE namespace = ? AND seq > ?"
+    return db.execute(query, (namespace, head)).fetchone() is not None
+
+
+def unfinished(db: sqlite3.Connection) -> list[str]:
+    """The namespaces that an upgrade or a crash has left to be indexed."""
+    return [name for (name,) in db.execute("SELECT name FROM namespaces WHERE steps OR NOT head")]
+
+
+def last_uses(db: sqlite3.Connection) -> dict[str, float]:
+    return dict(db.execute("SELECT name, used_at FROM namespaces"))
+
+
+def note_uses(db: sqlite3.Connection, uses: Mapping[str, float]) -> None:
+    db.executemany("UPDATE namespaces SET used_at = ?2 WHERE name = ?1", uses.items())
+
+
+# A rewrite takes a temporary copy of the file, and another in its write-ahead log.
+_COPIES_TO_REWRITE = 2.2
+
+
+async def finish(log: Log, vectors: VectorStore | None, database: Database, patience: float) -> bool:
+    """False if another process still reads old pages, so that the last step must be tried again."""
+    rows = await database.read(lambda db: db.execute("SELECT erasure, namespace, refs, step FROM erasures").fetchall())
+    if not rows:
+        return True
+    last = max(row[0] for row in rows)
+    unblanked = _by_namespace((namespace, refs) for _, namespace, refs, step in rows if step in ("blank", "replayed"))
+    for namespace, refs in unblanked.items():
+        await log.blank(namespace, refs)
+    steps = {step for *_, step in rows}
+    # An index meets a namespace's old erasures each time it loads it, and never held their text.
+    if steps & {"blank", "scrub"} or (unblanked and log.is_kept_in(database)):
+        if unblanked:
+            await _move_on(database, last, "scrub")
+        try:
+            await scrub(database)
+        except StoreError:
+            # All that takes no room is done all the same, and a failed attempt gives back the room it took.
+            with suppress(StoreError):
+                await database.empty_wal(patience)
+            raise
+    if steps != {"wal"}:
+        await _move_on(database, last, "wal")
+    is_emptied = await database.empty_wal(patience)
+    # Last, so that a vector store that is down does not keep the text in our own files.
+    if vectors:
+        for namespace, refs in _by_namespace(row[1:3] for row in rows).items():
+            await vectors.drop(namespace, refs)
+    if is_emptied:
+        await database.write(lambda db: db.execute("DELETE FROM erasures WHERE erasure <= ?", (last,)).close())
+    return is_emptied
+
+
+def abandon(db: sqlite3.Connection, namespace: str) -> None:
+    """For a log that has been replaced, in which the same refs may name other text."""
+    db.execute("DELETE FROM erasures WHERE namespace = ?", (namespace,))
+
+
+async def scrub(database: Database) -> None:
+    """FTS5 keeps deleted words until its segments merge, and a page split can leave a copy of a row behind."""
+    if database.in_memory:
+        return
+    if database.path:
+        _require_room(database.path, await database.read(_bytes_in_use))
+    await database.write(lambda db: db.execute("INSERT INTO words (words) VALUES ('optimize')").close())
+    await database.alone(lambda db: db.execute("VACUUM").close())
+
+
+def _bytes_in_use(db: sqlite3.Connection) -> int:
+    pages, free, size = (
+        db.execute(f"PRAGMA {name}").fetchone()[0] for name in ("page_count", "freelist_count", "page_size")
+    )
+    return int((pages - free) * size)
+
+
+def _require_room(path: Path, size: int) -> None:
+    with sqlite_file.reporting_errors(path):
+        lacking = size * _COPIES_TO_REWRITE - shutil.disk_usage(path.parent).free
+    if lacking > 0:
+        raise StoreError(
+            f"The disk is too full to rewrite the store {path}; free {math.ceil(lacking / 1e6):,} MB more on it."
+        )
+
+
+async def _move_on(database: Database, last: int, step: str) -> None:
+    query = "UPDATE erasures SET step = ? WHERE erasure <= ?"
+    await database.write(lambda db: db.execute(query, (step, last)).close())
+
+
+def _by_namespace(erasures: Iterable[tuple[str, str]]) -> dict[str, list[int]]:
+    merged: dict[str, list[int]] = {}
+    for namespace, refs in erasures:
+        merged.setdefault(namespace, []).extend(json.loads(refs))
+    return merged
+
 
 T = TypeVar("T")
 logger = logging.getLogger(__name__)
@@ -43,7 +173,7 @@ class Follower:
     async def read(self, namespace: str, work: Callable[[Snapshot], T], caught_up_to: int | None = None) -> T:
         def run(db: sqlite3.Connection) -> list[T]:
             snapshot = Snapshot(db, namespace)
-            is_behind = holdings.is_behind_log(db, namespace, snapshot.head) if head is None else snapshot.head < head
+            is_behind = is_behind_log(db, namespace, snapshot.head) if head is None else snapshot.head < head
             if is_behind or snapshot.is_half_applied:
                 return []
             return [work(snapshot)]
@@ -75,7 +205,7 @@ class Follower:
         if self._is_bounded:
             held = await self._trim()
         else:
-            held = await self._database.read(holdings.unfinished)
+            held = await self._database.read(unfinished)
         for namespace in dict.fromkeys([*self._recent, *held]):
             if namespace not in self._recent and namespace not in held:
                 continue
@@ -89,18 +219,18 @@ class Follower:
             finally:
                 self._leave(namespace)
         if self._scrub_at is not None and (is_last or self._scrub_at <= time.monotonic()):
-            await erasure.scrub(self._database)
+            await scrub(self._database)
             self._scrub_at = None
             await self._database.empty_wal(patience=0.02)
 
     async def _catch_up(self, namespace: str) -> int:
         while True:
-            head, nonces = await self._database.read(lambda db: holdings.last_nonces(db, namespace), namespace)
+            head, nonces = await self._database.read(lambda db: last_nonces(db, namespace), namespace)
             if nonces and self._can_diverge:
                 in_log = await self._log.nonces(namespace, max(head - 1, 0), 2)
                 if in_log[: len(nonces)] != nonces:
                     logger.warning("The log in %s has been replaced; reading it again.", self._log.location)
-                    await self._database.write(lambda db: erasure.abandon(db, namespace))
+                    await self._database.write(lambda db: abandon(db, namespace))
                     await self._forget(namespace, scrub_after=0)
                     continue
                 if head and len(in_log) == 1:
@@ -117,7 +247,7 @@ class Follower:
     async def _apply(self, namespace: str, commits: Sequence[Commit]) -> None:
         def apply_slice(db: sqlite3.Connection) -> bool:
             # The file may have been restored since these were read from it.
-            if self._shares_file and not holdings.is_in_log(db, namespace, commits[-1]):
+            if self._shares_file and not is_in_log(db, namespace, commits[-1]):
                 return True
             return writer.apply(db, namespace, commits)
 
@@ -145,10 +275,10 @@ class Follower:
 
     async def _trim(self) -> list[str]:
         """Bound what all processes together have left in the index. Returns the namespaces that stay."""
-        used = await self._database.read(holdings.last_uses)
-        later = {name: at for name, at in self._recent.items() if name in used and at > used[name] + holdings.USE_STEP}
+        used = await self._database.read(last_uses)
+        later = {name: at for name, at in self._recent.items() if name in used and at > used[name] + USE_STEP}
         if later:
-            await self._database.write(lambda db: holdings.note_uses(db, later))
+            await self._database.write(lambda db: note_uses(db, later))
         used |= later
         for name in sorted(used, key=used.__getitem__)[: -self._cached_namespaces]:
             if name not in self._recent:

@@ -16,9 +16,8 @@ from typing import Any
 from pydantic_core import to_json
 
 from keepwell import times
-from keepwell.details import Entity
 from keepwell.keys import compact_json
-from keepwell.model import Record
+from keepwell.model import EntityDetails, Record
 
 # A shorter entity takes little more room whole.
 SHORTEST = 1_000
@@ -31,7 +30,7 @@ def addition_body(base_ref: int, base: Record, record: Record) -> str | None:
     old, new = base.entity, record.entity
     attributes = dict(islice(new.attributes.items(), len(old.attributes), None))
     observations, relations = new.observations[len(old.observations) :], new.relations[len(old.relations) :]
-    added = Entity(old.name, None, attributes, observations, relations).as_dict()
+    added = EntityDetails(old.name, None, attributes, observations, relations).as_dict()
     details = {"extends": base_ref, "added": added, "writer": _writer(record)}
     body = compact_json({"details": details, "updated_at": times.show(record.updated_at)})
     if extended(base, body) != record or cut(record, stub(base_ref, base)) != base:
@@ -49,7 +48,7 @@ def base_of(body: str) -> int | None:
 def extended(base: Record, body: str) -> Record:
     """The revision that an addition makes of its base."""
     values = json.loads(body)
-    old, added = base.entity, Entity.from_dict(values["details"]["added"])
+    old, added = base.entity, EntityDetails.from_dict(values["details"]["added"])
     entity = replace(
         old,
         attributes={**old.attributes, **added.attributes},
@@ -141,6 +140,6 @@ def _writer(record: Record) -> list[str | None]:
     return [record.written_by, record.token_id]
 
 
-def _revised(record: Record, entity: Entity, updated_at: str, writer: list[str | None]) -> Record:
+def _revised(record: Record, entity: EntityDetails, updated_at: str, writer: list[str | None]) -> Record:
     at, content = datetime.fromisoformat(updated_at), entity.describe()
     return replace(record, content=content, details=entity, updated_at=at, written_by=writer[0], token_id=writer[1])

@@ -1,6 +1,7 @@
 """Questions about a namespace as a whole, for a person who is looking through it."""
 
 import heapq
+import sqlite3
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Sequence
@@ -10,6 +11,7 @@ from typing import Literal, NamedTuple
 
 from keepwell import times
 from keepwell.model import Filters, Record
+from keepwell.storage.index import spans
 from keepwell.storage.index.snapshot import Position, Snapshot
 from keepwell.storage.index.writer import PASSAGE_BITS
 
@@ -158,3 +160,24 @@ def complete_word(snapshot: Snapshot, start: str) -> str:
         if words:
             return words.most_common(1)[0][0]
     return start
+
+
+def check_words(db: sqlite3.Connection) -> None:
+    # FTS5 spells its check as an insert. It changes nothing.
+    db.execute("INSERT INTO words (words) VALUES ('integrity-check')")
+
+
+def count(fingerprint: str | None, snapshot: Snapshot) -> tuple[int, ...]:
+    """Memories and lost records; then passages, those in the keyword index, and those with a vector."""
+    (lost,) = snapshot.db.execute(
+        f"SELECT count(*) FROM spans s WHERE ns = :ns AND {spans.visible('s', ':head')} "
+        "AND NOT EXISTS (SELECT 1 FROM records r WHERE r.ns = s.ns AND r.ref = s.ref AND live)",
+        {"ns": snapshot.ns, "head": snapshot.head},
+    ).fetchone()
+    passages = snapshot.db.execute(
+        "SELECT count(*), total(EXISTS (SELECT 1 FROM words WHERE rowid = p.passage)), "
+        "total(EXISTS (SELECT 1 FROM vectors v WHERE v.passage = p.passage AND model = ?)) "
+        "FROM passages p WHERE live AND passage >= ? AND passage < ?",
+        (fingerprint, snapshot.ns << PASSAGE_BITS, (snapshot.ns + 1) << PASSAGE_BITS),
+    ).fetchone()
+    return snapshot.count(Filters()), lost, *map(int, passages)

@@ -1,15 +1,57 @@
 """Reading a namespace's passages, words and vectors in bulk, for the arrays that a search works on."""
 
-from collections.abc import Iterator
+import sqlite3
+from collections.abc import Iterable, Iterator
 from datetime import datetime
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from keepwell.keys import compact_json, digest
 from keepwell.language import english
 from keepwell.model import Filters, Record
-from keepwell.storage.index import batches, spans
-from keepwell.storage.index.batches import Batch
+from keepwell.storage.index import spans
 from keepwell.storage.index.snapshot import Position, Snapshot
 from keepwell.storage.index.writer import PASSAGE_BITS
+
+_SIZE = 5_000
+# In older versions, group_concat may end at a zero byte.
+_CAN_JOIN_BYTES = sqlite3.sqlite_version_info >= (3, 40)
+
+
+class Batch(NamedTuple):
+    passages: NDArray[np.int64]
+    # The value of each, one after another.
+    packed: bytes
+
+
+def of_rows(rows: Iterable[tuple[int, bytes]]) -> Iterator[Batch]:
+    remaining = iter(rows)
+    while some := list(islice(remaining, _SIZE)):
+        passages, values = zip(*some, strict=True)
+        yield Batch(np.array(passages), b"".join(values))
+
+
+def of_range(db: sqlite3.Connection, query: str, first: int, last: int, *values: object) -> Iterator[Batch]:
+    """`query` selects `passage` and `packed`, and its first two parameters are a range of passages.
+
+    SQLite joins each batch without Python's lock, so a namespace can load beside a server's imports.
+    """
+    if not _CAN_JOIN_BYTES:
+        yield from of_rows(db.execute(f"{query} ORDER BY passage", (first, last, *values)))
+        return
+    columns = "group_concat(passage), CAST(group_concat(packed, '') AS BLOB)"
+    joined = f"SELECT {columns} FROM ({query} ORDER BY passage LIMIT {_SIZE})"
+    while True:
+        numbers, packed = db.execute(joined, (first, last, *values)).fetchone()
+        if numbers is None:
+            return
+        passages = np.fromstring(numbers, np.int64, sep=",")
+        yield Batch(passages, packed)
+        first = int(passages.max()) + 1
+
 
 # The loser of a sync's conflict is a version of the same memory.
 _NO_LOSER = "id NOT GLOB '*.v*'"
@@ -25,7 +67,7 @@ def bounds(snapshot: Snapshot) -> tuple[int, int]:
 def visible(snapshot: Snapshot) -> Iterator[Batch]:
     """Each visible passage's number and packed traits."""
     query = "SELECT passage, traits AS packed FROM passages WHERE passage BETWEEN ? AND ? AND live"
-    return batches.of_range(snapshot.db, query, *bounds(snapshot))
+    return of_range(snapshot.db, query, *bounds(snapshot))
 
 
 def visible_of(snapshot: Snapshot, ids: list[str]) -> Iterator[Batch]:
@@ -34,7 +76,7 @@ def visible_of(snapshot: Snapshot, ids: list[str]) -> Iterator[Batch]:
         "SELECT passage, traits FROM records r INDEXED BY records_by_id CROSS JOIN passages "
         "ON passage BETWEEN first_passage AND last_passage WHERE ns = ? AND id = ? AND r.live"
     )
-    return batches.of_rows(sorted(row for id in ids for row in snapshot.db.execute(query, (snapshot.ns, id))))
+    return of_rows(sorted(row for id in ids for row in snapshot.db.execute(query, (snapshot.ns, id))))
 
 
 def visible_at(snapshot: Snapshot, seq: int) -> Iterator[Batch]:
@@ -61,7 +103,7 @@ def _of_bodies(snapshot: Snapshot, refs: str, **values: object) -> Iterator[Batc
         f"WHERE ns = :ns AND ref IN ({refs})",
         {"ns": snapshot.ns, **values},
     )
-    return batches.of_rows(sorted(rows))
+    return of_rows(sorted(rows))
 
 
 def first_passages(snapshot: Snapshot, id: str) -> list[int]:
@@ -176,18 +218,18 @@ def refs_at(snapshot: Snapshot, ids: list[str], seq: int) -> list[int]:
 def vectors(snapshot: Snapshot, model: str) -> Iterator[Batch]:
     """Each passage's number and vector under this model."""
     query = f"{_VECTORS} WHERE passage BETWEEN ? AND ? AND model = ?"
-    return batches.of_range(snapshot.db, query, *bounds(snapshot), model)
+    return of_range(snapshot.db, query, *bounds(snapshot), model)
 
 
 def vectors_of(snapshot: Snapshot, model: str, passages: list[int]) -> Iterator[Batch]:
     query = f"{_VECTORS} WHERE passage IN (SELECT value FROM json_each(?)) AND model = ?"
-    return batches.of_rows(snapshot.db.execute(query, (str(passages), model)))
+    return of_rows(snapshot.db.execute(query, (str(passages), model)))
 
 
 def vectors_since(snapshot: Snapshot, model: str, arrival: int) -> Iterator[Batch]:
     """Those that were stored after `last_arrival` gave this number."""
     query = f"{_VECTORS} NOT INDEXED WHERE arrival > ? AND passage BETWEEN ? AND ? AND model = ?"
-    return batches.of_rows(snapshot.db.execute(query, (arrival, *bounds(snapshot), model)))
+    return of_rows(snapshot.db.execute(query, (arrival, *bounds(snapshot), model)))
 
 
 def last_arrival(snapshot: Snapshot) -> int:

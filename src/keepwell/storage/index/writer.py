@@ -3,12 +3,253 @@
 import sqlite3
 import time
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
 
 from keepwell.errors import StoreError
-from keepwell.keys import compact_json
-from keepwell.model import HIDING_CHANGES, Change, Commit, Record
-from keepwell.storage.index import growth, rows, upgrade
-from keepwell.storage.index.rows import PASSAGE_BITS as PASSAGE_BITS
+from keepwell.keys import compact_json, digest, folded
+from keepwell.language import text
+from keepwell.model import HIDING_CHANGES, MEMORY_TYPES, Change, Commit, Record
+from keepwell.storage import migrations
+from keepwell.storage.index import features, growth
+from keepwell.storage.index.features import TRAITS
+
+# What the index holds of a record, so that searches and filters find it.
+
+_SHORTEST_QUOTE = 12
+
+
+class Passage(NamedTuple):
+    words: str
+    traits: bytes
+
+
+def passages_of(record: Record, ref: int, ordinal: int, first_part: int = 0, offset: int = 0) -> list[Passage]:
+    """The parts of a memory that are embedded and ranked. Other records have none.
+
+    Its topic and cues are a passage of their own, just before the first, and their words count as the first one's.
+    """
+    if record.kind not in MEMORY_TYPES:
+        return []
+    shared = features.of_record(record, ref, ordinal)
+    spans = text.passages(record.content, offset)
+    label = features.label_of(record) if record.kind != "entity" else ""
+    found = []
+    if label:
+        found.append(Passage("", features.pack(shared | {"is_label": True, "part": len(spans)})))
+    for part, (start, end) in enumerate(spans, first_part):
+        passage = record.content[start:end]
+        words = text.words(passage, single_characters=True)
+        own = {"start": start, "end": end, "part": part, "words": len(words), "has_label": bool(label) and not part}
+        if part == 0:
+            words += text.words(" ".join([*record.tags, record.topic or "", *record.cues]), single_characters=True)
+        packed = features.pack(shared | own | features.of_passage(passage, shared["voice"]))
+        found.append(Passage(" ".join(words), packed))
+    return found
+
+
+def labels_of(record: Record) -> set[tuple[str, str]]:
+    """The (label, value) pairs by which it can be looked up."""
+    found = {("tag", folded(tag)) for tag in record.tags}
+    found |= {("cue", folded(cue)) for cue in record.cues}
+    found |= {("also_true", id) for id in record.also_true}
+    found |= {("derived_from", id) for id in record.derived_from}
+    found |= {("supersedes", id) for id in record.supersedes}
+    found |= {("will_supersede", id) for id in record.will_supersede}
+    found |= {("quote", quote) for quote in quotes(record.source or "")}
+    if record.kind == "entity":
+        found |= {("target", relation.target_key) for relation in record.entity.relations}
+    if (record.author or record.session) and not record.role:
+        found.add(("text", digest(record.kind, record.content)))
+    if record.topic:
+        found.add(("topic", folded(record.topic)))
+    if record.pinned:
+        found.add(("pinned", "yes"))
+    if record.written_by:
+        found.add(("written_by", record.written_by))
+    return found
+
+
+def quotes(message: str) -> set[str]:
+    """Digests of a message and its longer sentences, by which an erase finds the memories that have it as `source`."""
+    sentences = [sentence for sentence in text.sentences(message) if len(sentence) >= _SHORTEST_QUOTE]
+    return {digest(part) for part in [message.strip(), *sentences] if part}
+
+
+PASSAGE_BITS = 32
+
+
+class _Row(NamedTuple):
+    row: int
+    first_passage: int
+    last_passage: int
+    ordinal: int
+    body: str
+
+
+def drop_passages(db: sqlite3.Connection, first: int, last: int) -> None:
+    for table, column in (("words", "rowid"), ("passages", "passage"), ("vectors", "passage")):
+        db.execute(f"DELETE FROM {table} WHERE {column} BETWEEN ? AND ?", (first, last))
+
+
+class Rows:
+    """Of one namespace. `passages` counts the passage numbers given out; none is ever given to other text."""
+
+    def __init__(self, db: sqlite3.Connection, ns: int, passages: int) -> None:
+        self.db, self.ns, self.passages = db, ns, passages
+
+    def add(self, ref: int, record: Record, body: str, ordinal: int, live: bool) -> int:
+        """Returns the number of its first passage."""
+        passages = passages_of(record, ref, ordinal)
+        first = self._take_numbers(len(passages))
+        self._add_passages(first, passages, live)
+        row = self.db.execute(
+            "INSERT INTO records VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (
+                *(self.ns, ref, record.id, live, record.kind, record.key, ordinal),
+                *(record.occurred_at.timestamp(), record.expires_at and record.expires_at.timestamp()),
+                *(record.importance, record.quality, _folded(record.category), _folded(record.author)),
+                *(record.session, record.role, record.known_at.timestamp(), first, first + len(passages) - 1, body),
+            ),
+        ).lastrowid
+        self._add_labels(row, record)
+        return first
+
+    def grow(self, base_ref: int, ref: int, addition: str, live: bool) -> int:
+        """As `add`, giving the base's rows to the revision that adds to it, and leaving a stub in their place."""
+        db, held = self.db, self._find(base_ref)
+        if held is None:
+            # A later commit blanks both, and the log has carried out half of that.
+            return 0
+        base = Record.decode(held.body)
+        record = growth.extended(base, addition)
+        root = growth.root_of(db, self.ns, base_ref) or base_ref
+        first, last, room = self._pass_on_passages(held, base_ref, base, ref, record, live)
+        db.executemany(
+            "INSERT OR IGNORE INTO growth VALUES (?, ?, ?, ?)", [(self.ns, root, root, 0), (self.ns, ref, root, room)]
+        )
+        db.execute(
+            "UPDATE records SET ref = ?, live = ?, first_passage = ?, last_passage = ?, body = ? WHERE row = ?",
+            (ref, live, first, last, growth.padded(record), held.row),
+        )
+        db.execute(
+            "INSERT INTO records SELECT NULL, ns, ?, id, 0, kind, key, ordinal, occurred_at, expires_at, importance, "
+            "quality, category, author, session, role, known_at, 0, -1, ? FROM records WHERE row = ?",
+            (base_ref, growth.stub(root, base), held.row),
+        )
+        db.execute("DELETE FROM labels WHERE row = ? AND label != 'target'", (held.row,))
+        added = replace(record.entity, relations=record.entity.relations[len(base.entity.relations) :])
+        self._add_labels(held.row, replace(record, details=added))
+        return first
+
+    def set_live(self, ref: int, live: bool) -> None:
+        held = self._find(ref)
+        if held is None:
+            return
+        if live and growth.is_stub(held.body):
+            _, last = growth.last_held(self.db, self.ns, growth.root_in(held.body))
+            self._make_whole(ref, last, live=True)
+            return
+        self.db.execute("UPDATE records SET live = ? WHERE row = ?", (live, held.row))
+        query = "UPDATE passages SET live = ? WHERE passage BETWEEN ? AND ?"
+        self.db.execute(query, (live, held.first_passage, held.last_passage))
+
+    def drop(self, ref: int) -> bool:
+        """False if the index did not hold the body."""
+        held = self._find(ref)
+        if held is None:
+            return False
+        drop_passages(self.db, held.first_passage, held.last_passage)
+        self.db.execute("DELETE FROM labels WHERE row = ?", (held.row,))
+        self.db.execute("DELETE FROM records WHERE row = ?", (held.row,))
+        root = growth.root_of(self.db, self.ns, ref)
+        last = root and growth.last_held(self.db, self.ns, root)
+        if last and growth.is_stub(last[1]):
+            self._make_whole(last[0], held.body, live=False)
+        return True
+
+    def _make_whole(self, ref: int, later_body: str, *, live: bool) -> None:
+        held = self._find(ref)
+        assert held is not None
+        record = growth.cut(Record.decode(later_body), held.body)
+        self.db.execute("DELETE FROM records WHERE row = ?", (held.row,))
+        self.db.execute("UPDATE growth SET room = 0 WHERE ns = ? AND ref = ?", (self.ns, ref))
+        self.add(ref, record, record.encode(), held.ordinal, live)
+
+    def _pass_on_passages(
+        self, held: _Row, base_ref: int, base: Record, ref: int, record: Record, live: bool
+    ) -> tuple[int, int, int]:
+        """Keep those that read the same, with their vectors. Returns the first and last number, and the spare count."""
+        db, first, last = self.db, held.first_passage, held.last_passage
+        changed_from, kept, offset = self._first_changed(first, last, base.content, record.content)
+        drop_passages(db, changed_from, last)
+        # The ref comes first among the traits.
+        db.execute(
+            "UPDATE passages SET live = ?, traits = CAST(? || substr(traits, 9) AS BLOB) WHERE passage BETWEEN ? AND ?",
+            (live, ref.to_bytes(8, "little"), first, last),
+        )
+        new = passages_of(record, ref, held.ordinal, kept, offset)
+        query = "SELECT total(room) FROM growth WHERE ns = ? AND ref = ?"
+        room = int(db.execute(query, (self.ns, base_ref)).fetchone()[0])
+        if room < len(new):
+            # A record's numbers are one range. Spare ones in proportion keep such moves rare.
+            room = 3 * (kept + len(new))
+            query = "SELECT passage FROM passages WHERE passage BETWEEN ? AND ? ORDER BY passage"
+            numbers = [number for (number,) in db.execute(query, (first, last))]
+            first = self._take_numbers(kept + room)
+            last = first + kept - 1
+            self._renumber(numbers, first)
+        self._add_passages(last + 1, new, live)
+        return first, last + len(new), room - len(new)
+
+    def _first_changed(self, first: int, last: int, old: str, new: str) -> tuple[int, int, int]:
+        """The first passage that the new text may not have alike: its number, its place among them, and its start."""
+        query = "SELECT passage, traits FROM passages WHERE passage BETWEEN ? AND ? ORDER BY passage DESC"
+        changed: list[tuple[int, int, int, int]] = []
+        # From the end, so that only the end is read and cut into passages again.
+        for number, packed in self.db.execute(query, (first, last)):
+            part, start, end = np.frombuffer(packed, TRAITS)[["part", "start", "end"]].item()
+            reach = start + text.PASSAGE_WIDTH
+            if reach < len(old) and new.startswith(old[: reach + 1]):
+                break
+            changed.insert(0, (number, part, start, end))
+        spans = text.passages(new, changed[0][2])
+        for (number, part, start, end), span in zip(changed, spans, strict=False):
+            if (start, end) != span or old[start:end] != new[start:end] or span == spans[-1]:
+                return number, part, span[0]
+        return last + 1, changed[-1][1] + 1, spans[len(changed)][0]
+
+    def _renumber(self, numbers: list[int], first: int) -> None:
+        moves = list(enumerate(numbers, first))
+        self.db.executemany("UPDATE words SET rowid = ? WHERE rowid = ?", moves)
+        for table in ("passages", "vectors"):
+            self.db.executemany(f"UPDATE {table} SET passage = ? WHERE passage = ?", moves)
+
+    def _take_numbers(self, count: int) -> int:
+        first = self.ns << PASSAGE_BITS | self.passages
+        self.passages += count
+        return first
+
+    def _add_passages(self, first: int, passages: list[Passage], live: bool) -> None:
+        for number, passage in enumerate(passages, first):
+            self.db.execute("INSERT INTO words (rowid, text) VALUES (?, ?)", (number, passage.words))
+            self.db.execute("INSERT INTO passages VALUES (?, ?, ?)", (number, live, passage.traits))
+
+    def _add_labels(self, row: int | None, record: Record) -> None:
+        labels = [(self.ns, *pair, row) for pair in labels_of(record)]
+        self.db.executemany("INSERT OR IGNORE INTO labels VALUES (?, ?, ?, ?)", labels)
+
+    def _find(self, ref: int) -> _Row | None:
+        query = "SELECT row, first_passage, last_passage, ordinal, body FROM records WHERE ns = ? AND ref = ?"
+        found = self.db.execute(query, (self.ns, ref)).fetchone()
+        return _Row(*found) if found else None
+
+
+def _folded(name: str | None) -> str | None:
+    return name and folded(name)
+
 
 # The `died` of a span that nothing has ended yet.
 NEVER = 2**62
@@ -27,7 +268,7 @@ def apply(db: sqlite3.Connection, namespace: str, commits: Sequence[Commit]) -> 
         db.execute("INSERT INTO namespaces (name) VALUES (?)", (namespace,))
         found = db.execute(query, (namespace,)).fetchone()
     ns, head, steps, passages = found
-    writer = _Writer(db, namespace, rows.Rows(db, ns, passages))
+    writer = _Writer(db, namespace, Rows(db, ns, passages))
     is_done = True
     for commit in commits:
         if commit.seq != head + 1:
@@ -46,7 +287,7 @@ def apply(db: sqlite3.Connection, namespace: str, commits: Sequence[Commit]) -> 
 def forget(db: sqlite3.Connection, namespace: str) -> None:
     """Drop a namespace from the index. Its next use reads it from the log again."""
     for (ns,) in db.execute("SELECT ns FROM namespaces WHERE name = ?", (namespace,)).fetchall():
-        rows.drop_passages(db, ns << PASSAGE_BITS, ((ns + 1) << PASSAGE_BITS) - 1)
+        drop_passages(db, ns << PASSAGE_BITS, ((ns + 1) << PASSAGE_BITS) - 1)
         for table in ("labels", "records", "growth", "spans", "commits", "carried_vectors", "namespaces"):
             db.execute(f"DELETE FROM {table} WHERE ns = ?", (ns,))
 
@@ -60,10 +301,10 @@ def put_vectors(db: sqlite3.Connection, model: str, vectors: Iterable[tuple[int,
 
 
 class _Writer:
-    def __init__(self, db: sqlite3.Connection, namespace: str, rows: rows.Rows) -> None:
+    def __init__(self, db: sqlite3.Connection, namespace: str, rows: Rows) -> None:
         self.db, self.namespace, self.rows, self.ns = db, namespace, rows, rows.ns
         self._deadline = time.monotonic() + SLICE_SECONDS
-        self._has_carried_vectors = upgrade.has_carried_vectors(db, self.ns)
+        self._has_carried_vectors = migrations.has_carried_vectors(db, self.ns)
 
     def is_late(self) -> bool:
         return time.monotonic() > self._deadline
@@ -110,7 +351,7 @@ class _Writer:
         if shown:
             self.rows.set_live(change.ref, True)
         if self._has_carried_vectors:
-            upgrade.drop_carried_vectors(db, self.ns, change.ref)
+            migrations.drop_carried_vectors(db, self.ns, change.ref)
 
     def _add_body(self, commit: Commit, change: Change, body: str, live: bool) -> None:
         try:
@@ -122,7 +363,7 @@ class _Writer:
         except (ValueError, TypeError, KeyError) as error:
             raise StoreError(f"The log is damaged at body {change.ref}; restore a backup.") from error
         if self._has_carried_vectors:
-            upgrade.take_carried_vectors(self.db, self.ns, change.ref, commit.nonce, first_passage)
+            migrations.take_carried_vectors(self.db, self.ns, change.ref, commit.nonce, first_passage)
 
     def _ordinal(self, id: str) -> int:
         query = "SELECT ref FROM spans WHERE ns = ? AND id = ? ORDER BY born LIMIT 1"

@@ -1,1 +1,0 @@
-"""People, places and things. The server-memory toolset is a view of them."""

@@ -1,1 +1,0 @@
-"""Forming memories from what was said, by rules or by a model."""

@@ -1,0 +1,360 @@
+"""The nine operations of `@modelcontextprotocol/server-memory`, on Keepwell's entities.
+
+An entity is read and written out whole, so each is changed once for a call.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import replace
+from functools import cache, partial
+from itertools import chain
+from typing import TYPE_CHECKING, Annotated, TypeVar
+
+from pydantic import AfterValidator, Field
+from typing_extensions import TypedDict
+
+from keepwell import limits
+from keepwell.errors import NotFound
+from keepwell.keys import entity_key
+from keepwell.model import EntityDetails, EntityRelation, Filters, Record, body_ref
+from keepwell.operations import entity_records, history
+from keepwell.operations.arguments import MAY_BE_EMPTY, Content, Items, Name, QueryText, T, list_of
+from keepwell.operations.entity_records import is_node
+from keepwell.operations.listing import LiteralText, inside_words_notice
+from keepwell.results import Result, add_notice
+from keepwell.storage.draft import Draft
+from keepwell.storage.index.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from keepwell.memory import Memory
+
+# Pydantic needs this one before Python 3.12.
+
+
+# Capped by their size alone, because a whole graph is often moved in one call.
+Many = Annotated[Items[T], list_of(limits.BATCH_CHARS), MAY_BE_EMPTY]
+AnyQuery = Annotated[QueryText, MAY_BE_EMPTY]
+
+
+class Node(TypedDict):
+    name: Name
+    entityType: Annotated[str, Field(max_length=limits.NAME_CHARS), AfterValidator(str.strip)]
+    observations: Many[Content]
+
+
+Edge = TypedDict("Edge", {"from": Name, "to": Name, "relationType": Name})
+
+
+class Addition(TypedDict):
+    entityName: Name
+    contents: Many[Content]
+
+
+class Deletion(TypedDict):
+    entityName: Name
+    observations: Many[Content]
+
+
+class Added(TypedDict):
+    entityName: str
+    addedObservations: list[str]
+
+
+class Nodes(Result):
+    entities: list[Node]
+
+
+class Edges(Result):
+    relations: list[Edge]
+
+
+class Graph(Nodes, Edges):
+    pass
+
+
+class Additions(Result):
+    results: list[Added]
+
+
+class Done(Result):
+    success: bool
+    undo: str
+
+
+# What tells a relation from the others that start at the same entity.
+Link = tuple[str, str]
+Item = TypeVar("Item")
+# The items of a call that are about one entity, by their positions in the call.
+Group = dict[int, Item]
+
+
+def find_node(draft: Draft, name: str) -> Record | None:
+    known = entity_records.find(draft, name)
+    return known if known and is_node(known) else None
+
+
+def order(draft: Draft, position: int) -> tuple[float, int]:
+    # The time comes first, so that the order holds in another store after an export.
+    return draft.now.timestamp(), body_ref(draft.seq, position)
+
+
+def link(relation: EntityRelation) -> Link:
+    return relation.type, relation.target_key
+
+
+def link_of(edge: Edge) -> Link:
+    return edge["relationType"], entity_key(edge["to"])
+
+
+def observations(entity: EntityDetails) -> list[str]:
+    """Attributes are among them, or a model with only these tools could neither see nor delete one."""
+    return [*entity.observations, *entity.attribute_texts().values()]
+
+
+def node_of(record: Record) -> Node:
+    entity = record.entity
+    return {"name": entity.name, "entityType": entity.entity_type or "", "observations": observations(entity)}
+
+
+def graph(chosen: Iterable[Record], sources: Iterable[Record], keys: Collection[str] | None = None) -> Graph:
+    """The chosen entities, and those relations of `sources` that start or end at one of `keys`, or all."""
+
+    def place(record: Record, item: EntityDetails | EntityRelation) -> tuple[float, ...]:
+        return item.order or (record.created_at.timestamp(),)
+
+    relations = [
+        (source, relation)
+        for source in sources
+        for relation in source.entity.relations
+        if keys is None or relation.target_key in keys or source.key in keys
+    ]
+    return {
+        "status": "ok",
+        "entities": [node_of(record) for record in sorted(chosen, key=lambda record: place(record, record.entity))],
+        "relations": [
+            {"from": source.entity.name, "to": relation.target, "relationType": relation.type}
+            for source, relation in sorted(relations, key=lambda pair: place(*pair))
+        ],
+    }
+
+
+def around(snapshot: Snapshot, keys: Iterable[str]) -> Graph:
+    """The entities with these keys, and every relation from or to them."""
+    chosen = {key: record for key in dict.fromkeys(keys) for record in snapshot.with_key(key) if is_node(record)}
+    sources = {source.key: source for source in snapshot.labelled("target", *chosen)}
+    return graph(chosen.values(), (chosen | sources).values(), chosen)
+
+
+def create(draft: Draft, nodes: Sequence[Node]) -> list[Node]:
+    """Returns those whose names were new."""
+    new: Group[Node] = {}
+    for name, group in _grouped(nodes, lambda node: node["name"]):
+        known = entity_records.find(draft, name)
+        if known and entity_records.is_node(known):
+            continue
+        (position, first), *others = group.items()
+        place = order(draft, position)
+        entity = EntityDetails(name, first["entityType"] or None, {}, tuple(first["observations"]), order=place)
+        if others:
+            entity = entity.merged(
+                EntityDetails(name, observations=_joined(node["observations"] for _, node in others))
+            )
+        if known:
+            entity = replace(entity, relations=known.entity.relations)
+        entity_records.save(draft, known, entity)
+        new |= group
+    return _in_order(new)
+
+
+def relate(draft: Draft, edges: Sequence[Edge]) -> list[Edge]:
+    """Returns those that were new."""
+
+    @cache
+    def name_of(key: str) -> str | None:
+        known = next(filter(entity_records.is_node, draft.with_key(key)), None)
+        return known.entity.name if known else None
+
+    new: Group[Edge] = {}
+    for name, group in _grouped(edges, lambda edge: edge["from"]):
+        known = entity_records.find(draft, name)
+        entity = known.entity if known else EntityDetails(name, implied=True)
+        held = set(map(link, entity.relations))
+        added = []
+        for position, edge in group.items():
+            if link_of(edge) not in held:
+                target = name_of(entity_key(edge["to"])) or edge["to"]
+                added.append(EntityRelation(edge["relationType"], target, order(draft, position)))
+                new[position] = edge
+        entity_records.save(draft, known, replace(entity, relations=(*entity.relations, *added)))
+    return _in_order(new)
+
+
+def observe(draft: Draft, additions: Sequence[Addition]) -> list[Added]:
+    """Returns what each addition added. Raises `NotFound` if a name is no entity."""
+    results: Group[Added] = {}
+    for name, group in _grouped(additions, lambda addition: addition["entityName"]):
+        known = find_node(draft, name)
+        if known is None:
+            raise NotFound(f"Entity with name {name} not found; create_entities makes it.")
+        held = set(observations(known.entity))
+        texts = list(known.entity.observations)
+        for position, addition in group.items():
+            new = [text for text in addition["contents"] if text not in held]
+            held.update(new)
+            texts += new
+            results[position] = {"entityName": addition["entityName"], "addedObservations": new}
+        entity_records.save(draft, known, replace(known.entity, observations=tuple(texts)))
+    return _in_order(results)
+
+
+def delete(draft: Draft, names: Sequence[str]) -> None:
+    """Delete entities, and every relation from or to these names."""
+    keys = dict.fromkeys(map(entity_key, names))
+    for key in keys:
+        for record in draft.snapshot.with_key(key):
+            draft.hide(record.id)
+    entity_records.unlink(draft, keys)
+
+
+def unobserve(draft: Draft, deletions: Sequence[Deletion]) -> None:
+    """An attribute goes if it is given as `name=value`."""
+    for name, group in _grouped(deletions, lambda deletion: deletion["entityName"]):
+        known = find_node(draft, name)
+        if known is None:
+            continue
+        entity, gone = known.entity, set(_joined(deletion["observations"] for deletion in group.values()))
+        texts = tuple(text for text in entity.observations if text not in gone)
+        attributes = {key: entity.attributes[key] for key, text in entity.attribute_texts().items() if text not in gone}
+        kept = replace(entity, observations=texts, attributes=attributes, implied=False)
+        entity_records.save(draft, known, kept)
+
+
+def unrelate(draft: Draft, edges: Sequence[Edge]) -> None:
+    """The entities at their ends stay."""
+    for name, group in _grouped(edges, lambda edge: edge["from"]):
+        source = entity_records.find(draft, name)
+        if source:
+            unwanted = set(map(link_of, group.values()))
+            entity_records.drop_relations(draft, source, partial(_is_among, unwanted))
+
+
+def _is_among(links: set[Link], relation: EntityRelation) -> bool:
+    return link(relation) in links
+
+
+def _grouped(items: Sequence[Item], name_of: Callable[[Item], str]) -> Iterable[tuple[str, Group[Item]]]:
+    """Each entity's name as first given, and its items."""
+    groups: dict[str, tuple[str, Group[Item]]] = {}
+    for position, item in enumerate(items):
+        _, group = groups.setdefault(entity_key(name_of(item)), (name_of(item), {}))
+        group[position] = item
+    return groups.values()
+
+
+def _in_order(items: Group[Item]) -> list[Item]:
+    return [items[position] for position in sorted(items)]
+
+
+def _joined(lists: Iterable[Sequence[str]]) -> tuple[str, ...]:
+    return tuple(chain.from_iterable(lists))
+
+
+_ENTITIES = Filters(kinds=("entity",))
+_FOUND_BY_MEANING = 5
+
+
+async def create_entities(memory: "Memory", entities: Many[Node], *, namespace: Name | None = None) -> Nodes:
+    """Add the entities whose names are new, and return those."""
+
+    def decide(draft: Draft) -> Nodes:
+        return {"status": "ok", "entities": create(draft, entities)}
+
+    return await memory._add(namespace, decide)
+
+
+async def create_relations(memory: "Memory", relations: Many[Edge], *, namespace: Name | None = None) -> Edges:
+    """Add the relations that are new, and return those. Neither end need be an entity."""
+
+    def decide(draft: Draft) -> Edges:
+        return {"status": "ok", "relations": relate(draft, relations)}
+
+    return await memory._add(namespace, decide)
+
+
+async def add_observations(
+    memory: "Memory", observations: Many[Addition], *, namespace: Name | None = None
+) -> Additions:
+    """Add to entities. If one of them does not exist, nothing is added."""
+
+    def decide(draft: Draft) -> Additions:
+        return {"status": "ok", "results": observe(draft, observations)}
+
+    return await memory._add(namespace, decide)
+
+
+async def delete_entities(memory: "Memory", entityNames: Many[Name], *, namespace: Name | None = None) -> Done:
+    """Delete entities, and every relation from or to these names."""
+    return await _delete(memory, namespace, "Entities", lambda draft: delete(draft, entityNames))
+
+
+async def delete_observations(memory: "Memory", deletions: Many[Deletion], *, namespace: Name | None = None) -> Done:
+    """Delete observations, each given whole."""
+    return await _delete(memory, namespace, "Observations", lambda draft: unobserve(draft, deletions))
+
+
+async def delete_relations(memory: "Memory", relations: Many[Edge], *, namespace: Name | None = None) -> Done:
+    """Delete relations, and leave the entities at their ends."""
+    return await _delete(memory, namespace, "Relations", lambda draft: unrelate(draft, relations))
+
+
+async def read_graph(memory: "Memory", *, namespace: Name | None = None) -> Graph:
+    """Every entity and relation, in the order in which they were made."""
+
+    def read(snapshot: Snapshot) -> Graph:
+        held = list(snapshot.stream(_ENTITIES))
+        return graph(filter(entity_records.is_node, held), held)
+
+    return await memory._read(namespace, read)
+
+
+async def search_nodes(memory: "Memory", query: AnyQuery, *, namespace: Name | None = None) -> Graph:
+    """The entities that hold this text, or if none does, those closest to it in meaning."""
+    result = await memory._read(namespace, lambda snapshot: _holding(snapshot, query))
+    if result["entities"] or not query.strip():
+        return result
+    found = await memory.engine.search([memory.resolve_namespace(namespace)], query, _ENTITIES, _FOUND_BY_MEANING)
+    keys = [hit.record.key for hit in found.hits[:_FOUND_BY_MEANING]]
+    result = await memory._read(namespace, lambda snapshot: around(snapshot, keys))
+    if result["entities"]:
+        add_notice(result, "No entity holds that exact text; these are the closest.", *found.notices)
+    return result
+
+
+async def open_nodes(memory: "Memory", names: Many[Name], *, namespace: Name | None = None) -> Graph:
+    """The entities of these names, and every relation from or to them."""
+    return await memory._read(namespace, lambda snapshot: around(snapshot, map(entity_key, names)))
+
+
+async def _delete(memory: "Memory", namespace: str | None, what: str, edit: Callable[[Draft], None]) -> Done:
+    def decide(draft: Draft) -> Done:
+        edit(draft)
+        message = f"{what} deleted successfully"
+        return {"status": "ok", "success": True, "message": message, "undo": history.token(draft)}
+
+    return await memory._add(namespace, decide)
+
+
+def _holding(snapshot: Snapshot, query: str) -> Graph:
+    held = list(snapshot.stream(_ENTITIES))
+    # Lower case and nothing more, as in server-memory.
+    wanted, literal = query.lower(), LiteralText(query)
+    chosen, doubtful = {}, []
+    for record in filter(entity_records.is_node, held):
+        node = node_of(record)
+        parts = [part for part in (node["name"], node["entityType"], *node["observations"]) if wanted in part.lower()]
+        if parts:
+            chosen[record.key] = record
+            if all(map(literal.is_only_inside_words_of, parts)):
+                doubtful.append(node["name"])
+    result = graph(chosen.values(), held if chosen else [], chosen)
+    add_notice(result, inside_words_notice(doubtful))
+    return result

@@ -1,1 +1,0 @@
-"""Going back: checkpoints, restores, undo, history and file snapshots."""

@@ -1,1 +1,0 @@
-"""Conversations: their messages, summaries and compression."""
