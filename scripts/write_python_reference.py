@@ -12,7 +12,7 @@ from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
 
 import keepwell
-from keepwell import blocking, types
+from keepwell import blocking, tools, types
 
 ROOT = Path(__file__).resolve().parents[1]
 INTRODUCTION = """\
@@ -20,13 +20,24 @@ INTRODUCTION = """\
 
 <!-- Written by scripts/write_python_reference.py. -->
 
-[Python and command line](python.md) introduces these, and [Tools](tools.md) explains the arguments that tools share.
+This page lists every public function, method, error and type. For an introduction, see [the Python guide](python.md).
+Signatures leave out simple types such as `str` and `bool`. `help()` shows them in full.
 """
+ABOUT_TOOL_METHODS = """\
+## Methods that are also tools
+
+`Memory` has an async method for each tool, with the arguments listed in [Tools](tools.md). The table shows those that
+you can pass by position. Pass the others by keyword. Times may also be `date` objects, and `supersedes` takes a list.
+
+| Method | Returns |
+|---|---|"""
 ABOUT_TYPES = """\
 ## Types
 
 Import these from `keepwell.types`. A field marked `NotRequired` may be absent.
 """
+_TOOLS = {tool.name: tool for members in tools.TOOLSETS.values() for tool in members}
+_SIMPLE_TYPES = {"Any", "None", "Path", "bool", "date", "float", "int", "str"}
 _WIDTH = 100
 
 
@@ -40,21 +51,42 @@ def _typed_methods() -> str:
 
 
 def _page() -> str:
-    parts = [INTRODUCTION, "## Opening\n"]
+    methods = blocking.async_methods()
+    parts = [INTRODUCTION, "## Opening a store\n"]
     parts.append(_function("open", keepwell.open, "async with keepwell.open", " as memory"))
-    parts.append(_function("open_sync", keepwell.open_sync, "with keepwell.open_sync", " as memory"))
-    parts.append(f"## `Memory`\n\n{inspect.getdoc(keepwell.Memory)}\n")
-    parts += [_method(name, method) for name, method in blocking.async_methods().items()]
-    parts.append(f"## `SyncMemory`\n\n{inspect.getdoc(keepwell.SyncMemory)}\n")
+    parts.append(f"### `open_sync`\n\n{inspect.getdoc(keepwell.open_sync)}\n")
+    parts.append("It returns a `SyncMemory`, which has a blocking version of each `Memory` method, and `close`.\n")
     parts.append(_method("close", keepwell.SyncMemory.close))
-    parts.append("## `Agent`\n\n[The reference agent](agent.md) explains the options.\n")
+    parts += [ABOUT_TOOL_METHODS, *(_tool_row(name, methods[name]) for name in _TOOLS), ""]
+    parts += [_python_only_arguments(methods), "## Other methods\n"]
+    parts += [_method(name, method) for name, method in methods.items() if name not in _TOOLS]
+    parts.append("## `Agent`\n\n[The agent's guide](agent.md#options) explains the options.\n")
     parts.append(_code(_call("async with keepwell.Agent", keepwell.Agent, " as agent")))
     for name, method in inspect.getmembers(keepwell.Agent, inspect.iscoroutinefunction):
         if not name.startswith("_"):
             parts.append(_method(name, method))
     parts += [_errors(), ABOUT_TYPES]
-    parts += [_type(name, getattr(types, name)) for name in types.__all__]
+    parts.append(_code("\n\n".join(_type(name, getattr(types, name)) for name in types.__all__)))
     return "\n".join(parts)
+
+
+def _parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
+    return [each for each in inspect.signature(function).parameters.values() if each.name not in ("self", "memory")]
+
+
+def _tool_row(name: str, method: Callable[..., Any]) -> str:
+    positional = ", ".join(each.name for each in _parameters(method) if each.kind is not each.KEYWORD_ONLY)
+    return f"| `{name}({positional})` | `{_shown(inspect.signature(method).return_annotation)}` |"
+
+
+def _python_only_arguments(methods: dict[str, Any]) -> str:
+    lines = ["These methods take keyword arguments that their tools do not:\n"]
+    for name, tool in _TOOLS.items():
+        extra = [each for each in _parameters(methods[name]) if each.name not in tool.input_schema["properties"]]
+        if extra:
+            shown = ", ".join(f"`{_parameter(each)}`" for each in extra)
+            lines.append(f"- `{name}` takes {shown}. {' '.join(_docstring(name, methods[name]).split())}")
+    return "\n".join([*lines, ""])
 
 
 def _method(name: str, method: Callable[..., Any]) -> str:
@@ -63,22 +95,21 @@ def _method(name: str, method: Callable[..., Any]) -> str:
 
 
 def _function(name: str, function: Callable[..., Any], before: str, after: str) -> str:
+    return "\n".join([f"### `{name}`\n", _code(_call(before, function, after)), f"{_docstring(name, function)}\n"])
+
+
+def _docstring(name: str, function: Callable[..., Any]) -> str:
     if not function.__doc__:
         raise SystemExit(f"{name} is public, so it needs a docstring.")
-    parts = [f"### `{name}`\n", _code(_call(before, function, after)), f"{inspect.getdoc(function)}\n"]
-    returned = getattr(inspect.signature(function).return_annotation, "__name__", None)
-    if returned in types.__all__:
-        parts.append(f"Returns [`{returned}`](#{returned.lower()}).\n")
-    return "\n".join(parts)
+    return inspect.cleandoc(function.__doc__)
 
 
 def _call(before: str, function: Callable[..., Any], after: str) -> str:
     shown = []
-    for parameter in inspect.signature(function).parameters.values():
+    for parameter in _parameters(function):
         if parameter.kind is parameter.KEYWORD_ONLY and "*" not in shown:
             shown.append("*")
-        if parameter.name not in ("self", "memory"):
-            shown.append(_parameter(parameter))
+        shown.append(_parameter(parameter))
     line = f"{before}({', '.join(shown)}){after}"
     if len(line) <= _WIDTH:
         return line
@@ -86,7 +117,10 @@ def _call(before: str, function: Callable[..., Any], after: str) -> str:
 
 
 def _parameter(parameter: inspect.Parameter) -> str:
-    declared = f"{parameter.name}: {_shown(parameter.annotation)}"
+    declared, equals = parameter.name, "="
+    annotation = _shown(parameter.annotation)
+    if not _SIMPLE_TYPES.issuperset(annotation.split(" | ")):
+        declared, equals = f"{parameter.name}: {annotation}", " = "
     if parameter.kind is parameter.VAR_KEYWORD:
         return f"**{declared}"
     if parameter.default is parameter.empty:
@@ -94,7 +128,7 @@ def _parameter(parameter: inspect.Parameter) -> str:
     default = repr(parameter.default).replace("'", '"')
     if callable(parameter.default) or len(default) > 40:
         default = "..."
-    return f"{declared} = {default}"
+    return f"{declared}{equals}{default}"
 
 
 def _shown(annotation: Any) -> str:
@@ -128,17 +162,16 @@ def _errors() -> str:
 
 def _type(name: str, value: Any) -> str:
     if not inspect.isclass(value) or get_origin(value):
-        return f"### `{name}`\n\n" + _code(f"{name} = {_shown(value)}")
-    parts = [f"### `{name}`\n"]
+        return f"{name} = {_shown(value)}"
+    lines = [f"class {name}({_base(value)}):".replace("():", ":")]
     # A dataclass without a docstring is given its signature as one.
     if value.__doc__ and not value.__doc__.startswith(f"{name}("):
-        parts.append(f"{inspect.getdoc(value)}\n")
-    parts.append(_code("\n".join(_members(value))))
-    return "\n".join(parts)
+        lines.append(f'    """{value.__doc__}"""')
+    return "\n".join([*lines, *_members(value)])
 
 
 def _members(cls: type) -> list[str]:
-    lines = [f"class {cls.__name__}({_base(cls)}):".replace("():", ":")]
+    lines = []
     fields = get_type_hints(cls)
     if _base(cls) == "Result":
         fields = {name: fields[name] for name in fields if name not in types.Result.__annotations__}

@@ -14,26 +14,29 @@ INTRODUCTION = """\
 
 <!-- Written by scripts/write_tool_reference.py. -->
 
-`core` and `entities` are on by default; `KEEPWELL_TOOLSETS` or `--toolsets` chooses others, or `all`. Each tool is also
-a method of the [Python API](python.md). Required arguments are in bold, and `?` marks what may be absent.
+This page lists the MCP tools, with the descriptions that the model reads. The toolsets `core` and `entities` are on by
+default. Choose others, or `all`, with `KEEPWELL_TOOLSETS` or `--toolsets`. Required arguments are in bold, and `?`
+marks a field that may be absent.
 
-## What every tool does
+## What all tools have in common
 
-- It takes `namespace`, among those [allowed](configuration.md).
-- Null, `""` and `[]` count as not given. A lone string counts as a list, and JSON inside a string is read.
-- Filters combine with AND. An unknown argument is ignored with a `notice`, unless that could widen a delete or
-  turn a misspelt `dry_run` into the real thing; then the call is refused.
-- It returns `structuredContent` with `status: "ok"`, and the same as compact text. A `notice` says when a stage was
-  skipped, text was cut or a memory made room.
-- Bad input or a failing store gives `isError` with the cause and the remedy, never an empty result.
-- With `KEEPWELL_STORE=none` it returns `status: "not_configured"` and says how to turn memory on.
-- Times are ISO 8601. One with no zone is read as UTC, but in `starts_at` and `ends_at` it is read in the server's zone.
-  A bare day, month or year as `until` or `ends_at` includes all of it.
-- `undo` is a token for `restore_checkpoint`; see [Undo, checkpoints and erasure](undo.md).
+- Every tool takes a `namespace`, which must be one that the [configuration](configuration.md) allows.
+- Null, `""` and `[]` count as not given. A single string is accepted in place of a list, and JSON inside a string
+  is parsed.
+- A memory must match all the filters that you give.
+- An unknown argument is ignored with a `notice`. If ignoring it could delete more than you meant, or it looks like a
+  misspelt `dry_run`, the call is refused.
+- Times are ISO 8601. A time without a zone is read as UTC, except that `starts_at` and `ends_at` use the server's zone.
+  If `until` or `ends_at` is a day, month or year, the whole of it is included.
+- A result has `structuredContent` with `status: "ok"`, and the same information as text. A `notice` says if a step was
+  skipped, text was cut or a memory was dropped to make room.
+- Bad input or a failing store returns `isError`, with the cause and the remedy.
+- With `KEEPWELL_STORE=none`, every tool returns `status: "not_configured"`.
+- To [reverse a change](undo.md), pass the result's `undo` token to `restore_checkpoint`.
 
-A search hit has `id`, `content`, `memory_type`, `score` (0 to 1, higher is closer) and `occurred_at`, and whichever
-other fields are set. [What is true now](current.md#what-a-hit-says) explains those that say how it stands, and
-`written_by` names the token that wrote it. `get_memory` gives every field, with `created_at` and `updated_at`.
+Each search result has `id`, `content`, `memory_type`, `occurred_at`, a `score` from 0 to 1, and any other fields that
+are set. `get_memory` also gives `created_at` and `updated_at`. The [Python reference](python-reference.md#types) has
+the types of all results.
 
 ## Resources and prompts
 
@@ -42,9 +45,10 @@ other fields are set. [What is true now](current.md#what-a-hit-says) explains th
 | resource `keepwell://context{?query,namespace}` | the text of `get_context` |
 | prompt `context` | the same, as a message |
 | prompt `remember` | a request to store what matters in a text or the conversation |
+| prompt `review` | a request to work through the questions of `review_memory` |
 | prompt `save_session` | a request to save and summarise the conversation |
 """
-_EFFECTS = {"reads": "Read-only", "adds": "Adds, and destroys nothing", "changes": "Changes or removes"}
+_EFFECTS = {"reads": "is read-only", "adds": "only adds data", "changes": "changes or removes data"}
 
 
 def page() -> str:
@@ -55,17 +59,36 @@ def page() -> str:
 
 
 def _section(tool: Tool) -> str:
-    schema, result = tool.input_schema, inspect.signature(getattr(Memory, tool.name)).return_annotation
-    fields = [name for name in result.__annotations__ if name not in Result.__annotations__]
-    returned = ", ".join(f"`{name}{'?' * (name in result.__optional_keys__)}`" for name in fields)
+    schema = tool.input_schema
     lines = [f"### `{tool.name}`\n", f"{tool.description}\n"]
     if arguments := {name: part for name, part in schema["properties"].items() if name != "namespace"}:
-        lines += ["| Argument | Type | Default | Note |", "|---|---|---|---|"]
-        for name, part in arguments.items():
-            shown = f"**`{name}`**" if name in schema.get("required", ()) else f"`{name}`"
-            lines.append(f"| {shown} | {_type(part)} | {part.get('default', '')} | {part.get('description', '')} |")
+        lines += [_argument(name, part, name in schema.get("required", ())) for name, part in arguments.items()]
         lines.append("")
-    return "\n".join([*lines, f"{_EFFECTS[tool.effect]}. Returns {returned}.\n"])
+    return "\n".join([*lines, f"It {_EFFECTS[tool.effect]}, and returns {_returned(tool)}.\n"])
+
+
+def _argument(name: str, part: dict[str, Any], is_required: bool) -> str:
+    shown = f"`{name}`"
+    if is_required:
+        shown = f"**{shown}**"
+    kind = _type(part)
+    if "default" in part:
+        kind += f"; default `{part['default']}`"
+    if "description" in part:
+        return f"- {shown} ({kind}): {part['description']}"
+    return f"- {shown} ({kind})"
+
+
+def _returned(tool: Tool) -> str:
+    result = _result_type(tool.name)
+    if result is _result_type("delete_memory") and tool.name != "delete_memory":
+        return "the same fields as [`delete_memory`](#delete_memory)"
+    fields = [name for name in result.__annotations__ if name not in Result.__annotations__]
+    return ", ".join(f"`{name}{'?' * (name in result.__optional_keys__)}`" for name in fields)
+
+
+def _result_type(name: str) -> Any:
+    return inspect.signature(getattr(Memory, name)).return_annotation
 
 
 def _type(part: dict[str, Any]) -> str:
