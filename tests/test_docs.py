@@ -122,7 +122,7 @@ def test_every_command_setting_and_signal_is_documented(page, names):
 
 def test_every_limit_is_stated():
     numbers = [f"{value:,}" for name, value in vars(limits).items() if name.isupper()]
-    assert [number for number in numbers if not re.search(rf" {number}(?![,\d]\d)", text_of("limits.md"))] == []
+    assert [number for number in numbers if not re.search(rf" {number}(?![,\d]\d)", text_of("configuration.md"))] == []
 
 
 def test_links_lead_somewhere_and_the_readme_lists_every_page():

@@ -1,4 +1,4 @@
-"""The sizes past which input is refused. `docs/limits.md` lists them for users."""
+"""The sizes past which input is refused. `docs/configuration.md` lists them for users."""
 
 CONTENT_CHARS = 100_000
 QUERY_CHARS = 10_000

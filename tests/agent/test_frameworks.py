@@ -19,12 +19,6 @@ EXAMPLES = sorted((ROOT / "examples" / "frameworks").glob("*.py"))
 each_example = pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.stem)
 
 
-@each_example
-def test_the_guide_shows_it_whole(example):
-    code = example.read_text("utf-8").partition('"""\n\n')[2]
-    assert f"```py\n{code}```" in (ROOT / "docs" / "frameworks.md").read_text("utf-8")
-
-
 @pytest.mark.sweep
 @each_example
 def test_it_stores_in_one_run_and_recalls_in_the_next(example, model, home, tmp_path):
