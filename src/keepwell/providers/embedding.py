@@ -52,6 +52,8 @@ _BACKGROUND = (
 )
 # A model whose vectors share more than this has it taken out, so that likeness means the same as for the others.
 _MOST_IN_COMMON = 0.6
+# With all of it gone, unrelated queries come nearly as close as related ones, so relevance takes out only this share.
+_SHARE_FOR_RELEVANCE = 0.7
 # The mean cosines of the default model on the probes. Thresholds and weights are set on its scale.
 _UNRELATED, _RELATED = 0.045, 0.429
 # And how close a stranger comes to a statement by chance.
@@ -78,6 +80,14 @@ class Embedding:
             raise ModelError("the model changed while in use; restart to index with the new one")
         return _without(self.background, vectors)
 
+    def similarities(self, vectors: Vectors, query: Vectors) -> Vectors:
+        """Each vector's cosine to the query, on the default model's scale."""
+        if self.background is not None:
+            vectors = _for_relevance(self.background, _with(self.background, vectors))
+            query = _for_relevance(self.background, _with(self.background, query[None]))[0]
+        cosines: Vectors = np.vecdot(vectors, query)
+        return cosines * self.gain + self.offset
+
 
 def undeclared_prompts(name: str) -> dict[str, str]:
     """The E5 models are trained with prefixes, but do not declare them in their files."""
@@ -95,11 +105,11 @@ def calibrate(embedder: Embedder) -> Embedding:
     planes = np.frombuffer(hashlib.shake_128(b"planes").digest(16 * statements.size), np.uint8) - 127.5
     sides = np.packbits(planes.reshape(16, -1) @ statements.ravel() > 0).tobytes().hex()
     fingerprint = f"{embedder.name}:{dimensions}:{sides}"
-    background = None
+    strangers, background = _unit_vectors(embedder, _STRANGERS, query=True), None
     if np.linalg.norm(statements.mean(axis=0)) > _MOST_IN_COMMON:
         sample = [questions, statements, _unit_vectors(embedder, _BACKGROUND, query=False)]
         background, fingerprint = np.concatenate(sample).mean(axis=0), f"{fingerprint}:centred"
-        questions, statements = _without(background, questions), _without(background, statements)
+        questions, statements, strangers = (_for_relevance(background, v) for v in (questions, statements, strangers))
 
     cosines = questions @ statements.T
     related = float(np.diag(cosines).mean())
@@ -110,8 +120,8 @@ def calibrate(embedder: Embedder) -> Embedding:
         return Embedding(embedder, fingerprint, dimensions, background=background)
     gain = (_RELATED - _UNRELATED) / gap
     offset = _RELATED - gain * related
-    strangers = _without(background, _unit_vectors(embedder, _STRANGERS, query=True)) @ statements.T * gain + offset
-    return Embedding(embedder, fingerprint, dimensions, gain, offset, max(_fluke(strangers) / _FLUKE, 1), background)
+    noise = max(_fluke(strangers @ statements.T * gain + offset) / _FLUKE, 1)
+    return Embedding(embedder, fingerprint, dimensions, gain, offset, noise, background)
 
 
 def _without(background: Vectors | None, vectors: Vectors) -> Vectors:
@@ -120,6 +130,17 @@ def _without(background: Vectors | None, vectors: Vectors) -> Vectors:
     rest = vectors - background
     unit: Vectors = rest / np.maximum(np.linalg.norm(rest, axis=1, keepdims=True), 1e-12)
     return unit
+
+
+def _for_relevance(background: Vectors, vectors: Vectors) -> Vectors:
+    return _without(_SHARE_FOR_RELEVANCE * background, vectors)
+
+
+def _with(background: Vectors, directions: Vectors) -> Vectors:
+    """The inverse of `_without`: from the background, go in each direction until the vector has length one."""
+    along = np.vecdot(directions, background)[..., None]
+    restored: Vectors = background + directions * (np.sqrt(along**2 + 1 - background @ background) - along)
+    return restored
 
 
 def _fluke(cosines: NDArray[np.floating[Any]]) -> float:

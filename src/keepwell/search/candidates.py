@@ -162,14 +162,14 @@ class Candidates:
         """Similarity to the query, of the passage or its label, on the default model's scale."""
         if self.vector is None or self.vectors is None or self.table is None:
             return np.zeros(len(self.rows))
-        products = dot(self.vectors, self.vector.values)
+        embedding = self.vector.embedding
+        cosines = embedding.similarities(self.vectors, self.vector.values)
         labelled = self._labelled
         if len(labelled):
-            labels = dot(self.table.unit(self.rows[labelled] - 1), self.vector.values)
+            labels = embedding.similarities(self.table.unit(self.rows[labelled] - 1), self.vector.values)
             fluke = _LABEL_FLUKE * (self.query.asks_fact or len(self.query.terms) < _REQUEST_TERMS)
-            products[labelled] = np.maximum(products[labelled], labels - fluke)
-        scale = self.vector.embedding
-        return np.where(self.has_vector, products * scale.gain + scale.offset, 0)
+            cosines[labelled] = np.maximum(cosines[labelled], labels - fluke)
+        return np.where(self.has_vector, cosines, 0)
 
     @cached_property
     def meaning(self) -> Scores:

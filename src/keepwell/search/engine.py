@@ -173,9 +173,8 @@ async def confirmed(doubtful: list[Match], vector: QueryVector, backfill: Backfi
     distinct = list(dict.fromkeys(sentence for held in sentences for sentence in held))
     if not distinct:
         return []
-    scale = vector.embedding
-    products = np.vecdot(await backfill.embed_remembering(scale, distinct), vector.values)
-    cosines = dict(zip(distinct, products * scale.gain + scale.offset, strict=True))
+    vectors = await backfill.embed_remembering(vector.embedding, distinct)
+    cosines = dict(zip(distinct, vector.embedding.similarities(vectors, vector.values), strict=True))
     return [
         hit
         for hit, held in zip(doubtful, sentences, strict=True)
