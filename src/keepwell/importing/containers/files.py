@@ -3,13 +3,14 @@
 import codecs
 import gzip
 import io
+import math
 import os
 import re
 import zipfile
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -210,6 +211,9 @@ _SIGNATURES = {
     b"7z\xbc\xaf": "a 7-Zip archive",
     b"Rar!\x1a": "a RAR archive",
 }
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+# charset-normalizer's usual limit. Almost any bytes decode as Windows-1252, so the result must also look like text.
+_GARBLED = 0.2
 _CONTROL = re.compile("[\x00-\x08\x0e-\x1a]")
 
 
@@ -250,17 +254,17 @@ def count_damaged(file: SourceFile) -> int:
 
 
 def _find_encoding(file: SourceFile) -> str:
-    sample = _sample(file)
-    # Statistics take some sound UTF-8, such as a transcript full of symbols, for Windows-1252.
-    with suppress(UnicodeDecodeError):
-        sample.decode()
-        return "utf_8_sig"
-    match = charset_normalizer.from_bytes(sample, cp_isolation=["utf_16", "utf_32", "cp1252"]).best()
-    if match is None:
+    # With no threshold, every encoding that can decode the bytes is a match. A Unicode one is then taken over
+    # Windows-1252, because the library's own ranking takes some sound UTF-8, such as text full of symbols, for that.
+    matches = charset_normalizer.from_bytes(
+        _sample(file), threshold=math.inf, cp_isolation=_ENCODINGS, preemptive_behaviour=False
+    )
+    match = min(matches, key=lambda match: match.encoding == "cp1252", default=None)
+    if match is None or (match.encoding == "cp1252" and match.chaos >= _GARBLED):
         raise InvalidInput(f"Cannot import {file}: its text encoding is unknown; pass --encoding, or save it as UTF-8.")
     if match.encoding == "cp1252":
         file.notices.append(f"{file} is not UTF-8 and was read as Windows-1252; if that is wrong, pass --encoding.")
-    return match.encoding
+    return match.encoding.replace("utf_8", "utf_8_sig")
 
 
 def _sample(file: SourceFile) -> bytes:
