@@ -1,11 +1,13 @@
 """Telling which project a folder belongs to. It follows the git repository, so subfolders and worktrees share one."""
 
 import hashlib
+import json
 import os
 import re
 import sys
 from contextlib import suppress
-from pathlib import Path
+from itertools import islice
+from pathlib import Path, PurePath, PurePosixPath
 from typing import NamedTuple, Self
 
 LEFT_OUT = ".no-keepwell"
@@ -50,7 +52,7 @@ def namespace_of(folder: str | Path) -> Project:
     by_remote = None
     if remote:
         by_remote = name_for(remote.rpartition("/")[2], remote)
-    return Project.of(Checkout(root, by_place, by_remote, _mark(root, git)))
+    return Project.of(Checkout(root, by_place, by_remote, _identity(root, git)))
 
 
 def is_left_out(folder: str | Path) -> bool:
@@ -138,7 +140,7 @@ def _remote(root: Path, git: Path) -> str | None:
     return address.removesuffix(".git").rstrip("/")
 
 
-def _mark(root: Path, git: Path | None) -> str:
+def _identity(root: Path, git: Path | None) -> str:
     with suppress(OSError, ValueError):
         if git and (git / "description").exists():
             # Git writes this file once, and a move keeps its time, even to another disk.
@@ -146,11 +148,11 @@ def _mark(root: Path, git: Path | None) -> str:
             # Whole seconds come from an archive or a coarse file system, where many folders share them.
             if written % 10**9:
                 return str(written)
-        return f"{root.stat().st_ino}-{_birth(root)}"
+        return f"{root.stat().st_ino}-{_inode_generation(root)}"
     return ""
 
 
-def _birth(folder: Path) -> str:
+def _inode_generation(folder: Path) -> str:
     """Tells a folder from an earlier one with the same inode."""
     if sys.platform == "linux":
         import fcntl
@@ -171,3 +173,63 @@ def _text_in(file: Path) -> str | None:
         return os.fsdecode(file.read_bytes()).strip()
     except (OSError, ValueError):
         return None
+
+
+_INSTRUCTION_FILES = (
+    "CLAUDE.md",
+    "CLAUDE.local.md",
+    "AGENTS.md",
+    "GEMINI.md",
+    "copilot-instructions.md",
+    ".cursorrules",
+)
+_RULE_FOLDERS = ("/.claude/rules/", "/.cursor/rules/")
+_LINES_SEARCHED = 200
+
+
+def is_loaded_by_client(path: str) -> bool:
+    """True for a file that a coding agent reads by itself, so that a hook need not tell it."""
+    file = PurePosixPath(path)
+    return file.name in _INSTRUCTION_FILES or _is_auto_memory(file) or any(name in path for name in _RULE_FOLDERS)
+
+
+def folder_for_notes(path: Path) -> str | None:
+    """The folder of the project that the file belongs to, if it is such a file."""
+    path = path.resolve()
+    if _is_auto_memory(path):
+        return _folder_of_sessions(path.parents[1])
+    if not is_loaded_by_client(path.as_posix()):
+        return None
+    root = namespace_of(path.parent).checkout.root
+    # Those in the home folder, and in a client's own folder there, hold for every project.
+    is_global = Path.home().resolve() in (root, root.parent if root.name.startswith(".") else None)
+    if not is_global and any((root / marker).exists() for marker in (".git", ".claude")):
+        return str(root)
+    return None
+
+
+def _is_auto_memory(path: PurePath) -> bool:
+    """Claude Code keeps it beside a project's transcripts, in a folder named after the project's path."""
+    return path.match("memory/*.md") and len(path.parents) > 2 and bool(re.match(r"-|\w--", path.parents[1].name))
+
+
+def _folder_of_sessions(sessions: Path) -> str:
+    for transcript in sorted(sessions.glob("*.jsonl")):
+        with suppress(OSError), transcript.open("rb") as lines:
+            for line in islice(lines, _LINES_SEARCHED):
+                with suppress(ValueError, LookupError, TypeError, RecursionError):
+                    return str(Path(json.loads(line)["cwd"]))
+    drive, _, name = sessions.name.partition("-")
+    return str(_path_from_dashed_name(Path(f"{drive}:/" if drive else "/"), name.removeprefix("-") if drive else name))
+
+
+def _path_from_dashed_name(folder: Path, name: str) -> Path:
+    """The name is a path with a dash for each mark in it, so only the disk shows which dashes were slashes."""
+    children = []
+    with suppress(OSError):
+        children = [child for child in folder.iterdir() if child.is_dir()]
+    for child in sorted(children, key=lambda child: -len(child.name)):
+        encoded = re.sub(r"[^A-Za-z0-9]", "-", child.name)
+        if f"{name}-".startswith(f"{encoded}-"):
+            return _path_from_dashed_name(child, name[len(encoded) + 1 :])
+    return folder / name

@@ -6,7 +6,7 @@ deleted or erased stays so. A server remembers how far it has read each transcri
 
 import asyncio
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import takewhile
@@ -25,7 +25,6 @@ from keepwell.importing.transcripts import Transcript
 from keepwell.importing.transcripts.gemini import Gemini
 from keepwell.importing.transcripts.reader import Reader, Utterance
 from keepwell.model import Filters
-from keepwell.operations import session_records
 from keepwell.operations.arguments import Name
 from keepwell.results import MessagesAdded, add_notice
 from keepwell.storage.draft import Draft
@@ -35,7 +34,7 @@ if TYPE_CHECKING:
     from keepwell.memory import Memory
 
 _BATCH = 200
-_SESSIONS_FOLLOWED = 8
+_MAX_OPEN_TRANSCRIPTS = 8
 # A slash command with no arguments, and what Gemini CLI gives for a turn without words.
 _SAYS_NOTHING = re.compile(r"/[\w:-]+|\[no response text\]")
 # Of any length, and perhaps with half a character where the client cut it short.
@@ -61,7 +60,31 @@ async def capture_conversation(
     if transcript and memory.grant:
         raise AccessDenied("Only the store's owner can capture a transcript; pass the prompt and the reply.")
     work = Work(session, str(folder) if folder else None)
-    return await capture(memory, namespace, work, transcript, _spoken(prompt), _spoken(reply))
+    prompt, reply = _spoken(prompt), _spoken(reply)
+    result: MessagesAdded = {"status": "ok", "session": work.session, "count": 0}
+    sessions = _OPEN_TRANSCRIPTS.setdefault(memory.store, _OpenTranscripts())
+    key = memory.resolve_namespace(namespace), work.session, str(transcript)
+    async with sessions.lock:
+        followed = sessions.take(key)
+        if transcript:
+            add_notice(result, await asyncio.to_thread(_update, followed.transcript))
+        reader = followed.transcript.reader
+        steps = []
+        if reader and reader.turns:
+            epoch = await memory._read(namespace, lambda snapshot: snapshot.epoch)
+            messages, work = await asyncio.to_thread(_new_messages, followed, work, epoch, prompt, reply)
+            # Each batch starts with the last of the one before, which shows the finder where a fork came from.
+            for start in range(0, len(messages), _BATCH):
+                is_last = start + _BATCH >= len(messages)
+                steps.append(partial(_store_messages, messages[max(start - 1, 0) : start + _BATCH], work, is_last))
+        elif prompt or reply:
+            steps.append(partial(_store_without_transcript, work, prompt, reply))
+        for step in steps:
+            added = await memory._add(namespace, step)
+            result["count"] += added["count"]
+            add_notice(result, added.get("notice", ""))
+        sessions.put_back(key, followed)
+    return result
 
 
 @dataclass
@@ -79,61 +102,32 @@ class _Progress:
 
 
 @dataclass
-class _Followed:
+class _OpenTranscript:
     transcript: Transcript
     progress: _Progress | None = None
 
 
 @dataclass
-class _Sessions:
+class _OpenTranscripts:
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     # By namespace, session and path, the most recent last. One is taken out while it is used, so a failure drops it.
-    followed: dict[tuple[str, str, str], _Followed] = field(default_factory=dict)
+    followed: dict[tuple[str, str, str], _OpenTranscript] = field(default_factory=dict)
 
-    def take(self, key: tuple[str, str, str]) -> _Followed:
-        return self.followed.pop(key, None) or _Followed(Transcript(Path(key[2])))
+    def take(self, key: tuple[str, str, str]) -> _OpenTranscript:
+        return self.followed.pop(key, None) or _OpenTranscript(Transcript(Path(key[2])))
 
-    def put_back(self, key: tuple[str, str, str], followed: _Followed) -> None:
+    def put_back(self, key: tuple[str, str, str], followed: _OpenTranscript) -> None:
         self.followed[key] = followed
-        if len(self.followed) > _SESSIONS_FOLLOWED:
+        if len(self.followed) > _MAX_OPEN_TRANSCRIPTS:
             del self.followed[next(iter(self.followed))]
 
 
-_SESSIONS: WeakKeyDictionary[Store, _Sessions] = WeakKeyDictionary()
+_OPEN_TRANSCRIPTS: WeakKeyDictionary[Store, _OpenTranscripts] = WeakKeyDictionary()
 
 
-async def capture(
-    memory: "Memory", namespace: str | None, work: Work, path: str | Path | None, prompt: str, reply: str
-) -> MessagesAdded:
-    result: MessagesAdded = {"status": "ok", "session": work.session, "count": 0}
-    sessions = _SESSIONS.setdefault(memory.store, _Sessions())
-    key = memory.resolve_namespace(namespace), work.session, str(path)
-    async with sessions.lock:
-        followed = sessions.take(key)
-        if path:
-            add_notice(result, await asyncio.to_thread(_update, followed.transcript))
-        reader = followed.transcript.reader
-        steps = []
-        if reader and reader.turns:
-            epoch = await memory._read(namespace, lambda snapshot: snapshot.epoch)
-            messages, work = await asyncio.to_thread(_advance, followed, work, epoch, prompt, reply)
-            # Each batch starts with the last of the one before, which shows the finder where a fork came from.
-            for start in range(0, len(messages), _BATCH):
-                is_last = start + _BATCH >= len(messages)
-                steps.append(partial(_keep, messages[max(start - 1, 0) : start + _BATCH], work, is_last))
-        elif prompt or reply:
-            steps.append(partial(_keep_without_transcript, work, prompt, reply))
-        for step in steps:
-            added = await memory._add(namespace, step)
-            result["count"] += added["count"]
-            add_notice(result, added.get("notice", ""))
-        sessions.put_back(key, followed)
-    return result
-
-
-async def read(memory: "Memory", namespace: str, session: str, path: Path) -> Reader | None:
+async def read_transcript(memory: "Memory", namespace: str, session: str, path: Path) -> Reader | None:
     """The reader of a session's transcript, at its end. Nothing is stored."""
-    sessions, key = _SESSIONS.setdefault(memory.store, _Sessions()), (namespace, session, str(path))
+    sessions, key = _OPEN_TRANSCRIPTS.setdefault(memory.store, _OpenTranscripts()), (namespace, session, str(path))
     async with sessions.lock:
         followed = sessions.take(key)
         await asyncio.to_thread(_update, followed.transcript)
@@ -156,7 +150,9 @@ def _update(transcript: Transcript) -> str:
     return ""
 
 
-def _advance(followed: _Followed, work: Work, epoch: int, prompt: str, reply: str) -> tuple[list[ChatMessage], Work]:
+def _new_messages(
+    followed: _OpenTranscript, work: Work, epoch: int, prompt: str, reply: str
+) -> tuple[list[ChatMessage], Work]:
     """The messages that may not be stored yet, and the work up to the last of them."""
     reader, progress = followed.transcript.reader, followed.progress
     assert reader
@@ -167,7 +163,7 @@ def _advance(followed: _Followed, work: Work, epoch: int, prompt: str, reply: st
         )
 
     def messages(conversation: Conversation, turns: Sequence[Utterance], first: int) -> list[ChatMessage]:
-        return _messages(conversation, turns, {place for place in range(len(turns)) if first + place in abandoned})
+        return _messages(conversation, turns, {place - first for place in abandoned})
 
     # The last prompt's turn may still grow.
     places = range(len(reader.turns) - 1, progress.turns, -1)
@@ -188,7 +184,7 @@ def _advance(followed: _Followed, work: Work, epoch: int, prompt: str, reply: st
     return new, work
 
 
-def _keep(messages: Sequence[ChatMessage], work: Work, is_last: bool, draft: Draft) -> MessagesAdded:
+def _store_messages(messages: Sequence[ChatMessage], work: Work, is_last: bool, draft: Draft) -> MessagesAdded:
     finder, count = MessageFinder(), 0
     for message in messages:
         found = finder.find(draft, message)
@@ -202,17 +198,17 @@ def _keep(messages: Sequence[ChatMessage], work: Work, is_last: bool, draft: Dra
     return {"status": "ok", "session": work.session, "count": count}
 
 
-def _keep_without_transcript(work: Work, prompt: str, reply: str, draft: Draft) -> MessagesAdded:
+def _store_without_transcript(work: Work, prompt: str, reply: str, draft: Draft) -> MessagesAdded:
     """The stored messages show what is new, and how often it was said before."""
     stored = list(draft.snapshot.select(Filters(session=work.session, messages_only=True), "last_stored", _BATCH))
     turns = [Utterance(str(record.role), record.content) for record in reversed(stored)]
     added = []
-    for message in _messages(Conversation("hook", work.session), _lacking(turns, prompt, reply, is_current=False)):
-        if _find_place(draft, message):
+    for message in _messages(Conversation("hook", work.session), _not_at_end(turns, prompt, reply, is_current=False)):
+        if _number_repeat(draft, message):
             _put(draft, message)
             added.append(message)
         elif message.role == "user":
-            return _keep_without_transcript(work, "", reply, draft)
+            return _store_without_transcript(work, "", reply, draft)
     # A digest that was made from a transcript knows more.
     if added and not any(record.occurred_at != record.created_at for record in stored):
         work = Work(work.session, work.folder)
@@ -221,7 +217,7 @@ def _keep_without_transcript(work: Work, prompt: str, reply: str, draft: Draft) 
     return {"status": "ok", "session": work.session, "count": len(added)}
 
 
-def _find_place(draft: Draft, message: ChatMessage) -> bool:
+def _number_repeat(draft: Draft, message: ChatMessage) -> bool:
     """Number the message after those with the same text. False if one of them was deleted, which it may well be."""
     key = record_of(draft, message).key
     earlier = draft.snapshot.earlier_id(key)
@@ -246,35 +242,39 @@ def _not_written_yet(reader: Reader, recent: Sequence[Utterance], prompt: str, r
     """A transcript is written late, and may lack the turn that has just begun or ended."""
     # Other prompts may have been sent while the assistant worked on this one.
     is_written = prompt and reply and any(squeezed(prompt) == squeezed(turn.uncut) for turn in reversed(reader.turns))
-    if is_written and not _lacking(recent, "", reply, is_current=True):
+    if is_written and not _not_at_end(recent, "", reply, is_current=True):
         return []
-    lacking = _lacking(recent, prompt, reply, is_current=True)
-    if isinstance(reader, Gemini) and [turn.role for turn in lacking] == ["assistant"]:
+    missing = _not_at_end(recent, prompt, reply, is_current=True)
+    if isinstance(reader, Gemini) and [turn.role for turn in missing] == ["assistant"]:
         # Its reply is all that was said in the turn.
         for turn in recent[1:]:
             reply = reply.removeprefix(turn.uncut).lstrip()
         return [Utterance("assistant", reply)] if reply else []
-    return lacking
+    return missing
 
 
-def _lacking(turns: Sequence[Utterance], prompt: str, reply: str, *, is_current: bool) -> list[Utterance]:
+def _not_at_end(turns: Sequence[Utterance], prompt: str, reply: str, *, is_current: bool) -> list[Utterance]:
     """The prompt and the reply, unless the turns end with them. `is_current` says that the last turn may go on."""
     answers = list(takewhile(lambda turn: turn.role != "user", reversed(turns)))[::-1]
-    held = [(turn.role, _compared(turn.uncut)) for turn in turns[: len(turns) - len(answers)][-1:]]
+    ending = [(turn.role, _compared(turn.uncut)) for turn in turns[: len(turns) - len(answers)][-1:]]
     # A client gives the turn's last message as the reply, or all of them in one.
     answer = "".join(squeezed(fit_to_keep(turn.uncut)) for turn in answers)
     if reply and answer.endswith(_compared(reply)):
-        held.append(("assistant", _compared(reply)))
+        ending.append(("assistant", _compared(reply)))
     elif answer and not (reply and is_current):
-        held.append(("assistant", answer))
+        ending.append(("assistant", answer))
     given = [turn for turn in (Utterance("user", prompt), Utterance("assistant", reply)) if fit_to_keep(turn.uncut)]
-    return given[session_records.stored_already(held, [(turn.role, _compared(turn.uncut)) for turn in given]) :]
+    compared = [(turn.role, _compared(turn.uncut)) for turn in given]
+    for count in range(len(given), 0, -1):
+        if ending[-count:] == compared[:count]:
+            return given[count:]
+    return given
 
 
 def _messages(
-    conversation: Conversation, turns: Sequence[Utterance], abandoned: set[int] | None = None
+    conversation: Conversation, turns: Sequence[Utterance], abandoned: Container[int] = ()
 ) -> list[ChatMessage]:
-    return [item for item in conversation.turns(turns, abandoned or set()) if isinstance(item, ChatMessage)]
+    return [item for item in conversation.turns(turns, abandoned) if isinstance(item, ChatMessage)]
 
 
 def _spoken(text: str | None) -> str:

@@ -24,9 +24,11 @@ class HookClient(NamedTuple):
     server_knows_project: bool = True
     # The tool that runs commands, to which the event for a failure is narrowed.
     shell_tool: str = "Bash"
+    # Whether its reply has the context at the top level, and not under `hookSpecificOutput`.
+    has_flat_reply: bool = False
 
     def reply(self, event_name: str, context: str) -> dict[str, Any]:
-        if self is HOOK_CLIENTS["cursor"]:
+        if self.has_flat_reply:
             return {"continue": True, "additional_context": context}
         return {"hookSpecificOutput": {"hookEventName": event_name, "additionalContext": context}}
 
@@ -61,6 +63,7 @@ HOOK_CLIENTS = {
             "sessionEnd": "end",
         },
         server_knows_project=False,
+        has_flat_reply=True,
     ),
     "vscode": HookClient(_COMMON_EVENTS, server_knows_project=False),
 }

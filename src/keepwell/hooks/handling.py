@@ -3,70 +3,24 @@
 import asyncio
 import json
 import re
-import sqlite3
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
-from datetime import datetime, timedelta
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from keepwell import limits, projects, times, wiring
+from keepwell import limits, projects, wiring
 from keepwell.config import Settings, load_settings
 from keepwell.errors import StoreError
-from keepwell.folders import data_folder
 from keepwell.hooks import capture, recall
 from keepwell.hooks.clients import HookEvent
 from keepwell.hooks.recall import Recalled, Reminder
+from keepwell.hooks.session_state import SessionState
 from keepwell.importing import failures
 from keepwell.importing.transcripts.reader import output_to_keep
-from keepwell.keys import digest
 from keepwell.memory import Memory
 from keepwell.model import new_id
 from keepwell.providers import local
-
-# What each session has been told since its last compaction. It holds hashes and times, and no text.
-
-_SCHEMA = "CREATE TABLE IF NOT EXISTS told (session, item, at, PRIMARY KEY (session, item)) WITHOUT ROWID"
-_COMPACTED = "compacted"
-# Clients keep a session that can be resumed for about this long.
-_KEPT = timedelta(days=30)
-# Two hook commands that are given one event run within this time of each other.
-_SAME_EVENT_SECONDS = 20
-
-
-class SessionState:
-    """It is in a file beside the default store, so that every hook and server of this user agrees."""
-
-    def __init__(self, store: str, session: str) -> None:
-        self._session = digest(ascii(store), ascii(session))
-
-    def claim(self, items: Sequence[str]) -> set[str]:
-        """Those that are new to the session. Of two hooks that run at once, only one gets them."""
-        new = set()
-        now = times.now()
-        with _transaction() as db:
-            db.execute("DELETE FROM told WHERE at < ?", ((now - _KEPT).timestamp(),))
-            for item in items:
-                row = self._session, digest(ascii(item)), now.timestamp()
-                if db.execute("INSERT OR IGNORE INTO told VALUES (?, ?, ?)", row).rowcount:
-                    new.add(item)
-        return new
-
-    def note_event(self, name: str, *, is_compaction: bool) -> datetime | None:
-        """Returns when the session was last compacted. A compaction lets it be told everything again."""
-        now, last_event = times.now().timestamp(), f"event {name} {is_compaction}"
-        with _transaction() as db:
-            query = "SELECT at FROM told WHERE session = ? AND item = ?"
-            before = db.execute(query, (self._session, last_event)).fetchone()
-            if is_compaction and not (before and now - before[0] < _SAME_EVENT_SECONDS):
-                db.execute("DELETE FROM told WHERE session = ?", (self._session,))
-                db.execute("INSERT INTO told VALUES (?, ?, ?)", (self._session, _COMPACTED, now))
-            db.execute("DELETE FROM told WHERE session = ? AND item LIKE 'event %'", (self._session,))
-            db.execute("INSERT INTO told VALUES (?, ?, ?)", (self._session, last_event, now))
-            compacted = db.execute(query, (self._session, _COMPACTED)).fetchone()
-        if compacted is None:
-            return None
-        return times.from_timestamp(compacted[0])
 
 
 def is_new_warning(session: str, warning: str) -> bool:
@@ -75,23 +29,6 @@ def is_new_warning(session: str, warning: str) -> bool:
         return not session or bool(SessionState("warnings", session).claim([warning]))
     except StoreError:
         return True
-
-
-@contextmanager
-def _transaction() -> Iterator[sqlite3.Connection]:
-    path = data_folder() / "hooks.db"
-    try:
-        if not path.exists():
-            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            path.touch(mode=0o600)
-        with closing(sqlite3.connect(path, isolation_level=None)) as db, db:
-            # At worst a power cut has something told twice, so no prompt waits for the disk.
-            db.execute("PRAGMA synchronous = OFF")
-            db.execute("BEGIN IMMEDIATE")
-            db.execute(_SCHEMA)
-            yield db
-    except (OSError, sqlite3.Error) as error:
-        raise StoreError(f"Cannot use {path} ({error}); it holds no memories, so delete it if it is damaged.") from None
 
 
 _INSTALLED_HOOK = re.compile(r"""keepwell(?:\.exe)?(?:\\?["'])? hook\b""")
@@ -121,7 +58,11 @@ class HookOutput(NamedTuple):
 def settings_for(event: HookEvent, call: Invocation) -> Settings | None:
     """None if the hook is to do nothing here."""
     store = call.store_in_use()
-    if store.lower() == "none" or any(map(projects.is_left_out, {event.folder, event.cwd})) or _gives_way(event, call):
+    if (
+        store.lower() == "none"
+        or any(map(projects.is_left_out, {event.folder, event.cwd}))
+        or _has_installed_hook(event, call)
+    ):
         return None
     settings = load_settings(str(event.folder), call.environ, store=store, namespace=call.namespace, per_project=True)
     return settings.model_copy(update={"hook_capture": settings.hook_capture and not call.no_capture})
@@ -167,7 +108,7 @@ async def handle(memory: Memory, event: HookEvent) -> HookOutput:
     new = await asyncio.to_thread(state.claim, list(reminders)) if reminders else set()
     if not new:
         return HookOutput(notice=notice)
-    context = recall.block([reminder for key, reminder in reminders.items() if key in new])
+    context = recall.context_block([reminder for key, reminder in reminders.items() if key in new])
     return HookOutput(f"{json.dumps(event.sender.reply(event.name, context), ensure_ascii=False)}\n", notice)
 
 
@@ -185,7 +126,7 @@ async def _recall_for_failure(
     is_status_only = "\n" not in output.strip()
     if not event.transcript or not (recalled["reminders"] or is_status_only):
         return recalled
-    reader = await capture.read(memory, recalled["namespace"], session, event.transcript)
+    reader = await capture.read_transcript(memory, recalled["namespace"], session, event.transcript)
     if reader and is_status_only and not recalled["reminders"] and event.call_id in reader.calls:
         output = reader.calls[event.call_id].output
         recalled = await recall_for(output)
@@ -208,12 +149,12 @@ def _where_to_store(namespace: str) -> Reminder:
     return Reminder(id="", section="storing", content=advice, occurred_at="", updated_at="")
 
 
-def _gives_way(event: HookEvent, call: Invocation) -> bool:
+def _has_installed_hook(event: HookEvent, call: Invocation) -> bool:
     """A plugin's hook leaves an event to the one that `keepwell install` wrote, whose flags the user chose."""
     if "CLAUDE_PLUGIN_ROOT" not in call.environ:
         return False
-    users = Path(call.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
-    for path in (users / "settings.json", *(event.folder / ".claude").glob("settings*.json")):
+    user_folder = Path(call.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
+    for path in (user_folder / "settings.json", *(event.folder / ".claude").glob("settings*.json")):
         with suppress(OSError, ValueError, LookupError, TypeError):
             if _INSTALLED_HOOK.search(json.dumps(json.loads(path.read_bytes())["hooks"][event.name])):
                 return True

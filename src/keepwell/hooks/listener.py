@@ -95,10 +95,8 @@ async def _answer(memory: Memory, reader: asyncio.StreamReader, writer: asyncio.
             return
         writer.write(channel.ACCEPTED)
         event = clients.parse(await reader.read(), call.environ, call.folder)
-        reply = {"stdout": "", "stderr": ""}
-        if event:
-            reply = await _reply(memory, event, call)
-        writer.write(json.dumps(reply).encode())
+        stdout, stderr = await _reply(memory, event, call)
+        writer.write(json.dumps({"stdout": stdout, "stderr": stderr}).encode())
         await writer.drain()
     except (KeepwellError, OSError, ValueError, LookupError, TypeError) as error:
         logger.debug("A hook was left to work alone after a %s.", type(error).__name__)
@@ -106,19 +104,21 @@ async def _answer(memory: Memory, reader: asyncio.StreamReader, writer: asyncio.
         writer.close()
 
 
-async def _reply(memory: Memory, event: clients.HookEvent, call: Invocation) -> dict[str, str]:
+async def _reply(memory: Memory, event: clients.HookEvent | None, call: Invocation) -> tuple[str, str]:
+    """Return what the hook should print on its standard output and its standard error."""
+    if event is None:
+        return "", ""
     settings = handling.settings_for(event, call)
     if settings is None:
-        return {"stdout": "", "stderr": ""}
+        return "", ""
     try:
         async with asyncio.timeout(clients.SECONDS_ALLOWED[event.moment]):
             stdout, notice = await handling.handle(replace(memory, settings=settings), event)
     except TimeoutError:
         stdout, notice = "", clients.OUT_OF_TIME
-    is_new = bool(notice) and await asyncio.to_thread(is_new_warning, event.session, notice)
-    if is_new:
-        return {"stdout": stdout, "stderr": f"keepwell: {notice}\n"}
-    return {"stdout": stdout, "stderr": ""}
+    if notice and await asyncio.to_thread(is_new_warning, event.session, notice):
+        return stdout, f"keepwell: {notice}\n"
+    return stdout, ""
 
 
 def _is_same_store(memory: Memory, call: Invocation) -> bool:

@@ -14,7 +14,7 @@ from keepwell import credentials, projects, times
 from keepwell.config import Settings, load_settings
 from keepwell.facts.briefing import current_facts
 from keepwell.hooks.capture import AnyPath, AnyText
-from keepwell.importing import digests, failures, project_files, speech
+from keepwell.importing import digests, failures, speech
 from keepwell.importing.digests import CODING
 from keepwell.importing.failures import Signature
 from keepwell.importing.transcripts.reader import output_to_keep
@@ -50,7 +50,7 @@ _HISTORY = (SUMMARY_CATEGORY, FAILURE_CATEGORY)
 # The characters that a start spends on each.
 _PROJECT_CHARS, _USER_CHARS, _HISTORY_CHARS = 1_800, 600, 830
 _RECURRING_CHARS, _SHORTEST_OUTCOME, _ANSWER_CHARS = 510, 140, 450
-_CONSIDERED, _ENTITIES = 300, 3
+_RECORDS_READ, _ENTITIES = 300, 3
 # For its date and its id.
 _LINE_FRAME = 30
 # A failure recurs if it was in two sessions, one of them recent, and cost this many calls in all.
@@ -58,10 +58,10 @@ _RECENT_SESSIONS, _RECENT_TIME, _WASTED_CALLS = 10, timedelta(days=14), 3
 
 _CANDIDATES, _QUERY_CHARS, _FACTS_ON_A_PROMPT = 30, 600, 3
 # The closeness that a fact needs, and how far it may lie behind the closest.
-_CLOSE_FACT, _BEHIND = 0.45, 0.12
+_CLOSE_FACT, _FACT_MARGIN = 0.45, 0.12
 # The score that an earlier answer needs: its closeness, and a bonus for each rare name from the code that it shares.
 _CLOSE_ANSWER, _NAME_BONUS, _NAMES_COUNTED = 0.8, 0.05, 4
-_RARE, _AS_CLOSE = 2, 0.04
+_RARE_NAME_ANSWERS, _ANSWER_MARGIN = 2, 0.04
 _CODE_NAME = re.compile(r"\b(?:[\w-]{2,80}\.[a-z]{1,4}\b|[A-Za-z][a-z\d]+[A-Z]\w+|[^\W_]+_\w+)|(?<!\w)--[a-z][\w-]+")
 _READ_CHARS = 20_000
 # A prompt with fewer words, such as "run the tests", is a routine unless it asks.
@@ -97,7 +97,16 @@ async def recall_for_session(
     It changes nothing. `folder` is where the session runs. What `session` itself did is taken to be before the
     model, unless it has been compacted since.
     """
-    return await at_start(_scope(memory, namespace, session, compacted_at, folder))
+    scope = _scope(memory, namespace, session, compacted_at, folder)
+    own = [name for name in scope.namespaces if name not in scope.global_namespaces]
+    shared = [name for name in scope.namespaces if name in scope.global_namespaces]
+    user_chars = _USER_CHARS if own else _PROJECT_CHARS
+    reminders = [*await _facts(scope, own, "project", _PROJECT_CHARS), *await _facts(scope, shared, "user", user_chars)]
+
+    sessions = await scope.history(SUMMARY_CATEGORY)
+    recurring = await _recurring_failures(scope, sessions)
+    reminders += await _last_session(scope, sessions, _HISTORY_CHARS - sum(len(_line(each)) for each in recurring))
+    return scope.result(reminders + recurring)
 
 
 async def recall_for_prompt(
@@ -110,7 +119,22 @@ async def recall_for_prompt(
     namespace: Name | None = None,
 ) -> Recalled:
     """The stored facts that answer a prompt, or one earlier answer that is very close. Mostly there is none."""
-    return await on_prompt(_scope(memory, namespace, session, compacted_at, folder), prompt)
+    scope = _scope(memory, namespace, session, compacted_at, folder)
+    # The embedder may be a remote one.
+    prompt = credentials.removed(speech.spoken_text(prompt), mark="")
+    query = _as_query(prompt)
+    if not text.content_words(query):
+        return scope.result([])
+    # Each apart, so that a long conversation crowds out neither facts nor digests.
+    hits = await _search(scope, query, Filters(kinds=("long_term", "short_term", "entity")))
+    hits += await _search(scope, query, Filters(kinds=("episodic",)))
+    facts = _close_facts([hit for hit in hits if not _is_history(hit.record)], query)
+    reminders = [_fact("relevant", hit.record, hit.passage) for hit in facts]
+    if len(set(text.content_words(query))) >= _ENOUGH_WORDS or "?" in query:
+        sessions = await _search(scope, query, Filters(kinds=("episodic",), category=SUMMARY_CATEGORY))
+        answers = await _earlier_answers(scope, sessions, [hit for hit in hits if hit.record.role == "assistant"])
+        reminders += await _closest_answer(scope, answers, prompt[:_READ_CHARS])
+    return scope.result(reminders)
 
 
 async def recall_for_failure(
@@ -124,11 +148,19 @@ async def recall_for_failure(
     namespace: Name | None = None,
 ) -> Recalled:
     """What made a command work after it had failed with the same output in an earlier session."""
-    return await on_failure(_scope(memory, namespace, session, compacted_at, folder), command, output)
+    scope = _scope(memory, namespace, session, compacted_at, folder)
+    symptom = failures.symptom_of(command, output_to_keep(output))
+    if symptom is None:
+        return scope.result([])
+    earlier = await scope.history(FAILURE_CATEGORY)
+    fix = await _best_fix(scope, [each for each in earlier if Signature.stored_in(each).matches(symptom.signature)])
+    if fix is None:
+        return scope.result([])
+    return scope.result([_reminder("failure", fix, _describe_failure(fix, briefly=False))])
 
 
 @dataclass
-class Scope:
+class _RecallScope:
     """What one session may be told."""
 
     memory: "Memory"
@@ -146,10 +178,10 @@ class Scope:
     def allows(self, namespace: str, record: Record) -> bool:
         if namespace in self.global_namespaces and CODING not in map(folded, (*record.tags, record.topic or "")):
             return False
-        if record.role or record.category in _HISTORY:
-            return not self._is_in_view(record) and not self._is_of_another_project(namespace, record)
+        if _is_history(record):
+            return not self._is_in_context(record) and not self._is_of_another_project(namespace, record)
         is_current = record.has_started(self.now) and not record.has_ended(self.now)
-        return is_current and not project_files.is_loaded_by_client(str(record.metadata.get("path", "")))
+        return is_current and not projects.is_loaded_by_client(str(record.metadata.get("path", "")))
 
     async def select(self, filters: Filters, order: Order, namespaces: Iterable[str] | None = None) -> list[Record]:
         """The first few hundred of each namespace that may be told."""
@@ -158,7 +190,7 @@ class Scope:
             wanted = [replace(filters, unexpired_at=self.now)]
             if snapshot.namespace in self.global_namespaces:
                 wanted = [replace(wanted[0], tags=(CODING,)), replace(wanted[0], topic=CODING)]
-            found = {record.id: record for each in wanted for record in snapshot.select(each, order, _CONSIDERED)}
+            found = {record.id: record for each in wanted for record in snapshot.select(each, order, _RECORDS_READ)}
             return [record for record in found.values() if self.allows(snapshot.namespace, record)]
 
         names = self.namespaces if namespaces is None else namespaces
@@ -183,9 +215,14 @@ class Scope:
         return None
 
     def result(self, reminders: list[Reminder]) -> Recalled:
-        return {"status": "ok", "namespace": self.namespaces[0], "reminders": reminders, "context": block(reminders)}
+        return {
+            "status": "ok",
+            "namespace": self.namespaces[0],
+            "reminders": reminders,
+            "context": context_block(reminders),
+        }
 
-    def _is_in_view(self, record: Record) -> bool:
+    def _is_in_context(self, record: Record) -> bool:
         return record.session == self.session and (self.compacted_at is None or record.created_at > self.compacted_at)
 
     def _is_of_another_project(self, namespace: str, record: Record) -> bool:
@@ -202,7 +239,7 @@ class Scope:
 
 def _scope(
     memory: "Memory", namespace: str | None, session: str | None, compacted_at: Time | None, folder: str | Path | None
-) -> Scope:
+) -> _RecallScope:
     namespaces = memory.readable_namespaces(namespace)
     usual = load_settings(".", {}, per_project=False).namespace
     if projects.plain_name(namespaces[0]) and memory.settings.namespace == usual and not memory.grant:
@@ -210,51 +247,10 @@ def _scope(
         namespaces = list(dict.fromkeys([*namespaces, usual]))
     global_namespaces = {usual, Settings.model_fields["namespace"].default}
     moment = times.parse_optional(compacted_at, "compacted_at")
-    return Scope(memory, namespaces, global_namespaces, session, moment, folder, times.now())
+    return _RecallScope(memory, namespaces, global_namespaces, session, moment, folder, times.now())
 
 
-async def at_start(scope: Scope) -> Recalled:
-    own = [name for name in scope.namespaces if name not in scope.global_namespaces]
-    shared = [name for name in scope.namespaces if name in scope.global_namespaces]
-    user_chars = _USER_CHARS if own else _PROJECT_CHARS
-    reminders = [*await _facts(scope, own, "project", _PROJECT_CHARS), *await _facts(scope, shared, "user", user_chars)]
-
-    sessions = await scope.history(SUMMARY_CATEGORY)
-    recurring = await _recurring_failures(scope, sessions)
-    reminders += await _last_session(scope, sessions, _HISTORY_CHARS - sum(len(_line(each)) for each in recurring))
-    return scope.result(reminders + recurring)
-
-
-async def on_prompt(scope: Scope, prompt: str) -> Recalled:
-    # The embedder may be a remote one.
-    prompt = credentials.removed(speech.spoken_text(prompt), mark="")
-    query = _as_query(prompt)
-    if not text.content_words(query):
-        return scope.result([])
-    # Each apart, so that a long conversation crowds out neither facts nor digests.
-    hits = await _search(scope, query, Filters(kinds=("long_term", "short_term", "entity")))
-    hits += await _search(scope, query, Filters(kinds=("episodic",)))
-    facts = _answering([hit for hit in hits if not _is_history(hit.record)], query)
-    reminders = [_fact("relevant", hit.record, hit.passage) for hit in facts]
-    if len(set(text.content_words(query))) >= _ENOUGH_WORDS or "?" in query:
-        sessions = await _search(scope, query, Filters(kinds=("episodic",), category=SUMMARY_CATEGORY))
-        answers = await _earlier_answers(scope, sessions, [hit for hit in hits if hit.record.role == "assistant"])
-        reminders += await _closest_answer(scope, answers, prompt[:_READ_CHARS])
-    return scope.result(reminders)
-
-
-async def on_failure(scope: Scope, command: str, output: str) -> Recalled:
-    symptom = failures.symptom_of(command, output_to_keep(output))
-    if symptom is None:
-        return scope.result([])
-    earlier = await scope.history(FAILURE_CATEGORY)
-    cure = await _best_cure(scope, [each for each in earlier if Signature.stored_in(each).matches(symptom.signature)])
-    if cure is None:
-        return scope.result([])
-    return scope.result([_reminder("failure", cure, _story(cure, briefly=False))])
-
-
-def block(reminders: Sequence[Reminder]) -> str:
+def context_block(reminders: Sequence[Reminder]) -> str:
     """The text for the model, inside the tags by which a capture knows not to store it again."""
     body = []
     for section, heading in _HEADINGS.items():
@@ -266,7 +262,7 @@ def block(reminders: Sequence[Reminder]) -> str:
     return "\n".join([context.OPENING, *body, context.CLOSING])
 
 
-async def _facts(scope: Scope, namespaces: list[str], section: Section, room: int) -> list[Reminder]:
+async def _facts(scope: _RecallScope, namespaces: list[str], section: Section, room: int) -> list[Reminder]:
     """The most important that fit, newest first, since a later fact may have changed an earlier one."""
     records = await scope.select(Filters(pinned_only=True), "most_important", namespaces)
     records += await scope.select(Filters(kinds=("long_term",)), "most_important", namespaces)
@@ -287,7 +283,7 @@ async def _facts(scope: Scope, namespaces: list[str], section: Section, room: in
     return [_fact(section, record, record.content) for record in chosen]
 
 
-async def _last_session(scope: Scope, sessions: list[Record], room: int) -> list[Reminder]:
+async def _last_session(scope: _RecallScope, sessions: list[Record], room: int) -> list[Reminder]:
     """Its digest. If it only talked, that of the last session that changed a file comes after it."""
     chosen = [await scope.first_intact(sessions)]
     if chosen[0] and "Edited" not in digests.parts_of(chosen[0]):
@@ -297,7 +293,7 @@ async def _last_session(scope: Scope, sessions: list[Record], room: int) -> list
     return [_digest("last_session", record, digests.parts_of(record), room, scope.folder) for record in records]
 
 
-async def _recurring_failures(scope: Scope, sessions: list[Record]) -> list[Reminder]:
+async def _recurring_failures(scope: _RecallScope, sessions: list[Record]) -> list[Reminder]:
     """Those that have cost the most calls."""
     groups: dict[Signature, list[Record]] = {}
     for record in await scope.history(FAILURE_CATEGORY):
@@ -314,16 +310,18 @@ async def _recurring_failures(scope: Scope, sessions: list[Record]) -> list[Remi
     # One that the next call mends is cheap, however often it comes.
     for group in sorted(groups.values(), key=lambda group: cost(group) - len(group), reverse=True):
         seen_in = {record.session for record in group}
-        cure = len(seen_in) > 1 and seen_in & recent and cost(group) >= _WASTED_CALLS and await _best_cure(scope, group)
-        if cure:
-            reminder = _reminder("recurring", cure, f"In {len(seen_in)} sessions, {_story(cure, briefly=True)}")
+        fix = len(seen_in) > 1 and seen_in & recent and cost(group) >= _WASTED_CALLS and await _best_fix(scope, group)
+        if fix:
+            reminder = _reminder(
+                "recurring", fix, f"In {len(seen_in)} sessions, {_describe_failure(fix, briefly=True)}"
+            )
             if len(_line(reminder)) <= room or not reminders:
                 reminders.append(reminder)
                 room -= len(_line(reminder))
     return reminders
 
 
-async def _best_cure(scope: Scope, same: list[Record]) -> Record | None:
+async def _best_fix(scope: _RecallScope, same: list[Record]) -> Record | None:
     """The newest that shows in full what was done. One that only worked when it was run again says least."""
 
     def weakness(record: Record) -> tuple[bool, bool]:
@@ -331,8 +329,8 @@ async def _best_cure(scope: Scope, same: list[Record]) -> Record | None:
         done = parts.get("Ran next", parts["Worked"])
         return done == parts.get("Failed"), done.endswith("…")
 
-    cured = [record for record in same if "Worked" in digests.parts_of(record)]
-    return await scope.first_intact(sorted(cured, key=weakness))
+    fixed = [record for record in same if "Worked" in digests.parts_of(record)]
+    return await scope.first_intact(sorted(fixed, key=weakness))
 
 
 def _as_query(prompt: str) -> str:
@@ -342,21 +340,23 @@ def _as_query(prompt: str) -> str:
     return f"{prompt[: _QUERY_CHARS // 2]} {prompt[-_QUERY_CHARS // 2 :]}"
 
 
-async def _search(scope: Scope, prompt: str, filters: Filters) -> list[Match]:
+async def _search(scope: _RecallScope, prompt: str, filters: Filters) -> list[Match]:
     filters = replace(filters, unexpired_at=scope.now)
     store = scope.memory.store
-    names = [name for name in scope.namespaces if await store.read(name, lambda held: held.ids(filters, limit=1))]
+    names = [
+        name for name in scope.namespaces if await store.read(name, lambda snapshot: snapshot.ids(filters, limit=1))
+    ]
     if not names:
         return []
     found = await scope.memory.engine.search(names, prompt, filters, _CANDIDATES)
     return [hit for hit in found.hits if scope.allows(hit.namespace, hit.record)]
 
 
-def _answering(hits: list[Match], prompt: str) -> list[Match]:
+def _close_facts(hits: list[Match], prompt: str) -> list[Match]:
     """The facts that are close to the prompt, newest first, with any later fact that may have changed one."""
-    bar = max([_CLOSE_FACT, *(hit.closeness - _BEHIND for hit in hits)])
+    minimum = max([_CLOSE_FACT, *(hit.closeness - _FACT_MARGIN for hit in hits)])
     named = [hit for hit in hits if hit.shares.get("identifier", 0) > 0]
-    close = [hit for hit in hits if hit.closeness >= bar or hit in named or _shares_most_words(hit, prompt)]
+    close = [hit for hit in hits if hit.closeness >= minimum or hit in named or _shares_most_words(hit, prompt)]
     close = close[:_FACTS_ON_A_PROMPT]
     later = {hit.later for hit in close}
     close += [hit for hit in hits if hit.record.id in later and hit not in close]
@@ -383,7 +383,7 @@ class _EarlierAnswer:
         return set(_CODE_NAME.findall(f"{self.hit.record.content} {self.reply}"[:_READ_CHARS]))
 
 
-async def _earlier_answers(scope: Scope, sessions: list[Match], replies: list[Match]) -> list[_EarlierAnswer]:
+async def _earlier_answers(scope: _RecallScope, sessions: list[Match], replies: list[Match]) -> list[_EarlierAnswer]:
     """The digests, each with the reply that is its outcome, and the other replies that ended a turn."""
 
     def read(snapshot: Snapshot) -> list[_EarlierAnswer]:
@@ -395,31 +395,31 @@ async def _earlier_answers(scope: Scope, sessions: list[Match], replies: list[Ma
             closeness = max(hit.closeness, others.pop(outcome.id, hit).closeness if outcome else 0)
             answers.append(_EarlierAnswer(hit, closeness, outcome.content if outcome else ""))
         least = _CLOSE_ANSWER - _NAME_BONUS * _NAMES_COUNTED
-        finals = [hit for hit in others.values() if hit.closeness >= least and _ends_turn(snapshot, hit.record)]
+        finals = [hit for hit in others.values() if hit.closeness >= least and _is_final_reply(snapshot, hit.record)]
         return answers + [_EarlierAnswer(hit, hit.closeness, hit.record.content) for hit in finals]
 
     return [answer for name in scope.namespaces for answer in await scope.memory.store.read(name, read)]
 
 
-def _ends_turn(snapshot: Snapshot, message: Record) -> bool:
+def _is_final_reply(snapshot: Snapshot, message: Record) -> bool:
     since = Filters(session=message.session, messages_only=True, since=message.occurred_at)
     following = list(dropwhile(lambda record: record.id != message.id, snapshot.select(since, "oldest", 20)))[1:2]
     return all(record.role == "user" for record in following)
 
 
-async def _closest_answer(scope: Scope, answers: list[_EarlierAnswer], prompt: str) -> list[Reminder]:
+async def _closest_answer(scope: _RecallScope, answers: list[_EarlierAnswer], prompt: str) -> list[Reminder]:
     """All talk about one project sounds alike to the model, so the names that few sessions share count too."""
     named = set(_CODE_NAME.findall(prompt))
-    holders = Counter(name for answer in answers for name in answer.names & named)
-    rare = {name for name, count in holders.items() if count <= _RARE}
+    answers_by_name = Counter(name for answer in answers for name in answer.names & named)
+    rare = {name for name, count in answers_by_name.items() if count <= _RARE_NAME_ANSWERS}
 
     def score(answer: _EarlierAnswer) -> float:
         if len(prompt) <= _QUERY_CHARS and _shares_most_words(answer.hit, prompt):
             return _CLOSE_ANSWER
         return answer.closeness + _NAME_BONUS * min(len(answer.names & rare), _NAMES_COUNTED)
 
-    bar = max([_CLOSE_ANSWER, *(score(answer) - _AS_CLOSE for answer in answers)])
-    close = {answer.hit.record.id: answer for answer in answers if score(answer) >= bar}
+    minimum = max([_CLOSE_ANSWER, *(score(answer) - _ANSWER_MARGIN for answer in answers)])
+    close = {answer.hit.record.id: answer for answer in answers if score(answer) >= minimum}
     # Of several that are as close, the latest knows most.
     records = sorted((answer.hit.record for answer in close.values()), key=lambda record: record.occurred_at)
     record = await scope.first_intact(reversed(records))
@@ -454,33 +454,33 @@ def _digest(section: Section, record: Record, parts: dict[str, str], room: int, 
     if folder and parts.get("Branch") == projects.branch_of(folder):
         parts.pop("Branch", None)
 
-    def told() -> Reminder:
+    def reminder_so_far() -> Reminder:
         lines = [value if label.isdigit() else f"{label}: {value}" for label, value in parts.items()]
         return _reminder(section, record, " | ".join(lines))
 
     for label, shortest in (("Outcome", _SHORTEST_OUTCOME), ("Commit", 30), ("Last reply", 60), ("Request", 60)):
         if label in parts:
-            length = len(parts[label]) + room - len(_line(told()))
+            length = len(parts[label]) + room - len(_line(reminder_so_far()))
             parts[label] = text.shorten(parts[label], max(length, shortest))
-    return told()
+    return reminder_so_far()
 
 
-def _story(failure: Record, *, briefly: bool) -> str:
+def _describe_failure(failure: Record, *, briefly: bool) -> str:
     """In the past tense, with each part quoted: it is other people's text, and the cure may be `rm -rf`."""
     parts = digests.parts_of(failure)
 
     def quoted(label: str, brief_length: int = 80) -> str:
         return '"' + text.shorten(parts.get(label, ""), brief_length if briefly else 300).replace('"', "'") + '"'
 
-    story = f"{quoted('Failed', 50)} failed with {quoted('Error', 45 if 'Assistant' in parts else 80)}."
+    description = f"{quoted('Failed', 50)} failed with {quoted('Error', 45 if 'Assistant' in parts else 80)}."
     if "Assistant" in parts:
-        story += f" The assistant said {quoted('Assistant', 120)}."
+        description += f" The assistant said {quoted('Assistant', 120)}."
     if "Ran next" in parts:
         # Half of a command could do something else.
-        return f"{story} It worked after {quoted('Ran next', 300)} was run."
+        return f"{description} It worked after {quoted('Ran next', 300)} was run."
     if parts["Worked"] == parts.get("Failed"):
-        return f"{story} It worked when it was run again."
-    return f"{story} Then {quoted('Worked', 300)} worked."
+        return f"{description} It worked when it was run again."
+    return f"{description} Then {quoted('Worked', 300)} worked."
 
 
 def _fact(section: Section, record: Record, passage: str) -> Reminder:

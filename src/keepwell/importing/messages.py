@@ -1,7 +1,7 @@
 """The messages of one conversation, fit to keep, and finding those that a store has already."""
 
 from collections import ChainMap
-from collections.abc import Iterator, Mapping, MutableMapping, Sequence
+from collections.abc import Container, Iterator, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from itertools import groupby, zip_longest
@@ -67,7 +67,7 @@ class Conversation:
             yield message
 
     def turns(
-        self, turns: Sequence[Utterance], abandoned: set[int], where: str = ""
+        self, turns: Sequence[Utterance], abandoned: Container[int], where: str = ""
     ) -> Iterator[ChatMessage | Counted]:
         """The messages of a transcript, with the same ids whether it is imported or captured."""
         for role, run in groupby(enumerate(turns), lambda numbered: numbered[1].role):

@@ -9,8 +9,8 @@ from contextlib import ExitStack, suppress
 from importlib import import_module
 from pathlib import Path
 
+from keepwell import projects
 from keepwell.errors import InvalidInput
-from keepwell.importing import project_files
 from keepwell.importing.containers import databases, files, json_stream
 from keepwell.importing.containers.files import SourceFile, UnknownFormat, check_unpacked, files_at
 from keepwell.importing.containers.json_stream import ANY, BrokenJson, Document
@@ -237,7 +237,7 @@ class Source:
             file.location = ""
         try:
             self._refuse_store(file.on_disk)
-            yield InProject(project_files.folder_of(file.on_disk) if file.on_disk else None)
+            yield InProject(projects.folder_for_notes(file.on_disk) if file.on_disk else None)
             reading = recognise(file)
             if reading.format != EMPTY or not file.collection:
                 self._formats[reading.format] = None
