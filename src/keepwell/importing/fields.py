@@ -14,6 +14,7 @@ from keepwell.importing import dates
 from keepwell.importing.containers.files import SourceFile
 from keepwell.importing.items import Item, Skipped
 from keepwell.importing.speech import COLOUR_CODE, HALF_CHARACTER
+from keepwell.importing.transcripts.reader import objects_in
 
 # What people and spreadsheets write in place of a value.
 NO_VALUE = frozenset({"", "-", "–", "—", "n/a", "#n/a", "na", "null", "none", "nan", "\\n"})
@@ -131,6 +132,10 @@ class Fields:
 
     def nested(self, values: object, label: str = "") -> "Fields":
         return Fields(values, f"{self.where} {label}" if label else self.where, self.file)
+
+    def objects(self, values: object) -> list["Fields"]:
+        """Return the objects in a list that came from this record. Anything but a list has none."""
+        return [self.nested(each) for each in objects_in(values)]
 
     def each(self, name: str, label: str, read: "Read") -> Iterator[Item]:
         """Read every record of a list inside this one."""

@@ -16,8 +16,6 @@ from keepwell.keys import digest
 if TYPE_CHECKING:
     from keepwell.importing.digests import Work
 
-# Ids that are worked out from a source, so that every import or capture of it gives the same ones.
-
 
 def imported_id(*parts: object) -> str:
     """The id that stands for these JSON values. Stores hold them, so no recipe may change."""
@@ -195,8 +193,8 @@ class SessionEnd:
     work: "Work"
 
 
-Entry = Note | ChatMessage | ImportedEntity | ExportedLine
-Item = Entry | InProject | SessionEnd | NotesFile | Skipped | Notice | Counted
+Storable = Note | ChatMessage | ImportedEntity | ExportedLine
+Item = Storable | InProject | SessionEnd | NotesFile | Skipped | Notice | Counted
 
 
 # The sizes past which an import is refused. `docs/import-export.md` lists them for users.
@@ -210,3 +208,8 @@ UNPACKED_BYTES = 10_000_000_000
 # Real exports shrink by less than 50 to 1.
 UNPACKED_RATIO = 500
 UNPACKED_BYTES_AT_ANY_RATIO = 50_000_000
+
+
+def counted(counts: Mapping[str, int]) -> list[Counted]:
+    """Turn a reader's counts into items, without those that are zero."""
+    return [Counted(what, count) for what, count in counts.items() if count]

@@ -8,6 +8,9 @@ from keepwell.importing.speech import PRIVATE, PrivateCutter
 
 LINK = re.compile(r"\[\[([^\[\]\n|]{1,200})(?:\\?\|([^\[\]\n]{0,200}))?\]\]")
 PROPERTY = re.compile(r"\s*(?:- )?([\w-]{1,40}):: (.*)")
+LIST_MARKER = re.compile(r"\s*(?:[-*+•]|\d{1,9}[.)])(?:\s+|$)")
+# Not a checkbox, a time code or a link.
+LABEL = re.compile(r"\[(?![ xX/>?-]\]|[\d:.]+\])([^\[\]()\n]{1,60})\]\s+(?=\S)")
 _CODE = re.compile(r"(?s)(?<!`)(`+)(?!`).*?(?<!`)\1(?!`)|^ *(~{3,}+).*?^ *\2", re.MULTILINE)
 _FENCE = re.compile(r"[\s>]*(?:[-*+] )?(`{3,}+(?!.*`)|~{3,})")
 # From the start of a line to their end mark, these are no part of the text.

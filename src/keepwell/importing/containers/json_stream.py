@@ -24,7 +24,7 @@ _NOT_BETWEEN_VALUES = re.compile(r"[^\s,\ufeff\x1a]")
 # Not strict, so that a raw tab or line break in a string is read as itself. NaN is read as null.
 _DECODER = json.JSONDecoder(strict=False, parse_constant=lambda _: None)
 
-Step = str | int
+PathStep = str | int
 ANY = "*"
 _OUTLINED_KEYS = 50
 
@@ -48,7 +48,17 @@ def parse(line: str) -> Iterator[Any]:
             return
 
 
-class JsonStream:
+def line_values(file: SourceFile) -> Iterator[tuple[int, Any]]:
+    """Yield each value of a JSON Lines file with its line number. A broken line gives its `BrokenJson` as the value."""
+    for number, line in enumerate(files.lines(file), 1):
+        try:
+            for value in parse(line):
+                yield number, value
+        except BrokenJson as error:
+            yield number, error
+
+
+class _JsonStream:
     def __init__(self, text: IO[str]) -> None:
         self._text = text
         self._buffer = ""
@@ -84,7 +94,7 @@ class JsonStream:
                     return value
             self._read_more()
 
-    def children(self) -> Iterator[Step]:
+    def children(self) -> Iterator[PathStep]:
         """Each key or position of the object or list that comes next. The caller reads each one's value."""
         closing = "]" if self.peek() == "[" else "}"
         self._at += 1
@@ -104,7 +114,7 @@ class JsonStream:
             position += 1
         self._at += 1
 
-    def select(self, path: Sequence[Callable[[Step], bool]]) -> Iterator[tuple[tuple[Step, ...], Any]]:
+    def select(self, path: Sequence[Callable[[PathStep], bool]]) -> Iterator[tuple[tuple[PathStep, ...], Any]]:
         """The values inside the next one whose every step passes its test, each with its steps."""
         if not path:
             yield (), self.value()
@@ -122,7 +132,7 @@ class JsonStream:
         opening = self.peek()
         if opening not in ("[", "{"):
             return self.value()
-        kept, start = dict[Step, Any](), self._text_read
+        kept, start = dict[PathStep, Any](), self._text_read
         for step in self.children():
             is_kept = len(kept) < keep and self._text_read - start <= _CHUNK * 4
             value = self.value()
@@ -179,17 +189,17 @@ class Document:
     def __init__(self, file: SourceFile) -> None:
         self.file = file
         with files.open_text(file) as text:
-            stream = JsonStream(text)
+            stream = _JsonStream(text)
             # The start of the first value: its first items, or its keys with the start of each one's value.
             self.outline: Any = _outline(stream)
             while stream.peek():
                 _outline(stream)
         self.fields = Fields(self.outline if isinstance(self.outline, dict) else {}, str(file), file)
 
-    def values(self, *path: str) -> Iterator[tuple[tuple[Step, ...], Any]]:
+    def values(self, *path: str) -> Iterator[tuple[tuple[PathStep, ...], Any]]:
         """The values at this path of keys, in which `ANY` is every key or position; each with its own path."""
         with files.open_text(self.file) as text:
-            stream = JsonStream(text)
+            stream = _JsonStream(text)
             while stream.peek():
                 yield from stream.select([_test_for(key) for key in path])
 
@@ -199,10 +209,10 @@ class Document:
             yield from read_record(read, values, f"{label} {number}", self.file)
 
 
-def _outline(stream: JsonStream) -> Any:
+def _outline(stream: _JsonStream) -> Any:
     if stream.peek() != "{":
         return stream.sketch()
-    outline: dict[Step, Any] = {}
+    outline: dict[PathStep, Any] = {}
     for key in stream.children():
         value = stream.sketch()
         if len(outline) < _OUTLINED_KEYS:
@@ -210,5 +220,5 @@ def _outline(stream: JsonStream) -> Any:
     return outline
 
 
-def _test_for(key: str) -> Callable[[Step], bool]:
+def _test_for(key: str) -> Callable[[PathStep], bool]:
     return lambda step: key == ANY or fold(str(step)) == fold(key)

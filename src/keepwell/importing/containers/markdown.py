@@ -76,7 +76,7 @@ def lead_of(headings: tuple[str, ...], leads: tuple[str, ...]) -> str:
     return "".join(f"{words} " if ends_in_colon(words) else f"{words.rstrip('.')}: " for words in before if words)
 
 
-_STRETCH_CHARS = 200_000
+_CHUNK_CHARS = 200_000
 # One block that is longer than this is cut wherever the stretch ends.
 _BLOCK_CHARS = 2_000_000
 # Only blocks are parsed: a memory keeps its inline marks. Tags and link definitions stay text.
@@ -110,22 +110,22 @@ class Block:
         return self.kind.endswith("_list")
 
 
-def nodes(lines: Iterable[str], first: int = 1) -> Iterator[Block]:
+def _top_level_blocks(lines: Iterable[str], first: int = 1) -> Iterator[Block]:
     """The top-level blocks. A very long list comes as several."""
-    held: list[str] = []
-    size, limit = 0, _STRETCH_CHARS
+    pending: list[str] = []
+    size, limit = 0, _CHUNK_CHARS
     for line in lines:
-        held.append(_BULLET.sub(r"\1- ", line.rstrip()).replace("\r", " "))
+        pending.append(_BULLET.sub(r"\1- ", line.rstrip()).replace("\r", " "))
         size += len(line) + 1
         if size > limit:
-            complete, resume_at = _without_last(_parse(held, first))
+            complete, resume_at = _without_last(_parse(pending, first))
             if size > _BLOCK_CHARS and not complete:
-                complete, resume_at = _parse(held, first), first + len(held)
+                complete, resume_at = _parse(pending, first), first + len(pending)
             yield from complete
-            held, first = held[max(resume_at - first, 0) :], max(resume_at, first)
-            size = sum(map(len, held))
-            limit = max(_STRETCH_CHARS, 2 * size)
-    yield from _parse(held, first)
+            pending, first = pending[max(resume_at - first, 0) :], max(resume_at, first)
+            size = sum(map(len, pending))
+            limit = max(_CHUNK_CHARS, 2 * size)
+    yield from _parse(pending, first)
 
 
 def _without_last(parsed: list[Block]) -> tuple[list[Block], int]:
@@ -151,7 +151,7 @@ def _parse(lines: list[str], first: int) -> list[Block]:
                 closed.children += _extra_cells(closed, lines[closed.start - first])
         elif token.type == "inline":
             parent.text = token.content
-        elif token.type == "code_block" and _ITEM.match(token.content) and len(token.content) < _STRETCH_CHARS:
+        elif token.type == "code_block" and _ITEM.match(token.content) and len(token.content) < _CHUNK_CHARS:
             # People indent a list under its heading.
             parent.children += _parse(textwrap.dedent(token.content).split("\n"), start)
         elif token.type in ("fence", "code_block"):
@@ -174,7 +174,7 @@ def _extra_cells(row: Block, line: str) -> list[Block]:
 def cut(lines: Iterable[str], passed_over: Counter[str], first: int = 1) -> Iterator[NoteStatement]:
     """The statements in order. `first` is the number of the first line."""
     cutter = _Cutter(passed_over)
-    for node in nodes(lines, first):
+    for node in _top_level_blocks(lines, first):
         yield from cutter.take(node)
     yield from cutter.end_section(1)
 
@@ -188,7 +188,7 @@ class _Cutter:
         self._is_label = False
         self._headings: dict[int, str] = {}
         # The last statement, to which code may yet be added, or which may lead up to what comes next.
-        self._held: NoteStatement | None = None
+        self._pending: NoteStatement | None = None
         self._lead: tuple[str, ...] = ()
         self._follows_list = False
         self._subheading: tuple[str, ...] = ()
@@ -199,9 +199,11 @@ class _Cutter:
         if node.kind == "blockquote":
             for child in node.children:
                 yield from self.take(child)
-        elif node.kind == "fence" and self._held and len(self._held.text) < _STATEMENT_CHARS:
-            held = self._held
-            self._held = held._replace(text=f"{held.text}\n{node.text}", span=range(held.span.start, node.end))
+        elif node.kind == "fence" and self._pending and len(self._pending.text) < _STATEMENT_CHARS:
+            pending = self._pending
+            self._pending = pending._replace(
+                text=f"{pending.text}\n{node.text}", span=range(pending.span.start, node.end)
+            )
         elif node.is_list or node.kind == "table":
             yield from self._take_list(node)
         elif node.kind == "heading":
@@ -221,14 +223,14 @@ class _Cutter:
         yield from self._end_subsection()
         if self._empty and self._empty[0] >= level:
             # A bold line with nothing under it was meant as a statement.
-            self._held = self._empty[1]
-            self._passed_over["headings with nothing under them"] += self._held is None
+            self._pending = self._empty[1]
+            self._passed_over["headings with nothing under them"] += self._pending is None
         yield from self.finish()
 
     def finish(self) -> Iterator[NoteStatement]:
-        held, self._held = self._held, None
-        if held:
-            yield from (held._replace(text=part) for part in messages.parts(held.text, _STATEMENT_CHARS))
+        pending, self._pending = self._pending, None
+        if pending:
+            yield from (pending._replace(text=part) for part in messages.parts(pending.text, _STATEMENT_CHARS))
 
     def _take_paragraph(self, node: Block) -> Iterator[NoteStatement]:
         first, _, rest = node.text.partition("\n")
@@ -242,11 +244,11 @@ class _Cutter:
             # A bold line that ends in a colon reaches no further than its list.
             self._headings.pop(_BOLD_LEVEL, None)
         self._lead, self._follows_list = (), False
-        if self._held and ends_in_colon(self._held.text) and not (bold or is_date or self._held.is_item):
+        if self._pending and ends_in_colon(self._pending.text) and not (bold or is_date or self._pending.is_item):
             yield from self._lead_on(node)
         yield from self.finish()
         if not (bold or is_date):
-            self._held = self._statement(node, self._lead, node.text)
+            self._pending = self._statement(node, self._lead, node.text)
             self._lead = ()
             return
         level = _DATE_LEVEL if is_date else _BOLD_LEVEL
@@ -261,7 +263,7 @@ class _Cutter:
         if not (is_date or self._is_label):
             self._empty = level, line._replace(headings=tuple(self._headings.values())[:-1])
         if rest:
-            self._held = self._statement(Block("paragraph", node.start + bool(bold), node.end), (), rest)
+            self._pending = self._statement(Block("paragraph", node.start + bool(bold), node.end), (), rest)
 
     def _take_subheading(self, node: Block, title: str, rest: str) -> Iterator[NoteStatement]:
         yield from self.finish()
@@ -269,7 +271,7 @@ class _Cutter:
         self._lead, self._follows_list = (), False
         self._italic, self._subheading = self._statement(node, (), node.text), (title,)
         if rest:
-            self._held = self._statement(Block("paragraph", node.start + 1, node.end), (), rest)
+            self._pending = self._statement(Block("paragraph", node.start + 1, node.end), (), rest)
 
     def _end_subsection(self) -> Iterator[NoteStatement]:
         """A line in italics with nothing under it was meant as a statement."""
@@ -278,23 +280,23 @@ class _Cutter:
         self._italic, self._subheading = None, ()
 
     def _take_list(self, node: Block) -> Iterator[NoteStatement]:
-        if self._held and not self._follows_list:
+        if self._pending and not self._follows_list:
             yield from self._lead_on(node)
         self._follows_list = True
         found = self._rows(node) if node.kind == "table" else self._items(node, self._lead)
         for statement in found:
             yield from self.finish()
-            self._held = statement
+            self._pending = statement
 
     def _lead_on(self, node: Block) -> Iterator[NoteStatement]:
-        held = self._held
-        assert held
+        pending = self._pending
+        assert pending
         how = Leading.NO
-        if not held.text.endswith(("```", "~~~")):
-            how = leading(held.text, is_close=held.span.stop == node.start)
+        if not pending.text.endswith(("```", "~~~")):
+            how = leading(pending.text, is_close=pending.span.stop == node.start)
         if how is not Leading.NO:
-            self._lead = (*held.leads[-1:], carried(held.text))
-            self._held = held._replace(is_lead=how is Leading.ONLY)
+            self._lead = (*pending.leads[-1:], carried(pending.text))
+            self._pending = pending._replace(is_lead=how is Leading.ONLY)
         yield from self.finish()
 
     def _items(self, node: Block, leads: tuple[str, ...], outermost: Block | None = None) -> Iterator[NoteStatement]:
@@ -350,21 +352,20 @@ def _text_of(node: Block) -> str:
     return node.text or "\n".join(filter(None, map(_text_of, node.children)))
 
 
-_BLOCK = re.compile(r"\s*---[ \t]*\n((?:.*\n){0,300}?)(?:---|\.\.\.)[ \t]*(?:\n|$)")
+_FRONT_MATTER = re.compile(r"\s*---[ \t]*\n((?:.*\n){0,300}?)(?:---|\.\.\.)[ \t]*(?:\n|$)")
 _PAIR = re.compile(r"^[ \t]*([\w-]+):[ \t]+(\S.*)", re.MULTILINE)
-_CHARS = 20_000
+_FRONT_MATTER_CHARS = 20_000
 
 
-def split(head: str) -> tuple[dict[str, Any], int]:
+def front_matter(head: str) -> tuple[dict[str, Any], int]:
     """Its fields, and how many lines it takes up."""
-    found = _BLOCK.match(head[:_CHARS])
-    fields = parse(found[1]) if found else {}
-    if found and fields:
-        return (fields, found[0].rstrip("\n").count("\n") + 1)
-    return ({}, 0)
+    found = _FRONT_MATTER.match(head[:_FRONT_MATTER_CHARS])
+    if found and (fields := _parse_front_matter(found[1])):
+        return fields, found[0].rstrip("\n").count("\n") + 1
+    return {}, 0
 
 
-def parse(text: str) -> dict[str, Any]:
+def _parse_front_matter(text: str) -> dict[str, Any]:
     try:
         # Aliases can make a few lines stand for gigabytes.
         if not any(isinstance(token, yaml.AliasToken) for token in yaml.scan(text)):

@@ -13,7 +13,7 @@ from keepwell.importing.containers.files import SourceFile
 from keepwell.importing.containers.json_stream import ANY, BrokenJson, Document
 from keepwell.importing.digests import Work
 from keepwell.importing.fields import Recognised, clean
-from keepwell.importing.items import ChatMessage, Counted, InProject, Item, SessionEnd, Skipped
+from keepwell.importing.items import ChatMessage, InProject, Item, SessionEnd, Skipped
 from keepwell.importing.messages import Conversation
 from keepwell.importing.speech import SUBAGENTS, TOOLS
 from keepwell.importing.transcripts.gemini import Gemini
@@ -25,7 +25,7 @@ def read_lines(file: SourceFile, samples: Sequence[object]) -> Recognised | None
     reader = transcripts.reader_for(samples)
     if reader is None:
         return None
-    return Recognised(reader.format, items_of(file, reader, _lines(file), "line"))
+    return Recognised(reader.format, _items(file, reader, json_stream.line_values(file), "line"))
 
 
 def read_document(document: Document) -> Recognised | None:
@@ -36,19 +36,10 @@ def read_document(document: Document) -> Recognised | None:
         return None
     values = document.values(ANY) if is_list else document.values()
     entries = enumerate((value for _, value in values), 1)
-    return Recognised(reader.format, items_of(document.file, reader, entries, "record"))
+    return Recognised(reader.format, _items(document.file, reader, entries, "record"))
 
 
-def _lines(file: SourceFile) -> Iterator[tuple[int, Any]]:
-    for number, line in enumerate(files.lines(file), 1):
-        try:
-            for value in json_stream.parse(line):
-                yield number, value
-        except BrokenJson as error:
-            yield number, error
-
-
-def items_of(file: SourceFile, reader: Reader, entries: Iterable[tuple[int, Any]], unit: str) -> Iterator[Item]:
+def _items(file: SourceFile, reader: Reader, entries: Iterable[tuple[int, Any]], unit: str) -> Iterator[Item]:
     """The messages of each session among the numbered entries, then its digest and failures."""
     for number, entry in entries:
         if isinstance(entry, dict):
@@ -57,7 +48,7 @@ def items_of(file: SourceFile, reader: Reader, entries: Iterable[tuple[int, Any]
             yield Skipped(f"{file} {unit} {number}", f"It cannot be read: {entry}.")
         else:
             yield Skipped(f"{file} {unit} {number}", "It is not an object with named fields.")
-    yield from (Counted(what, count) for what, count in reader.passed_over.items() if count)
+    yield from items.counted(reader.passed_over)
     abandoned, written = reader.abandoned(), {turn.uuid: turn.uncut for turn in reader.turns}
     places_by_session: dict[str, list[int]] = {}
     for place, turn in enumerate(reader.turns):
@@ -71,8 +62,8 @@ def items_of(file: SourceFile, reader: Reader, entries: Iterable[tuple[int, Any]
         for item in Conversation(reader.format, session).turns(turns, dropped, f"{file} {unit}"):
             if isinstance(item, ChatMessage):
                 work.add([item])
-            if isinstance(item, ChatMessage) and isinstance(reader, Gemini) and item.origin:
-                item.misread_id = items.by_text(written[item.origin[1]])
+                if isinstance(reader, Gemini) and item.origin:
+                    item.misread_id = items.by_text(written[item.origin[1]])
             yield item
         yield SessionEnd(work)
 
@@ -86,7 +77,7 @@ _TOOL_NAME = re.compile(r'data-tool-name="([^"]+)"')
 _FILE = re.compile(r"(?:Edit file: |`)([^\s`<>]{1,300}\.\w{1,8})")
 
 
-class SpecStory(Reader):
+class _SpecStory(Reader):
     format = "specstory"
 
     def _read(self, entry: Entry) -> None:
@@ -119,20 +110,20 @@ class SpecStory(Reader):
         self._call(None, tool, {"path": file and file[1]})
 
 
-def read(file: SourceFile, head: str) -> Recognised | None:
+def read_specstory(file: SourceFile, head: str) -> Recognised | None:
     """The chat as a session, if it is one."""
     first = _SPEAKER.search(head[:20_000])
     if first is None or not ("SpecStory" in head[:500] or first[1] == "User"):
         return None
-    reader, named = SpecStory(), _SESSION.search(head[: first.start()])
+    reader, named = _SpecStory(), _SESSION.search(head[: first.start()])
     reader.session = named[1] if named else None
     if file.on_disk and file.on_disk.resolve().match(".specstory/history/*"):
         reader.cwd = str(file.on_disk.resolve().parents[2])
     started = _moment(head[: first.start()]) or _moment(file.path.name)
-    return Recognised(reader.format, items_of(file, reader, _entries(file, started), "line"))
+    return Recognised(reader.format, _items(file, reader, _specstory_entries(file, started), "line"))
 
 
-def _entries(file: SourceFile, started: datetime | None) -> Iterator[tuple[int, Entry]]:
+def _specstory_entries(file: SourceFile, started: datetime | None) -> Iterator[tuple[int, Entry]]:
     speaker, first, lines = None, 0, list[str]()
     for number, line in enumerate([*files.lines(file), "_**User**_"], 1):
         found = _SPEAKER.match(line)

@@ -53,8 +53,12 @@ def _unpacked(value: object) -> dict[str, object]:
 
 
 def _read_summary(record: Fields, owner: str, id: str) -> Iterator[Item]:
-    arguments = {"content": record.required("summary"), "tags": record.tags("topics"), "session": id}
-    arguments |= {"category": "session_summary"}
+    arguments = {
+        "content": record.required("summary"),
+        "tags": record.tags("topics"),
+        "session": id,
+        "category": "session_summary",
+    }
     yield Note(record.where, arguments, f"{_FORMAT}:summary:{id}", owner, record.time("last_updated"))
 
 
@@ -64,8 +68,7 @@ def read_document(document: Document) -> Recognised | None:
         isinstance(section, dict) and all(isinstance(user, dict) for user in section.values()) for section in sections
     ):
         return Recognised(_FORMAT, _by_user(document))
-    old_items = sections[0] if isinstance(sections[0], list) else []
-    if any(isinstance(each, dict) and _is_item(document.fields.nested(each)) for each in old_items):
+    if any(map(_is_item, document.fields.objects(sections[0]))):
         return Recognised(_FORMAT, document.read(_read, "memories", ANY))
     return None
 

@@ -65,8 +65,8 @@ def _current_branch(record: Fields) -> list[tuple[str, Any]]:
 
 def _read_message(message: Fields, conversation: Conversation, id: str) -> Iterator[Item]:
     content, role, recipient = message.child("content"), message.child("author").word("role"), message.word("recipient")
-    standing = [*_instructions(message), *_saved_memories(message)]
-    yield from standing
+    memories = [*_instructions(message), *_saved_memories(message)]
+    yield from memories
     attached = [part for part in content.sequence("parts") if isinstance(part, dict) and "text" not in part]
     if attached:
         yield Counted(ATTACHMENTS, len(attached))
@@ -85,7 +85,7 @@ def _read_message(message: Fields, conversation: Conversation, id: str) -> Itera
         yield Counted(THINKING)
     elif role == "tool" or message.word("recipient") not in ("", "all"):
         yield Counted(TOOLS)
-    elif not standing and (text or content.word("content_type") not in _SPOKEN):
+    elif not memories and (text or content.word("content_type") not in _SPOKEN):
         yield Counted(NOTICES)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from keepwell.importing import items, markup, messages
 from keepwell.importing.containers import markdown
 from keepwell.importing.fields import Fields, Shape, read_record
-from keepwell.importing.formats import old_ids
+from keepwell.importing.formats import former_ids
 from keepwell.importing.items import Counted, Item, Note, Skipped
 from keepwell.importing.speech import ABANDONED, ATTACHMENTS, THINKING, TOOLS
 
@@ -25,13 +25,13 @@ _SURROUNDINGS = 200
 _FORMAT = "claude.ai"
 
 
-def unmarked(text: str) -> str:
+def _without_marks(text: str) -> str:
     """A message's text without thinking and placeholders, and with each artifact under its title."""
     text = _CLOSING.sub("", _PLACEHOLDER.sub("", _THINKING.sub("", text)))
     return _OPENING.sub(lambda tag: "".join(f"{title}:\n" for title in _TITLE.findall(tag[1])), text).strip()
 
 
-class Artifacts:
+class _Artifacts:
     """Follows one conversation's documents, so that a change can be told with the words around it."""
 
     def __init__(self) -> None:
@@ -68,7 +68,7 @@ def _read_conversation(record: Fields) -> Iterator[Item]:
     if not said:
         yield Skipped(record.where, "The conversation has no messages.")
         return
-    read, abandoned = partial(_read_message, conversation, Artifacts()), _abandoned(record)
+    read, abandoned = partial(_read_message, conversation, _Artifacts()), _abandoned(record)
     for place, message in enumerate(said):
         if place in abandoned:
             yield Counted(ABANDONED)
@@ -99,10 +99,10 @@ def _abandoned(record: Fields) -> set[int]:
     return left
 
 
-def _read_message(conversation: messages.Conversation, artifacts: Artifacts, message: Fields) -> Iterator[Item]:
+def _read_message(conversation: messages.Conversation, artifacts: _Artifacts, message: Fields) -> Iterator[Item]:
     role = "assistant" if message.word("sender") == "assistant" else "user"
     texts: list[str | None] = []
-    for block in (message.nested(block) for block in message.sequence("content") if isinstance(block, dict)):
+    for block in message.objects(message.sequence("content")):
         kind = block.word("type")
         written = artifacts.text_of(block) if kind == "tool_use" else None
         if written or kind in ("text", "voice_note"):
@@ -111,7 +111,7 @@ def _read_message(conversation: messages.Conversation, artifacts: Artifacts, mes
             yield Counted(THINKING if kind == "thinking" else TOOLS)
     text = "\n\n".join(filter(None, texts)) or message.text("text") or ""
     if role == "assistant":
-        text = unmarked(text)
+        text = _without_marks(text)
     # A long paste is kept as an attachment.
     attached = [each.text("extracted_content") for each in map(message.nested, message.sequence("attachments"))]
     if message.sequence("files"):
@@ -140,11 +140,11 @@ def _read_project(record: Fields) -> Iterator[Item]:
 
 
 def _notes(record: Fields, name: str, **metadata: Any) -> Iterator[Item]:
-    moment, written = record.time("created_at", "updated_at"), old_ids.Written()
+    moment, written = record.time("created_at", "updated_at"), former_ids.SourceLines()
     passed_over: Counter[str] = Counter()
     lines = markup.visible(written.keep((record.text(name) or "").splitlines()), passed_over)
     for statement in markdown.cut(lines, passed_over):
-        former = items.by_text(old_ids.under(statement.outline, written.text_of(statement)), dated=moment)
+        former = items.by_text(former_ids.with_headings(statement.outline, written.text_of(statement)), dated=moment)
         if statement.is_lead or not statement.text:
             continue
         content, without_subheading = (
@@ -155,7 +155,7 @@ def _notes(record: Fields, name: str, **metadata: Any) -> Iterator[Item]:
         note = Note(record.where, arguments, created_at=moment, former_ids=[former], is_chat=True)
         note.read_before = without_subheading, None
         yield note
-    yield from (Counted(what, count) for what, count in passed_over.items() if count)
+    yield from items.counted(passed_over)
 
 
 SHAPES = (

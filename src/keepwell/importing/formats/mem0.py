@@ -57,10 +57,7 @@ def read_document(document: Document) -> Recognised | None:
     fields = document.fields
     if fields.has("export_meta", "apps"):
         return Recognised("openmemory", _open_memory(document))
-    results = fields.get("results")
-    if isinstance(results, list) and any(
-        isinstance(each, dict) and _is_memory(fields.nested(each)) for each in results
-    ):
+    if any(map(_is_memory, fields.objects(fields.get("results")))):
         return Recognised("mem0", _results(document))
     return None
 
@@ -116,7 +113,7 @@ def _plugin_export(file: SourceFile) -> Iterator[Item]:
     block, start = "", 1
     for number, (line, following) in enumerate(pairwise(chain(files.lines(file), ["", ""])), 1):
         if not line or (line == "---\n" and following.startswith("id:")):
-            values, taken = markdown.split(block)
+            values, taken = markdown.front_matter(block)
             if values:
                 memory = block.split("\n", taken)[-1].strip().removesuffix("---")
                 yield from read_record(read_memory, values | {"memory": memory}, f"{file} line {start}", file)

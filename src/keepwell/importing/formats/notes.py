@@ -17,15 +17,15 @@ from keepwell.importing.containers import files, markdown
 from keepwell.importing.containers.files import SourceFile
 from keepwell.importing.containers.markdown import Leading, NoteStatement
 from keepwell.importing.fields import Fields, Recognised, clean, fold, read_record
-from keepwell.importing.formats import old_ids
-from keepwell.importing.items import Counted, ImportedEntity, Item, Note, NoteLine, NotesFile, Skipped
+from keepwell.importing.formats.former_ids import FormerIds, SourceLines
+from keepwell.importing.items import Counted, ImportedEntity, Item, Note, NoteLine, NotesFile, Skipped, counted
 from keepwell.importing.speech import PRIVATE, PrivateCutter
 from keepwell.language import text
 
-CREATED = ("date", "created", "created_at", "date created", "creation date", "created on", "created time", "published")
-UPDATED = ("modified", "updated", "updated_at", "date modified", "last modified", "last updated", "last edited time")
+_CREATED = ("date", "created", "created_at", "date created", "creation date", "created on", "created time", "published")
+_UPDATED = ("modified", "updated", "updated_at", "date modified", "last modified", "last updated", "last edited time")
 _FIELDS = ("tags", "type", "author", "metadata", "originSessionId", "topic", "aliases", "cues", "pinned")
-_READ = frozenset(map(fold, (*CREATED, *UPDATED, *_FIELDS)))
+_READ = frozenset(map(fold, (*_CREATED, *_UPDATED, *_FIELDS)))
 # These name a kind of file or section, and not what it is about.
 _GENERAL_WORDS = frozenset(
     """agents claude copilot cursorrules gemini instructions local rules readme index memory memories note notes fact
@@ -40,14 +40,14 @@ _STAMP = re.compile(r"\W{0,3}\[\d{4}-\d\d-\d\d|\W{0,3}\d{4}-\d\d-\d\d[ T]\d\d:\d
 _DATE_AT_END = re.compile(r"(?:[(\[@✅]| [-–—] )[ \[]?([^()\[\]\n]{8,30})[)\]]{0,2}\.?$")
 
 
-class NotesPage:
+class _NotesPage:
     """`fields` is the file's front matter."""
 
     def __init__(self, fields: Fields, *, is_named_by_slug: bool) -> None:
         self.fields, self.file = fields, fields.file
         self.title = fields.text("title")
         self.tags = [markup.plain(tag) for tag in fields.tags("tags")]
-        self.created, self.updated = self._time(CREATED), self._time(UPDATED)
+        self.created, self.updated = self._time(_CREATED), self._time(_UPDATED)
         self.day = self._day_of_path()
         name = _name_of(self.file)
         is_slug = name.islower()
@@ -170,20 +170,20 @@ def _name_of(file: SourceFile) -> str:
     name = dates.removed(name).replace("_", " ").strip(" -,.")
     if name.islower():
         name = name.replace("-", " ")
-    telling = [word for word in text.words(name) if word not in _GENERAL_WORDS and not word.isdigit()]
-    if any(len(word) > 1 or not word.isascii() for word in telling):
+    specific = [word for word in text.words(name) if word not in _GENERAL_WORDS and not word.isdigit()]
+    if any(len(word) > 1 or not word.isascii() for word in specific):
         return name
     return ""
 
 
 def _topic(headings: tuple[str, ...], words: str) -> list[str]:
-    telling = list(filter(_is_telling, headings))
+    specific = list(filter(_is_specific, headings))
     label = _LABEL.match(words)
-    return telling[-1:] + ([label[1]] if label else [])
+    return specific[-1:] + ([label[1]] if label else [])
 
 
 @lru_cache(maxsize=64)
-def _is_telling(heading: str) -> bool:
+def _is_specific(heading: str) -> bool:
     return not (set(text.words(heading)) <= _GENERAL_WORDS or dates.is_alone(heading))
 
 
@@ -204,7 +204,7 @@ _INCLUDE = re.compile(r"@\S+")
 _MARKED = re.compile(r"\A\s*?---\n[\w -]+:|^#{1,6} \S", re.MULTILINE)
 _TITLED = re.compile(r"^# \S|^\S.*\n=+$", re.MULTILINE)
 _DATE_LINE = re.compile(r"\W{0,3}([\w ]{1,20}?)[*_]{0,2}:[*_]{0,2} (.{6,60})")
-_DATE_NAMES = frozenset(map(fold, (*CREATED, *UPDATED)))
+_DATE_NAMES = frozenset(map(fold, (*_CREATED, *_UPDATED)))
 # Properties that tell a program how to show or file the note.
 _HOUSEKEEPING = _DATE_NAMES | set("title name tags permalink metadata originsessionid nodetype cssclasses id".split())  # noqa: SIM905
 
@@ -216,7 +216,7 @@ def looks_like_markdown(head: str) -> bool:
 
 def read_markdown(file: SourceFile, head: str) -> Recognised:
     """A memory for each statement, or one for the note's properties if it has nothing else."""
-    values, taken = markdown.split(head)
+    values, taken = markdown.front_matter(head)
     if not values:
         values, taken = _outliner_properties(head)
     # Claude Code nests some of its fields.
@@ -238,12 +238,12 @@ def _outliner_properties(head: str) -> tuple[dict[str, Any], int]:
 
 
 def _read(taken: int, is_titled: bool, fields: Fields) -> Iterator[Item]:
-    page, written = NotesPage(fields, is_named_by_slug=not is_titled), old_ids.Written(taken + 1)
+    page, written = _NotesPage(fields, is_named_by_slug=not is_titled), SourceLines(taken + 1)
     lines = written.keep(map(_clean_line, islice(files.lines(fields.file), taken, None)))
     passed_over: Counter[str] = Counter()
     # The days that lines such as `Date: …` give their sections.
     given_days: dict[tuple[str, ...], datetime] = {}
-    former_ids, is_empty = old_ids.FormerIds(fields), True
+    former_ids, is_empty = FormerIds(fields), True
     for statement in markdown.cut(markup.visible(lines, passed_over), passed_over, taken + 1):
         former = former_ids.in_markdown(statement, written.text_of(statement))
         is_only_day = _note_days(page, statement, given_days)
@@ -254,11 +254,11 @@ def _read(taken: int, is_titled: bool, fields: Fields) -> Iterator[Item]:
         yield from _items(page, statement, next(filter(None, map(given_days.get, sections)), None), former)
     if is_empty:
         yield _properties(page)
-    yield from (Counted(what, count) for what, count in passed_over.items() if count)
+    yield from counted(passed_over)
     yield page.notes_file
 
 
-def _note_days(page: NotesPage, statement: NoteStatement, given_days: dict[tuple[str, ...], datetime]) -> bool:
+def _note_days(page: _NotesPage, statement: NoteStatement, given_days: dict[tuple[str, ...], datetime]) -> bool:
     """Lines such as `Date: …` date their section, and `Created: …` the file. True if it has no other lines."""
     lines, dating = markup.plain(statement.text[:1_000]).split("\n"), 0
     for found in filter(None, map(_DATE_LINE.fullmatch, lines)):
@@ -269,14 +269,14 @@ def _note_days(page: NotesPage, statement: NoteStatement, given_days: dict[tuple
         dating += 1
         if name == "date" or len(statement.headings) > 1:
             given_days[statement.headings] = day
-        elif name in map(fold, UPDATED):
+        elif name in map(fold, _UPDATED):
             page.updated = day
         else:
             page.created = day
     return dating == len(lines)
 
 
-def _items(page: NotesPage, statement: NoteStatement, day: datetime | None, former: str) -> Iterator[Item]:
+def _items(page: _NotesPage, statement: NoteStatement, day: datetime | None, former: str) -> Iterator[Item]:
     where, prose = f"{page.file} line {statement.line}", markup.prose(statement.text)
     is_entity = page.fields.has("permalink")
     relation = _RELATION.fullmatch(statement.text) if statement.is_item else None
@@ -310,7 +310,7 @@ def _is_plainly_a_relation(statement: NoteStatement) -> bool:
 
 def _labelled(statement: NoteStatement) -> tuple[str, str | None]:
     """Its plain text, and the label of `- [label] text` unless that is a date."""
-    label = old_ids.LABEL.match(statement.text) if statement.is_item else None
+    label = markup.LABEL.match(statement.text) if statement.is_item else None
     if label is None or label[1].startswith("!"):
         return markup.plain(statement.text), None
     words = f"{label[1]}: {markup.plain(statement.text[label.end() :])}"
@@ -328,7 +328,7 @@ def _why_no_statement(statement: NoteStatement, file: SourceFile) -> str | None:
     return None
 
 
-def _properties(page: NotesPage) -> Item:
+def _properties(page: _NotesPage) -> Item:
     fields = page.fields
     description = fields.text("description")
     named = {name: _spelt_out(value) for name, value in fields.others(_HOUSEKEEPING | {"description"}).items()}
@@ -338,7 +338,7 @@ def _properties(page: NotesPage) -> Item:
         return Skipped(str(page.file), "It holds nothing but headings and comments.")
     note = page.note(NoteStatement(1, (), (), words, False, range(1, 2)))
     note.arguments["content"] = note.arguments["content"].removesuffix(": ")
-    note.former_ids = [old_ids.FormerIds(fields).of(description or page.title or "")]
+    note.former_ids = [FormerIds(fields).of(description or page.title or "")]
     return note
 
 
@@ -374,7 +374,7 @@ class _Piece(NamedTuple):
 def read_plain_text(file: SourceFile) -> Iterator[Item]:
     """Each line is a memory, except that the lines of a wrapped paragraph stay together."""
     fields, private = Fields({}, str(file), file), PrivateCutter()
-    page, former_ids = NotesPage(fields, is_named_by_slug=False), old_ids.FormerIds(fields)
+    page, former_ids = _NotesPage(fields, is_named_by_slug=False), FormerIds(fields)
     day, leads = None, list[_Piece]()
     for piece, following in pairwise(chain(_pieces(file), [None])):
         assert piece
@@ -423,24 +423,26 @@ def _is_under(piece: _Piece, lead: _Piece) -> bool:
 
 
 def _pieces(file: SourceFile) -> Iterator[_Piece]:
-    held: list[str] = []
+    paragraph: list[str] = []
     first, size, follows_gap = _Piece(0, "", 0, False, False), 0, False
     for number, written in enumerate(chain(files.lines(file), [""]), 1):
         line = clean(written)
-        item = old_ids.MARKER.match(line)
-        if held and not (line and not item and size < limits.CONTENT_CHARS and _goes_on(held, line)):
-            yield first._replace(text=" ".join(held))
-            held, size = [], 0
+        item = markup.LIST_MARKER.match(line)
+        if paragraph and not (
+            line and not item and size < limits.CONTENT_CHARS and _continues_paragraph(paragraph, line)
+        ):
+            yield first._replace(text=" ".join(paragraph))
+            paragraph, size = [], 0
         if not any(map(str.isalnum, line)):
             follows_gap = follows_gap or not line
             continue
-        if not held:
+        if not paragraph:
             indent = len(written.expandtabs(4)) - len(written.expandtabs(4).lstrip())
             first = _Piece(number, "", indent, bool(item), follows_gap)
-        held.append(line[item.end() :] if item else line)
+        paragraph.append(line[item.end() :] if item else line)
         size, follows_gap = size + len(line), False
 
 
-def _goes_on(held: list[str], line: str) -> bool:
-    is_mid_sentence = held[-1][-1:] not in ".!?:。！？" and (line[0].islower() or held[-1].endswith(","))
-    return len(held[-1]) >= _WRAPPED_CHARS and (is_mid_sentence or len(held) > 1)
+def _continues_paragraph(paragraph: list[str], line: str) -> bool:
+    is_mid_sentence = paragraph[-1][-1:] not in ".!?:。！？" and (line[0].islower() or paragraph[-1].endswith(","))
+    return len(paragraph[-1]) >= _WRAPPED_CHARS and (is_mid_sentence or len(paragraph) > 1)

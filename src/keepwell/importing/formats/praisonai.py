@@ -65,7 +65,11 @@ def _quality(metadata: Fields) -> float | None:
 def _read_tier(record: Fields) -> Iterator[Item]:
     """Only its file's name says which type an item has."""
     name = record.file.path.name.lower()
-    kind = "episodic" if _DAY.match(name) else "short_term" if name.startswith("short_term") else "long_term"
+    kind = "long_term"
+    if _DAY.match(name):
+        kind = "episodic"
+    elif name.startswith("short_term"):
+        kind = "short_term"
     return _read_item(record, kind, _folder_owner(record.file))
 
 
@@ -90,19 +94,16 @@ def _read_entity(record: Fields, owner: str | None) -> Iterator[Item]:
 
 def read_document(document: Document) -> Recognised | None:
     fields, folder_owner = document.fields, _folder_owner(document.file)
-    values = list(fields.values.values())
     if fields.has("short_term", "long_term"):
         return Recognised(_FORMAT, _export(document, _owner(fields.text("user_id"))))
     if fields.has("memory_export"):
-        return Recognised(
-            _FORMAT, _export(document, _owner(fields.child("memory_export").text("user_id")), "memory_export")
-        )
+        owner = _owner(fields.child("memory_export").text("user_id"))
+        return Recognised(_FORMAT, _export(document, owner, "memory_export"))
     if fields.has("conversation_history", "long_term_snapshot"):
         return Recognised(_FORMAT, _session(document, folder_owner or _owner(fields.text("user_id"))))
     is_no_entities = document.outline == {} and document.file.path.name == "entities.json"
-    if is_no_entities or any(
-        isinstance(each, dict) and fields.nested(each).has("name", "relationships") for each in values
-    ):
+    values = fields.objects(list(fields.values.values()))
+    if is_no_entities or any(each.has("name", "relationships") for each in values):
         return Recognised(_FORMAT, document.read(partial(_read_entity, owner=folder_owner), ANY))
     return None
 

@@ -7,16 +7,14 @@ from datetime import datetime
 
 from keepwell import limits, times
 from keepwell.errors import InvalidInput
-from keepwell.importing import dates, items
+from keepwell.importing import items, markup
 from keepwell.importing.containers.markdown import NoteStatement
 from keepwell.importing.fields import Fields, fold
 
-MARKER = re.compile(r"\s*(?:[-*+•]|\d{1,9}[.)])(?:\s+|$)")
-# Not a checkbox, a time code or a link.
-LABEL = re.compile(r"\[(?![ xX/>?-]\]|[\d:.]+\])([^\[\]()\n]{1,60})\]\s+(?=\S)")
+_ISO_DAY = re.compile(r"(?<!\d)(?:19|20)\d\d-(?:0[1-9]|1[0-2])-(?:0[1-9]|[12]\d|3[01])(?!\d)")
 
 
-class Written:
+class SourceLines:
     """Keeps the lines that pass through it, until the statements in them have been read."""
 
     def __init__(self, first: int = 1) -> None:
@@ -44,7 +42,7 @@ class Written:
         written = "\n".join(kept)
         if written.lstrip().startswith("|"):
             return statement.text
-        marker = MARKER.match(written)
+        marker = markup.LIST_MARKER.match(written)
         return written[marker.end() if marker else 0 :].strip()
 
 
@@ -56,27 +54,25 @@ class FormerIds:
         self._author, self._session = ", ".join(fields.tags("author")) or None, fields.text("originSessionId")
         self._dated: datetime | None = None
         with suppress(InvalidInput):
-            self._dated = fields.time("created", "created_at", "date") or fields.time(
-                "modified", "updated", "updated_at"
-            )
+            self._dated = fields.time("created", "created_at", "date", "modified", "updated", "updated_at")
 
     def in_markdown(self, statement: NoteStatement, written: str) -> str:
         """For a statement of Markdown, as `Written` gives it."""
-        days = (dates.ISO_DAY.search(place) for place in (*reversed(statement.outline), self._name))
+        days = (_ISO_DAY.search(place) for place in (*reversed(statement.outline), self._name))
         day = next((day[0] for day in days if day), None)
-        label = LABEL.match(written) if statement.is_item else None
+        label = markup.LABEL.match(written) if statement.is_item else None
         if label:
             written = written[label.end() :]
-            day = label[1] if dates.ISO_DAY.fullmatch(label[1]) else day
+            day = label[1] if _ISO_DAY.fullmatch(label[1]) else day
         headings = [heading for heading in statement.outline if fold(heading) not in ("observations", "relations")]
         if self._title:
             others = [heading for heading in headings if heading != self._title]
             headings = [self._title[: limits.NAME_CHARS], *others[-1:]]
-        return self.of(under(headings, written), day)
+        return self.of(with_headings(headings, written), day)
 
     def in_text(self, written: str) -> str:
         """For a line of plain text."""
-        day = dates.ISO_DAY.match(written.lstrip("[")) or dates.ISO_DAY.search(self._name)
+        day = _ISO_DAY.match(written.lstrip("[")) or _ISO_DAY.search(self._name)
         return self.of(written, day[0] if day else None)
 
     def of(self, content: str, day: str | None = None) -> str:
@@ -87,7 +83,7 @@ class FormerIds:
         return items.by_text(content, author=self._author, session=self._session, dated=dated)
 
 
-def under(headings: Sequence[str], written: str) -> str:
+def with_headings(headings: Sequence[str], written: str) -> str:
     """The text, led by its last two headings."""
     if headings:
         return f"{' > '.join(headings[-2:])}: {written}"
