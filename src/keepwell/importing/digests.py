@@ -15,7 +15,7 @@ from keepwell.importing import failures, items
 from keepwell.importing.failures import Failure
 from keepwell.importing.items import ChatMessage
 from keepwell.importing.messages import MessageFinder, fit_to_keep
-from keepwell.importing.transcripts.reader import END_OF_TURN, ToolCall
+from keepwell.importing.transcripts.reader import END_OF_REPLY, ToolCall
 from keepwell.keys import digest
 from keepwell.language import text
 from keepwell.model import Record
@@ -44,7 +44,7 @@ _COMMIT_MESSAGE = re.compile(r"""<<-? ?['"]?\w+['"]?\n\s*(.+)| -a?m ?(?:"([^"\n$
 _SCRATCH_FILE = re.compile(r"/\.|/te?mp/", re.IGNORECASE)
 
 
-class FinalReply(NamedTuple):
+class _FinalReply(NamedTuple):
     """The message that ended a turn."""
 
     message: ChatMessage
@@ -70,8 +70,8 @@ class Work:
     _prompt: ChatMessage | None = None
     # The last message, if it may be the one that ends its turn.
     _ending: ChatMessage | None = None
-    _outcome: FinalReply | None = None
-    _last_answer: FinalReply | None = None
+    _outcome: _FinalReply | None = None
+    _last_answer: _FinalReply | None = None
     _unanswered_edits: int = 0
     _edits: Counter[str] = field(default_factory=Counter)
     _commit: str = ""
@@ -85,7 +85,7 @@ class Work:
             for failure in self._open_failures():
                 failure.see_message(message)
             if message.role == "user":
-                self._end_turn()
+                self._end_reply()
                 # A word such as "continue" carries on the request before it.
                 if _is_request(message) or not _is_request(self._prompt):
                     self._prompt = message
@@ -97,12 +97,12 @@ class Work:
 
     def branch(self) -> "Work":
         """One that goes on from here, and leaves this one as it is. Closed failures pass to it alone."""
-        held, self._failures = self._failures, self._open_failures()
-        return replace(self, _edits=self._edits.copy(), _failures=list(map(copy, held)))
+        all_failures, self._failures = self._failures, self._open_failures()
+        return replace(self, _edits=self._edits.copy(), _failures=list(map(copy, all_failures)))
 
     def save(self, draft: Draft) -> None:
         """Draft the digest and the failures. The messages must be in the store or the draft by now."""
-        self._end_turn()
+        self._end_reply()
         quotes = _Quotes(draft)
         content = self._describe(quotes)
         if content:
@@ -127,16 +127,16 @@ class Work:
         if not _is_request(self._request):
             self._request = self._prompt
 
-    def _end_turn(self) -> None:
+    def _end_reply(self) -> None:
         if self._ending:
-            answer = FinalReply(self._ending, self._prompt, self._unanswered_edits)
+            answer = _FinalReply(self._ending, self._prompt, self._unanswered_edits)
             if self._outcome is None or answer.weight >= self._outcome.weight:
                 self._outcome = answer
             self._last_answer, self._ending, self._unanswered_edits = answer, None, 0
 
     def _add_call(self, call: ToolCall, after: ChatMessage) -> None:
-        if call is END_OF_TURN:
-            self._end_turn()
+        if call is END_OF_REPLY:
+            self._end_reply()
             return
         self._ending = None
         self._note_request()

@@ -60,12 +60,12 @@ class NoteEntry(NamedTuple):
     # Those of a `Record` that the source gave.
     fields: Mapping[str, Any]
     # The time that tells it from the same text said or stored at another.
-    dated: datetime | None = None
-    has_origin: bool = False
-    is_repeat: bool = False
-    supersedes: tuple[str, ...] = ()
-    line: NoteLine | None = None
-    former_ids: Sequence[str] = ()
+    dated: datetime | None
+    has_origin: bool
+    is_repeat: bool
+    supersedes: tuple[str, ...]
+    line: NoteLine | None
+    former_ids: Sequence[str]
 
 
 class EntityEntry(NamedTuple):
@@ -90,7 +90,7 @@ class MessageEntry(NamedTuple):
 
 Entry = NoteEntry | MessageEntry | EntityEntry | RecordEntry | NotesFile
 # Gives the namespace for an owner, or else for a project's folder.
-Place = Callable[[str | None, str | None], str]
+ChooseNamespace = Callable[[str | None, str | None], str]
 
 
 class ImportBatch(NamedTuple):
@@ -116,7 +116,7 @@ def namespace_for(owner: str) -> str:
         return f"{plain}-{digest(ascii(owner))[:6]}"
 
 
-def batches(found: Iterable[Item], place: Place) -> Generator[ImportBatch]:
+def batches(found: Iterable[Item], place: ChooseNamespace) -> Generator[ImportBatch]:
     batch, count, size = ImportBatch({}, [], [], Counter(), {}), 0, 0
     folder = None
     with closing(_Seen()) as seen:
@@ -200,8 +200,8 @@ class _Seen:
         self._db.close()
 
 
-def _entry(item: items.Entry, namespace: str, seen: _Seen) -> Entry:
-    if isinstance(item, items.Note):
+def _entry(item: items.Storable, namespace: str, seen: _Seen) -> Entry:
+    if isinstance(item, Note):
         return _note(item, namespace, seen)
     if isinstance(item, ChatMessage):
         return _message(item, namespace, seen)
@@ -232,7 +232,7 @@ def _owner_label(owner: str | None, namespace: str) -> dict[str, Any]:
     return {}
 
 
-def _note(note: items.Note, namespace: str, seen: _Seen) -> NoteEntry:
+def _note(note: Note, namespace: str, seen: _Seen) -> NoteEntry:
     given = checked(store_memory, note.arguments)
     content, supersedes = given.pop("content"), given.pop("supersedes", ())
     kind = given.pop("memory_type", "episodic" if note.role else "long_term")
@@ -251,7 +251,9 @@ def _note(note: items.Note, namespace: str, seen: _Seen) -> NoteEntry:
     can_recur = kind == "episodic" and dated is None
     is_repeat = bool(repeats) and not can_recur
     if note.origin is None:
-        id = items.by_text(content, *fact, repeats if can_recur else 0)
+        occurrence = repeats if can_recur else 0
+        id = items.by_text(content, *fact, occurrence)
+        # Earlier releases made the id from another text or date; see `formats/former_ids.py`.
         if note.read_before and note.read_before != (content, fields.get("occurred_at")):
             was_dated = note.read_before[1] or dated_by_source
             before = (note.read_before[0], *fact[:-1], was_dated)
@@ -259,7 +261,7 @@ def _note(note: items.Note, namespace: str, seen: _Seen) -> NoteEntry:
             if not times_before or (kind == "episodic" and not was_dated):
                 former_ids.append(items.by_text(*before, repeats=times_before))
         if note.written:
-            former_ids.append(items.by_text(note.written, *fact, repeats if can_recur else 0))
+            former_ids.append(items.by_text(note.written, *fact, occurrence))
     else:
         origin = ascii((note.owner, note.origin))
         is_same = seen.before(namespace, origin, content)
@@ -267,5 +269,8 @@ def _note(note: items.Note, namespace: str, seen: _Seen) -> NoteEntry:
         is_clash = seen.before(namespace, origin, fields.get("updated_at")) and not is_same
         id = items.by_origin(note.owner, note.origin, content if is_clash else None)
         is_repeat = is_repeat or bool(is_same)
-    entry = NoteEntry(note.where, id, kind, content, fields, dated, note.origin is not None, is_repeat, supersedes)
-    return entry._replace(line=note.line, former_ids=[former for former in former_ids if former != id])
+    former_ids = [former for former in former_ids if former != id]
+    has_origin = note.origin is not None
+    return NoteEntry(
+        note.where, id, kind, content, fields, dated, has_origin, is_repeat, supersedes, note.line, former_ids
+    )

@@ -109,8 +109,8 @@ _JSON: TypeAdapter[Mapping[str, Any]] = lazy.made(TypeAdapter, Json)
 def line_of(snapshot: Snapshot, record: Record) -> dict[str, Any]:
     """The record's fields, with all that it has superseded here or elsewhere."""
     superseded = _superseded_here(snapshot, record) | dict(record.supersedes)
-    standing = {id: at for id, at in sorted(superseded.items()) if snapshot.get(id) is None}
-    return fields_of(replace(record, supersedes=standing))
+    hidden = {id: at for id, at in sorted(superseded.items()) if snapshot.get(id) is None}
+    return fields_of(replace(record, supersedes=hidden))
 
 
 def fields_of(record: Record) -> dict[str, Any]:
@@ -172,16 +172,16 @@ def _superseded_here(snapshot: Snapshot, record: Record) -> dict[str, str]:
     return found
 
 
-def _is_duplicate(snapshot: Snapshot, id: str, last: Revision, heir: Record) -> bool:
-    held, noted_at = versions.saved(snapshot, id)
-    if held and noted_at >= last.seq and held.version.is_united:
+def _is_duplicate(snapshot: Snapshot, id: str, last: Revision, successor: Record) -> bool:
+    saved, noted_at = versions.saved(snapshot, id)
+    if saved and noted_at >= last.seq and saved.version.is_united:
         return True
-    return last.record is not None and last.record.key == heir.key
+    return last.record is not None and last.record.key == successor.key
 
 
 def superseded_at(snapshot: Snapshot, id: str, last: Revision) -> datetime:
     """When a memory was superseded, which for one that was synced may have been on another machine."""
-    held, noted_at = versions.saved(snapshot, id)
-    if held and noted_at >= last.seq:
-        return held.version.at
+    saved, noted_at = versions.saved(snapshot, id)
+    if saved and noted_at >= last.seq:
+        return saved.version.at
     return last.at

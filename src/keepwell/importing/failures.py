@@ -13,8 +13,8 @@ from keepwell.keys import digest
 from keepwell.language import text
 from keepwell.model import Record
 
-# A cure is looked for among this many calls.
-WINDOW = 12
+# A fix is looked for among this many calls.
+_FIX_WINDOW = 12
 _EDGE_CHARS, _LINE_WORDS = 1_000, 3
 _SAME_COMMAND = _SAME_FAILURE = 0.6
 _SHORT_COMMAND = 4
@@ -69,11 +69,11 @@ class Failure:
     after: ChatMessage
     # What the assistant said next.
     remark: ChatMessage | None = None
-    # The last command that succeeded between the failure and `cure`.
+    # The last command that succeeded between the failure and `fix`.
     step: str = ""
-    cure: str = ""
+    fix: str = ""
     calls_since: int = 0
-    # Those that it took to find the cure, or to give up.
+    # Those that it took to find the fix, or to give up.
     calls_spent: int = 0
     has_new_prompt: bool = False
     has_edit: bool = False
@@ -82,12 +82,12 @@ class Failure:
     @property
     def is_ordinary(self) -> bool:
         """Mending the code until a check passes is the work itself, and teaches nothing about the next failure."""
-        return bool(self.cure) and self.has_edit
+        return bool(self.fix) and self.has_edit
 
     def see_message(self, message: ChatMessage) -> None:
         if message.role == "user":
             self.has_new_prompt = True
-        elif not (self.remark or self.cure or self.has_new_prompt or self.has_edit):
+        elif not (self.remark or self.fix or self.has_new_prompt or self.has_edit):
             self.remark = message
 
     def see_call(self, call: ToolCall) -> None:
@@ -97,28 +97,28 @@ class Failure:
             self.is_closed = True
             return
         is_edit = bool(call.files) and call.succeeded is not False
-        self.is_closed = self.calls_since >= WINDOW or call.is_private or bool(self.cure and is_edit)
-        if not self.cure:
+        self.is_closed = self.calls_since >= _FIX_WINDOW or call.is_private or bool(self.fix and is_edit)
+        if not self.fix:
             self.calls_spent, self.has_edit = self.calls_since, self.has_edit or is_edit
         if not call.command or not call.succeeded or call.is_private or self._is_hidden_in(call):
             return
         failed, tried = _words(self.call.command), _words(call.command)
         if self._is_retry(call.command):
             # What looked like another way to run it, as `pip install pytest` does, was a step towards this.
-            self.cure, self.is_closed = call.command, True
+            self.fix, self.is_closed = call.command, True
             return
         # Another way that the user allowed, such as skipping a check, was allowed for that one time.
-        if not (self.cure or self.has_new_prompt) and _is_variant(failed, tried):
-            self.cure = call.command
+        if not (self.fix or self.has_new_prompt) and _is_variant(failed, tried):
+            self.fix = call.command
         self.step = call.command
 
     def describe(self, remark: str) -> str:
-        parts = {"Failed": shown(self.call.command), "Error": self.symptom.error, "Assistant": remark}
-        if self._is_retry(self.cure):
-            parts["Ran next"] = shown(self.step)
+        parts = {"Failed": _shown_command(self.call.command), "Error": self.symptom.error, "Assistant": remark}
+        if self._is_retry(self.fix):
+            parts["Ran next"] = _shown_command(self.step)
             parts["Worked"] = parts["Failed"]
         else:
-            parts["Worked"] = shown(self.cure)
+            parts["Worked"] = _shown_command(self.fix)
         return "\n".join(f"{label}: {value}" for label, value in parts.items() if value)
 
     def _is_retry(self, command: str) -> bool:
@@ -155,7 +155,7 @@ def names_any(output: str, file_names: Collection[str]) -> bool:
     return any(word.rstrip(".") in file_names for word in _FILE_NAME.findall(output))
 
 
-def shown(command: str) -> str:
+def _shown_command(command: str) -> str:
     """A command's first line, fit to keep."""
     first, _, rest = credentials.removed(speech.without_private(command)).strip().partition("\n")
     return text.shorten(_PREAMBLE.sub("", first) + " …" * bool(rest), _COMMAND_CHARS)

@@ -13,10 +13,11 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 from keepwell import projects, times
 from keepwell.errors import AccessDenied, KeepwellError
+from keepwell.importing.changed_lines import NoteFiles
 from keepwell.importing.digests import Work
 from keepwell.importing.entries import Entry, ImportBatch, MessageEntry, batches, is_from_notes, namespace_for
 from keepwell.importing.items import Skipped
-from keepwell.importing.merging import Merger, NoteFiles
+from keepwell.importing.merging import Merger, is_erased
 from keepwell.importing.speech import CREDENTIALS
 from keepwell.operations import checkpoints, history, records
 from keepwell.operations.arguments import Name, Time
@@ -35,14 +36,14 @@ _NOTICES_SHOWN = 10
 _NAMESPACES_NAMED = 5
 
 
-class Merged(NamedTuple):
+class _MergedBatch(NamedTuple):
     merger: Merger
     checkpoint: str | None
     # None if nothing changed.
     undo: str | None
 
 
-class ImportReport:
+class _ImportReport:
     def __init__(self, dry_run: bool, occurred_at: datetime | None) -> None:
         self.dry_run = dry_run
         # The date for records that have none.
@@ -71,7 +72,7 @@ class ImportReport:
         self.recent_skips += skipped
         self._notices |= dict.fromkeys(notices)
 
-    def add(self, namespace: str, merged: Merged) -> None:
+    def add(self, namespace: str, merged: _MergedBatch) -> None:
         self._namespaces[namespace] = None
         self._counts.update(merged.merger.counts)
         self.note(merged.merger.skipped, merged.merger.notices)
@@ -166,13 +167,13 @@ async def import_from(
     """
     if memory.grant:
         raise AccessDenied("Only the store's owner can import; run `keepwell import` beside the store.")
-    report = ImportReport(dry_run, times.parse_optional(occurred_at, "occurred_at"))
+    report = _ImportReport(dry_run, times.parse_optional(occurred_at, "occurred_at"))
     run = _Import(memory.through("import"), namespace, report)
     return await run.read(await run.open(source, day_first, encoding), progress)
 
 
 class _Import:
-    def __init__(self, memory: "Memory", namespace: str | None, report: ImportReport) -> None:
+    def __init__(self, memory: "Memory", namespace: str | None, report: _ImportReport) -> None:
         self._memory, self._report = memory, report
         self._own, self._is_named = memory.resolve_namespace(namespace, writing=True), bool(namespace)
         self._project_of = cache(projects.namespace_of)
@@ -244,7 +245,7 @@ class _Import:
 
         def erased(snapshot: Snapshot) -> set[str]:
             ids = filter(None, map(_id_of, entries))
-            return {id for id in ids if any(last.change == "erased" for last in snapshot.revisions(id)[-1:])}
+            return {id for id in ids if is_erased(snapshot, id)}
 
         try:
             self._memory.resolve_namespace(project, writing=True)
@@ -257,10 +258,10 @@ class _Import:
 
     def _merge(
         self, namespace: str, entries: Sequence[Entry], sessions: Sequence[Work], checkpoint: str, draft: Draft
-    ) -> Merged:
+    ) -> _MergedBatch:
         settings, report = self._memory.settings, self._report
         draft.via = self._memory.via
-        merger = Merger(draft, settings, files=report.files.get(namespace, NoteFiles({})))
+        merger = Merger(draft, settings, report.files.get(namespace, NoteFiles({})))
 
         def decide(_: Draft) -> Result:
             result = merger.merge(entries)
@@ -274,11 +275,13 @@ class _Import:
         if "notice" in made_room:
             merger.notices.append(made_room["notice"])
         if draft.is_empty:
-            return Merged(merger, None, None)
+            return _MergedBatch(merger, None, None)
         if namespace in report.checkpoints:
-            return Merged(merger, None, draft.undo)
+            return _MergedBatch(merger, None, draft.undo)
         # It marks the state before this commit, so neither can be there without the other.
-        return Merged(merger, checkpoints.add_checkpoint(draft, checkpoint, days=settings.undo_days).id, draft.undo)
+        return _MergedBatch(
+            merger, checkpoints.add_checkpoint(draft, checkpoint, days=settings.undo_days).id, draft.undo
+        )
 
 
 def _id_of(entry: Entry) -> str:

@@ -186,7 +186,7 @@ async def connect(url: str) -> AsyncIterator[Service]:
         yield Service(http, unquote(user[1]))
 
 
-class HostedSource(Source):
+class _HostedSource(Source):
     def __init__(self, url: str, items: Iterable[Item]) -> None:
         super().__init__(url)
         self._formats["mem0"] = None
@@ -208,7 +208,7 @@ async def hosted_source(location: str | Path, store: Store, place: Callable[[str
     own: set[str] = set()
     for namespace in {place(None), place(service.user)}:
         own |= await store.read(namespace, lambda snapshot: {m.id for m in sent if snapshot.revisions(m.keepwell_id)})
-    return HostedSource(url, _items(service.user, memories, own))
+    return _HostedSource(url, _items(service.user, memories, own))
 
 
 def _items(user: str, memories: Sequence[HostedMemory], own: set[str]) -> Iterator[Item]:

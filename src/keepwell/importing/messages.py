@@ -186,20 +186,20 @@ class MessageFinder:
 
     def __init__(self) -> None:
         # For each session, the one that holds its last message. In a fork, that is the one it was forked from.
-        self._held_by: dict[str, str] = {}
+        self._stored_in: dict[str, str] = {}
 
     def find(self, draft: Draft, message: ChatMessage) -> StoredMessage | None:
         """The message as the store has it or once had it."""
         found = self._by_id(draft, message) or _by_text(draft, message)
         if found is None:
-            self._held_by.pop(message.session, None)
+            self._stored_in.pop(message.session, None)
         elif found.record and found.record.session:
-            self._held_by[message.session] = found.record.session
+            self._stored_in[message.session] = found.record.session
         return found
 
     def _by_id(self, draft: Draft, message: ChatMessage) -> StoredMessage | None:
         candidates = dict.fromkeys([message.id, *message.former_ids], True)
-        for session in dict.fromkeys([message.session, self._held_by.get(message.session, message.session)]):
+        for session in dict.fromkeys([message.session, self._stored_in.get(message.session, message.session)]):
             if message.origin:
                 candidates[message.origin_id(session)] = session == message.session
             for saying in range(len(message.sayings)):

@@ -17,7 +17,7 @@ from keepwell.importing.items import ChatMessage, InProject, Item, SessionEnd, S
 from keepwell.importing.messages import Conversation
 from keepwell.importing.speech import SUBAGENTS, TOOLS
 from keepwell.importing.transcripts.gemini import Gemini
-from keepwell.importing.transcripts.reader import Entry, Reader
+from keepwell.importing.transcripts.reader import JsonObject, Reader
 
 
 def read_lines(file: SourceFile, samples: Sequence[object]) -> Recognised | None:
@@ -80,7 +80,7 @@ _FILE = re.compile(r"(?:Edit file: |`)([^\s`<>]{1,300}\.\w{1,8})")
 class _SpecStory(Reader):
     format = "specstory"
 
-    def _read(self, entry: Entry) -> None:
+    def _read(self, entry: JsonObject) -> None:
         if "sidechain" in entry["label"]:
             self.passed_over[SUBAGENTS] += 1
         elif entry["speaker"] == "User":
@@ -123,7 +123,7 @@ def read_specstory(file: SourceFile, head: str) -> Recognised | None:
     return Recognised(reader.format, _items(file, reader, _specstory_entries(file, started), "line"))
 
 
-def _specstory_entries(file: SourceFile, started: datetime | None) -> Iterator[tuple[int, Entry]]:
+def _specstory_entries(file: SourceFile, started: datetime | None) -> Iterator[tuple[int, JsonObject]]:
     speaker, first, lines = None, 0, list[str]()
     for number, line in enumerate([*files.lines(file), "_**User**_"], 1):
         found = _SPEAKER.match(line)

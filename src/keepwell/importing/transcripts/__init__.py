@@ -9,7 +9,7 @@ from keepwell.importing.transcripts.claude_code import ClaudeCode
 from keepwell.importing.transcripts.codex import Codex
 from keepwell.importing.transcripts.cursor import Cursor
 from keepwell.importing.transcripts.gemini import Gemini
-from keepwell.importing.transcripts.reader import Entry, Reader
+from keepwell.importing.transcripts.reader import JsonObject, Reader
 from keepwell.importing.transcripts.vscode import VSCode
 
 _READERS: tuple[type[Reader], ...] = (Gemini, Codex, VSCode, Cursor, ClaudeCode)
@@ -61,9 +61,9 @@ class Transcript:
     def _start_again(self) -> None:
         self.reader: Reader | None = None
         self._position, self._ending = 0, b""
-        self._unread: list[Entry] = []
+        self._unread: list[JsonObject] = []
 
-    def _take(self, entry: Entry) -> None:
+    def _take(self, entry: JsonObject) -> None:
         self._unread.append(entry)
         self.reader = self.reader or reader_for([entry])
         if self.reader:

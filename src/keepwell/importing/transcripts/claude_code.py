@@ -4,7 +4,7 @@ import re
 
 from keepwell.importing.speech import NOTICES, SUBAGENTS, UNKNOWN
 from keepwell.importing.transcripts.reader import (
-    Entry,
+    JsonObject,
     Reader,
     fields_in,
     moment_in,
@@ -38,7 +38,7 @@ class ClaudeCode(Reader):
         self._has_rewind = False
 
     @staticmethod
-    def matches(entry: Entry) -> bool:
+    def matches(entry: JsonObject) -> bool:
         if entry.get("type") in ("user", "assistant") and isinstance(entry.get("message"), dict):
             return "content" in entry["message"]
         has_ids = "leafUuid" in entry or "parentUuid" in entry or {"sessionId", "type"} <= entry.keys()
@@ -64,7 +64,7 @@ class ClaudeCode(Reader):
                 dropped.add(prompt)
         return {place for place, prompt in enumerate(self._prompts_of_turns) if prompt in dropped}
 
-    def _read(self, entry: Entry) -> None:
+    def _read(self, entry: JsonObject) -> None:
         kind, message = entry.get("type"), fields_in(entry.get("message"))
         if entry.get("isSidechain"):
             self.passed_over[SUBAGENTS] += bool(message)
@@ -100,7 +100,7 @@ class ClaudeCode(Reader):
                     call.command, call.files = "", ()
                 self._result(id, output, succeeded=not block.get("is_error"))
 
-    def _read_queued(self, entry: Entry) -> None:
+    def _read_queued(self, entry: JsonObject) -> None:
         """What is sent while the assistant works gets no line of the user's."""
         queued = fields_in(entry.get("attachment"))
         if queued.get("type") != "queued_command":
@@ -112,7 +112,7 @@ class ClaudeCode(Reader):
         else:
             self.passed_over[NOTICES] += 1
 
-    def _link(self, entry: Entry, *, is_message: bool, is_prompt: bool) -> None:
+    def _link(self, entry: JsonObject, *, is_message: bool, is_prompt: bool) -> None:
         uuid = text_in(entry.get("uuid"))
         parent = text_in(entry.get("parentUuid")) or text_in(entry.get("logicalParentUuid"))
         message, prompt = self._last_message.get(parent), self._prompt_of.get(parent)

@@ -7,7 +7,7 @@ from datetime import datetime
 from keepwell import times
 from keepwell.importing.speech import SUBAGENTS, THINKING, TOOLS
 from keepwell.importing.transcripts.reader import (
-    Entry,
+    JsonObject,
     Reader,
     exit_code_in,
     fields_in,
@@ -33,12 +33,12 @@ class Codex(Reader):
         self._last: tuple[str, str, list[str]] | None = None
 
     @staticmethod
-    def matches(entry: Entry) -> bool:
+    def matches(entry: JsonObject) -> bool:
         is_rollout = entry.get("type") in _KINDS and isinstance(entry.get("payload"), dict)
         is_early = entry.get("record_type") == "state" or entry.keys() - {"git"} == {"id", "timestamp", "instructions"}
         return is_rollout or is_early or entry.keys() == {"session_id", "ts", "text"}
 
-    def _read(self, entry: Entry) -> None:
+    def _read(self, entry: JsonObject) -> None:
         payload = fields_in(entry.get("payload"))
         kind = str(payload.get("type"))
         if "ts" in entry:
@@ -64,7 +64,7 @@ class Codex(Reader):
         else:
             self._read_message(entry, payload)
 
-    def _read_tool(self, kind: str, payload: Entry) -> None:
+    def _read_tool(self, kind: str, payload: JsonObject) -> None:
         if kind.endswith("_call"):
             arguments = _object_in(payload.get("arguments")) or payload.get("action") or payload.get("input")
             self._call(payload.get("call_id"), payload.get("name"), arguments)
@@ -75,7 +75,7 @@ class Codex(Reader):
             if code is not None:
                 self._result(payload.get("call_id"), output, succeeded=code == 0)
 
-    def _read_start(self, start: Entry) -> None:
+    def _read_start(self, start: JsonObject) -> None:
         # A fork's own comes first, and then copies of its ancestors'.
         if self.session is None:
             self.session, self.cwd = text_in(start.get("id")), text_in(start.get("cwd"))
@@ -83,7 +83,7 @@ class Codex(Reader):
             self._is_subagent = "subagent" in fields_in(start.get("source"))
         self._root = text_in(start.get("forked_from_id")) or text_in(start.get("id"))
 
-    def _read_message(self, entry: Entry, message: Entry) -> None:
+    def _read_message(self, entry: JsonObject, message: JsonObject) -> None:
         kind = str(message.get("type"))
         role = _ROLES.get(kind)
         if role is None:
@@ -101,7 +101,7 @@ class Codex(Reader):
         self._last = kind, role, texts
         self._say(role, texts, self._chained(self._root, texts), moment_in(entry))
 
-    def _read_history(self, entry: Entry) -> None:
+    def _read_history(self, entry: JsonObject) -> None:
         seconds, moment = entry["ts"], None
         if isinstance(seconds, int) and 0 < seconds < 10**10:
             moment = times.from_timestamp(seconds)
@@ -110,12 +110,12 @@ class Codex(Reader):
 
     def _roll_back(self, count: object) -> None:
         prompts = [place for place, turn in enumerate(self.turns) if turn.role == "user"]
-        standing = [place for place in prompts if place not in self._abandoned]
-        if isinstance(count, int) and count > 0 and standing:
-            self._abandoned.update(range(standing[-count:][0], len(self.turns)))
+        remaining = [place for place in prompts if place not in self._abandoned]
+        if isinstance(count, int) and count > 0 and remaining:
+            self._abandoned.update(range(remaining[-count:][0], len(self.turns)))
 
 
-def _object_in(text: object) -> Entry:
+def _object_in(text: object) -> JsonObject:
     with suppress(ValueError, RecursionError):
         return fields_in(json.loads(text_in(text) or ""))
     return {}

@@ -4,7 +4,7 @@ import re
 from datetime import UTC, datetime, timedelta
 
 from keepwell.importing.speech import UNKNOWN
-from keepwell.importing.transcripts.reader import Entry, Reader, fields_in, objects_in
+from keepwell.importing.transcripts.reader import JsonObject, Reader, fields_in, objects_in
 
 _TIME = re.compile(r"<timestamp>\w+, (\w{3})\w* (\d\d?, \d{4}, \d\d?:\d\d [AP]M) \(UTC(?:([+-])(\d\d?):?(\d\d)?)?\)")
 
@@ -13,11 +13,11 @@ class Cursor(Reader):
     format = "cursor"
 
     @staticmethod
-    def matches(entry: Entry) -> bool:
+    def matches(entry: JsonObject) -> bool:
         has_content = "content" in fields_in(entry.get("message"))
         return entry.get("role") in ("user", "assistant") and has_content and "type" not in entry
 
-    def _read(self, entry: Entry) -> None:
+    def _read(self, entry: JsonObject) -> None:
         if not self.matches(entry):
             self.passed_over[UNKNOWN] += "message" in entry
             return

@@ -1,7 +1,15 @@
 """Gemini CLI's sessions, as one object or as lines, and its log of prompts."""
 
 from keepwell.importing.speech import NOTICES, SUBAGENTS, THINKING, TOOLS
-from keepwell.importing.transcripts.reader import Entry, Reader, exit_code_in, fields_in, moment_in, objects_in, text_in
+from keepwell.importing.transcripts.reader import (
+    JsonObject,
+    Reader,
+    exit_code_in,
+    fields_in,
+    moment_in,
+    objects_in,
+    text_in,
+)
 
 _ROLES = {"user": "user", "gemini": "assistant"}
 # The files that a prompt names with @ are added to it.
@@ -18,12 +26,12 @@ class Gemini(Reader):
         self._places: dict[str | None, int] = {}
 
     @staticmethod
-    def matches(entry: Entry) -> bool:
+    def matches(entry: JsonObject) -> bool:
         is_start = "sessionId" in entry and ("projectHash" in entry or {"startTime", "messages"} <= entry.keys())
         is_logged = {"sessionId", "messageId", "message"} <= entry.keys()
         return is_start or is_logged or "$rewindTo" in entry or (entry.get("type") == "gemini" and "content" in entry)
 
-    def _read(self, entry: Entry) -> None:
+    def _read(self, entry: JsonObject) -> None:
         fields = fields_in(entry.get("$set")) or entry
         self.session = text_in(fields.get("sessionId")) or self.session
         self._is_subagent = self._is_subagent or fields.get("kind") == "subagent"
@@ -36,7 +44,7 @@ class Gemini(Reader):
         elif "type" in entry:
             self._read_message(entry)
 
-    def _read_message(self, message: Entry) -> None:
+    def _read_message(self, message: JsonObject) -> None:
         id, role = text_in(message.get("id")), _ROLES.get(str(message.get("type")))
         is_rewritten = id in self._places
         if id:
@@ -57,7 +65,7 @@ class Gemini(Reader):
         for call in objects_in(message.get("toolCalls")):
             self._read_tool(call)
 
-    def _read_tool(self, call: Entry) -> None:
+    def _read_tool(self, call: JsonObject) -> None:
         self._call(call.get("id"), call.get("name"), call.get("args"))
         for part in objects_in(call.get("result")):
             output = text_in(fields_in(fields_in(part.get("functionResponse")).get("response")).get("output")) or ""

@@ -13,7 +13,7 @@ from keepwell.importing import speech
 from keepwell.importing.speech import ATTACHMENTS, NOTICES, THINKING, TOOLS
 from keepwell.keys import digest
 
-Entry = Mapping[str, Any]
+JsonObject = Mapping[str, Any]
 
 _EDITING_TOOL = re.compile(r"(?!mcp_).*(?:edit|write|replace|patch|create_file)", re.IGNORECASE)
 _PATH_ARGUMENTS = ("file_path", "filePath", "notebook_path", "path")
@@ -40,7 +40,7 @@ class ToolCall:
 
 
 # Stands among the calls where the client, and not the user, began a new turn.
-END_OF_TURN = ToolCall()
+END_OF_REPLY = ToolCall()
 
 
 class Utterance(NamedTuple):
@@ -85,11 +85,11 @@ class Reader:
         self._is_private = False
 
     @staticmethod
-    def matches(entry: Entry) -> bool:
+    def matches(entry: JsonObject) -> bool:
         """True if only this client writes such an entry."""
         raise NotImplementedError
 
-    def take(self, entry: Entry, number: int) -> None:
+    def take(self, entry: JsonObject, number: int) -> None:
         """Read the next entry. One of an unknown kind adds nothing."""
         self.entry = number
         self._read(entry)
@@ -98,7 +98,7 @@ class Reader:
         """The places in `turns` of what the user took back by rewinding."""
         return self._abandoned
 
-    def _read(self, entry: Entry) -> None:
+    def _read(self, entry: JsonObject) -> None:
         raise NotImplementedError
 
     def _say(self, role: str, texts: list[str], uuid: object = None, moment: datetime | None = None) -> None:
@@ -112,7 +112,7 @@ class Reader:
         elif any(texts):
             self.passed_over[NOTICES] += 1
             if role == "user":
-                self._add_call(END_OF_TURN)
+                self._add_call(END_OF_REPLY)
 
     def _call(self, id: object, tool: object, arguments: object) -> None:
         """Note a tool call. `arguments` is an object, or the text of a patch."""
@@ -167,7 +167,7 @@ class Reader:
         return texts
 
 
-def command_in(arguments: Entry) -> str:
+def command_in(arguments: JsonObject) -> str:
     """The command line among a shell tool's arguments."""
     command = arguments.get("command") or arguments.get("cmd")
     if isinstance(command, list):
@@ -200,14 +200,14 @@ def text_of_result(content: object) -> str:
     return text_in(content) or ""
 
 
-def objects_in(value: object) -> list[Entry]:
+def objects_in(value: object) -> list[JsonObject]:
     """The objects in the value, if it is a list."""
     if isinstance(value, list):
         return [each for each in value if isinstance(each, dict)]
     return []
 
 
-def fields_in(value: object) -> Entry:
+def fields_in(value: object) -> JsonObject:
     """The value if it is an object, else an empty one."""
     return value if isinstance(value, dict) else {}
 
@@ -219,7 +219,7 @@ def text_in(value: object) -> str | None:
     return None
 
 
-def moment_in(entry: Entry) -> datetime | None:
+def moment_in(entry: JsonObject) -> datetime | None:
     """The entry's `timestamp`, if that is a time."""
     try:
         return times.parse_optional(text_in(entry.get("timestamp")), "timestamp")

@@ -1,7 +1,7 @@
 """The transcripts of Copilot in VS Code."""
 
 from keepwell.importing.speech import SUBAGENTS, TOOLS
-from keepwell.importing.transcripts.reader import Entry, Reader, fields_in, moment_in, text_in
+from keepwell.importing.transcripts.reader import JsonObject, Reader, fields_in, moment_in, text_in
 
 _ROLES = {"user.message": "user", "assistant.message": "assistant"}
 
@@ -10,10 +10,10 @@ class VSCode(Reader):
     format = "vscode"
 
     @staticmethod
-    def matches(entry: Entry) -> bool:
+    def matches(entry: JsonObject) -> bool:
         return entry.get("type") in ("session.start", *_ROLES) and isinstance(entry.get("data"), dict)
 
-    def _read(self, entry: Entry) -> None:
+    def _read(self, entry: JsonObject) -> None:
         kind, data = str(entry.get("type")), fields_in(entry.get("data"))
         if kind == "session.start":
             self.session = text_in(data.get("sessionId"))
