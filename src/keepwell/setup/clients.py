@@ -12,11 +12,55 @@ from urllib.parse import urlsplit
 
 from keepwell import config
 from keepwell.errors import ConfigError, InvalidInput
+from keepwell.hooks.clients import HOOK_CLIENTS, HookClient, Moment
 from keepwell.setup.config_file import ConfigFile
 from keepwell.storage import urls
 
 SYSTEM = sys.platform
 SERVER = "keepwell"
+
+
+# Each lies beyond the hook's own deadline.
+_SECONDS: dict[Moment, int] = {"start": 15, "prompt": 15, "failure": 15, "reply": 30, "compaction": 30, "end": 30}
+
+
+@dataclass(frozen=True)
+class HookFile:
+    client: HookClient
+    usual: Callable[[], Path]
+    # For a project's own file of servers, the file of hooks that goes with it.
+    beside: Callable[[Path], Path] = lambda config: config.with_name("hooks.json")
+    # The names of files that take hooks and no servers.
+    own_names: tuple[str, ...] = ("hooks.json",)
+    # Whether an event lists groups of handlers, or the handlers themselves.
+    is_grouped: bool = True
+    ticks_per_second: int = 1
+    seconds: Mapping[Moment, int] = field(default_factory=_SECONDS.copy)
+    # What the file must hold besides.
+    extras: Mapping[str, object] = field(default_factory=dict)
+    notice: str = ""
+    # The folder of its transcripts, if they say which project they are from.
+    transcripts: Callable[[], Path | None] = lambda: None
+
+    @property
+    def timeouts(self) -> dict[str, int]:
+        """By event, in the client's unit."""
+        return {event: self.seconds[moment] * self.ticks_per_second for event, moment in self.client.events.items()}
+
+    def group(self, event: str, handler: Mapping[str, object]) -> Mapping[str, object]:
+        """What the event lists for the handler."""
+        if not self.is_grouped:
+            return handler
+        if self.client.events[event] == "failure":
+            return {"matcher": self.client.shell_tool, "hooks": [handler]}
+        return {"hooks": [handler]}
+
+    def path(self, config: Path | None) -> Path:
+        if config is None:
+            return self.usual()
+        if config.name in self.own_names:
+            return config
+        return self.beside(config)
 
 
 @dataclass(frozen=True)
@@ -29,6 +73,9 @@ class ClientApp:
     is_toml: bool = False
     # What its entries hold besides the command.
     extras: Mapping[str, object] = field(default_factory=dict)
+    # How its file refers to an environment variable, with NAME for the variable's name. Empty if it cannot.
+    variable_syntax: str = ""
+    hooks: HookFile | None = None
 
     @property
     def entry_keys(self) -> tuple[str, str]:
@@ -43,15 +90,15 @@ class ClientApp:
         return ConfigFile(path, is_toml=self.is_toml)
 
 
-def folder_from(variable: str, in_home: str) -> Path:
+def _folder_from(variable: str, in_home: str) -> Path:
     """The folder that a variable names, or else its usual place under the home folder."""
     return Path(os.environ.get(variable) or Path.home() / in_home).expanduser().absolute()
 
 
 def _config_home() -> Path:
     if SYSTEM == "win32":
-        return folder_from("APPDATA", "AppData/Roaming")
-    return folder_from("XDG_CONFIG_HOME", ".config")
+        return _folder_from("APPDATA", "AppData/Roaming")
+    return _folder_from("XDG_CONFIG_HOME", ".config")
 
 
 def _application_data() -> Path:
@@ -64,7 +111,7 @@ def _claude_desktop() -> list[Path]:
     folders = [_application_data() / "Claude"]
     if SYSTEM == "win32":
         # Packaged builds keep a private copy of that folder.
-        local = folder_from("LOCALAPPDATA", "AppData/Local")
+        local = _folder_from("LOCALAPPDATA", "AppData/Local")
         folders += [*local.glob("Packages/Claude_*/LocalCache/Roaming/Claude"), *local.glob("Claude-Data/claude_*/")]
     return [folder / "claude_desktop_config.json" for folder in folders]
 
@@ -78,19 +125,89 @@ def _windsurf() -> list[Path]:
     return [Path.home() / ".codeium/windsurf/mcp_config.json", _config_home() / "devin/mcp_config.json"]
 
 
-_TYPED = {"type": "stdio"}
+def _codex_home() -> Path:
+    return _folder_from("CODEX_HOME", ".codex")
+
+
+def _gemini_settings() -> Path:
+    return _folder_from("GEMINI_CLI_HOME", "") / ".gemini/settings.json"
+
+
+def _vscode_hooks(config: Path | None = None) -> Path:
+    if config and config.parent.name == ".vscode":
+        return config.parent.parent / ".github/hooks/keepwell.json"
+    return Path.home() / ".copilot/hooks/keepwell.json"
+
+
 CLAUDE_CODE = ClientApp(
-    "claude-code", "Claude Code", lambda: [folder_from("CLAUDE_CONFIG_DIR", "") / ".claude.json"], extras=_TYPED
+    "claude-code",
+    "Claude Code",
+    lambda: [_folder_from("CLAUDE_CONFIG_DIR", "") / ".claude.json"],
+    extras={"type": "stdio"},
+    variable_syntax="${NAME}",
+    hooks=HookFile(
+        HOOK_CLIENTS["claude-code"],
+        lambda: _folder_from("CLAUDE_CONFIG_DIR", ".claude") / "settings.json",
+        lambda config: config.parent / ".claude/settings.json",
+        own_names=("settings.json", "settings.local.json"),
+        transcripts=lambda: _folder_from("CLAUDE_CONFIG_DIR", ".claude") / "projects",
+    ),
 )
 CLIENTS = {
     client.name: client
     for client in (
         ClientApp("claude-desktop", "Claude Desktop", _claude_desktop),
         CLAUDE_CODE,
-        ClientApp("cursor", "Cursor", lambda: [Path.home() / ".cursor/mcp.json"]),
-        ClientApp("vscode", "VS Code", _vscode, "servers", extras=_TYPED),
-        ClientApp("codex", "Codex", lambda: [folder_from("CODEX_HOME", ".codex") / "config.toml"], "mcp_servers", True),
-        ClientApp("gemini", "Gemini CLI", lambda: [folder_from("GEMINI_CLI_HOME", "") / ".gemini/settings.json"]),
+        ClientApp(
+            "cursor",
+            "Cursor",
+            lambda: [Path.home() / ".cursor/mcp.json"],
+            variable_syntax="${env:NAME}",
+            hooks=HookFile(
+                HOOK_CLIENTS["cursor"],
+                lambda: Path.home() / ".cursor/hooks.json",
+                is_grouped=False,
+                extras={"version": 1},
+            ),
+        ),
+        ClientApp(
+            "vscode",
+            "VS Code",
+            _vscode,
+            servers_key="servers",
+            extras={"type": "stdio"},
+            variable_syntax="${env:NAME}",
+            hooks=HookFile(
+                HOOK_CLIENTS["vscode"],
+                _vscode_hooks,
+                _vscode_hooks,
+                own_names=("hooks.json", "keepwell.json"),
+                is_grouped=False,
+            ),
+        ),
+        ClientApp(
+            "codex",
+            "Codex",
+            lambda: [_codex_home() / "config.toml"],
+            servers_key="mcp_servers",
+            is_toml=True,
+            hooks=HookFile(
+                HOOK_CLIENTS["codex"],
+                lambda: _codex_home() / "hooks.json",
+                # Codex allows no more than this at the end of a session.
+                seconds={**_SECONDS, "end": 3},
+                notice="Codex runs a hook only once you trust it: open /hooks there.",
+                transcripts=lambda: _codex_home() / "sessions",
+            ),
+        ),
+        ClientApp(
+            "gemini",
+            "Gemini CLI",
+            lambda: [_gemini_settings()],
+            hooks=HookFile(
+                HOOK_CLIENTS["gemini"], _gemini_settings, lambda config: config, own_names=(), ticks_per_second=1_000
+            ),
+        ),
         ClientApp("windsurf", "Windsurf", _windsurf),
     )
 }
@@ -124,18 +241,18 @@ def variables(given: Mapping[str, str | None]) -> dict[str, str]:
                 f"The {name} URL holds a password, which does not belong in a client's file; "
                 f"set {name} in {config.config_file()} instead."
             )
-        found[variable] = _anchored(name, value)
+        found[variable] = _with_absolute_paths(name, value)
     return found | {name: _absolute(os.environ[name]) for name in _PLACES if os.environ.get(name)}
 
 
-def _anchored(name: str, value: str) -> str:
+def _with_absolute_paths(name: str, value: str) -> str:
     """With any path in it made absolute."""
     scheme, is_url, _ = value.partition("://")
     if name == "store" and not is_url and value.lower() != "none":
         return _absolute(value)
     if name == "store" and scheme.lower() == "jsonl":
         return f"jsonl://{urls.folder_of(value)}"
-    if name == "vectors" and is_url and (folder := _vector_folder(value)):
+    if name == "vectors" and is_url and (folder := urls.Place(value.partition("?")[0]).folder):
         return f"{scheme}://{folder}{''.join(value.partition('?')[1:])}"
     if name == "file_roots":
         return ",".join(str(root.expanduser().absolute()) for root in config.load_settings().file_roots)
@@ -145,17 +262,11 @@ def _anchored(name: str, value: str) -> str:
     return value
 
 
-def _vector_folder(url: str) -> Path | None:
-    return urls.Place(url.partition("?")[0]).folder
-
-
 def _absolute(path: str) -> str:
     return os.path.normpath(Path(path).expanduser().absolute())
 
 
 _USUAL_VARIABLE = "KEEPWELL_TOKEN"
-# How a client's file refers to a variable of its environment. Those that are absent here cannot, Codex apart.
-_REFERENCES = {"claude-code": "${{{}}}", "cursor": "${{env:{}}}", "vscode": "${{env:{}}}"}
 # What an entry holds to reach its server, whether local or remote.
 CONNECTION_KEYS = ("type", "command", "args", "env", "url", "serverUrl", "httpUrl", "headers", "bearer_token_env_var")
 
@@ -186,7 +297,7 @@ class Remote:
 
     def writes_token(self, client: ClientApp) -> bool:
         """Whether the client's file must hold the token itself."""
-        return self.variable is not None and client.name not in (*_REFERENCES, "codex")
+        return self.variable is not None and not client.variable_syntax and client.name != "codex"
 
     def entry(self, client: ClientApp, *, is_devin: bool) -> dict[str, Any]:
         if client.name == "claude-desktop":
@@ -225,7 +336,7 @@ class Remote:
 
     def _authorization(self, client: ClientApp, variable: str) -> str:
         if not self.writes_token(client):
-            return f"Bearer {_REFERENCES[client.name].format(variable)}"
+            return f"Bearer {client.variable_syntax.replace('NAME', variable)}"
         token = os.environ.get(variable, "").strip()
         if not token:
             raise InvalidInput(f"{client.title} needs the token in its file; set {variable} and run this again.")

@@ -29,7 +29,7 @@ class ConfigFile:
             data = self._original or b""
             if b"\0" in data:
                 raise UnicodeError
-            self._mark = codecs.BOM_UTF8 if data.startswith(codecs.BOM_UTF8) else b""
+            self._bom = codecs.BOM_UTF8 if data.startswith(codecs.BOM_UTF8) else b""
             self._text = self._first_text = data.decode("utf-8-sig")
             self._values = self._syntax.loads(self._text)
             if not isinstance(self._values, dict):
@@ -53,18 +53,18 @@ class ConfigFile:
 
     def put(self, keys: Keys, value: object) -> None:
         """An index just past the end of a list appends."""
-        holder = self._holder_of(keys)
+        parent = self._parent_of(keys)
         with suppress(LookupError):
-            if holder[keys[-1]] == value:
+            if parent[keys[-1]] == value:
                 return
-        if keys[-1] == len(holder):
-            holder.append(None)
-        holder[keys[-1]] = copy.deepcopy(value)
+        if keys[-1] == len(parent):
+            parent.append(None)
+        parent[keys[-1]] = copy.deepcopy(value)
         with self._refusing():
             self._accept(self._syntax.put(self._text, keys, value), keys)
 
     def remove(self, keys: Keys) -> None:
-        del self._holder_of(keys)[keys[-1]]
+        del self._parent_of(keys)[keys[-1]]
         with self._refusing():
             self._accept(self._syntax.remove(self._text, keys), keys)
 
@@ -80,7 +80,7 @@ class ConfigFile:
         try:
             target.parent.mkdir(parents=True, exist_ok=True)
             with atomic.replacing(target) as partial:
-                partial.write_bytes(self._mark + self._text.encode())
+                partial.write_bytes(self._bom + self._text.encode())
                 if self._read() != self._original:
                     raise ConfigError(f"Another program has just changed {self.path}; close it and try again.")
                 backup = None
@@ -100,12 +100,12 @@ class ConfigFile:
                 _create(backup, data)
                 return backup
 
-    def _holder_of(self, keys: Keys) -> Any:
-        holder = self._values
+    def _parent_of(self, keys: Keys) -> Any:
+        parent = self._values
         for key, inner in itertools.pairwise(keys):
             empty: object = [] if isinstance(inner, int) else {}
-            holder = holder[key] if isinstance(key, int) else holder.setdefault(key, empty)
-        return holder
+            parent = parent[key] if isinstance(key, int) else parent.setdefault(key, empty)
+        return parent
 
     def _accept(self, text: str, keys: Keys) -> None:
         """The edited text must mean what was intended and nothing else."""

@@ -19,13 +19,13 @@ from typing import Literal, NotRequired, TypedDict
 from keepwell import __version__, folders, times, wiring
 from keepwell.config import Settings, config_file, load_settings
 from keepwell.errors import ConfigError, InvalidInput, KeepwellError, StoreError
+from keepwell.hooks.clients import HOOK_CLIENTS
 from keepwell.memory import Memory
 from keepwell.operations import sync_state
 from keepwell.providers import loading, local
 from keepwell.setup import clients, hook_config
 from keepwell.setup.clients import CLAUDE_CODE, CLIENTS, ClientApp
 from keepwell.setup.config_file import ConfigFile
-from keepwell.setup.hook_config import HOOK_FILES
 from keepwell.storage import backends, migrations, sqlite_file, swaps
 from keepwell.storage.adapters.jsonl import JsonlLog
 from keepwell.storage.adapters.sqlite import SqliteLog
@@ -46,24 +46,48 @@ class CheckResult(TypedDict):
     remedy: NotRequired[str]
 
 
-def ok(check: str, detail: str) -> CheckResult:
+def _ok(check: str, detail: str) -> CheckResult:
     return {"check": check, "state": "ok", "detail": detail}
 
 
-def warning(check: str, detail: str, remedy: str) -> CheckResult:
+def _warning(check: str, detail: str, remedy: str) -> CheckResult:
     return {"check": check, "state": "warning", "detail": detail, "remedy": remedy}
 
 
-def problem(check: str, detail: str, remedy: str) -> CheckResult:
+def _problem(check: str, detail: str, remedy: str) -> CheckResult:
     return {"check": check, "state": "problem", "detail": detail, "remedy": remedy}
 
 
-def of_error(check: str, error: Exception, fallback: str) -> CheckResult:
+def _problem_from(check: str, error: Exception, fallback: str) -> CheckResult:
     """Keepwell's messages give the cause, a semicolon, and the remedy."""
     cause, has_remedy, remedy = str(error).partition("; ")
     if not has_remedy:
-        return problem(check, cause, fallback)
-    return problem(check, f"{cause}.", remedy[0].upper() + remedy[1:])
+        return _problem(check, cause, fallback)
+    return _problem(check, f"{cause}.", remedy[0].upper() + remedy[1:])
+
+
+class Diagnosis(TypedDict):
+    status: Literal["ok", "problems"]
+    checks: list[CheckResult]
+
+
+async def diagnose(store: str | None, namespace: str | None) -> Diagnosis:
+    versions = f"Keepwell {__version__}, Python {platform.python_version()}, SQLite {sqlite3.sqlite_version}"
+    findings, settings = [_ok("versions", versions)], None
+    try:
+        settings = load_settings(store=store, namespace=namespace)
+        models, fingerprint = await _check_models(settings)
+    except KeepwellError as error:
+        findings.append(_problem("settings", str(error), f"Correct it in the environment or in {config_file()}."))
+    else:
+        source = f"{config_file()}{'' if config_file().exists() else ' (absent)'}"
+        findings.append(_ok("settings", f"Namespace {settings.namespace}; file {source}"))
+        of_store = await check_store(settings, fingerprint)
+        is_sound = all(finding["state"] != "problem" for finding in of_store)
+        findings += of_store + await check_sync(settings, is_store_sound=is_sound) + models
+    findings += check_clients(settings)
+    has_problems = any(finding["state"] == "problem" for finding in findings)
+    return {"status": "problems" if has_problems else "ok", "checks": findings}
 
 
 def check_clients(settings: Settings | None) -> list[CheckResult]:
@@ -73,17 +97,17 @@ def check_clients(settings: Settings | None) -> list[CheckResult]:
             try:
                 findings += _check_server(client, client.open(path), settings)
             except ConfigError as error:
-                findings.append(of_error(client.name, error, "Mend the file."))
-    for name in HOOK_FILES:
+                findings.append(_problem_from(client.name, error, "Mend the file."))
+    for name in HOOK_CLIENTS:
         try:
             findings += _check_hooks(CLIENTS[name])
         except ConfigError as error:
-            finding = of_error(_hooks_check(CLIENTS[name]), error, "Mend the file.")
+            finding = _problem_from(_hooks_check(CLIENTS[name]), error, "Mend the file.")
             # Gemini keeps its servers and its hooks in one file.
             if all(finding["detail"] != earlier["detail"] for earlier in findings):
                 findings.append(finding)
     remedy = f"Run `keepwell install CLIENT`, with one of {', '.join(CLIENTS)}."
-    return findings or [warning("clients", "No client's own settings have Keepwell.", remedy)]
+    return findings or [_warning("clients", "No client's own settings have Keepwell.", remedy)]
 
 
 def _check_server(client: ClientApp, file: ConfigFile, settings: Settings | None) -> Iterator[CheckResult]:
@@ -91,20 +115,21 @@ def _check_server(client: ClientApp, file: ConfigFile, settings: Settings | None
     if not entry:
         return
     if clients.is_remote(entry):
-        yield ok(client.name, f"{file.path} names a remote server, which is not checked.")
+        yield _ok(client.name, f"{file.path} names a remote server, which is not checked.")
         return
     words = [str(entry.get("command", "")), *map(str, file.get((*client.entry_keys, "args"), list))]
     yield _check_command(client.name, file.path, words, f"Run `keepwell install {client.name}`.")
     if entry.get("disabled") is True or entry.get("enabled") is False:
-        yield warning(client.name, "Keepwell is turned off there.", f"Turn it on in {client.title}'s MCP settings.")
+        yield _warning(client.name, "Keepwell is turned off there.", f"Turn it on in {client.title}'s MCP settings.")
     store = file.get((*client.entry_keys, "env"), dict).get("KEEPWELL_STORE")
     if settings and store and not _is_same_store(str(store), settings.store):
         remedy = f"If that is not meant, make KEEPWELL_STORE the same here and in {file.path}."
-        yield warning(client.name, "It uses another store than this command does.", remedy)
+        yield _warning(client.name, "It uses another store than this command does.", remedy)
 
 
 def _check_hooks(client: ClientApp) -> Iterator[CheckResult]:
-    form = HOOK_FILES[client.name]
+    form = client.hooks
+    assert form
     file = ConfigFile(form.usual())
     commands = hook_config.commands(form, file)
     if not commands:
@@ -114,22 +139,22 @@ def _check_hooks(client: ClientApp) -> Iterator[CheckResult]:
         yield _check_command(check, file.path, words, remedy)
     missing = [event for event in form.timeouts if event not in commands]
     if missing:
-        yield warning(
+        yield _warning(
             check, f"There is none for {', '.join(missing)}, so some of the recall or capture is off.", remedy
         )
     if file.get((), dict).get("disableAllHooks"):
-        yield warning(check, "All hooks are turned off.", f"Remove disableAllHooks from {file.path}.")
+        yield _warning(check, "All hooks are turned off.", f"Remove disableAllHooks from {file.path}.")
     if file.get(("hooksConfig",), dict).get("enabled") is False:
-        yield warning(check, "All hooks are turned off.", f"Remove hooksConfig.enabled from {file.path}.")
+        yield _warning(check, "All hooks are turned off.", f"Remove hooksConfig.enabled from {file.path}.")
     if client.name == "codex":
         yield from _check_codex_hooks(client.open(client.candidates()[0]), file.path)
 
 
 def _check_codex_hooks(config: ConfigFile, path: Path) -> Iterator[CheckResult]:
     if config.get(("features",), dict).get("hooks") is False:
-        yield warning("codex hooks", "All hooks are turned off.", f"Remove features.hooks from {config.path}.")
+        yield _warning("codex hooks", "All hooks are turned off.", f"Remove features.hooks from {config.path}.")
     if not any(str(path) in key for key in config.get(("hooks", "state"), dict)):
-        yield warning("codex hooks", "Codex has not been told to trust them.", "Open /hooks in Codex.")
+        yield _warning("codex hooks", "Codex has not been told to trust them.", "Open /hooks in Codex.")
 
 
 def _hooks_check(client: ClientApp) -> str:
@@ -141,17 +166,17 @@ def _hooks_check(client: ClientApp) -> str:
 def _check_command(check: str, path: Path, words: Sequence[str], remedy: str) -> CheckResult:
     program = words[0]
     if not shutil.which(program):
-        return problem(check, f"{path} starts {program or 'nothing'}, which cannot be found.", remedy)
+        return _problem(check, f"{path} starts {program or 'nothing'}, which cannot be found.", remedy)
     if not Path(program).is_absolute():
-        return warning(check, f"{path} starts {program} by name, and clients often lack your PATH.", remedy)
+        return _warning(check, f"{path} starts {program} by name, and clients often lack your PATH.", remedy)
     # Only a command that `keepwell install` wrote is known to be harmless to run.
     if tuple(words[1 : 1 + len(clients.ARGUMENTS)]) == clients.ARGUMENTS:
         version = _version_in(program)
         if version is None:
-            return problem(check, f"{path} starts {program}, which cannot run Keepwell.", remedy)
+            return _problem(check, f"{path} starts {program}, which cannot run Keepwell.", remedy)
         if version != __version__:
-            return warning(check, f"{path} starts Keepwell {version}, and this is {__version__}.", remedy)
-    return ok(check, str(path))
+            return _warning(check, f"{path} starts Keepwell {version}, and this is {__version__}.", remedy)
+    return _ok(check, str(path))
 
 
 @functools.cache
@@ -174,15 +199,15 @@ SELECT 1 FROM log_commits WHERE NOT json_valid(header) UNION ALL SELECT 1 FROM l
 """
 
 
-def is_new(path: Path) -> bool:
+def _is_new(path: Path) -> bool:
     return not path.exists() or (path.is_file() and not path.stat().st_size)
 
 
-def check_new(path: Path) -> CheckResult:
+def _check_new(path: Path) -> CheckResult:
     folder = next(place for place in path.parents if place.exists())
     if folder.is_dir() and os.access(folder, os.W_OK):
-        return ok("store", f"{path} is not made yet; the first memory creates it.")
-    return problem("store", f"{path} cannot be made in {folder}.", "Set KEEPWELL_STORE to a path that you may write.")
+        return _ok("store", f"{path} is not made yet; the first memory creates it.")
+    return _problem("store", f"{path} cannot be made in {folder}.", "Set KEEPWELL_STORE to a path that you may write.")
 
 
 def check_windows_folders(path: Path) -> list[CheckResult]:
@@ -194,35 +219,33 @@ def check_windows_folders(path: Path) -> list[CheckResult]:
     findings = []
     if path in redirected:
         remedy = f"Close every client, and move the folder {path.parent} to {preferred.parent}."
-        findings.append(warning("store", "Uninstalling Claude Desktop would delete it.", remedy))
+        findings.append(_warning("store", "Uninstalling Claude Desktop would delete it.", remedy))
     for other in places:
         if other != path and other.exists():
             remedy = f'Run `keepwell export old.jsonl --store "{other}"`, then `keepwell import old.jsonl`.'
-            findings.append(warning("store", f"Another store, which is not in use, is at {other}.", remedy))
+            findings.append(_warning("store", f"Another store, which is not in use, is at {other}.", remedy))
     return findings
 
 
-def check(path: Path) -> list[CheckResult]:
+def _check_file(path: Path) -> list[CheckResult]:
     """Raises `StoreError` for a file that Keepwell would refuse."""
     with sqlite_file.reporting_errors(path):
         sqlite_file.prepare(path)
-        findings = [ok("store", f"{path} ({path.stat().st_size / 1e6:,.1f} MB)")]
+        findings = [_ok("store", f"{path} ({path.stat().st_size / 1e6:,.1f} MB)")]
         if os.name == "posix" and path.stat().st_mode & 0o077:
-            findings.append(warning("store", "Other users may read it.", f"Run `chmod 600 {shlex.quote(str(path))}`."))
+            findings.append(_warning("store", "Other users may read it.", f"Run `chmod 600 {shlex.quote(str(path))}`."))
         if swaps.has_foreign_wal(path):
             remedy = "Opening it mends that. Next time, use `keepwell restore FILE`."
-            return [
-                *findings,
-                warning("store", "It was put in another's place, whose -wal file is still there.", remedy),
-            ]
+            findings.append(_warning("store", "It was put in another's place, whose -wal file is still there.", remedy))
+            return findings
         # Closing a writable connection would move a leftover write-ahead log into the file. A read-only one would
         # leave an empty log behind where there was none.
         mode = "ro" if Path(f"{path}-wal").exists() else "rw"
         with closing(sqlite3.connect(sqlite_file.uri(path, f"mode={mode}"), uri=True)) as db:
             db.execute("PRAGMA query_only = ON")
-            if _is_blank(db, path):
-                return findings
-            return [*findings, _integrity(db, path)]
+            if not _is_blank(db, path):
+                findings.append(_integrity(db, path))
+    return findings
 
 
 def _is_blank(db: sqlite3.Connection, path: Path) -> bool:
@@ -235,22 +258,22 @@ def _is_blank(db: sqlite3.Connection, path: Path) -> bool:
 
 
 def _integrity(db: sqlite3.Connection, path: Path) -> CheckResult:
-    is_file_sound = _answers(db, "PRAGMA integrity_check", "ok")
+    is_file_sound = _returns(db, "PRAGMA integrity_check", "ok")
     is_log_sound = is_file_sound or all(
-        _answers(db, f"PRAGMA integrity_check({table})", "ok") for table in ("log_commits", "log_bodies")
+        _returns(db, f"PRAGMA integrity_check({table})", "ok") for table in ("log_commits", "log_bodies")
     )
-    if not (is_log_sound and _answers(db, _GAPS) and _answers(db, _UNREADABLE)):
-        return problem("integrity", "The log, which holds the memories, is damaged.", _RESTORE)
+    if not (is_log_sound and _returns(db, _GAPS) and _returns(db, _UNREADABLE)):
+        return _problem("integrity", "The log, which holds the memories, is damaged.", _RESTORE)
     if not is_file_sound:
         remedy = (
             "Run `keepwell reindex --rebuild`. If that fails, "
             f"`keepwell copy {shlex.quote(str(path))} NEW_FILE` makes a sound store to put in its place."
         )
-        return problem("integrity", "The index is damaged. The log, which holds the memories, is whole.", remedy)
-    return ok("integrity", "The file and its log are whole.")
+        return _problem("integrity", "The index is damaged. The log, which holds the memories, is whole.", remedy)
+    return _ok("integrity", "The file and its log are whole.")
 
 
-def _answers(db: sqlite3.Connection, query: str, *expected: str) -> bool:
+def _returns(db: sqlite3.Connection, query: str, *expected: str) -> bool:
     try:
         return tuple(value for (value,) in db.execute(query)) == expected
     except sqlite3.DatabaseError as error:
@@ -260,23 +283,23 @@ def _answers(db: sqlite3.Connection, query: str, *expected: str) -> bool:
 
 
 _LOAD_SECONDS = 120
-_JUMP_TOLD_FOR = timedelta(days=30)
+_JUMP_REPORTED_FOR = timedelta(days=30)
 _FETCH = "Run `keepwell install CLIENT` again, with a connection, to fetch it."
 _REBUILD = "Run `keepwell reindex --rebuild`."
 _CHOOSE = "Set KEEPWELL_STORE to a file path, or unset it."
 
 
-async def check_models(settings: Settings) -> tuple[list[CheckResult], str | None]:
+async def _check_models(settings: Settings) -> tuple[list[CheckResult], str | None]:
     """Also gives the embedder's fingerprint, if it works."""
     findings, fingerprint = [], None
     embedder, reranker = loading.embedding_loader(settings.embedder, 0), loading.reranker_loader(settings.reranker, 0)
     if embedder is None:
-        findings.append(ok("model", "None, as set: search is by keywords only."))
+        findings.append(_ok("model", "None, as set: search is by keywords only."))
     elif settings.embedder in local.BY_SETTING and local.cached_files(local.BY_SETTING[settings.embedder]) is None:
-        findings.append(warning("model", "It is not downloaded yet, so search is by keywords only.", _FETCH))
+        findings.append(_warning("model", "It is not downloaded yet, so search is by keywords only.", _FETCH))
     elif embedding := await embedder.wait(_LOAD_SECONDS):
         fingerprint = embedding.fingerprint
-        findings.append(ok("model", f"{embedding.embedder.name} loads ({embedding.dimensions} dimensions)."))
+        findings.append(_ok("model", f"{embedding.embedder.name} loads ({embedding.dimensions} dimensions)."))
     else:
         findings.append(_model_problem(embedder.problem, "KEEPWELL_EMBEDDER"))
     if reranker and await reranker.wait(_LOAD_SECONDS) is None:
@@ -285,7 +308,7 @@ async def check_models(settings: Settings) -> tuple[list[CheckResult], str | Non
 
 
 def _model_problem(reason: str, setting: str) -> CheckResult:
-    return problem("model", f"{reason[0].upper()}{reason[1:]}.", f"Mend that, or choose another with {setting}.")
+    return _problem("model", f"{reason[0].upper()}{reason[1:]}.", f"Mend that, or choose another with {setting}.")
 
 
 async def check_store(settings: Settings, fingerprint: str | None) -> list[CheckResult]:
@@ -297,29 +320,29 @@ async def check_store(settings: Settings, fingerprint: str | None) -> list[Check
             if finding["state"] == "problem":
                 break
     except (KeepwellError, OSError) as error:
-        findings.append(of_error("store", error, "Check KEEPWELL_STORE, and that the store can be reached."))
+        findings.append(_problem_from("store", error, "Check KEEPWELL_STORE, and that the store can be reached."))
     return findings
 
 
 async def _store_findings(settings: Settings, fingerprint: str | None) -> AsyncIterator[CheckResult]:
     if not settings.is_configured or settings.store.lower().startswith("memory://"):
-        yield warning("store", f"It is {settings.store}, so nothing outlasts the server.", _CHOOSE)
+        yield _warning("store", f"It is {settings.store}, so nothing outlasts the server.", _CHOOSE)
         return
     log = backends.log_for(settings.store)
     if isinstance(log, SqliteLog):
         if sys.platform == "win32":
             for finding in check_windows_folders(log.path):
                 yield finding
-        if is_new(log.path):
-            yield check_new(log.path)
+        if _is_new(log.path):
+            yield _check_new(log.path)
             return
-        for finding in check(log.path):
+        for finding in _check_file(log.path):
             yield finding
     else:
         try:
             existing_log(settings.store)
         except InvalidInput:
-            yield ok("store", f"{log.location} is not made yet; the first memory creates it.")
+            yield _ok("store", f"{log.location} is not made yet; the first memory creates it.")
             return
     memory = wiring.build(settings.model_copy(update={"keep_index": False}))
     try:
@@ -327,8 +350,8 @@ async def _store_findings(settings: Settings, fingerprint: str | None) -> AsyncI
             # Its index is private, and building that reads and checks every commit.
             for namespace in await memory.store.namespaces():
                 await memory.store.catch_up(namespace)
-            yield ok("store", log.location)
-            yield ok("integrity", "Every commit of the log can be read.")
+            yield _ok("store", log.location)
+            yield _ok("integrity", "Every commit of the log can be read.")
         yield await _check_index(memory, fingerprint if isinstance(log, SqliteLog) else None)
         if fingerprint == local.ENGLISH.name:
             for finding in await _check_language(memory):
@@ -336,7 +359,9 @@ async def _store_findings(settings: Settings, fingerprint: str | None) -> AsyncI
         for finding in await _check_clock(memory):
             yield finding
         if not await memory.store.finish_erasures():
-            yield warning("erase", "Erased text is still in the store's -wal file.", "Close what is reading the store.")
+            yield _warning(
+                "erase", "Erased text is still in the store's -wal file.", "Close what is reading the store."
+            )
     finally:
         await wiring.close(memory)
 
@@ -349,17 +374,17 @@ async def _check_index(memory: Memory, fingerprint: str | None) -> CheckResult:
             name: await store.read(name, partial(overview.count, fingerprint)) for name in await store.namespaces()
         }
     except StoreError as error:
-        return of_error("index", error, _REBUILD)
+        return _problem_from("index", error, _REBUILD)
     memories, lost, passages, words, embedded = (sum(count[place] for count in counts.values()) for place in range(5))
     if lost or words < passages:
-        return problem("index", "It lacks some of what the log holds.", _REBUILD)
+        return _problem("index", "It lacks some of what the log holds.", _REBUILD)
     summary = (
         f"Memories: {memories:,}. Namespaces: {', '.join(list(counts)[:10]) or 'none'}{', …' * (len(counts) > 10)}."
     )
     if fingerprint and embedded < passages:
         waiting = f"{summary} Passages with no vector yet: {passages - embedded:,}."
-        return warning("index", waiting, "Run `keepwell reindex`, or let searches fill them in.")
-    return ok("index", summary)
+        return _warning("index", waiting, "Run `keepwell reindex`, or let searches fill them in.")
+    return _ok("index", summary)
 
 
 async def _check_language(memory: Memory) -> list[CheckResult]:
@@ -367,7 +392,7 @@ async def _check_language(memory: Memory) -> list[CheckResult]:
     if not names:
         return []
     reason = f"Much of the text in {', '.join(names[:10])} is not English, which the model needs."
-    return [warning("language", reason, f"Switch to the multilingual model with `{local.SWITCH}`.")]
+    return [_warning("language", reason, f"Switch to the multilingual model with `{local.SWITCH}`.")]
 
 
 async def _check_clock(memory: Memory) -> list[CheckResult]:
@@ -375,7 +400,7 @@ async def _check_clock(memory: Memory) -> list[CheckResult]:
         sign = await memory.store.read(namespace, _sign_of_a_jump)
         if sign:
             remedy = "Check the clock of each machine that uses the store, and the dates of what was stored then."
-            return [warning("clock", f"In the namespace {namespace}, {sign}.", remedy)]
+            return [_warning("clock", f"In the namespace {namespace}, {sign}.", remedy)]
     return []
 
 
@@ -384,7 +409,7 @@ def _sign_of_a_jump(snapshot: Snapshot) -> str | None:
     if last and last > now + spans.TOLERANCE:
         return f"the last write is dated {last:%Y-%m-%d}, which by this clock is in the future"
     jump = spans.last_step_back(snapshot)
-    if jump and now - jump.after < _JUMP_TOLD_FOR:
+    if jump and now - jump.after < _JUMP_REPORTED_FOR:
         return f"the clock jumped: a write dated {jump.before:%Y-%m-%d} is followed by one dated {jump.after:%Y-%m-%d}"
     trusted = spans.trusted_time(snapshot, now)
     if last and trusted < now and trusted < last:
@@ -392,15 +417,13 @@ def _sign_of_a_jump(snapshot: Snapshot) -> str | None:
     return None
 
 
-# Checking the folders that a store syncs through, and that the store itself is in none. Nothing is written.
-
-_CARRIED_NAME = re.compile(
+_SYNCED_FOLDER_NAME = re.compile(
     r"(Dropbox|OneDrive|Google ?Drive|My Drive|iCloud ?Drive|Mobile Documents|CloudStorage|Nextcloud|ownCloud)"
     r"( \(.*\)| - .*)?",
     re.IGNORECASE,
 )
 # What Syncthing, Dropbox and Resilio keep at the top of a folder. A folder called .dropbox holds only settings.
-_CARRIED_MARKS = (".stfolder", ".dropbox.cache", ".sync/ID")
+_SYNCED_FOLDER_MARKS = (".stfolder", ".dropbox.cache", ".sync/ID")
 _SILENT = timedelta(days=30)
 _AHEAD = timedelta(hours=1)
 
@@ -411,15 +434,15 @@ async def check_sync(settings: Settings, *, is_store_sound: bool = True) -> list
     folders = dict.fromkeys(Path(link.folder) for link in own)
     if settings.sync_folder:
         folders[Path(settings.sync_folder).expanduser().resolve()] = None
-    findings = _check_place(settings, list(folders))
+    findings = _check_store_location(settings, list(folders))
     for path in folders | dict.fromkeys(problems):
         try:
             findings += _check_folder(path, own, settings)
         except OSError as error:
             remedy = "Check its name, or mount its drive. `keepwell sync` makes a folder that is not there."
-            findings.append(warning("sync", f"The folder {path} cannot be read: {error.strerror}.", remedy))
+            findings.append(_warning("sync", f"The folder {path} cannot be read: {error.strerror}.", remedy))
         if path in problems and all(found["detail"] != problems[path] for found in findings):
-            findings.append(warning("sync", problems[path], f"`{sync_state.command_for(str(path))}` tries again."))
+            findings.append(_warning("sync", problems[path], f"`{sync_state.command_for(str(path))}` tries again."))
     return findings
 
 
@@ -435,7 +458,7 @@ async def _own_links(settings: Settings) -> tuple[list[Link], dict[Path, str]]:
         return [], {}
 
 
-def _check_place(settings: Settings, folders: list[Path]) -> list[CheckResult]:
+def _check_store_location(settings: Settings, folders: list[Path]) -> list[CheckResult]:
     try:
         log = backends.log_for(settings.store if settings.is_configured else "memory://")
     except KeepwellError:
@@ -444,18 +467,18 @@ def _check_place(settings: Settings, folders: list[Path]) -> list[CheckResult]:
         return []
     path = log.path if isinstance(log, SqliteLog) else log.marker
     for parent in path.parents:
-        if parent in folders or _is_carried(parent):
+        if parent in folders or _is_synced_folder(parent):
             detail = f"The live store is in the synced folder {parent}, where a copy made during a write can damage it."
             remedy = "Move it out and set KEEPWELL_STORE to its new place; `keepwell sync FOLDER` shares it safely."
-            return [warning("sync", detail, remedy)]
+            return [_warning("sync", detail, remedy)]
     return []
 
 
-def _is_carried(path: Path) -> bool:
-    if _CARRIED_NAME.fullmatch(path.name) or os.path.isfile(path / ".dropbox"):  # noqa: PTH113
+def _is_synced_folder(path: Path) -> bool:
+    if _SYNCED_FOLDER_NAME.fullmatch(path.name) or os.path.isfile(path / ".dropbox"):  # noqa: PTH113
         return True
     # Unlike Path's, these do not raise for a folder that may not be read.
-    return any(os.path.exists(path / mark) for mark in _CARRIED_MARKS)  # noqa: PTH110
+    return any(os.path.exists(path / mark) for mark in _SYNCED_FOLDER_MARKS)  # noqa: PTH110
 
 
 def _check_folder(path: Path, own: list[Link], settings: Settings) -> list[CheckResult]:
@@ -467,13 +490,13 @@ def _check_folder(path: Path, own: list[Link], settings: Settings) -> list[Check
         findings.append(_check_machine(machine, link is not None and machine.id == link.id))
         if is_encrypted and not all(file.salt for file in machine.files):
             detail = f"{machine.name} has files in clear in {machine.path}, which are not used."
-            findings.append(warning("sync", detail, "Upgrade Keepwell there, and give it the passphrase."))
+            findings.append(_warning("sync", detail, "Upgrade Keepwell there, and give it the passphrase."))
         whole = {file.key for file in machine.files if _is_whole(file)}
         broken = [file for file in machine.files if file.key not in whole]
         if broken:
             detail = f"Files that are incomplete or altered: {len(broken):,}, such as {broken[0].path}."
             remedy = "Let the folder finish copying, and run `keepwell sync`, which says what is wrong with each."
-            findings.append(warning("sync", detail, remedy))
+            findings.append(_warning("sync", detail, remedy))
     return findings
 
 
@@ -482,27 +505,27 @@ def _check_keys(path: Path, machines: list[Machine], link: Link | None, settings
     passphrase = settings.sync_passphrase.get_secret_value() if settings.sync_passphrase else None
     is_encrypted = encryption.is_encrypted(machines)
     if link and link.mode == "plain" and not (is_encrypted or kept or passphrase):
-        return ok("sync", f"Through {path}, which is not encrypted, as --plain asked. Machines: {len(machines)}.")
+        return _ok("sync", f"Through {path}, which is not encrypted, as --plain asked. Machines: {len(machines)}.")
     try:
         encryption.unlock(path, machines, kept, passphrase)
     except KeepwellError as error:
-        return warning("sync", str(error), "Until then, memories are kept on this machine.")
+        return _warning("sync", str(error), "Until then, memories are kept on this machine.")
     state = "is encrypted" if is_encrypted else "the next sync encrypts"
-    return ok("sync", f"Through {path}, which {state}. Machines: {len(machines)}.")
+    return _ok("sync", f"Through {path}, which {state}. Machines: {len(machines)}.")
 
 
 def _check_machine(machine: Machine, is_own: bool) -> CheckResult:
     name = f"{machine.name} ({'this machine' if is_own else machine.id})"
     if machine.heard is None:
-        return warning("sync", f"{name} has not finished a sync yet.", "Run `keepwell sync` there.")
+        return _warning("sync", f"{name} has not finished a sync yet.", "Run `keepwell sync` there.")
     detail = f"{name} was last heard from at {times.show(machine.heard)}."
     age = times.now() - machine.heard
     if age < -_AHEAD:
-        return warning("sync", f"{detail} That is in the future.", "Set the clock right, there or here.")
+        return _warning("sync", f"{detail} That is in the future.", "Set the clock right, there or here.")
     if age > _SILENT:
         remedy = f"Sync there, so that erasures reach it. If it is gone for good, sync here and delete {machine.path}."
-        return warning("sync", f"{detail} That is {age.days:,} days ago.", remedy)
-    return ok("sync", detail)
+        return _warning("sync", f"{detail} That is {age.days:,} days ago.", remedy)
+    return _ok("sync", detail)
 
 
 def _is_whole(file: SyncFile) -> bool:
@@ -510,27 +533,3 @@ def _is_whole(file: SyncFile) -> bool:
         return file.read() is not None
     except OSError:
         return False
-
-
-class Diagnosis(TypedDict):
-    status: Literal["ok", "problems"]
-    checks: list[CheckResult]
-
-
-async def diagnose(store: str | None, namespace: str | None) -> Diagnosis:
-    versions = f"Keepwell {__version__}, Python {platform.python_version()}, SQLite {sqlite3.sqlite_version}"
-    findings, settings = [ok("versions", versions)], None
-    try:
-        settings = load_settings(store=store, namespace=namespace)
-        models, fingerprint = await check_models(settings)
-    except KeepwellError as error:
-        findings.append(problem("settings", str(error), f"Correct it in the environment or in {config_file()}."))
-    else:
-        source = f"{config_file()}{'' if config_file().exists() else ' (absent)'}"
-        findings.append(ok("settings", f"Namespace {settings.namespace}; file {source}"))
-        of_store = await check_store(settings, fingerprint)
-        is_sound = all(finding["state"] != "problem" for finding in of_store)
-        findings += of_store + await check_sync(settings, is_store_sound=is_sound) + models
-    findings += check_clients(settings)
-    has_problems = any(finding["state"] == "problem" for finding in findings)
-    return {"status": "problems" if has_problems else "ok", "checks": findings}

@@ -18,12 +18,11 @@ from keepwell.providers.loading import Loader
 from keepwell.setup import clients, hook_config
 from keepwell.setup.clients import CLAUDE_CODE, SERVER, ClientApp
 from keepwell.setup.config_file import ConfigFile
-from keepwell.setup.hook_config import HOOK_FILES
 from keepwell.storage import backends
 from keepwell.storage.copying import existing_log
 
 
-def loaders(settings: Settings) -> list[Loader[Any]]:
+def _local_loaders(settings: Settings) -> list[Loader[Any]]:
     """Those of the models that run here, not started yet. A wrong choice of model is refused."""
     embedder = loading.embedding_loader(settings.embedder, math.inf)
     reranker = loading.reranker_loader(settings.reranker, math.inf)
@@ -33,7 +32,7 @@ def loaders(settings: Settings) -> list[Loader[Any]]:
 
 async def fetch(settings: Settings) -> None:
     """Download what is missing, and load it once to see that it works."""
-    for loader in loaders(settings):
+    for loader in _local_loaders(settings):
         if await loader.wait(math.inf) is None:
             raise ModelError(loader.problem)
 
@@ -51,7 +50,7 @@ def choose(embedder: str) -> str:
     return f"The model is now {embedder}, as {path} says."
 
 
-def wants_multilingual(settings: Settings) -> bool:
+def _wants_multilingual(settings: Settings) -> bool:
     """True for a store that does not exist yet, with no model chosen, on a system that is not set to English."""
     if "embedder" in settings.model_fields_set or not settings.is_configured or _is_english():
         return False
@@ -88,51 +87,50 @@ def install(
     client: ClientApp, config: Path | None, given: Mapping[str, str | None], *, hooks: bool, name: str = SERVER
 ) -> Installed:
     """Add or mend the entry that starts a server, and the hooks if they are asked for or are there already."""
-    if hooks and client.name not in HOOK_FILES:
-        raise InvalidInput(f"Only {', '.join(HOOK_FILES)} have hooks; leave out --hooks for {client.name}.")
+    if hooks and client.hooks is None:
+        raise InvalidInput(f"Only {', '.join(HOOK_CLIENTS)} have hooks; leave out --hooks for {client.name}.")
     variables: Mapping[str, Any] = clients.variables(given)
     # Settings that would stop the server are refused now, while someone is looking.
     settings = load_settings(**given)
     if settings.is_configured:
         backends.log_for(settings.store)
-    loaders(settings)
-    is_multilingual = wants_multilingual(settings)
+    _local_loaders(settings)
+    is_multilingual = _wants_multilingual(settings)
     if is_multilingual and "KEEPWELL_STORE" in variables:
         variables = {**variables, "KEEPWELL_EMBEDDER": "multilingual"}
 
-    is_hooks_only = hooks and config is not None and config.name in HOOK_FILES[client.name].own_names
+    is_hooks_only = hooks and client.hooks and config and config.name in client.hooks.own_names
     servers = [] if is_hooks_only else _server_files(client, config)
     hook_file = None
     if hooks or (config is None and name == SERVER):
         hook_file = _hook_file(client, config, servers)
     # Hooks from an earlier run follow the server.
-    if hook_file and not hooks and not hook_config.commands(HOOK_FILES[client.name], hook_file):
+    if not hooks and not _has_hooks(client, hook_file):
         hook_file = None
     # As for the hook, so that the two cannot disagree. Naming a namespace turns it off for both.
     if client is CLAUDE_CODE or (hook_file and HOOK_CLIENTS[client.name].server_knows_project):
         variables = {**variables, "KEEPWELL_PER_PROJECT": "true"}
     environments = [_add_server(client, file, name, variables) for file in servers]
     notices = []
-    if hook_file:
-        hook_config.add(HOOK_FILES[client.name], hook_file, environments[-1] if servers else variables)
-        notices.append(HOOK_FILES[client.name].notice)
+    if client.hooks and hook_file:
+        hook_config.add(client.hooks, hook_file, environments[-1] if servers else variables)
+        notices.append(client.hooks.notice)
     if is_hooks_only:
         notices.append(f"That file takes only hooks; `keepwell install {client.name}` adds the server.")
-    if not is_multilingual:
-        return _save(client, servers, hook_file, notices)
-    result = _save(
-        client, servers, hook_file, [*notices, "This system is not set to English, so the model is multilingual."]
-    )
-    # For the usual store, the commands must agree with the client. Another store's choice stays in its client's file.
-    if "KEEPWELL_STORE" not in variables:
-        choose("multilingual")
-    result["embedder"] = "multilingual"
+    if is_multilingual:
+        notices.append("This system is not set to English, so the model is multilingual.")
+    result = _save(client, servers, hook_file, notices)
+    if is_multilingual:
+        result["embedder"] = "multilingual"
+        # For the default store, commands must use the client's model. For another, the choice is in the client's file.
+        if "KEEPWELL_STORE" not in variables:
+            choose("multilingual")
     return result
 
 
 def import_offer(client: ClientApp, given: Mapping[str, str | None]) -> str:
     """The command that brings in the client's earlier sessions, if it has any."""
-    folder = HOOK_FILES[client.name].transcripts()
+    folder = client.hooks and client.hooks.transcripts()
     if folder is None or not any(folder.rglob("*.jsonl")):
         return ""
     flags = [f"--{name}={given[name]}" for name in ("store", "namespace") if given.get(name)]
@@ -148,7 +146,7 @@ def connect(client: ClientApp, config: Path | None, server: clients.Remote, name
         file.is_secret = server.writes_token(client)
     notices = server.notices(client)
     hook_file = _hook_file(client, config, servers)
-    if name == SERVER and hook_file and hook_config.commands(HOOK_FILES[client.name], hook_file):
+    if name == SERVER and _has_hooks(client, hook_file):
         notices.append("The hooks still use the store on this machine; --name keeps its server beside the remote one.")
     return _save(client, servers, None, notices)
 
@@ -160,9 +158,9 @@ def uninstall(client: ClientApp, config: Path | None, name: str = SERVER) -> Ins
         if name in file.get([client.servers_key], dict):
             file.remove((client.servers_key, name))
     hook_file = _hook_file(client, config, servers) if name == SERVER else None
-    if hook_file:
-        hook_config.remove(HOOK_FILES[client.name], hook_file)
-        if hook_file.path.name in HOOK_FILES[client.name].own_names:
+    if client.hooks and hook_file:
+        hook_config.remove(client.hooks, hook_file)
+        if hook_file.path.name in client.hooks.own_names:
             servers = [file for file in servers if file is not hook_file]
     return _save(client, servers, hook_file, [])
 
@@ -176,13 +174,17 @@ def _server_files(client: ClientApp, config: Path | None) -> list[ConfigFile]:
 
 
 def _hook_file(client: ClientApp, config: Path | None, servers: Sequence[ConfigFile]) -> ConfigFile | None:
-    if client.name not in HOOK_FILES:
+    if client.hooks is None:
         return None
-    path = HOOK_FILES[client.name].path(config)
+    path = client.hooks.path(config)
     for file in servers:
         if file.path == path:
             return file
     return ConfigFile(path)
+
+
+def _has_hooks(client: ClientApp, file: ConfigFile | None) -> bool:
+    return bool(client.hooks and file and hook_config.commands(client.hooks, file))
 
 
 def _add_server(client: ClientApp, file: ConfigFile, name: str, variables: Mapping[str, str]) -> dict[str, Any]:

@@ -33,19 +33,19 @@ def put(text: str, keys: Keys, value: object) -> str:
     if not _plain(text).strip():
         text = f"{text}{_newline(text) if text.strip() and text[-1] not in _LINE_ENDS else ''}{{}}{_newline(text)}"
     plain = _plain(text)
-    holder, depth = _descend(plain, keys)
+    parent, depth = _descend(plain, keys)
     if depth == len(keys):
-        return text[: holder.value_start] + _render(text, value, _indent_at(text, holder.start)) + text[holder.end :]
+        return text[: parent.value_start] + _render(text, value, _indent_at(text, parent.start)) + text[parent.end :]
     for key in reversed(keys[depth + 1 :]):
         value = {key: value} if isinstance(key, str) else [value]
-    return _append(text, holder, _members(plain, holder), keys[depth], value)
+    return _append(text, parent, _members(plain, parent), keys[depth], value)
 
 
 def remove(text: str, keys: Keys) -> str:
     """Take out the member at `keys`, which must exist, with its comma and its line."""
     plain, uncommented = _plain(text), _blanked(_COMMENT, text)
-    holder, _ = _descend(plain, keys[:-1])
-    members = _members(plain, holder)
+    parent, _ = _descend(plain, keys[:-1])
+    members = _members(plain, parent)
     place = [member.key for member in members].index(keys[-1])
     start, end = members[place].start, members[place].end
     comma = _comma_after(uncommented, end)
@@ -56,7 +56,7 @@ def remove(text: str, keys: Keys) -> str:
     # The line end above goes too, unless a comment there would swallow what follows.
     if rest_of_line and (rest_of_line[0][-1] in _LINE_ENDS or plain[above - 1] != " "):
         start = above
-    if len(members) == 1 and start == holder.value_start + 1 and not text[end : holder.end - 1].strip():
+    if len(members) == 1 and start == parent.value_start + 1 and not text[end : parent.end - 1].strip():
         end += len(text[end:]) - len(text[end:].lstrip())
     text = text[:start] + text[end:]
     if comma is None and place and (comma := _comma_after(uncommented, members[place - 1].end)) is not None:
@@ -76,30 +76,30 @@ def _blanked(pattern: re.Pattern[str], text: str) -> str:
 def _descend(plain: str, keys: Keys) -> tuple[_Member, int]:
     """The deepest member on the way to `keys` that exists, and how many keys lead to it."""
     start = _skip(plain, 0)
-    holder = _Member("", start, start, len(plain.rstrip()))
+    parent = _Member("", start, start, len(plain.rstrip()))
     for depth, key in enumerate(keys):
-        found = [member for member in _members(plain, holder) if member.key == key]
+        found = [member for member in _members(plain, parent) if member.key == key]
         if len(found) > 1:
             raise ValueError(f'it has "{key}" twice, and clients read only one of them')
         if not found:
-            return holder, depth
-        holder = found[0]
-    return holder, len(keys)
+            return parent, depth
+        parent = found[0]
+    return parent, len(keys)
 
 
-def _members(plain: str, holder: _Member) -> list[_Member]:
+def _members(plain: str, parent: _Member) -> list[_Member]:
     members: list[_Member] = []
-    at = holder.value_start + 1
-    while (start := _skip(plain, at)) < holder.end - 1:
-        key, at = _DECODER.raw_decode(plain, start) if plain[holder.value_start] == "{" else (len(members), start)
+    at = parent.value_start + 1
+    while (start := _skip(plain, at)) < parent.end - 1:
+        key, at = _DECODER.raw_decode(plain, start) if plain[parent.value_start] == "{" else (len(members), start)
         value_start = _skip(plain, at)
         _, at = _DECODER.raw_decode(plain, value_start)
         members.append(_Member(key, start, value_start, at))
     return members
 
 
-def _append(text: str, holder: _Member, members: Sequence[_Member], key: str | int, value: object) -> str:
-    newline, close, outer = _newline(text), holder.end - 1, _indent_at(text, holder.value_start)
+def _append(text: str, parent: _Member, members: Sequence[_Member], key: str | int, value: object) -> str:
+    newline, close, outer = _newline(text), parent.end - 1, _indent_at(text, parent.value_start)
     indent = _indent_at(text, members[-1].start) if members else outer
     indent = indent if indent != outer else outer + _step(text)
     label = f"{json.dumps(key)}: " if isinstance(key, str) else ""

@@ -19,19 +19,21 @@ def loads(text: str) -> Any:
 
 def put(text: str, keys: Keys, value: object) -> str:
     document = tomlkit.parse(text)
-    holder: Any = document
+    parent: Any = document
     depth = 0
-    while depth < len(keys) - 1 and keys[depth] in holder:
-        holder, depth = holder[keys[depth]], depth + 1
-    if isinstance(holder, InlineTable):
-        holder[str(keys[depth])] = _inline(_nested(keys[depth + 1 :], value))
+    while depth < len(keys) - 1 and keys[depth] in parent:
+        parent, depth = parent[keys[depth]], depth + 1
+    if isinstance(parent, InlineTable):
+        parent[str(keys[depth])] = _inline(_nested(keys[depth + 1 :], value))
         edited = document.as_string()
-    elif isinstance(value, dict) and keys[depth] not in holder:
+    elif isinstance(value, dict) and keys[depth] not in parent:
         # At the end of the file, where it parts no comment from its table.
-        gap = "" if not text.strip() else "\n" if text.endswith("\n") else "\n\n"
+        gap = ""
+        if text.strip():
+            gap = "\n" if text.endswith("\n") else "\n\n"
         edited = text + gap + tomlkit.dumps(_nested(keys, value))
     else:
-        holder[keys[depth]] = _nested(keys[depth + 1 :], value)
+        parent[keys[depth]] = _nested(keys[depth + 1 :], value)
         edited = document.as_string()
     # tomlkit ends the lines that it adds with LF.
     is_crlf = text.count("\r\n") == text.count("\n") > 0
@@ -42,12 +44,12 @@ def put(text: str, keys: Keys, value: object) -> str:
 
 def remove(text: str, keys: Keys) -> str:
     document = tomlkit.parse(text)
-    holder: Any = document
+    parent: Any = document
     for key in keys[:-1]:
-        holder = holder[key]
+        parent = parent[key]
     # Comments at the end of a table are about whatever comes next, but tomlkit counts them as the table's.
-    closing = _closing_comments(holder[keys[-1]])
-    del holder[keys[-1]]
+    closing = _closing_comments(parent[keys[-1]])
+    del parent[keys[-1]]
     edited = document.as_string()
     if closing:
         after = text.rpartition(closing)[2]
