@@ -1,4 +1,7 @@
-"""Taking what looks like a credential out of a text. Every pattern is bounded or anchored, so time stays linear."""
+"""Finding credentials in text, to remove them before storing or to mask them when shown.
+
+Every pattern is bounded or anchored, so the time taken stays linear in the length of the text.
+"""
 
 import re
 from collections.abc import Callable
@@ -17,18 +20,18 @@ _NOT_TEXT = frozenset(
     folder waiting""".split()  # noqa: SIM905
 )
 _FREE_FORM = ("metadata", "attributes")
-# Stands for the mark until the end, so that no pattern reads the mark itself.
+# A placeholder for the mark until the last step, so that no pattern matches the mark itself.
 _GAP = "\U0010fffd"
 
 _NAME = (
     r"(?:pass(?:word|wd|phrase|code)|_pass|(?<![a-z])(?:pass(?==)|pwd|pin)|secret|token|credentials?"
     r"|(?:api|access|secret|private|account|auth|license|signing|encryption|master)[ _-]?key|(?-i:_KEY))"
 )
-# Every name holds one of these. Most messages hold none, and looking for them is far quicker.
+# Every name in `_NAME` contains one of these. Most texts contain none, and this test is much quicker than the patterns.
 _STEMS = ("pass", "pwd", "pin", "secret", "token", "credential", "key", "bearer")
 _VALUE = r"""(?P<secret>"[^"\n]{1,500}"|'[^'\n]{1,500}'|`[^`\n]{1,500}`|[^\s"'`=]\S*)"""
 
-# Each is a credential whatever it looks like.
+# What these patterns match is always a credential, whatever its value looks like.
 _CERTAIN = [
     lazy.pattern(pattern)
     for pattern in (
@@ -45,9 +48,9 @@ _CERTAIN = [
         r"\b(?:mysql|mysqldump|mariadb|sshpass(?= -p))\b[^\n]{0,300}? -p ?(?P<secret>[^\s-]\S*)",
     )
 ]
-# "Secret: surprise party" is a heading. These names are ordinary words too, and here ordinary words follow.
+# "Secret: surprise party" is a heading, not a setting: the name is an ordinary word, and ordinary words follow it.
 _PROSE = r"(?<![\w-])(?:secret|token|pin|credentials?)\**:\** [^\W\d_]{1,15} [^\W\d_]"
-# What follows a name such as "password". As a setting it is taken for one unless it reads as code.
+# A setting such as `password = x`. Its value counts as a credential unless it looks like code.
 _SETTING = lazy.pattern(
     rf"""(?i)(?!{_PROSE})(?:{_NAME}["'*]{{0,2}}[ \t]{{0,9}}(?::=|=>|[:=])\**|--password )[ \t]{{0,9}}{_VALUE}"""
 )
@@ -56,20 +59,20 @@ _CODE = lazy.pattern(
     r"|(?:self|this|os|process|env|config|settings|args)\.[\w.]+"
     r"|(?i:str|string|int|bool|bytes|none|null|nil|true|false|the|a|an|it|is|password|token|secret))[,;.:)]*"
 )
-# In a sentence it must be quoted or unlike a word, as "the token is expired" is not.
+# In a sentence, the value must be quoted or unlike a word, so that "the token is expired" is left alone.
 _SENTENCE = lazy.pattern(
     rf"(?i)(?:{_NAME}|\bbearer)(?:(?: (?:for|of|on|to)(?: \S{{1,40}}){{1,4}}?)?(?::| (?:is|was|to)(?: now)?:?))?"
     rf" {_VALUE}"
 )
 # Words, names in code, paths and small numbers.
 _WORD = lazy.pattern(r"(?:\W|_)*+(?:[^\W\d_]++(?:['’/\\_.:=<(-]++[^\W\d_]++)*+|\d{1,3}(?:\.\d{1,3})*)?(?:\W|_)*")
-# A password may well be a word, so it goes when the sentence ends there.
+# A password may be an ordinary word, so a word is removed if the sentence ends right after it.
 _PASSWORD_SENTENCE = lazy.pattern(
     r"(?im)pass(?:word|phrase) is:? (?!(?:wrong|correct|incorrect|invalid|valid|empty|missing|weak|set|\w+ed)\b)"
     r"(?P<secret>[^\s.,;]+)(?=[.,;]|$)"
 )
 _LONG_RUN = lazy.pattern(r"(?P<secret>[A-Za-z0-9+/_-]{24,}={0,2})")
-# How often random letters and digits change between upper case, lower case and digit is about 0.6; names, 0.3.
+# Random text switches between upper case, lower case and digits at about 60% of its characters, and names at 30%.
 _RANDOM = 0.45
 
 
@@ -86,12 +89,12 @@ def removed(text: str, mark: str = MARK) -> str:
 
 
 def masked(text: str) -> str:
-    """For showing a memory that nobody asked for. Unlike `removed`, it says that the credential is still stored."""
+    """Mask credentials for display. Unlike the mark of `removed`, this mask means that they are still stored."""
     return MARK.join(MASK.join(removed(piece, MASK) for piece in part.split(MASK)) for part in text.split(MARK))
 
 
 def masked_part(text: str, start: int, end: int) -> str:
-    """A cut through a credential would leave a piece that no pattern knows."""
+    """Mask a slice of the text. The text around it is read too, because no pattern recognises half a credential."""
     around = text[max(start - _CONTEXT_CHARS, 0) : end + _CONTEXT_CHARS]
     hidden = masked(around)
     if hidden == around:
@@ -118,7 +121,7 @@ def masked_in(value: Any, name: str = "") -> Any:
 class Unmasked(dict[str, Any]):
     """Part of a result that its caller asked for by id, or with a query that matches it. It is shown as stored."""
 
-    # Its fields that are masked all the same: other memories, and what a search does not look in.
+    # These fields are masked anyway, because they hold other memories or text that a search does not look in.
     BUT = frozenset({"replaces", "before", "after", "source", "metadata"})
 
 

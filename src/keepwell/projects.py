@@ -1,4 +1,7 @@
-"""Telling which project a folder belongs to. It follows the git repository, so subfolders and worktrees share one."""
+"""Finding the project that a folder, or a coding agent's notes file, belongs to.
+
+A project is a git repository, so its subfolders and worktrees share one namespace.
+"""
 
 import hashlib
 import json
@@ -25,15 +28,15 @@ class Checkout(NamedTuple):
     """One copy of a project on this machine."""
 
     root: Path
-    # Its name by its path, and by its remote if it has one.
+    # The namespace's name as made from the path, and as made from the remote if there is one.
     by_place: str
     by_remote: str | None
-    # Stays the same when the folder is moved or renamed. Empty if the folder cannot be read.
+    # Identifies the folder even after it is moved or renamed. Empty if the folder cannot be read.
     mark: str
 
 
 class Project(str):
-    """The name of a new project's namespace. It carries its checkout, because a store may know that by another."""
+    """The namespace for a new project. It carries the checkout, which a store may already know by another name."""
 
     checkout: Checkout
 
@@ -45,7 +48,7 @@ class Project(str):
 
 
 def namespace_of(folder: str | Path) -> Project:
-    """The project's name for people, and a digest of its remote or its place to tell it from others of that name."""
+    """Name the project: a readable part, and a digest of its remote or path that makes the name unique."""
     root, git = _find(Path(os.path.realpath(Path(folder).expanduser())))
     by_place = name_for(root.name, os.path.normcase(root))
     remote = git and _remote(root, git)
@@ -73,7 +76,7 @@ def branch_of(folder: str | Path) -> str | None:
 
 
 def name_for(title: str, identity: str) -> str:
-    """A project's name. Stores hold them, so the recipe never changes."""
+    """Make a project's name. Stores contain these names, so the way they are made must never change."""
     return f"{slug(title.removesuffix('.git')) or 'project'}-{hashlib.sha256(os.fsencode(identity)).hexdigest()[:8]}"
 
 
@@ -120,7 +123,7 @@ def _repository_at(place: Path) -> tuple[Path, Path] | None:
 
 
 def _remote(root: Path, git: Path) -> str | None:
-    """Where `origin` is, or else the first remote: the same for every protocol and user, and with no password."""
+    """Return the address of `origin`, or else of the first remote, without its protocol, user or password."""
     urls: dict[str, str] = {}
     section = None
     for line in map(str.strip, (_text_in(git / "config") or "").splitlines()):
@@ -153,7 +156,7 @@ def _identity(root: Path, git: Path | None) -> str:
 
 
 def _inode_generation(folder: Path) -> str:
-    """Tells a folder from an earlier one with the same inode."""
+    """Return a value that distinguishes a folder from an earlier one that had the same inode."""
     if sys.platform == "linux":
         import fcntl
 
@@ -188,20 +191,20 @@ _LINES_SEARCHED = 200
 
 
 def is_loaded_by_client(path: str) -> bool:
-    """True for a file that a coding agent reads by itself, so that a hook need not tell it."""
+    """True for a file that a coding agent loads by itself, so that a hook need not repeat it."""
     file = PurePosixPath(path)
     return file.name in _INSTRUCTION_FILES or _is_auto_memory(file) or any(name in path for name in _RULE_FOLDERS)
 
 
 def folder_for_notes(path: Path) -> str | None:
-    """The folder of the project that the file belongs to, if it is such a file."""
+    """Return the project's folder if the file holds an agent's notes or rules for one project."""
     path = path.resolve()
     if _is_auto_memory(path):
         return _folder_of_sessions(path.parents[1])
     if not is_loaded_by_client(path.as_posix()):
         return None
     root = namespace_of(path.parent).checkout.root
-    # Those in the home folder, and in a client's own folder there, hold for every project.
+    # Files in the home folder, or in a client's own folder there, apply to every project.
     is_global = Path.home().resolve() in (root, root.parent if root.name.startswith(".") else None)
     if not is_global and any((root / marker).exists() for marker in (".git", ".claude")):
         return str(root)
@@ -209,7 +212,7 @@ def folder_for_notes(path: Path) -> str | None:
 
 
 def _is_auto_memory(path: PurePath) -> bool:
-    """Claude Code keeps it beside a project's transcripts, in a folder named after the project's path."""
+    """Claude Code keeps its own notes beside a project's transcripts, in a folder named after the project's path."""
     return path.match("memory/*.md") and len(path.parents) > 2 and bool(re.match(r"-|\w--", path.parents[1].name))
 
 
@@ -224,7 +227,7 @@ def _folder_of_sessions(sessions: Path) -> str:
 
 
 def _path_from_dashed_name(folder: Path, name: str) -> Path:
-    """The name is a path with a dash for each mark in it, so only the disk shows which dashes were slashes."""
+    """The name is a path with all punctuation turned into dashes, so only the disk shows which were slashes."""
     children = []
     with suppress(OSError):
         children = [child for child in folder.iterdir() if child.is_dir()]

@@ -1,7 +1,7 @@
-"""Keeping a coding agent's conversation: its messages, its digest and its failed commands.
+"""Storing a coding agent's conversation: its messages, its digest and its failed commands.
 
-A record's id comes from the transcript. So there is no bookmark to lose, two hooks may run at once, and what was
-deleted or erased stays so. A server remembers how far it has read each transcript, only to save time.
+Each record's id is made from the transcript. So no read position has to be saved, two hooks may run at once, and what
+was deleted or erased is not stored again. A server remembers how far it has read, but only to save time.
 """
 
 import asyncio
@@ -35,9 +35,9 @@ if TYPE_CHECKING:
 
 _BATCH = 200
 _MAX_OPEN_TRANSCRIPTS = 8
-# A slash command with no arguments, and what Gemini CLI gives for a turn without words.
+# A slash command with no arguments, or Gemini CLI's placeholder for an empty reply.
 _SAYS_NOTHING = re.compile(r"/[\w:-]+|\[no response text\]")
-# Of any length, and perhaps with half a character where the client cut it short.
+# Text that is not validated: it may be very long, or end in half a character where the client cut it.
 AnyText = InstanceOf[str]
 AnyPath = Annotated[str | Path, "a path"]
 
@@ -73,7 +73,7 @@ async def capture_conversation(
         if reader and reader.turns:
             epoch = await memory._read(namespace, lambda snapshot: snapshot.epoch)
             messages, work = await asyncio.to_thread(_new_messages, followed, work, epoch, prompt, reply)
-            # Each batch starts with the last of the one before, which shows the finder where a fork came from.
+            # Each batch repeats the last message of the one before, from which the finder learns where a fork began.
             for start in range(0, len(messages), _BATCH):
                 is_last = start + _BATCH >= len(messages)
                 steps.append(partial(_store_messages, messages[max(start - 1, 0) : start + _BATCH], work, is_last))
@@ -89,13 +89,13 @@ async def capture_conversation(
 
 @dataclass
 class _Progress:
-    """The turns of a transcript that can no longer change, and are stored."""
+    """How far a transcript is stored. It counts only the messages that can no longer change."""
 
     reader: Reader
     conversation: Conversation
     work: Work
     abandoned: set[int]
-    # That of the index, which is another once the store has been replaced.
+    # The index's epoch, which changes when the store is replaced.
     epoch: int
     turns: int = 0
     last: list[ChatMessage] = field(default_factory=list)
@@ -110,7 +110,7 @@ class _OpenTranscript:
 @dataclass
 class _OpenTranscripts:
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
-    # By namespace, session and path, the most recent last. One is taken out while it is used, so a failure drops it.
+    # By namespace, session and path, most recent last. An entry is removed while in use, so a failure discards it.
     followed: dict[tuple[str, str, str], _OpenTranscript] = field(default_factory=dict)
 
     def take(self, key: tuple[str, str, str]) -> _OpenTranscript:
@@ -126,7 +126,7 @@ _OPEN_TRANSCRIPTS: WeakKeyDictionary[Store, _OpenTranscripts] = WeakKeyDictionar
 
 
 async def read_transcript(memory: "Memory", namespace: str, session: str, path: Path) -> Reader | None:
-    """The reader of a session's transcript, at its end. Nothing is stored."""
+    """Read a session's transcript to its end, without storing anything."""
     sessions, key = _OPEN_TRANSCRIPTS.setdefault(memory.store, _OpenTranscripts()), (namespace, session, str(path))
     async with sessions.lock:
         followed = sessions.take(key)
@@ -136,14 +136,14 @@ async def read_transcript(memory: "Memory", namespace: str, session: str, path: 
 
 
 def _update(transcript: Transcript) -> str:
-    """Returns the problem with the transcript, if there is one."""
+    """Read what is new in the transcript. Returns a notice if it cannot be read."""
     try:
         transcript.path = transcript.path.expanduser()
         transcript.update()
         if transcript.reader is None and transcript.path.stat().st_size:
             return "The transcript is in no format that Keepwell reads."
     except FileNotFoundError:
-        # A new session has none yet.
+        # A new session has no transcript yet.
         return ""
     except (OSError, ValueError, RuntimeError) as error:
         return f"The transcript cannot be read: {getattr(error, 'strerror', None) or 'its path is not valid'}."
@@ -153,7 +153,7 @@ def _update(transcript: Transcript) -> str:
 def _new_messages(
     followed: _OpenTranscript, work: Work, epoch: int, prompt: str, reply: str
 ) -> tuple[list[ChatMessage], Work]:
-    """The messages that may not be stored yet, and the work up to the last of them."""
+    """Return the messages that may not be stored yet, and the session's work up to the last of them."""
     reader, progress = followed.transcript.reader, followed.progress
     assert reader
     abandoned = set(reader.abandoned())
@@ -165,7 +165,7 @@ def _new_messages(
     def messages(conversation: Conversation, turns: Sequence[Utterance], first: int) -> list[ChatMessage]:
         return _messages(conversation, turns, {place - first for place in abandoned})
 
-    # The last prompt's turn may still grow.
+    # The reply to the last prompt may still grow, so progress stops before that prompt.
     places = range(len(reader.turns) - 1, progress.turns, -1)
     last_prompt = next((place for place in places if reader.turns[place].role == "user"), progress.turns)
     finished = messages(progress.conversation, reader.turns[progress.turns : last_prompt], progress.turns)
@@ -178,7 +178,7 @@ def _new_messages(
 
     new = [*progress.last, *finished, *unfinished]
     progress.turns, progress.last = last_prompt, finished[-1:] or progress.last
-    # What came after the last known time has only just been said.
+    # Messages after the last one with a time have only just been said.
     for message in takewhile(lambda message: not message.occurred_at, reversed(new)):
         message.created_at = None
     return new, work
@@ -199,7 +199,7 @@ def _store_messages(messages: Sequence[ChatMessage], work: Work, is_last: bool, 
 
 
 def _store_without_transcript(work: Work, prompt: str, reply: str, draft: Draft) -> MessagesAdded:
-    """The stored messages show what is new, and how often it was said before."""
+    """With no transcript, the session's stored messages show whether the prompt and the reply are new."""
     stored = list(draft.snapshot.select(Filters(session=work.session, messages_only=True), "last_stored", _BATCH))
     turns = [Utterance(str(record.role), record.content) for record in reversed(stored)]
     added = []
@@ -209,7 +209,7 @@ def _store_without_transcript(work: Work, prompt: str, reply: str, draft: Draft)
             added.append(message)
         elif message.role == "user":
             return _store_without_transcript(work, "", reply, draft)
-    # A digest that was made from a transcript knows more.
+    # Do not overwrite a digest that was made from a transcript, since that one knows more.
     if added and not any(record.occurred_at != record.created_at for record in stored):
         work = Work(work.session, work.folder)
         work.add([*_messages(Conversation("hook", work.session), turns), *added])
@@ -218,7 +218,7 @@ def _store_without_transcript(work: Work, prompt: str, reply: str, draft: Draft)
 
 
 def _number_repeat(draft: Draft, message: ChatMessage) -> bool:
-    """Number the message after those with the same text. False if one of them was deleted, which it may well be."""
+    """Number the message after those with the same text. False if one of them was deleted, as it may be this one."""
     key = record_of(draft, message).key
     earlier = draft.snapshot.earlier_id(key)
     if earlier and not draft.get(earlier):
@@ -239,14 +239,14 @@ def _put(draft: Draft, message: ChatMessage) -> None:
 
 
 def _not_written_yet(reader: Reader, recent: Sequence[Utterance], prompt: str, reply: str) -> list[Utterance]:
-    """A transcript is written late, and may lack the turn that has just begun or ended."""
+    """Return what the transcript lacks of the prompt and the reply. Clients write their transcripts late."""
     # Other prompts may have been sent while the assistant worked on this one.
     is_written = prompt and reply and any(squeezed(prompt) == squeezed(turn.uncut) for turn in reversed(reader.turns))
     if is_written and not _not_at_end(recent, "", reply, is_current=True):
         return []
     missing = _not_at_end(recent, prompt, reply, is_current=True)
     if isinstance(reader, Gemini) and [turn.role for turn in missing] == ["assistant"]:
-        # Its reply is all that was said in the turn.
+        # Gemini's reply joins everything that was said since the prompt, so the written parts are removed.
         for turn in recent[1:]:
             reply = reply.removeprefix(turn.uncut).lstrip()
         return [Utterance("assistant", reply)] if reply else []
@@ -254,10 +254,13 @@ def _not_written_yet(reader: Reader, recent: Sequence[Utterance], prompt: str, r
 
 
 def _not_at_end(turns: Sequence[Utterance], prompt: str, reply: str, *, is_current: bool) -> list[Utterance]:
-    """The prompt and the reply, unless the turns end with them. `is_current` says that the last turn may go on."""
+    """Return the prompt and the reply, leaving out those that the messages already end with.
+
+    `is_current` says that the last reply among the messages may be unfinished.
+    """
     answers = list(takewhile(lambda turn: turn.role != "user", reversed(turns)))[::-1]
     ending = [(turn.role, _compared(turn.uncut)) for turn in turns[: len(turns) - len(answers)][-1:]]
-    # A client gives the turn's last message as the reply, or all of them in one.
+    # As the reply, a client gives either the assistant's last message or all of them joined.
     answer = "".join(squeezed(fit_to_keep(turn.uncut)) for turn in answers)
     if reply and answer.endswith(_compared(reply)):
         ending.append(("assistant", _compared(reply)))

@@ -1,8 +1,10 @@
-"""Handing an event to a running server, which has its imports done and its model loaded.
+"""Passing a hook's event to a running server, which has already imported everything and loaded its model.
 
-Each server listens on a Unix socket in a folder that only its owner can enter. Python has none on Windows, so there
-the folder holds a file with a loopback port and two secrets, one for each side to prove itself with. The hook sends its
-options, and if the server is on that store, the event. This is on the path of every prompt, so it imports very little.
+Each server listens on a Unix socket in a folder that only its owner can enter. Python has no Unix sockets on Windows,
+so there the folder holds a file with a loopback port and two secrets, one for each side to identify itself. The hook
+sends its options first, and the event only if the server uses the same store.
+
+This runs on every prompt, so it imports very little.
 """
 
 import io
@@ -19,8 +21,8 @@ ACCEPTED = b"+"
 HAS_UNIX_SOCKETS = sys.platform != "win32"
 # Not TMPDIR or XDG_RUNTIME_DIR, which clients pass to hooks and hide from servers.
 _FOLDER = "/tmp/keepwell-{user}"
-# They decide which config.toml is read and where the default store is. On Windows, Git Bash sets HOME for hooks
-# and not for servers, and the profile decides.
+# These variables decide which config.toml is read and where the default store is. They are ignored on Windows, where
+# the profile decides and Git Bash sets HOME for hooks but not for servers.
 _PLACES = ("HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME") if HAS_UNIX_SOCKETS else ()
 _CLIENT_VARIABLES = ("GEMINI_SESSION_ID", "CLAUDE_PLUGIN_ROOT", "CLAUDE_CONFIG_DIR")
 _FLAGS = ("--store", "--namespace")
@@ -30,9 +32,9 @@ _REPLY_SECONDS = 22
 
 
 def folder() -> str | None:
-    """Where this user's servers listen. None if there is no such place that others are kept out of."""
+    """Return the folder in which this user's servers listen, or None if other users could enter it."""
     if sys.platform == "win32":
-        # Windows keeps others out of a profile. It is not in AppData, which a packaged client sees a copy of.
+        # Windows keeps other users out of a profile. AppData is avoided, because a packaged client sees only a copy.
         return os.path.expanduser("~\\.keepwell\\hooks")  # noqa: PTH111
     path = _FOLDER.format(user=os.getuid())
     try:
@@ -45,13 +47,13 @@ def folder() -> str | None:
 
 
 def prefix() -> str:
-    """How the sockets' names start, of the servers that would read a hook's settings as it does."""
+    """Return the start of the socket names of servers that have this version and read the same settings."""
     places = repr([__version__, *(os.environ.get(name) for name in _PLACES)])
     return f"{zlib.crc32(places.encode()):08x}-"
 
 
 def ask(words: list[str]) -> bool:
-    """Have a server answer the event on stdin. False, with stdin still whole, if none does."""
+    """Have a server answer the event on stdin. If none does, return False and leave stdin readable."""
     place, options = folder(), _options(words)
     if place is None or options is None or sys.stdin is None or sys.stdin.isatty():
         return False
@@ -75,7 +77,7 @@ def ask(words: list[str]) -> bool:
 
 
 def connect(path: str) -> socket.socket:
-    """A connection to the server that made this file. Raises `ConnectionRefusedError` if that server has gone."""
+    """Connect to the server that made this file. Raises `ConnectionRefusedError` if that server has gone."""
     server = socket.socket(socket.AF_UNIX if HAS_UNIX_SOCKETS else socket.AF_INET)
     try:
         server.settimeout(_GREETING_SECONDS)
@@ -95,7 +97,7 @@ def _connect_by_port(server: socket.socket, path: str) -> None:
     try:
         server.connect(("127.0.0.1", int(port)))
     except TimeoutError:
-        # Windows takes seconds to refuse. It accepts at once for a server that listens, even a suspended one.
+        # Windows takes seconds to refuse a connection, but accepts one at once even if the server is suspended.
         raise ConnectionRefusedError from None
     server.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     server.sendall(hooks_secret + b"\n")
@@ -118,7 +120,7 @@ def _exchange(path: str, greeting: bytes, data: bytes) -> dict[str, str] | None:
 
 
 def _options(words: list[str]) -> dict[str, object] | None:
-    """None for anything but the flags that `keepwell install` writes."""
+    """Parse the flags that `keepwell install` writes. Returns None if there is any other argument."""
     options: dict[str, object] = {}
     rest = iter(words)
     for word in rest:

@@ -1,4 +1,9 @@
-"""What each client sends a hook, in one shape for them all, and the form of the reply that it takes."""
+"""The clients that have hooks: their events, parsed into one form, and the reply that each expects.
+
+To add a client, list its events in `HOOK_CLIENTS`, and say where its settings are in `CLIENTS` in `setup/clients.py`.
+`_sender_of` must recognise it only if it needs a different reply or different advice than Claude Code. If its
+transcripts have a new format, add a reader to `importing/transcripts/`.
+"""
 
 import json
 import re
@@ -11,7 +16,7 @@ from keepwell.importing.transcripts.reader import command_in, exit_code_in, fiel
 
 Moment = Literal["start", "prompt", "failure", "reply", "compaction", "end"]
 
-# Someone is waiting. What a capture leaves undone, the next one does.
+# The user waits for a hook, so it has a deadline. The next capture stores whatever this one did not.
 SECONDS_ALLOWED: dict[Moment, int] = {"start": 8, "prompt": 8, "failure": 8, "reply": 20, "compaction": 20, "end": 20}
 OUT_OF_TIME = "The hook ran out of time; `keepwell doctor` may say why."
 # Cursor on Windows writes /c:/Users.
@@ -22,7 +27,7 @@ class HookClient(NamedTuple):
     events: Mapping[str, Moment]
     # Whether it starts its MCP servers in the project's folder.
     server_knows_project: bool = True
-    # The tool that runs commands, to which the event for a failure is narrowed.
+    # The name of the tool that runs commands. The hook for failures is installed for this tool only.
     shell_tool: str = "Bash"
     # Whether its reply has the context at the top level, and not under `hookSpecificOutput`.
     has_flat_reply: bool = False
@@ -67,7 +72,7 @@ HOOK_CLIENTS = {
     ),
     "vscode": HookClient(_COMMON_EVENTS, server_knows_project=False),
 }
-# A client that runs another's settings may send that one's names.
+# One table serves all clients, because a client that runs another's settings may send that one's event names.
 _MOMENTS = {name: moment for client in HOOK_CLIENTS.values() for name, moment in client.events.items()}
 
 
@@ -77,24 +82,24 @@ class HookEvent(NamedTuple):
     moment: Moment
     # Empty if the client does not say.
     session: str
-    # The project's, and the one that the model is in now.
+    # The project's folder, and the folder that the model is in now.
     folder: Path
     cwd: Path
     transcript: Path | None
     prompt: str
     last_reply: str
-    # The model has just lost what it was told.
+    # The model's context has just been compacted or cleared.
     is_after_compaction: bool
     # The same in each copy of an event that a client sends twice.
     sent_at: str
-    # Of a command that has failed, or may have.
+    # These three describe a command that has failed, or may have.
     call_id: str
     command: str
     output: str
 
 
 def parse(data: bytes, environ: Mapping[str, str], working_folder: str) -> HookEvent | None:
-    """None for an event that Keepwell has no use for."""
+    """Parse a client's event. Returns None for one that Keepwell has no use for."""
     fields = _decode(data)
     moment = _moment_of(fields)
     if moment is None:
@@ -134,7 +139,7 @@ def parse(data: bytes, environ: Mapping[str, str], working_folder: str) -> HookE
 
 def _moment_of(fields: Mapping[str, Any]) -> Moment | None:
     name = fields["hook_event_name"]
-    # Gemini sends this before every turn, and only then looks whether there is anything to compress.
+    # Gemini sends this before every prompt, and only then checks whether there is anything to compress.
     if name == "PreCompress" and fields.get("trigger") == "auto":
         return None
     if _MOMENTS.get(name) == "failure" and not _may_have_failed(fields):
@@ -158,7 +163,7 @@ def _output_in(fields: Mapping[str, Any]) -> str:
 
 
 def _sender_of(fields: Mapping[str, Any], environ: Mapping[str, str]) -> HookClient:
-    """Told from the event itself, because some clients run the hooks that were installed for another."""
+    """Recognise the client from the event, because some clients run the hooks that were installed for another."""
     name, usual = fields["hook_event_name"], HOOK_CLIENTS["claude-code"]
     if "cursor_version" in fields or name in HOOK_CLIENTS["cursor"].events:
         return HOOK_CLIENTS["cursor"]

@@ -1,4 +1,4 @@
-"""One event, from its settings to its reply."""
+"""Handling one hook event: finding its settings, capturing the conversation, and replying with memories."""
 
 import asyncio
 import json
@@ -56,7 +56,7 @@ class HookOutput(NamedTuple):
 
 
 def settings_for(event: HookEvent, call: Invocation) -> Settings | None:
-    """None if the hook is to do nothing here."""
+    """Return the settings for the event's project, or None if the hook should do nothing there."""
     store = call.store_in_use()
     if (
         store.lower() == "none"
@@ -69,7 +69,7 @@ def settings_for(event: HookEvent, call: Invocation) -> Settings | None:
 
 
 async def handle_alone(event: HookEvent, call: Invocation) -> HookOutput:
-    """With a memory of its own, which loads a model only to recall."""
+    """Handle the event without a server. The embedding model is loaded only for a prompt."""
     settings = settings_for(event, call)
     if settings is None:
         return HookOutput()
@@ -84,7 +84,7 @@ async def handle_alone(event: HookEvent, call: Invocation) -> HookOutput:
 
 
 async def handle(memory: Memory, event: HookEvent) -> HookOutput:
-    """Keep what was said, and give the reply that tells the model what it should know and has not been told."""
+    """Capture the conversation, and reply with the reminders that this session has not been shown yet."""
     session = event.session[: limits.NAME_CHARS]
     state = SessionState(memory.store.log.location, session or event.sent_at or new_id())
     is_compaction = event.moment == "compaction" or event.is_after_compaction
@@ -136,12 +136,12 @@ async def _recall_for_failure(
 
 
 def _key(reminder: Reminder) -> str:
-    """The same whenever the same thing would be told. A start only outlines a failure, so it is told when it comes."""
+    """Identify a reminder. A session's start only outlines a failure, so it is shown again when it happens."""
     return f"{reminder['id']} {reminder['updated_at']} {reminder['section'] == 'failure'}"
 
 
 def _where_to_store(namespace: str) -> Reminder:
-    """For a client whose MCP server cannot tell which project is open."""
+    """Name the project's namespace, for a client whose MCP server cannot see which project is open."""
     advice = (
         f'Keepwell keeps this project under namespace="{namespace}". Give that to search_memory, and to store_memory '
         "for each rule, decision or lesson, with a topic and cues."
@@ -150,7 +150,7 @@ def _where_to_store(namespace: str) -> Reminder:
 
 
 def _has_installed_hook(event: HookEvent, call: Invocation) -> bool:
-    """A plugin's hook leaves an event to the one that `keepwell install` wrote, whose flags the user chose."""
+    """True in the plugin's hook if `keepwell install` has set one up too. That one has the user's flags, so it wins."""
     if "CLAUDE_PLUGIN_ROOT" not in call.environ:
         return False
     user_folder = Path(call.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")

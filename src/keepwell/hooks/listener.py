@@ -18,13 +18,13 @@ from keepwell.memory import Memory
 
 logger = logging.getLogger(__name__)
 
-# A younger socket may be that of a server which is about to listen.
+# A newer socket may belong to a server that is about to listen.
 _ABANDONED_SECONDS = 5
 
 
 @asynccontextmanager
 async def hooks(memory: Memory) -> AsyncIterator[None]:
-    """Answer the owner's hooks during the block. Where that cannot be done, they work alone."""
+    """Answer the owner's hooks during the block. If the server cannot listen, each hook opens the store itself."""
     async with AsyncExitStack() as stack:
         folder = _private_folder()
         if folder and memory.settings.is_configured and not memory.settings.store.startswith("memory://"):
@@ -58,7 +58,7 @@ async def _listen(memory: Memory, path: Path) -> asyncio.Server:
 
 
 def _remove(path: Path) -> None:
-    # Windows refuses while a hook reads it. The next server removes it then.
+    # Windows cannot delete the file while a hook reads it. The next server then removes it.
     with suppress(OSError):
         path.unlink()
 
@@ -69,14 +69,14 @@ def _private_folder() -> Path | None:
         return None
     with suppress(OSError):
         Path(place).mkdir(mode=0o700, parents=True)
-    # Asked again, because someone else may have made it first.
+    # Check again, because another user may have made the folder first.
     if channel.folder() is None or not Path(place).is_dir():
         return None
     return Path(place)
 
 
 def _remove_abandoned(folder: Path) -> None:
-    """The sockets of servers that were killed."""
+    """Remove the sockets of servers that were killed."""
     for path in folder.iterdir():
         with suppress(OSError, ValueError):
             try:
@@ -87,7 +87,7 @@ def _remove_abandoned(folder: Path) -> None:
 
 
 async def _answer(memory: Memory, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-    """Whatever goes wrong, the hook gets no reply, does the work itself and reports its own failure."""
+    """Answer one hook. On any error it gets no reply, so it does the work itself and reports its own failure."""
     try:
         greeting = json.loads(await reader.readline())
         call = Invocation(greeting["environ"], greeting["folder"], **greeting["options"])

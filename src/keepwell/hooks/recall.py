@@ -1,4 +1,7 @@
-"""Choosing what to tell a coding agent unasked. Nobody asked, so the bar is far higher than a search's."""
+"""Choosing the memories to show a coding agent at a session's start, on a prompt, and after a failed command.
+
+The agent did not ask for them, so a memory must match much more closely than in a search.
+"""
 
 import re
 from collections import Counter
@@ -47,24 +50,24 @@ _HEADINGS: dict[Section, str] = {
 }
 _HISTORY = (SUMMARY_CATEGORY, FAILURE_CATEGORY)
 
-# The characters that a start spends on each.
+# How many characters each section may take at the start of a session.
 _PROJECT_CHARS, _USER_CHARS, _HISTORY_CHARS = 1_800, 600, 830
 _RECURRING_CHARS, _SHORTEST_OUTCOME, _ANSWER_CHARS = 510, 140, 450
 _RECORDS_READ, _ENTITIES = 300, 3
-# For its date and its id.
+# The characters that a line needs for its date and its id.
 _LINE_FRAME = 30
 # A failure recurs if it was in two sessions, one of them recent, and cost this many calls in all.
 _RECENT_SESSIONS, _RECENT_TIME, _WASTED_CALLS = 10, timedelta(days=14), 3
 
 _CANDIDATES, _QUERY_CHARS, _FACTS_ON_A_PROMPT = 30, 600, 3
-# The closeness that a fact needs, and how far it may lie behind the closest.
+# The closeness that a fact needs, and how much less close than the best fact it may be.
 _CLOSE_FACT, _FACT_MARGIN = 0.45, 0.12
 # The score that an earlier answer needs: its closeness, and a bonus for each rare name from the code that it shares.
 _CLOSE_ANSWER, _NAME_BONUS, _NAMES_COUNTED = 0.8, 0.05, 4
 _RARE_NAME_ANSWERS, _ANSWER_MARGIN = 2, 0.04
 _CODE_NAME = re.compile(r"\b(?:[\w-]{2,80}\.[a-z]{1,4}\b|[A-Za-z][a-z\d]+[A-Z]\w+|[^\W_]+_\w+)|(?<!\w)--[a-z][\w-]+")
 _READ_CHARS = 20_000
-# A prompt with fewer words, such as "run the tests", is a routine unless it asks.
+# A prompt with fewer words, such as "run the tests", gets no earlier answer unless it is a question.
 _ENOUGH_WORDS = 3
 
 
@@ -125,7 +128,7 @@ async def recall_for_prompt(
     query = _as_query(prompt)
     if not text.content_words(query):
         return scope.result([])
-    # Each apart, so that a long conversation crowds out neither facts nor digests.
+    # Search the kinds separately, so that a long conversation crowds out neither facts nor digests.
     hits = await _search(scope, query, Filters(kinds=("long_term", "short_term", "entity")))
     hits += await _search(scope, query, Filters(kinds=("episodic",)))
     facts = _close_facts([hit for hit in hits if not _is_history(hit.record)], query)
@@ -161,10 +164,10 @@ async def recall_for_failure(
 
 @dataclass
 class _RecallScope:
-    """What one session may be told."""
+    """The memories that one session may be shown."""
 
     memory: "Memory"
-    # Its own first.
+    # The session's own namespace comes first.
     namespaces: list[str]
     global_namespaces: set[str]
     session: str | None
@@ -184,7 +187,7 @@ class _RecallScope:
         return is_current and not projects.is_loaded_by_client(str(record.metadata.get("path", "")))
 
     async def select(self, filters: Filters, order: Order, namespaces: Iterable[str] | None = None) -> list[Record]:
-        """The first few hundred of each namespace that may be told."""
+        """Return the records that may be shown, among the first few hundred of each namespace."""
 
         def read(snapshot: Snapshot) -> list[Record]:
             wanted = [replace(filters, unexpired_at=self.now)]
@@ -202,7 +205,7 @@ class _RecallScope:
         return sorted(records, key=lambda record: record.occurred_at, reverse=True)
 
     async def first_intact(self, records: Iterable[Record]) -> Record | None:
-        """The first that quotes no message which has since been deleted or corrected."""
+        """Return the first record that quotes no message which has since been deleted or corrected."""
 
         def is_intact(record: Record, snapshot: Snapshot) -> bool:
             sources = map(snapshot.get, record.derived_from)
@@ -226,7 +229,7 @@ class _RecallScope:
         return record.session == self.session and (self.compacted_at is None or record.created_at > self.compacted_at)
 
     def _is_of_another_project(self, namespace: str, record: Record) -> bool:
-        """The global namespace has the sessions of all projects, and a template's has those of all its clones."""
+        """The global namespace has sessions of all projects, and repositories cloned from a template share one too."""
         is_global, folder = namespace in self.global_namespaces, record.metadata.get("folder")
         if namespace == self.namespaces[0] and not (is_global and self.folder):
             return False
@@ -243,7 +246,7 @@ def _scope(
     namespaces = memory.readable_namespaces(namespace)
     usual = load_settings(".", {}, per_project=False).namespace
     if projects.plain_name(namespaces[0]) and memory.settings.namespace == usual and not memory.grant:
-        # Someone outside the project asks what its hooks would tell, and those read the global namespace too.
+        # A caller outside the project sees what the project's hooks would show, and they read the global namespace.
         namespaces = list(dict.fromkeys([*namespaces, usual]))
     global_namespaces = {usual, Settings.model_fields["namespace"].default}
     moment = times.parse_optional(compacted_at, "compacted_at")
@@ -251,7 +254,7 @@ def _scope(
 
 
 def context_block(reminders: Sequence[Reminder]) -> str:
-    """The text for the model, inside the tags by which a capture knows not to store it again."""
+    """Return the text for the model. Capture recognises the tags around it, and does not store it again."""
     body = []
     for section, heading in _HEADINGS.items():
         lines = [_line(reminder) for reminder in reminders if reminder["section"] == section]
@@ -263,13 +266,13 @@ def context_block(reminders: Sequence[Reminder]) -> str:
 
 
 async def _facts(scope: _RecallScope, namespaces: list[str], section: Section, room: int) -> list[Reminder]:
-    """The most important that fit, newest first, since a later fact may have changed an earlier one."""
+    """Return the most important facts that fit. The newest is first, since it may have changed an earlier one."""
     records = await scope.select(Filters(pinned_only=True), "most_important", namespaces)
     records += await scope.select(Filters(kinds=("long_term",)), "most_important", namespaces)
     facts = {record.id: record for record in records if record.pinned or not _is_history(record)}
     ranked = sorted(facts.values(), key=lambda fact: (fact.pinned, fact.importance, fact.occurred_at), reverse=True)
     if sum(len(fact.content) + _LINE_FRAME for fact in ranked) > room:
-        # Where not all fit, a fact must not be told without a later one like it.
+        # If not all fit, a fact must not be shown without the later fact that is similar to it.
         later = {fact.record.id: fact.later for fact in await current_facts(scope.memory.engine, namespaces, scope.now)}
         ids = dict.fromkeys(id for fact in ranked for id in (later.get(fact.id), fact.id))
         ranked = [facts[id] for id in ids if id in facts]
@@ -284,7 +287,7 @@ async def _facts(scope: _RecallScope, namespaces: list[str], section: Section, r
 
 
 async def _last_session(scope: _RecallScope, sessions: list[Record], room: int) -> list[Reminder]:
-    """Its digest. If it only talked, that of the last session that changed a file comes after it."""
+    """Return the last session's digest. If it edited no file, add the digest of the last session that did."""
     chosen = [await scope.first_intact(sessions)]
     if chosen[0] and "Edited" not in digests.parts_of(chosen[0]):
         chosen.append(await scope.first_intact(each for each in sessions if "Edited" in digests.parts_of(each)))
@@ -294,7 +297,7 @@ async def _last_session(scope: _RecallScope, sessions: list[Record], room: int) 
 
 
 async def _recurring_failures(scope: _RecallScope, sessions: list[Record]) -> list[Reminder]:
-    """Those that have cost the most calls."""
+    """Return the failures that keep happening, starting with those that have cost the most tool calls."""
     groups: dict[Signature, list[Record]] = {}
     for record in await scope.history(FAILURE_CATEGORY):
         signature = Signature.stored_in(record)
@@ -307,7 +310,7 @@ async def _recurring_failures(scope: _RecallScope, sessions: list[Record]) -> li
 
     reminders: list[Reminder] = []
     room = _RECURRING_CHARS
-    # One that the next call mends is cheap, however often it comes.
+    # A failure that the very next call fixes is cheap, however often it happens.
     for group in sorted(groups.values(), key=lambda group: cost(group) - len(group), reverse=True):
         seen_in = {record.session for record in group}
         fix = len(seen_in) > 1 and seen_in & recent and cost(group) >= _WASTED_CALLS and await _best_fix(scope, group)
@@ -322,7 +325,7 @@ async def _recurring_failures(scope: _RecallScope, sessions: list[Record]) -> li
 
 
 async def _best_fix(scope: _RecallScope, same: list[Record]) -> Record | None:
-    """The newest that shows in full what was done. One that only worked when it was run again says least."""
+    """Return the newest failure whose fix is shown in full. A fix that was a mere retry comes last."""
 
     def weakness(record: Record) -> tuple[bool, bool]:
         parts = digests.parts_of(record)
@@ -364,7 +367,7 @@ def _close_facts(hits: list[Match], prompt: str) -> list[Match]:
 
 
 def _shares_most_words(hit: Match, prompt: str) -> bool:
-    """Stands in for closeness where the model has not read the text, or cannot."""
+    """Used in place of closeness if the text has no vector, or is in a script that has no spaces."""
     if hit.vector is not None and not any(map(text.is_unspaced, hit.terms)):
         return False
     return 2 * len(hit.terms) > len(parse(prompt, times.now()).terms)
@@ -372,10 +375,10 @@ def _shares_most_words(hit: Match, prompt: str) -> bool:
 
 @dataclass
 class _EarlierAnswer:
-    # A digest, or else the message itself.
+    # The session's digest, or else the reply itself.
     hit: Match
     closeness: float
-    # The whole of the message that ended the turn.
+    # The full text of the assistant's final reply.
     reply: str
 
     @cached_property
@@ -384,7 +387,7 @@ class _EarlierAnswer:
 
 
 async def _earlier_answers(scope: _RecallScope, sessions: list[Match], replies: list[Match]) -> list[_EarlierAnswer]:
-    """The digests, each with the reply that is its outcome, and the other replies that ended a turn."""
+    """Pair each digest with the reply that is its outcome, and add the other final replies."""
 
     def read(snapshot: Snapshot) -> list[_EarlierAnswer]:
         answers = []
@@ -408,7 +411,7 @@ def _is_final_reply(snapshot: Snapshot, message: Record) -> bool:
 
 
 async def _closest_answer(scope: _RecallScope, answers: list[_EarlierAnswer], prompt: str) -> list[Reminder]:
-    """All talk about one project sounds alike to the model, so the names that few sessions share count too."""
+    """Pick the closest earlier answer. Talk about one project all embeds alike, so rare code names count too."""
     named = set(_CODE_NAME.findall(prompt))
     answers_by_name = Counter(name for answer in answers for name in answer.names & named)
     rare = {name for name, count in answers_by_name.items() if count <= _RARE_NAME_ANSWERS}
@@ -420,7 +423,7 @@ async def _closest_answer(scope: _RecallScope, answers: list[_EarlierAnswer], pr
 
     minimum = max([_CLOSE_ANSWER, *(score(answer) - _ANSWER_MARGIN for answer in answers)])
     close = {answer.hit.record.id: answer for answer in answers if score(answer) >= minimum}
-    # Of several that are as close, the latest knows most.
+    # Of several that are about as close, the latest is the best informed.
     records = sorted((answer.hit.record for answer in close.values()), key=lambda record: record.occurred_at)
     record = await scope.first_intact(reversed(records))
     if record is None:
@@ -435,7 +438,7 @@ async def _closest_answer(scope: _RecallScope, answers: list[_EarlierAnswer], pr
 
 
 def _excerpt(reply: str, names: set[str]) -> str:
-    """The lines that hold the names, if the reply is too long to tell whole."""
+    """Return the reply, or only its lines that contain the names if it is too long."""
     lines = digests.prose_lines(reply)
     wanted = [line for line in lines if not names.isdisjoint(_CODE_NAME.findall(line))]
     # One line by itself is too often a side remark.
@@ -449,7 +452,7 @@ def _is_history(record: Record) -> bool:
 
 
 def _digest(section: Section, record: Record, parts: dict[str, str], room: int, folder: str | Path | None) -> Reminder:
-    """The outcome is cut to what the other parts leave of the room."""
+    """Turn a digest into a reminder, shortening its parts until it fits in `room` characters."""
     parts.pop("Also edited", None)
     if folder and parts.get("Branch") == projects.branch_of(folder):
         parts.pop("Branch", None)
@@ -466,7 +469,7 @@ def _digest(section: Section, record: Record, parts: dict[str, str], room: int, 
 
 
 def _describe_failure(failure: Record, *, briefly: bool) -> str:
-    """In the past tense, with each part quoted: it is other people's text, and the cure may be `rm -rf`."""
+    """Describe a failure in the past tense and in quotes, so that a fix such as `rm -rf` is not read as an order."""
     parts = digests.parts_of(failure)
 
     def quoted(label: str, brief_length: int = 80) -> str:
@@ -484,7 +487,7 @@ def _describe_failure(failure: Record, *, briefly: bool) -> str:
 
 
 def _fact(section: Section, record: Record, passage: str) -> Reminder:
-    # Masked before it is cut, since half of a credential is not known as one.
+    # Remove credentials before shortening, because half of one would not be recognised.
     if credentials.are_in(record.content):
         passage = credentials.removed(record.content)
     speaker = record.written_by or record.author

@@ -16,9 +16,9 @@ from keepwell.keys import digest
 
 _SCHEMA = "CREATE TABLE IF NOT EXISTS told (session, item, at, PRIMARY KEY (session, item)) WITHOUT ROWID"
 _COMPACTED = "compacted"
-# Clients keep a session that can be resumed for about this long.
+# Clients let a session be resumed for about this long.
 _KEPT = timedelta(days=30)
-# Two hook commands that are given one event run within this time of each other.
+# If two hooks are installed, both get the same event within this time.
 _SAME_EVENT_SECONDS = 20
 
 
@@ -27,7 +27,7 @@ class SessionState:
         self._session = digest(ascii(store), ascii(session))
 
     def claim(self, items: Sequence[str]) -> set[str]:
-        """Those that are new to the session. Of two hooks that run at once, only one gets them."""
+        """Mark the items as shown, and return those that were not. If two hooks run at once, only one gets each."""
         new = set()
         now = times.now()
         with _transaction() as db:
@@ -39,7 +39,7 @@ class SessionState:
         return new
 
     def note_event(self, name: str, *, is_compaction: bool) -> datetime | None:
-        """Returns when the session was last compacted. A compaction lets it be told everything again."""
+        """Record an event, and return when the session was last compacted. After that, all may be shown again."""
         now, last_event = times.now().timestamp(), f"event {name} {is_compaction}"
         with _transaction() as db:
             query = "SELECT at FROM told WHERE session = ? AND item = ?"
@@ -63,7 +63,7 @@ def _transaction() -> Iterator[sqlite3.Connection]:
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             path.touch(mode=0o600)
         with closing(sqlite3.connect(path, isolation_level=None)) as db, db:
-            # At worst a power cut has something told twice, so no prompt waits for the disk.
+            # No prompt should wait for the disk. At worst, a power cut makes a reminder appear twice.
             db.execute("PRAGMA synchronous = OFF")
             db.execute("BEGIN IMMEDIATE")
             db.execute(_SCHEMA)

@@ -25,11 +25,11 @@ _COMMON = 200
 
 @dataclass
 class NoteFiles:
-    """One import's view of one namespace. Noting the same thing twice is harmless, as a draft may be made again."""
+    """The notes files of one namespace, during one import. A draft may be retried, so every call can be repeated."""
 
     # By a file's name and then its path, the ids of its lines before the import. Version 0.1 kept no path.
     stored: dict[str, dict[str, list[str]]]
-    # For each memory that the import has met, the id of the entry that met it.
+    # The ids of the memories whose lines this import has seen.
     seen: set[str] = field(default_factory=set)
     _seen_in: dict[NotesFile, set[str]] = field(default_factory=dict)
     _new: dict[NotesFile, dict[str, NoteEntry]] = field(default_factory=dict)
@@ -96,7 +96,7 @@ class _LinePair(NamedTuple):
 
 
 def _changed_pairs(gone: Sequence[Record], new: dict[str, NoteEntry]) -> Iterator[tuple[Record, str]]:
-    """Each old line with the new one that is most like it, if any is like enough."""
+    """Pair each old line with the most similar new line, if one is similar enough."""
     by_word: dict[str, list[int]] = {}
     for place, record in enumerate(gone):
         for word in set(text.words(record.content)):
@@ -120,7 +120,7 @@ def _changed_pairs(gone: Sequence[Record], new: dict[str, NoteEntry]) -> Iterato
 
 
 def _own_words(content: str, entry: NoteEntry) -> set[str]:
-    """Without the headings that all lines of a section share. Under other headings, it is enough to end alike."""
+    """Return a line's words without its headings, which all the lines of a section share."""
     lead = _lead(entry)
     own = entry.content.removeprefix(lead)
     if content.startswith(lead):
@@ -135,7 +135,7 @@ def _lead(entry: NoteEntry) -> str:
 
 
 def _date_change(draft: Draft, old: Record, id: str, entry: NoteEntry) -> None:
-    """A line that has changed is newer than its file's first day, and than the line that it replaces."""
+    """Date a changed line after the line that it replaces, and not by its file's creation date."""
     record = draft.get(id)
     is_reworded = _own_words(old.content, entry) != _own_words(entry.content, entry)
     if record and is_reworded and "occurred_at" not in entry.fields and record.occurred_at <= old.occurred_at:

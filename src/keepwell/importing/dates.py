@@ -19,7 +19,7 @@ _UNSPACED_DATE = re.compile(r"(\d{4}) ?[年년] ?(\d\d?) ?[月월] ?(\d\d?) ?[�
 _NAMED_OFFSET = re.compile(r"(?:GMT|UTC) ?([+-]\d\d?(?::?\d\d)?)(?: \(.*\))?$")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _SPREADSHEET_EPOCH = datetime(1899, 12, 30, tzinfo=UTC)
-# Two different fillers show which parts the text left out.
+# A text is parsed with two different defaults. If the results differ, it left out part of the date.
 _FILLERS = (datetime(2000, 1, 1), datetime(2004, 3, 1))  # noqa: DTZ001
 _MONTH = "(?:" + "|".join(f"{name[:3]}(?:{name[3:]})?" for name in MONTHS) + r"|sept)(?![a-z])\.?"
 _YEAR = r"(?:19|20)\d\d"
@@ -106,14 +106,14 @@ def _from_words(text: str, name: str, day_first: bool | None) -> datetime:
 
 
 def _zone(name: str | None, offset: int | None) -> int | None:
-    # A name such as CST or IST stands for several zones.
+    # A name such as CST or IST can mean several zones.
     if name and offset is None:
         raise ValueError
     return offset
 
 
 def find(words: str, *, day_first: bool | None = None) -> datetime | None:
-    """The first whole date in the words. Raises `InvalidInput` if its day and its month cannot be told apart."""
+    """Return the first whole date in the words. Raises `InvalidInput` if its day and its month could be swapped."""
     found = _ANYWHERE.search(words)
     if found is None:
         return None
@@ -141,7 +141,7 @@ def is_alone(words: str) -> bool:
 
 
 def removed(name: str) -> str:
-    """What a name says besides when."""
+    """Return a file's name without its date, or an empty string if it is nothing but a date."""
     rest = _ANYWHERE.sub("", name)
     if re.fullmatch(rf"(?i)(?:[\W\d_]|{_WEEKDAY}|{_MONTH})*+", rest) and any(map(str.isdigit, name)):
         return ""
@@ -149,7 +149,7 @@ def removed(name: str) -> str:
 
 
 def pieced_together(places: Sequence[str]) -> datetime | None:
-    """From `18 March` under `2025`, or the start of a month that stands alone. `places` go from the inside out."""
+    """Make a date from parts, such as `18 March` under `2025`, or a month alone. `places` go from the inside out."""
     periods = list(filter(None, map(_PERIOD.fullmatch, places)))
     if not periods:
         return None

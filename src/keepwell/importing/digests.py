@@ -1,6 +1,7 @@
-"""What a coding session came to, as records: its digest, and the commands that failed in it.
+"""Summarising a coding session as records: its digest, and the commands that failed in it.
 
-Capture and import both use this, so they store the same. It goes by the transcript's structure, never by its wording.
+Capture and import both use this, so they store the same records. It relies on the structure of the transcript, never on
+its wording.
 """
 
 import re
@@ -22,11 +23,11 @@ from keepwell.model import Record
 from keepwell.operations.session_records import FAILURE_CATEGORY, SUMMARY_CATEGORY
 from keepwell.storage.draft import Draft
 
-# The tag that lets hooks tell a global memory.
+# Hooks show a memory of the global namespace only if it has this tag.
 CODING = "coding"
 _REQUEST_WORDS, _REQUEST_CHARS = 4, 120
 _OUTCOME_CHARS, _REMARK_CHARS, _ENDING_CHARS = 500, 240, 120
-# A reply of this length says something. Of two such, the later may correct the earlier.
+# Replies of this length count as equally full. Of two, the later wins, because it may correct the earlier.
 _FULL_REPLY = 120
 _MOST_EDITED, _FILES_KEPT = 3, 20
 
@@ -45,7 +46,7 @@ _SCRATCH_FILE = re.compile(r"/\.|/te?mp/", re.IGNORECASE)
 
 
 class _FinalReply(NamedTuple):
-    """The message that ended a turn."""
+    """The assistant's last message in reply to a prompt."""
 
     message: ChatMessage
     prompt: ChatMessage | None
@@ -58,7 +59,7 @@ class _FinalReply(NamedTuple):
 
 @dataclass
 class Work:
-    """Takes a session's messages in order. It holds a few of them, however long the session is."""
+    """What a session has done so far. It takes the messages in order, and keeps only a few of them."""
 
     session: str
     # Where the session ran, if the client says so outside the transcript.
@@ -68,7 +69,7 @@ class Work:
     _time: datetime | None = None
     _request: ChatMessage | None = None
     _prompt: ChatMessage | None = None
-    # The last message, if it may be the one that ends its turn.
+    # The assistant's last message, while it may still be the final reply.
     _ending: ChatMessage | None = None
     _outcome: _FinalReply | None = None
     _last_answer: _FinalReply | None = None
@@ -96,7 +97,7 @@ class Work:
                 self._add_call(call, message)
 
     def branch(self) -> "Work":
-        """One that goes on from here, and leaves this one as it is. Closed failures pass to it alone."""
+        """Return a copy that can be added to without changing this one. Closed failures move to the copy."""
         all_failures, self._failures = self._failures, self._open_failures()
         return replace(self, _edits=self._edits.copy(), _failures=list(map(copy, all_failures)))
 
@@ -110,7 +111,7 @@ class Work:
             self._put(draft, id, content, SUMMARY_CATEGORY, self._time, quotes.ids, {})
         for failure in self._failures:
             quotes, signature = _Quotes(draft), failure.symptom.signature.encode()
-            # By the call's id, so that a fork of the session does not count the failure again.
+            # The id is made from the call's id, so that a fork of the session does not count the failure again.
             id = items.imported_id("failure", ascii(failure.call.id), failure.after.id)
             if not failure.is_ordinary:
                 content = failure.describe(prose(quotes.text_of(failure.remark), _REMARK_CHARS))
@@ -159,7 +160,7 @@ class Work:
             self._failures.append(Failure(call, symptom, after))
 
     def _in_project(self, path: str) -> str:
-        """The path from the session's folder. Nothing for a file of the client's own, such as a plan."""
+        """Make the path relative to the session's folder. Empty for a client's own file, such as a plan."""
         folder = (self._cwd or self.folder or "").replace("\\", "/").rstrip("/")
         if folder and path.startswith(f"{folder}/"):
             return path.removeprefix(f"{folder}/")
@@ -214,7 +215,7 @@ class Work:
 
 
 class _Quotes:
-    """Gives messages as the store has them, so that one that was deleted, erased or corrected is not quoted."""
+    """Quotes messages from the store, so that text that was deleted, erased or corrected is not repeated."""
 
     def __init__(self, draft: Draft) -> None:
         self._draft = draft

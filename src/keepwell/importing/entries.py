@@ -1,4 +1,7 @@
-"""From what a reader yields to checked values that are ready to store. This runs outside the event loop."""
+"""Checking what a reader yields, and sorting it into batches that are ready to store.
+
+This runs outside the event loop.
+"""
 
 import re
 import sqlite3
@@ -57,9 +60,9 @@ class NoteEntry(NamedTuple):
     id: str
     kind: str
     content: str
-    # Those of a `Record` that the source gave.
+    # The fields of a `Record` that the source gave.
     fields: Mapping[str, Any]
-    # The time that tells it from the same text said or stored at another.
+    # The time that distinguishes it from the same text said or stored at another time.
     dated: datetime | None
     has_origin: bool
     is_repeat: bool
@@ -78,7 +81,7 @@ class RecordEntry(NamedTuple):
     where: str
     record: Record
     is_repeat: bool
-    # Its export has had the same fact under another id.
+    # The same export has this fact under another id too, so the two must not be merged.
     is_kept_apart: bool
 
 
@@ -108,7 +111,7 @@ def is_from_notes(entry: Entry) -> bool:
 
 
 def namespace_for(owner: str) -> str:
-    """The owner's name, or if no namespace may be called that, a likeness that is theirs alone."""
+    """Return the owner's name, or a similar and unique name if theirs is not valid for a namespace."""
     try:
         return check_namespace(owner)
     except InvalidInput:
@@ -151,7 +154,7 @@ def batches(found: Iterable[Item], place: ChooseNamespace) -> Generator[ImportBa
 
 
 def _by_project(found: Iterable[Item]) -> Iterator[Item]:
-    """The items without those of projects that are left out."""
+    """Drop the items of projects that have a `.no-keepwell` file."""
     folders: dict[str | None, str] = {}
     is_left_out = False
     for item in found:
@@ -167,7 +170,7 @@ def _by_project(found: Iterable[Item]) -> Iterator[Item]:
 
 
 def _fit_to_keep(found: Iterable[Item]) -> Iterator[Item]:
-    """Notes without their private passages, and those from chats without credentials either."""
+    """Remove private passages from notes, and also credentials from those that come from chats."""
     for item in found:
         written = item.arguments.get("content") if isinstance(item, Note) else None
         if not isinstance(item, Note) or not isinstance(written, str) or len(written) > limits.CONTENT_CHARS:
@@ -182,7 +185,7 @@ def _fit_to_keep(found: Iterable[Item]) -> Iterator[Item]:
 
 
 class _Seen:
-    """Counts what this import has met. Only digests, in a temporary file, so that memory does not grow."""
+    """Counts what this import has seen. It keeps digests in a temporary file, so that memory use does not grow."""
 
     def __init__(self) -> None:
         self._db = sqlite3.connect("")

@@ -107,14 +107,14 @@ _JSON: TypeAdapter[Mapping[str, Any]] = lazy.made(TypeAdapter, Json)
 
 
 def line_of(snapshot: Snapshot, record: Record) -> dict[str, Any]:
-    """The record's fields, with all that it has superseded here or elsewhere."""
+    """Return the record's fields, with every memory that it has superseded in this store or another."""
     superseded = _superseded_here(snapshot, record) | dict(record.supersedes)
     hidden = {id: at for id, at in sorted(superseded.items()) if snapshot.get(id) is None}
     return fields_of(replace(record, supersedes=hidden))
 
 
 def fields_of(record: Record) -> dict[str, Any]:
-    """The line from which `record_of` makes this very record."""
+    """Return the line from which `record_of` makes exactly this record."""
     fields = record.as_dict()
     return {"id": record.id, "content": record.content, "memory_type": fields.pop("kind")} | fields
 
@@ -136,7 +136,7 @@ def record_of(line: Mapping[str, Any]) -> Record:
         fields["details"] = SavedItem.from_dict(validated("details", _BUFFERED, details))
     elif kind == "entity":
         entity = fields["details"] = EntityDetails.from_dict(validated("details", _ENTITY, details))
-        # One by one, as they may have been stored.
+        # Check them one by one, because the size limit applied to each as it was stored.
         for name, value in entity.attributes.items():
             validated("attributes", _JSON, {name: value})
         content = entity_records.content_of(entity)
@@ -148,7 +148,7 @@ def record_of(line: Mapping[str, Any]) -> Record:
 
 
 def also_superseding(snapshot: Snapshot, record: Record, others: Mapping[str, str]) -> Record:
-    """The record, changed if need be so that its line names these too, each with the later of two times."""
+    """Return the record, changed if needed so that its line names the others too, each with its latest time."""
     known = _superseded_here(snapshot, record) | dict(record.supersedes)
     merged = known | {id: max(at, known.get(id, at), key=_as_time) for id, at in others.items() if id != record.id}
     if merged == known:

@@ -79,7 +79,7 @@ def _escaped(text: str) -> str:
     return _MARKUP.sub(lambda found: f"{found[0][:-1]}\\{found[0][-1]}", controls.removed(text))
 
 
-# Told how many records of a namespace have been written, and how many it has.
+# It is called with the number of a namespace's records that have been written, and their total.
 Progress = Callable[[int, int], None]
 
 
@@ -141,7 +141,7 @@ def _opened(target: Path | IO[bytes]) -> Iterator[IO[bytes]]:
 
 
 def _refuse_database(path: Path) -> None:
-    # Known by its neighbours, because closing any handle on an open database drops this process's locks on it.
+    # Go by the file names, because closing any handle on an open database drops this process's locks on it.
     database = re.sub(r"-(wal|shm)$", "", str(path.resolve()))
     if Path(f"{database}-shm").exists() or (path.exists() and path.suffix.lower() in (".db", ".sqlite", ".sqlite3")):
         raise InvalidInput(f"Cannot export to {path}: that would overwrite a database; choose another name.")

@@ -1,4 +1,4 @@
-"""Commands that failed in a coding session: how to know a failure again, and what made the command work."""
+"""Commands that failed in a coding session: how to recognise the same failure again, and what fixed it."""
 
 import re
 from collections.abc import Collection
@@ -36,10 +36,10 @@ _PREAMBLE = re.compile(r"^cd \S+ && | 2>&1")
 
 
 class Signature(NamedTuple):
-    """What is the same each time that a failure happens. It holds hashes, and nothing of the output itself."""
+    """What stays the same each time a failure happens. It holds hashes of lines, and none of the output itself."""
 
     lines: frozenset[str]
-    # The one among them that states the error.
+    # The hash of the line that states the error.
     error: str
 
     @classmethod
@@ -73,7 +73,7 @@ class Failure:
     step: str = ""
     fix: str = ""
     calls_since: int = 0
-    # Those that it took to find the fix, or to give up.
+    # The number of calls that it took to find the fix, or to give up.
     calls_spent: int = 0
     has_new_prompt: bool = False
     has_edit: bool = False
@@ -81,7 +81,7 @@ class Failure:
 
     @property
     def is_ordinary(self) -> bool:
-        """Mending the code until a check passes is the work itself, and teaches nothing about the next failure."""
+        """True if editing the code fixed it. That is normal work, and teaches nothing about the next failure."""
         return bool(self.fix) and self.has_edit
 
     def see_message(self, message: ChatMessage) -> None:
@@ -93,7 +93,7 @@ class Failure:
     def see_call(self, call: ToolCall) -> None:
         self.calls_since += 1
         if call.succeeded is False and self._is_retry(call.command):
-            # What is said and done from here on is about that failure, which may be another.
+            # What follows is about this new failure, which may have another cause.
             self.is_closed = True
             return
         is_edit = bool(call.files) and call.succeeded is not False
@@ -104,10 +104,10 @@ class Failure:
             return
         failed, tried = _words(self.call.command), _words(call.command)
         if self._is_retry(call.command):
-            # What looked like another way to run it, as `pip install pytest` does, was a step towards this.
+            # An earlier command that looked like a fix, such as `pip install pytest`, was only a step towards this one.
             self.fix, self.is_closed = call.command, True
             return
-        # Another way that the user allowed, such as skipping a check, was allowed for that one time.
+        # After a new prompt, a variant is no fix: the user may have allowed it just once, as with skipping a check.
         if not (self.fix or self.has_new_prompt) and _is_variant(failed, tried):
             self.fix = call.command
         self.step = call.command
@@ -134,7 +134,7 @@ class Failure:
 
 
 def symptom_of(command: str, output: str) -> Symptom | None:
-    """None if the output says too little to be known again."""
+    """Returns None if the output is too short to be recognised again."""
     output = _ENVELOPE.sub("", credentials.removed(output)).strip()
     head, tail = output[:_EDGE_CHARS].splitlines(), output[-_EDGE_CHARS:].splitlines()
     if len(output) > _EDGE_CHARS:
@@ -156,7 +156,7 @@ def names_any(output: str, file_names: Collection[str]) -> bool:
 
 
 def _shown_command(command: str) -> str:
-    """A command's first line, fit to keep."""
+    """Return a command's first line, without credentials or private passages."""
     first, _, rest = credentials.removed(speech.without_private(command)).strip().partition("\n")
     return text.shorten(_PREAMBLE.sub("", first) + " …" * bool(rest), _COMMAND_CHARS)
 
@@ -176,12 +176,12 @@ def _first_line(command: str) -> str:
 
 
 def _words(command: str) -> list[str]:
-    """Those of the first line, up to any pipe."""
+    """Return the words of the first line, up to any pipe."""
     return _first_line(command).partition(" | ")[0].split()
 
 
 def _is_variant(failed: list[str], tried: list[str]) -> bool:
-    """True for another way to do the same. `npm run lint` is none for `npm run test`, and `pnpm test` is one."""
+    """True if both commands do the same job, as `npm run test` and `pnpm test` do, but not `npm run lint`."""
     if not failed or not tried:
         return False
     shared = len(set(failed) & set(tried)) / len(set(failed))

@@ -28,7 +28,7 @@ def fold(name: str) -> str:
 
 
 def clean(text: str) -> str:
-    """Text that can be stored: programs that cut strings short leave half an emoji, and some pad with NUL."""
+    """Make text safe to store. Programs that shorten strings leave half an emoji, and some pad with NUL."""
     if not text.isascii():
         text = unicodedata.normalize("NFC", HALF_CHARACTER.sub("\ufffd", text)).replace("\xa0", " ")
     return COLOUR_CODE.sub("", text).replace("\0", "").strip()
@@ -147,7 +147,7 @@ Read = Callable[[Fields], Iterable[Item]]
 
 
 class Shape(NamedTuple):
-    """One kind of record: the format it belongs to, how to know it, and how to read it."""
+    """One kind of record: the name of its format, how to recognise it, and how to read it."""
 
     format: str
     matches: Callable[[Fields], bool]
@@ -155,14 +155,14 @@ class Shape(NamedTuple):
 
 
 class Recognised(NamedTuple):
-    """A file that has been recognised."""
+    """A file's format, and the items in the file."""
 
     format: str
     items: Iterable[Item]
 
 
 def read_record(read: Read, values: object, where: str, file: SourceFile) -> Iterator[Item]:
-    """A record that cannot be read is skipped, and takes no other with it."""
+    """Read one record. If it cannot be read, it is reported as skipped and the import goes on."""
     try:
         yield from read(Fields(values, where, file))
     except InvalidInput as error:

@@ -1,4 +1,4 @@
-"""Importing a file, folder, zip or vector store, a batch to a commit."""
+"""Importing a file, folder, zip or vector store with one commit for each batch, and reporting the result."""
 
 import asyncio
 from collections import Counter
@@ -233,7 +233,7 @@ class _Import:
             report.add(name, await store.write(name, merge, dry_run=report.dry_run))
 
     async def _namespace_of(self, project: Project) -> str:
-        """The one that the project's hooks write to."""
+        """Return the namespace that the project's hooks write to."""
         if project not in self._namespaces:
             names = await namespaces_of(self._memory.store, project.checkout, dry_run=self._report.dry_run)
             self._namespaces[project] = str(names[0])
@@ -241,7 +241,7 @@ class _Import:
         return self._namespaces[project]
 
     async def _allowed_in(self, project: str, entries: list[Entry]) -> list[Entry]:
-        """An earlier import may have put the same records in the usual namespace, where someone erased them."""
+        """Drop entries that were erased in the default namespace, where an earlier import may have put them."""
 
         def erased(snapshot: Snapshot) -> set[str]:
             ids = filter(None, map(_id_of, entries))
@@ -278,7 +278,7 @@ class _Import:
             return _MergedBatch(merger, None, None)
         if namespace in report.checkpoints:
             return _MergedBatch(merger, None, draft.undo)
-        # It marks the state before this commit, so neither can be there without the other.
+        # The checkpoint marks the state before this commit. It is part of the commit, so neither exists alone.
         return _MergedBatch(
             merger, checkpoints.add_checkpoint(draft, checkpoint, days=settings.undo_days).id, draft.undo
         )

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 def imported_id(*parts: object) -> str:
-    """The id that stands for these JSON values. Stores hold them, so no recipe may change."""
+    """Make an id from these JSON values, the same in every import. Stores contain them, so this must never change."""
     # Longer than a random id, because two that clashed would be taken for one memory.
     return "i" + base64.b32encode(bytes.fromhex(digest(*parts))).decode().lower()[:12]
 
@@ -32,12 +32,12 @@ def by_text(
     dated: datetime | None = None,
     repeats: int = 0,
 ) -> str:
-    """For a memory that has no id at its source."""
+    """Make the id of a memory that has no id at its source."""
     return imported_id((kind, content, author, session, role, dated and dated.isoformat()), repeats)
 
 
 def by_origin(owner: str | None, origin: str, clashing: str | None = None) -> str:
-    """For a memory that has one. `clashing` is its text, if another has the same id."""
+    """Make an id from the source's id. `clashing` is the memory's text, if another memory has the same id."""
     return imported_id(ascii((owner, origin)), clashing)
 
 
@@ -52,7 +52,7 @@ class NotesFile(NamedTuple):
 
 
 class NoteLine(NamedTuple):
-    """Where in a file of notes a memory stands."""
+    """The place of a memory in a file of notes."""
 
     file: NotesFile
     # The start of its text, which comes from its headings and its lead-in.
@@ -66,8 +66,8 @@ class Note:
     where: str
     # The arguments of `store_memory`. Without `occurred_at`, it is dated by `created_at`.
     arguments: dict[str, Any]
-    # The source's id for it, by which a later import knows it again even if it has been edited.
-    # It starts with the source's name, as in `mem0:ID`, so that no other source's id can be the same.
+    # The source's id for it, by which a later import recognises it even after an edit. It starts with the source's
+    # name, as in `mem0:ID`, so that it cannot clash with another source's id.
     origin: str | None = None
     # The source's user, which becomes the namespace.
     owner: str | None = None
@@ -79,7 +79,7 @@ class Note:
     line: NoteLine | None = None
     # Its text before private passages or credentials were taken out, if any were.
     written: str | None = None
-    # Those that earlier versions gave it, when they read it otherwise.
+    # The ids that earlier releases gave it; see `formats/former_ids.py`.
     former_ids: Sequence[str] = ()
     # Its text and `occurred_at` as version 0.2 read them, which give one more such id.
     read_before: tuple[str, datetime | None] | None = None
@@ -93,7 +93,8 @@ class ChatMessage:
     session: str
     role: str
     content: str
-    # Its role and squeezed text, with how often the session had that before. Then the same for its whole reply.
+    # Its role and its text without spaces, with how often the session had those before. If it is one of several
+    # messages in a reply, a second item says the same of the whole reply.
     sayings: list[tuple[tuple[str, str], int]]
     # The source's name, its id there, and which part of it this is.
     origin: tuple[str, str, int] | None
@@ -104,11 +105,11 @@ class ChatMessage:
     metadata: Mapping[str, Any]
     owner: str | None
     id: str = ""
-    # Those that earlier versions gave it, when they read it otherwise.
+    # The ids that earlier releases gave it; see `formats/former_ids.py`.
     former_ids: Sequence[str] = ()
-    # That of the fact which version 0.1 took it for.
+    # The id of the fact that version 0.1 mistook it for.
     misread_id: str | None = None
-    # Those made after it. They go into the session's digest and failures, and are not stored.
+    # The tool calls made after it. They go into the session's digest and failures, and are not stored.
     calls: Sequence[ToolCall] = ()
 
     @property
@@ -117,11 +118,11 @@ class ChatMessage:
         return self.sayings[0][1]
 
     def place_id(self, session: str, saying: int = 0) -> str:
-        """Its id if a hook was told of it before the transcript had it."""
+        """Return the id that it has if a hook captured it before the transcript contained it."""
         return imported_id("hook", session, *self.sayings[saying])
 
     def origin_id(self, session: str) -> str:
-        """Its id by the source's own, within one session."""
+        """Return the id that is made from the source's id for it and the session's name."""
         assert self.origin
         source, id, part = self.origin
         return by_origin(self.owner, f"{source}:{session}:{id}:{part}")

@@ -13,7 +13,7 @@ LIST_MARKER = re.compile(r"\s*(?:[-*+•]|\d{1,9}[.)])(?:\s+|$)")
 LABEL = re.compile(r"\[(?![ xX/>?-]\]|[\d:.]+\])([^\[\]()\n]{1,60})\]\s+(?=\S)")
 _CODE = re.compile(r"(?s)(?<!`)(`+)(?!`).*?(?<!`)\1(?!`)|^ *(~{3,}+).*?^ *\2", re.MULTILINE)
 _FENCE = re.compile(r"[\s>]*(?:[-*+] )?(`{3,}+(?!.*`)|~{3,})")
-# From the start of a line to their end mark, these are no part of the text.
+# A block that starts a line with one of these is hidden, up to the matching end mark.
 _HIDDEN = {
     "<!--": "-->",
     "%%": "%%",

@@ -1,6 +1,7 @@
 """Importing from mem0's hosted service, and exporting to it, as `mem0://USER`.
 
-What Keepwell sends carries its id here and a digest of what was sent. By these, both ways know a memory again.
+Each memory that Keepwell sends carries its Keepwell id and a digest of its text. Both import and export use these to
+recognise it later.
 """
 
 import asyncio
@@ -80,7 +81,7 @@ class Service:
         found: dict[str, HostedMemory] = {}
         number = 1
         while True:
-            # By number, because the key must not follow `next` to whatever host that names.
+            # Ask by page number, so that the key is never sent to whatever host `next` names.
             query = {"page": number, "page_size": _PAGE_SIZE}
             body = {"filters": {"user_id": self.user}, **options}
             try:
@@ -135,7 +136,7 @@ class Service:
     async def _request(
         self, method: str, path: str, *, can_repeat: bool = True, may_be_gone: bool = False, **content: Any
     ) -> Any:
-        """Without `can_repeat`, it is sent again only if mem0 cannot have acted on it."""
+        """Send a request, with retries. Without `can_repeat`, retry only if mem0 cannot have acted on it."""
         for attempt in range(1, _TRIES + 1):
             try:
                 response = await self._http.request(method, path, **content)
@@ -244,7 +245,7 @@ class Refusal(NamedTuple):
 
 
 async def plan_export(service: Service, store: Store, namespace: str) -> ExportPlan:
-    """Sends no memory."""
+    """Work out what an export would do, without sending any memory."""
     await service.wait_for_queue()
     hosted = await service.memories(show_expired=True)
     return await store.read(namespace, lambda snapshot: _plan(snapshot, service.user, hosted))
@@ -254,7 +255,7 @@ def _plan(snapshot: Snapshot, user: str, hosted: Sequence[HostedMemory]) -> Expo
     plan = ExportPlan()
     by_id = {by_origin(user, f"mem0:{memory.id}"): memory for memory in hosted}
     by_id |= {memory.keepwell_id: memory for memory in hosted if memory.keepwell_id}
-    # Those that another program or store put there. This store's own may be about to change.
+    # The texts that another program or store put there. This store's own may be about to change.
     texts = {_digest(m.memory or "") for m in hosted if not (m.is_as_sent and snapshot.revisions(m.keepwell_id))}
     current = set()
     for record in snapshot.stream(Filters(unexpired_at=times.now())):
@@ -279,7 +280,7 @@ def _is_behind(there: HostedMemory, record: Record, outgoing: dict[str, Any]) ->
     if there.is_as_sent and there.keepwell_id == record.id:
         sent = there.metadata or {}
         return not has_same_text or any(sent.get(name) != outgoing["metadata"].get(name) for name in _SENT_FIELDS)
-    # Its text was written in mem0, so it yields only to a later edit.
+    # Its text was written in mem0, so only a later edit may replace it.
     if has_same_text or there.memory == record.content:
         return False
     return there.updated_at is None or there.updated_at.timestamp() < record.updated_at.timestamp()
@@ -307,7 +308,7 @@ def _digest(content: str) -> str:
 
 
 async def export(service: Service, plan: ExportPlan, on_sent: Callable[[], object]) -> list[Refusal]:
-    """Carry the plan out, and wait until mem0 has done so. A memory that it refuses takes no other with it."""
+    """Carry out the plan, and wait until mem0 has finished. A memory that mem0 refuses does not stop the others."""
     refusals = []
     for id, memory in [*((None, new) for new in plan.new), *plan.changed.items()]:
         try:

@@ -1,4 +1,7 @@
-"""Drafting what an import adds to a namespace. Whatever is drafted once changes nothing the second time."""
+"""Drafting what an import adds to a namespace: messages, entities, notes and the lines of an export.
+
+Importing the same entries a second time changes nothing.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -39,7 +42,7 @@ _STILL_IN_HISTORY = (
 
 
 def _with_note(record: Record, entry: NoteEntry) -> Record:
-    """The record with what the source says of it. A repeat within one import only fills gaps, so order is no matter."""
+    """Apply the entry to the record. A repeat within one import only fills gaps, so their order does not matter."""
     fields = {name: entry.fields[name] for name in _DESCRIPTIVE if entry.fields.get(name) not in (None, {})}
     fields["content"] = entry.content
     if entry.is_repeat:
@@ -56,7 +59,10 @@ _OBSERVATION_CHARS = limits.CONTENT_CHARS * 4 // 5
 
 
 class _EntityBuilder:
-    """An attribute is overwritten only by a newer one. Observations that have no room go to `overflow`."""
+    """Adds imported items to an entity. Only a newer item overwrites an attribute.
+
+    Observations for which there is no room go to `overflow`.
+    """
 
     def __init__(self, name: str, known: Record | None) -> None:
         self.entity = known.entity if known else EntityDetails(name)
@@ -219,7 +225,7 @@ class Merger:
         return "imported"
 
     def _warn_if_secret(self, earlier: Record, content: str) -> None:
-        """Say so if the text that is replaced holds what the new one leaves out."""
+        """Add a notice if the replaced text holds a credential or a private passage that the new text leaves out."""
         has_lost_credential = content.count(credentials.MARK) > earlier.content.count(credentials.MARK)
         if has_lost_credential or speech.without_private(earlier.content) != earlier.content:
             self.notices.append(_STILL_IN_HISTORY)
@@ -237,7 +243,7 @@ class Merger:
         return "updated" if known.id == entry.id and not has_only_moved else "duplicates"
 
     def _is_same_note(self, earlier: Record, entry: NoteEntry) -> bool:
-        """One memory of an earlier version may have become several, or have come from another file."""
+        """Check a match by former id. That memory may have been split into several, or be from another file."""
         if entry.line and earlier.metadata.get("file") != entry.line.file.name:
             return False
         if any(version.content == entry.content for version in self._versions(earlier)):
@@ -288,7 +294,7 @@ class Merger:
             self._check_allowed(record, record.updated_at)
             earlier = draft.snapshot.earlier_id(record.key) if record.kind == "entity" else None
             if earlier and earlier != record.id:
-                # Or undoing its deletion would leave two entities of one name.
+                # Otherwise, undoing its deletion would leave two entities with one name.
                 draft.hide(earlier, "superseded", successor=record.id)
             draft.put(record, "created")
             outcome = "imported"
@@ -344,7 +350,7 @@ class Merger:
         return "updated"
 
     def _edited_by_hand(self, known: Record, record: Record) -> Record:
-        """A line that differs from its memory but has the same time is the newer one."""
+        """A line that has its memory's time but other values was edited by hand, so it counts as newer."""
         record = replace(record, updated_at=max(self.draft.now, record.updated_at))
         if record.kind == "entity":
             record = replace(record, details=entity_records.with_flips(known.entity, record.entity))
@@ -363,7 +369,7 @@ class Merger:
             raise InvalidInput(_ERASED)
 
     def _check_allowed(self, record: Record, changed_at: datetime | None) -> None:
-        """A deleted memory may come back. One that was erased or replaced may not, nor one with no room."""
+        """Raise for a memory that was erased or replaced, or that has no room. A deleted one may come back."""
         snapshot, settings = self.draft.snapshot, self.settings
         if record.kind == "short_term" and not settings.short_term_limit:
             raise InvalidInput("Short-term memory is off; set KEEPWELL_SHORT_TERM_LIMIT above 0.")
@@ -371,7 +377,7 @@ class Merger:
         for successor, replaced_at in self._replacements(record.id).items():
             current = self._last_successor(successor)
             if current:
-                # If each store has replaced the other's memory with its own, the later decision stands.
+                # If each store has replaced the other's memory with its own, the later decision wins.
                 reversed_at = times.parse_optional(record.supersedes.get(current), "supersedes")
                 if not any(moment and moment > replaced_at for moment in (changed_at, reversed_at)):
                     raise InvalidInput(f"It was replaced in this store by {current}.")
@@ -395,7 +401,7 @@ class Merger:
         return found
 
     def _last_successor(self, id: str | None) -> str | None:
-        """The visible memory at the end of a line of successors."""
+        """Follow the chain of successors to the memory that is visible now."""
         passed = set()
         while id and id not in passed and not self.draft.get(id):
             passed.add(id)

@@ -1,4 +1,7 @@
-"""The messages of one conversation, fit to keep, and finding those that a store has already."""
+"""Making a conversation's messages with their ids, and finding those that a store already has.
+
+Import and capture both use this, so that neither stores a message that the other has stored.
+"""
 
 from collections import ChainMap
 from collections.abc import Container, Iterator, Mapping, MutableMapping, Sequence
@@ -22,7 +25,7 @@ _UNIQUE_ID_CHARS = 20
 class _Part(NamedTuple):
     number: int
     text: str
-    # As earlier versions read it.
+    # The text as earlier releases stored it.
     former: str
 
 
@@ -42,13 +45,13 @@ class Conversation:
             self.metadata = {**self.metadata, "title": fit_to_keep(self.title)}
 
     def branch(self) -> "Conversation":
-        """One that goes on from here, and leaves this one as it is."""
+        """Return a copy that can be added to without changing this one."""
         return replace(self, _times_said=ChainMap({}, self._times_said))
 
     def message(
         self, where: str, role: str, text: str, id: str | None = None, moment: datetime | None = None
     ) -> Iterator[ChatMessage | Counted]:
-        """A message of an export. Where it has an id, a later reading of it replaces an earlier one."""
+        """Yield a message of a chat export. If it has an id, a later import of it replaces the earlier text."""
         role = role.lower()
         self.latest = moment or self.latest
         kept = fit_to_keep(text)
@@ -115,7 +118,7 @@ class Conversation:
         )
 
     def _mark_as_one_reply(self, items: Sequence[ChatMessage | Counted]) -> None:
-        """A client may tell its hook all that the assistant said in a turn as one text."""
+        """A client may give its hook all the messages of one reply as a single text."""
         messages = [item for item in items if isinstance(item, ChatMessage)]
         if len(messages) > 1:
             saying = "assistant", squeezed("".join(message.content for message in messages))
@@ -137,7 +140,7 @@ def fit_to_keep(text: str) -> str:
 
 
 def squeezed(text: str) -> str:
-    """The same for texts that differ only in their spaces."""
+    """Remove all white space, so that texts that differ only in that compare equal."""
     return "".join(text.split())
 
 
@@ -177,19 +180,19 @@ class StoredMessage(NamedTuple):
     id: str
     # None if it has been deleted or erased.
     record: Record | None
-    # Its text may be an earlier reading of the message.
+    # It was matched by id, so its text may be from an earlier import and out of date.
     may_differ: bool = False
 
 
 class MessageFinder:
-    """Give it each conversation's messages in order."""
+    """Finds out whether a message is already stored. Give it each conversation's messages in order."""
 
     def __init__(self) -> None:
-        # For each session, the one that holds its last message. In a fork, that is the one it was forked from.
+        # For each session, the session in which its last message was found. For a fork, that is the original.
         self._stored_in: dict[str, str] = {}
 
     def find(self, draft: Draft, message: ChatMessage) -> StoredMessage | None:
-        """The message as the store has it or once had it."""
+        """Return the stored message, even if it has been deleted or erased."""
         found = self._by_id(draft, message) or _by_text(draft, message)
         if found is None:
             self._stored_in.pop(message.session, None)
@@ -228,7 +231,7 @@ def record_of(draft: Draft, message: ChatMessage) -> Record:
 
 
 def reread(draft: Draft, found: StoredMessage, message: ChatMessage) -> bool:
-    """Replace an earlier reading of the message, unless someone has edited it. True if that changed it."""
+    """Bring a stored message's text up to date, unless someone has edited it. Returns whether it changed."""
     if not found.may_differ or found.record is None or found.record.content.split() == message.content.split():
         return False
     texts = {revision.record.content for revision in draft.snapshot.revisions(found.id) if revision.record}
@@ -241,7 +244,7 @@ def reread(draft: Draft, found: StoredMessage, message: ChatMessage) -> bool:
 
 
 def _by_text(draft: Draft, message: ChatMessage) -> StoredMessage | None:
-    """It may have come from `add_messages`, or from a log that has the prompts without their ids."""
+    """Find a message that was stored without its id, by `add_messages` or from a log of prompts."""
     if message.origin and not message.occurred_at:
         return None
     moment, before = None, message.said_before

@@ -1,4 +1,4 @@
-"""From a path or URL to the items in it. A file's content decides its format, and `_SHAPES` lists them."""
+"""Opening the path or URL that is imported, and reading the items of each of its files."""
 
 import codecs
 import os
@@ -44,7 +44,7 @@ class Source:
         self.name = (
             self._scheme or text.shorten("".join(filter(str.isprintable, Path(location).name)), 80) or "a folder"
         )
-        # Of all its files, in bytes.
+        # The total size of its files, in bytes.
         self.size = 0
         self._formats: dict[str, None] = {}
         self._finished = 0
@@ -98,7 +98,7 @@ class Source:
             self._file, self._finished = None, self._finished + file.size
 
     def _refuse_store(self, path: Path | None) -> None:
-        # Without opening it: closing any handle on a database drops all of this process's locks on it.
+        # Compare without opening it, because closing any handle on a database drops this process's locks on it.
         for suffix in ("", "-shm") if path and self._store else ():
             with suppress(OSError, ValueError):
                 if Path(f"{self._store}{suffix}").samefile(str(path)):
@@ -113,7 +113,7 @@ class Source:
             try:
                 yield from self._read(file)
             except InvalidInput as error:
-                # One bad file takes no other with it.
+                # One bad file does not stop the others.
                 problem = problem or error
                 yield Skipped(str(file), str(error))
             # Many gzip files, each within the limit, must not add up to more.

@@ -1,4 +1,4 @@
-"""Telling what someone said from what programs added to it, and from what was marked as private."""
+"""Separating what someone said from what programs added to it, and from what was marked as private."""
 
 import re
 
@@ -87,6 +87,7 @@ class PrivateCutter:
         return "".join(kept)
 
 
+# What an import passes over or removes, as its report names them.
 CREDENTIALS = "credentials"
 PRIVATE = "private passages"
 TOOLS = "tool calls and their output"

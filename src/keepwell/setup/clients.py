@@ -1,4 +1,8 @@
-"""Where each client keeps its MCP servers, and the entry with which it starts or reaches Keepwell."""
+"""The clients that Keepwell can be installed in, and the entry with which each starts or reaches the server.
+
+`CLIENTS` says where each keeps its servers and its hooks. A client that has hooks also needs its events in
+`hooks/clients.py`.
+"""
 
 import ipaddress
 import os
@@ -20,7 +24,7 @@ SYSTEM = sys.platform
 SERVER = "keepwell"
 
 
-# Each lies beyond the hook's own deadline.
+# The timeouts that clients are given. Each is longer than the hook's own deadline.
 _SECONDS: dict[Moment, int] = {"start": 15, "prompt": 15, "failure": 15, "reply": 30, "compaction": 30, "end": 30}
 
 
@@ -28,7 +32,7 @@ _SECONDS: dict[Moment, int] = {"start": 15, "prompt": 15, "failure": 15, "reply"
 class HookFile:
     client: HookClient
     usual: Callable[[], Path]
-    # For a project's own file of servers, the file of hooks that goes with it.
+    # Given a project's own file of servers, returns the file of hooks that goes with it.
     beside: Callable[[Path], Path] = lambda config: config.with_name("hooks.json")
     # The names of files that take hooks and no servers.
     own_names: tuple[str, ...] = ("hooks.json",)
@@ -36,7 +40,7 @@ class HookFile:
     is_grouped: bool = True
     ticks_per_second: int = 1
     seconds: Mapping[Moment, int] = field(default_factory=_SECONDS.copy)
-    # What the file must hold besides.
+    # Other top-level values that the file must have.
     extras: Mapping[str, object] = field(default_factory=dict)
     notice: str = ""
     # The folder of its transcripts, if they say which project they are from.
@@ -44,11 +48,11 @@ class HookFile:
 
     @property
     def timeouts(self) -> dict[str, int]:
-        """By event, in the client's unit."""
+        """The timeout for each event, in the client's unit."""
         return {event: self.seconds[moment] * self.ticks_per_second for event, moment in self.client.events.items()}
 
     def group(self, event: str, handler: Mapping[str, object]) -> Mapping[str, object]:
-        """What the event lists for the handler."""
+        """Return the handler in the form in which the event lists it."""
         if not self.is_grouped:
             return handler
         if self.client.events[event] == "failure":
@@ -67,7 +71,7 @@ class HookFile:
 class ClientApp:
     name: str
     title: str
-    # Every file that some build of it reads, the usual one first.
+    # The settings files of all the client's editions, with the usual one first.
     candidates: Callable[[], list[Path]]
     servers_key: str = "mcpServers"
     is_toml: bool = False
@@ -82,7 +86,7 @@ class ClientApp:
         return self.servers_key, SERVER
 
     def files(self) -> list[Path]:
-        """Those of the builds that are installed, or if none is yet, the usual one."""
+        """Return the files of the editions that are installed, or the usual file if none is."""
         candidates = self.candidates()
         return [path for path in candidates if path.parent.is_dir()] or candidates[:1]
 
@@ -246,7 +250,6 @@ def variables(given: Mapping[str, str | None]) -> dict[str, str]:
 
 
 def _with_absolute_paths(name: str, value: str) -> str:
-    """With any path in it made absolute."""
     scheme, is_url, _ = value.partition("://")
     if name == "store" and not is_url and value.lower() != "none":
         return _absolute(value)

@@ -1,4 +1,4 @@
-"""Another program's settings file: read with care, changed a value at a time, and replaced whole or not at all."""
+"""Editing another program's settings file. Only the named values change, and the file is replaced atomically."""
 
 import codecs
 import copy
@@ -21,7 +21,7 @@ T = TypeVar("T", dict[str, Any], list[Any])
 class ConfigFile:
     def __init__(self, path: Path, *, is_toml: bool = False) -> None:
         self.path = path
-        # Whether it gains a secret, and so must become its owner's alone.
+        # Whether a secret is written to it, so that only its owner may read it.
         self.is_secret = False
         self._syntax = toml if is_toml else jsonc
         with self._refusing():
@@ -148,7 +148,7 @@ def _canonical(values: object) -> str:
 
 
 def _create(path: Path, data: bytes) -> None:
-    """For its owner alone, because such files hold other servers' keys."""
+    """Create a file that only its owner can read, because such files hold other servers' keys."""
     with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
         file.write(data)
         file.flush()

@@ -59,7 +59,7 @@ def _problem(check: str, detail: str, remedy: str) -> CheckResult:
 
 
 def _problem_from(check: str, error: Exception, fallback: str) -> CheckResult:
-    """Keepwell's messages give the cause, a semicolon, and the remedy."""
+    """Split an error into its cause and its remedy, which Keepwell's messages separate with a semicolon."""
     cause, has_remedy, remedy = str(error).partition("; ")
     if not has_remedy:
         return _problem(check, cause, fallback)
@@ -290,7 +290,7 @@ _CHOOSE = "Set KEEPWELL_STORE to a file path, or unset it."
 
 
 async def _check_models(settings: Settings) -> tuple[list[CheckResult], str | None]:
-    """Also gives the embedder's fingerprint, if it works."""
+    """Check the models, and also return the embedder's fingerprint if it works."""
     findings, fingerprint = [], None
     embedder, reranker = loading.embedding_loader(settings.embedder, 0), loading.reranker_loader(settings.reranker, 0)
     if embedder is None:
@@ -316,7 +316,7 @@ async def check_store(settings: Settings, fingerprint: str | None) -> list[Check
     try:
         async for finding in _store_findings(settings, fingerprint):
             findings.append(finding)
-            # What is damaged is not opened.
+            # Stop here, so that a damaged store is not opened.
             if finding["state"] == "problem":
                 break
     except (KeepwellError, OSError) as error:
@@ -429,7 +429,7 @@ _AHEAD = timedelta(hours=1)
 
 
 async def check_sync(settings: Settings, *, is_store_sound: bool = True) -> list[CheckResult]:
-    """Nothing for a store that does not sync, unless it lies in a folder that a carrier copies."""
+    """Check the sync folders, and that the store itself is not in a synced folder. Nothing is written."""
     own, problems = await _own_links(settings) if is_store_sound else ([], {})
     folders = dict.fromkeys(Path(link.folder) for link in own)
     if settings.sync_folder:
@@ -447,7 +447,7 @@ async def check_sync(settings: Settings, *, is_store_sound: bool = True) -> list
 
 
 async def _own_links(settings: Settings) -> tuple[list[Link], dict[Path, str]]:
-    """With what went wrong in the last sync through each folder."""
+    """Return this store's sync links, and the problem that the last sync through each folder had."""
     try:
         async with Store(existing_log(settings.store)) as store:
             noted = await store.read(sync_state.NAMESPACE, lambda snapshot: list(snapshot.select(sync_state.PROBLEMS)))

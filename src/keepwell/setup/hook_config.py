@@ -1,4 +1,4 @@
-"""Where each client keeps its hooks, in what form, and Keepwell's entries among them."""
+"""Adding, finding and removing Keepwell's entries in a client's file of hooks."""
 
 import re
 import shlex
@@ -30,7 +30,7 @@ def add(form: HookFile, file: ConfigFile, server_variables: Mapping[str, Any]) -
         if name not in file.get((), dict):
             file.put((name,), value)
     for event, timeout in form.timeouts.items():
-        # None is async, because `claude -p` kills those at exit.
+        # No hook is marked async, because `claude -p` kills those when it exits.
         handler = {"type": "command", "command": command, "timeout": timeout}
         places = [keys for keys, _ in _ours(file, event)]
         for keys in places:

@@ -1,4 +1,7 @@
-"""Adding Keepwell to a client's files, and taking it out. Every file is checked before the first is written."""
+"""Adding Keepwell to a client's files and removing it, and choosing and downloading the model.
+
+Every file is checked before the first one is written.
+"""
 
 import locale
 import math
@@ -23,7 +26,7 @@ from keepwell.storage.copying import existing_log
 
 
 def _local_loaders(settings: Settings) -> list[Loader[Any]]:
-    """Those of the models that run here, not started yet. A wrong choice of model is refused."""
+    """Return loaders for the models that run on this machine, without starting them. Raises for an invalid choice."""
     embedder = loading.embedding_loader(settings.embedder, math.inf)
     reranker = loading.reranker_loader(settings.reranker, math.inf)
     is_remote = settings.embedder.startswith("openai:")
@@ -104,10 +107,10 @@ def install(
     hook_file = None
     if hooks or (config is None and name == SERVER):
         hook_file = _hook_file(client, config, servers)
-    # Hooks from an earlier run follow the server.
+    # Hooks from an earlier run are updated along with the server.
     if not hooks and not _has_hooks(client, hook_file):
         hook_file = None
-    # As for the hook, so that the two cannot disagree. Naming a namespace turns it off for both.
+    # The server must choose the same namespace as the hook. Naming a namespace turns this off for both.
     if client is CLAUDE_CODE or (hook_file and HOOK_CLIENTS[client.name].server_knows_project):
         variables = {**variables, "KEEPWELL_PER_PROJECT": "true"}
     environments = [_add_server(client, file, name, variables) for file in servers]

@@ -27,7 +27,7 @@ def put(text: str, keys: Keys, value: object) -> str:
         parent[str(keys[depth])] = _inline(_nested(keys[depth + 1 :], value))
         edited = document.as_string()
     elif isinstance(value, dict) and keys[depth] not in parent:
-        # At the end of the file, where it parts no comment from its table.
+        # Add it at the end of the file, where it cannot come between a comment and its table.
         gap = ""
         if text.strip():
             gap = "\n" if text.endswith("\n") else "\n\n"

@@ -1,1 +1,1 @@
-"""Files, zips, JSON, tables and Markdown. They know no product."""
+"""Reading files, zips, JSON, SQLite and Markdown, without knowing which program wrote them."""

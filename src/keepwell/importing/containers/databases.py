@@ -1,4 +1,4 @@
-"""Other programs' SQLite files. They are only read, and a table is known by its columns."""
+"""Reading other programs' SQLite files. They are never written, and a table is recognised by its columns."""
 
 import sqlite3
 import tempfile
@@ -15,12 +15,12 @@ from keepwell.storage import sqlite_file
 from keepwell.storage.index.schema import APPLICATION_ID
 
 SIGNATURE = b"SQLite format 3\0"
-# Views and virtual tables run code of the file's choosing.
+# Only plain tables are read, because views and virtual tables run code that the file chooses.
 _TABLES = "SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage > 0 AND typeof(name) = 'text' ORDER BY name"
 
 
 def read(file: SourceFile, shapes: Sequence[Shape]) -> Recognised:
-    """A shape sees a row's columns, and its table's name as `table`."""
+    """Read the tables that match a shape. A shape is given a row's columns, and the table's name as `table`."""
     tables: dict[str, Shape] = {}
     with _connected(file) as db:
         if db.execute("PRAGMA application_id").fetchone()[0] == APPLICATION_ID:
@@ -54,7 +54,7 @@ def _connected(file: SourceFile) -> Iterator[sqlite3.Connection]:
             if path is None or file.path.suffix.lower() == ".gz":
                 path = Path(resources.enter_context(tempfile.TemporaryDirectory(prefix="keepwell-")), "import.db")
                 _unpack(file, path)
-                # The newest rows of a database that was in use are still in this one.
+                # If the database was in use, its newest rows are still in the write-ahead log.
                 log = file.beside(f"{file.path.name}-wal")
                 if log:
                     _unpack(log, path.with_name("import.db-wal"))

@@ -1,4 +1,7 @@
-"""The files in a file, folder or zip, as bytes or text. A zip is read in place, so no name in it becomes a path."""
+"""Listing the files in a folder or zip, and reading them as bytes or as text.
+
+A zip is read in place and never unpacked, so a name inside it cannot become a path on the disk.
+"""
 
 import codecs
 import gzip
@@ -30,7 +33,7 @@ _READ_ERRORS = (OSError, EOFError, zipfile.BadZipFile, zlib.error, NotImplemente
 
 
 class UnknownFormat(InvalidInput):
-    """Not an error in a folder or zip, which often holds more than memories."""
+    """Keepwell cannot read the file. In a folder or zip it is only skipped, since those hold other files too."""
 
     def __init__(self, name: object, what: str = "not in a format that Keepwell reads") -> None:
         super().__init__(f"Cannot import {name}: it is {what}; `keepwell import --help` lists the formats.")
@@ -38,21 +41,21 @@ class UnknownFormat(InvalidInput):
 
 @dataclass(eq=False)
 class SourceFile:
-    # From the folder that was asked for, whose own name is the first part.
+    # The path from the imported folder, starting with that folder's own name.
     path: PurePosixPath
     size: int
     open_raw: Callable[[], IO[bytes]]
     on_disk: Path | None = None
-    # Where it is, for a later import to know it by: its path from the home folder or the root.
+    # The full path, with `~` for the home folder. A later import recognises the file by it.
     location: str = ""
     # All files of the folder or zip; empty for a file that was named by itself.
     collection: Mapping[PurePosixPath, "SourceFile"] = field(default_factory=dict, repr=False)
-    # As the user has said, or as `decoding.open_text` has found.
+    # As the user gave it, or as `open_text` found it.
     encoding: str | None = None
     # How to read a date like 03/04/2025, if the user has said or the file shows it.
     day_first: bool | None = None
     notices: list[str] = field(default_factory=list)
-    # What it has grown to, if it is gzip.
+    # Its size once unpacked, if it is gzip.
     unpacked: int = 0
     _reading: IO[bytes] | None = None
 
@@ -92,7 +95,7 @@ class SourceFile:
             pass
 
     def chunks(self) -> Iterator[bytes]:
-        """All the bytes. Gzip does not say how many there will be, so they are counted here."""
+        """Yield all the bytes. Gzip does not state its unpacked size, so the limit is checked while reading."""
         total = 0
         with self.open() as stream:
             while chunk := stream.read(1 << 20):
@@ -106,7 +109,7 @@ class SourceFile:
 def files_at(
     path: Path, resources: ExitStack, is_wanted: Callable[[SourceFile], bool], ignored: Counter[str]
 ) -> list[SourceFile]:
-    """Only the files that `is_wanted` count towards a zip's limit. `ignored` counts those that are not listed."""
+    """List the files at a path. Only wanted files count towards a zip's limit. `ignored` counts those not listed."""
     name = PurePosixPath(Path(os.path.abspath(path)).name)  # noqa: PTH100 (a link keeps its own name)
     with _reporting_errors(name):
         if path.is_dir():
@@ -219,7 +222,7 @@ _CONTROL = re.compile("[\x00-\x08\x0e-\x1a]")
 
 @contextmanager
 def open_text(file: SourceFile) -> Iterator[IO[str]]:
-    """The file's text. A damaged character comes as U+FFFD."""
+    """Open the file as text. A damaged character is read as U+FFFD."""
     file.encoding = file.encoding or _find_encoding(file)
     with file.open() as stream, io.TextIOWrapper(stream, file.encoding, errors="replace") as text:
         try:
@@ -229,7 +232,6 @@ def open_text(file: SourceFile) -> Iterator[IO[str]]:
 
 
 def head_text(file: SourceFile, size: int = 65_536) -> str:
-    """The first characters."""
     with open_text(file) as text:
         return text.read(size)
 
@@ -268,12 +270,12 @@ def _find_encoding(file: SourceFile) -> str:
 
 
 def _sample(file: SourceFile) -> bytes:
-    """The first megabyte that is not all ASCII, since a file may be too large to hold."""
+    """Return the first megabyte that is not all ASCII, since the whole file may be too large to load."""
     chunks = file.chunks()
     chunk = next((chunk for chunk in chunks if not chunk.isascii()), b"")
     if next(chunks, None) is None:
         return chunk
-    # No character is cut in two after an ASCII byte, at a multiple of four.
+    # Cut after an ASCII byte and at a multiple of four, which splits no character in any of the encodings.
     return chunk[: next((end for end in range(len(chunk), 0, -4) if chunk[end - 1] < 0x80), None)]
 
 

@@ -30,11 +30,11 @@ _OUTLINED_KEYS = 50
 
 
 class BrokenJson(InvalidInput):
-    """The message is a clause that names the place and the cause, and holds none of the text."""
+    """Its message is a clause that names the place and the cause, and quotes nothing from the file."""
 
 
 def parse(line: str) -> Iterator[Any]:
-    """The values on one line. Usually there is one, but writers that raced have left two."""
+    """Yield the values on one line. Usually there is one, but two programs writing at once can leave more."""
     if _count_values(line) > items.RECORD_VALUES:
         raise BrokenJson(_too_large())
     end = 0
@@ -68,7 +68,7 @@ class _JsonStream:
         self._is_complete = False
 
     def peek(self) -> str:
-        """The next character that is not a space; nothing at the end."""
+        """Return the next character that is not a space, or an empty string at the end."""
         while not (found := _NOT_SPACE.search(self._buffer, self._at)):
             self._at = len(self._buffer)
             if self._is_complete:
@@ -115,7 +115,7 @@ class _JsonStream:
         self._at += 1
 
     def select(self, path: Sequence[Callable[[PathStep], bool]]) -> Iterator[tuple[tuple[PathStep, ...], Any]]:
-        """The values inside the next one whose every step passes its test, each with its steps."""
+        """Yield each value inside the next one whose path passes the tests, one test for each step, with that path."""
         if not path:
             yield (), self.value()
         elif self.peek() not in ("[", "{"):
@@ -148,7 +148,7 @@ class _JsonStream:
     def _read_more(self) -> None:
         self._lines_dropped += self._buffer.count("\n", 0, self._at)
         self._buffer, self._at = self._buffer[self._at :], 0
-        # Growing by half keeps the total of all attempts at a long record in proportion to it.
+        # Growing the buffer by half keeps the total time for a long record linear in its length.
         wanted = max(_CHUNK, min(len(self._buffer) // 2, items.RECORD_CHARS - len(self._buffer)))
         is_too_long = len(self._buffer) >= items.RECORD_CHARS
         more = "" if is_too_long else self._text.read(wanted)
@@ -184,7 +184,7 @@ def _cause(error: Exception) -> str:
 
 
 class Document:
-    """Making one reads the whole file, so that a broken file is refused before any of it is stored."""
+    """A JSON file. It is scanned to the end when made, so that a broken one is refused before anything is stored."""
 
     def __init__(self, file: SourceFile) -> None:
         self.file = file

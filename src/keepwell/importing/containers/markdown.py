@@ -1,4 +1,8 @@
-"""Cutting Markdown into statements: a list item, a paragraph or a table's row, each with what leads up to it."""
+"""Reading Markdown: its front matter, and its statements.
+
+A statement is a list item, a paragraph or a table's row. It comes with its headings and its lead-ins, which are the
+lines that introduce it, such as "Never do these:".
+"""
 
 import re
 import textwrap
@@ -17,7 +21,7 @@ from keepwell import limits
 from keepwell.importing import dates, messages
 from keepwell.language import text
 
-# What is longer is stored by itself, and only its last sentence is carried.
+# A lead-in is repeated in each of its items. A longer one is stored by itself, and only its last sentence is repeated.
 CARRIED_CHARS = 240
 _POINTS_ON = re.compile(r"\b(?:the following|as follows|below|these)\b", re.IGNORECASE)
 _FORBIDS = re.compile(r"\b(?:never|do not|not|no|don.t|avoid|forbidden|banned|deprecated|rejected)\b", re.IGNORECASE)
@@ -32,28 +36,28 @@ class NoteStatement(NamedTuple):
     is_item: bool
     # The lines of the paragraph or outermost item that it is part of.
     span: range
-    # It only leads up to others, which carry it.
+    # True if it is only a lead-in, whose text is repeated in the statements after it.
     is_lead: bool = False
     # The headings and bold lines above it, whether or not they still apply.
     outline: tuple[str, ...] = ()
-    # The line in italics that it stands under, if any.
+    # The line in italics above it, if any.
     subheading: tuple[str, ...] = ()
 
 
 class Leading(Enum):
     NO = auto()
-    # It may be a statement as well, or too long to carry whole.
+    # It is a lead-in, but is also stored by itself, because it may be a statement or is too long to repeat.
     ALSO = auto()
     ONLY = auto()
 
 
 def ends_in_colon(words: str) -> bool:
-    """Also inside bold or italics."""
+    """True also if the colon is inside bold or italics."""
     return words.rstrip("*_ ").endswith((":", "："))
 
 
 def leading(words: str, *, is_close: bool) -> Leading:
-    """Whether these words lead up to the list after them. `is_close` says that no empty line comes between."""
+    """Decide whether these words introduce the list after them. `is_close` says that no empty line is between."""
     last = (text.sentences(words[-2 * CARRIED_CHARS :]) or [""])[-1].rstrip("*_ ")
     is_sentence = last.endswith((".", "!", "?", "。", "！", "？"))
     if ends_in_colon(last) or _POINTS_ON.search(last) or (not is_sentence and (is_close or _FORBIDS.search(last))):
@@ -64,7 +68,7 @@ def leading(words: str, *, is_close: bool) -> Leading:
 
 
 def carried(words: str) -> str:
-    """As much of a lead-in as each of its items carries."""
+    """Return the part of a lead-in that is repeated in each of its items."""
     if len(words) > CARRIED_CHARS:
         words = text.shorten((text.sentences(words) or [""])[-1], 2 * CARRIED_CHARS)
     return " ".join(words.split())
@@ -77,7 +81,7 @@ def lead_of(headings: tuple[str, ...], leads: tuple[str, ...]) -> str:
 
 
 _CHUNK_CHARS = 200_000
-# One block that is longer than this is cut wherever the stretch ends.
+# A block that is longer than this is cut wherever the chunk ends.
 _BLOCK_CHARS = 2_000_000
 # Only blocks are parsed: a memory keeps its inline marks. Tags and link definitions stay text.
 _PARSER = MarkdownIt("commonmark", {"html": False, "maxNesting": 100}).enable("table").disable(["inline", "reference"])
@@ -111,7 +115,7 @@ class Block:
 
 
 def _top_level_blocks(lines: Iterable[str], first: int = 1) -> Iterator[Block]:
-    """The top-level blocks. A very long list comes as several."""
+    """Parse the lines a chunk at a time, so that a large file is never loaded whole. A very long list is split."""
     pending: list[str] = []
     size, limit = 0, _CHUNK_CHARS
     for line in lines:
@@ -129,7 +133,7 @@ def _top_level_blocks(lines: Iterable[str], first: int = 1) -> Iterator[Block]:
 
 
 def _without_last(parsed: list[Block]) -> tuple[list[Block], int]:
-    """The last block may go on in the next stretch."""
+    """Leave out the last block, which may continue in the next chunk. Also returns the line to resume at."""
     if not parsed:
         return [], 0
     last = parsed[-1]
@@ -183,16 +187,16 @@ class _Cutter:
     def __init__(self, passed_over: Counter[str]) -> None:
         self._passed_over = passed_over
         self._outline: dict[int, str] = {}
-        # The level of the last heading while nothing stands under it, and itself if it is a bold line.
+        # While the last heading has nothing under it: its level, and its own statement if it is a bold line.
         self._empty: tuple[int, NoteStatement | None] | None = None
         self._is_label = False
         self._headings: dict[int, str] = {}
-        # The last statement, to which code may yet be added, or which may lead up to what comes next.
+        # The last statement is held back, because code may yet be added to it, or it may turn out to be a lead-in.
         self._pending: NoteStatement | None = None
         self._lead: tuple[str, ...] = ()
         self._follows_list = False
         self._subheading: tuple[str, ...] = ()
-        # A line in italics while nothing stands under it.
+        # The last line in italics, while it has nothing under it.
         self._italic: NoteStatement | None = None
 
     def take(self, node: Block) -> Iterator[NoteStatement]:
@@ -218,7 +222,7 @@ class _Cutter:
             yield from self._take_paragraph(node)
 
     def end_section(self, level: int) -> Iterator[NoteStatement]:
-        """Before a heading of this level."""
+        """End the sections that a heading of this level closes."""
         self._lead, self._follows_list = (), False
         yield from self._end_subsection()
         if self._empty and self._empty[0] >= level:
@@ -236,7 +240,7 @@ class _Cutter:
         first, _, rest = node.text.partition("\n")
         bold, is_date = _BOLD_LINE.fullmatch(first), dates.is_alone(first)
         italic = _ITALIC_LINE.fullmatch(first)
-        # One such as "Last updated: May" states something.
+        # A line such as "Last updated: May" is a statement, not a subheading.
         if italic and not is_date and ": " not in italic[2]:
             yield from self._take_subheading(node, italic[2].rstrip(":"), rest)
             return
@@ -358,7 +362,7 @@ _FRONT_MATTER_CHARS = 20_000
 
 
 def front_matter(head: str) -> tuple[dict[str, Any], int]:
-    """Its fields, and how many lines it takes up."""
+    """Return the fields of the front matter, and how many lines it takes up."""
     found = _FRONT_MATTER.match(head[:_FRONT_MATTER_CHARS])
     if found and (fields := _parse_front_matter(found[1])):
         return fields, found[0].rstrip("\n").count("\n") + 1
@@ -367,7 +371,7 @@ def front_matter(head: str) -> tuple[dict[str, Any], int]:
 
 def _parse_front_matter(text: str) -> dict[str, Any]:
     try:
-        # Aliases can make a few lines stand for gigabytes.
+        # YAML aliases can make a few lines expand to gigabytes.
         if not any(isinstance(token, yaml.AliasToken) for token in yaml.scan(text)):
             # This loader leaves every value as text, and builds no objects.
             fields = yaml.load(text, yaml.BaseLoader)

@@ -21,7 +21,7 @@ from keepwell.importing.transcripts.reader import JsonObject, Reader
 
 
 def read_lines(file: SourceFile, samples: Sequence[object]) -> Recognised | None:
-    """A transcript with an entry on each line, if the first of those show it to be one."""
+    """Read a JSON Lines transcript. Returns None if the sample lines are not from one."""
     reader = transcripts.reader_for(samples)
     if reader is None:
         return None
@@ -111,7 +111,7 @@ class _SpecStory(Reader):
 
 
 def read_specstory(file: SourceFile, head: str) -> Recognised | None:
-    """The chat as a session, if it is one."""
+    """Read a chat that SpecStory saved as Markdown. Returns None for any other file."""
     first = _SPEAKER.search(head[:20_000])
     if first is None or not ("SpecStory" in head[:500] or first[1] == "User"):
         return None

@@ -90,7 +90,7 @@ def _read_message(message: Fields, conversation: Conversation, id: str) -> Itera
 
 
 def _instructions(message: Fields) -> Iterator[Note]:
-    """They come with every conversation, so they have no date or id that would tell the copies apart."""
+    """Yield the custom instructions. Every conversation repeats them, so they get no date or id, and merge."""
     content, older = message.child("content"), message.child("metadata").child("user_context_message_data")
     for name, older_name in (("user_profile", "about_user_message"), ("user_instructions", "about_model_message")):
         written = content.text(name) or older.text(older_name)

@@ -32,7 +32,7 @@ def _without_marks(text: str) -> str:
 
 
 class _Artifacts:
-    """Follows one conversation's documents, so that a change can be told with the words around it."""
+    """Follows one conversation's documents, so that an edit can be stored with the words around it."""
 
     def __init__(self) -> None:
         self._titles: dict[str, str] = {}
@@ -93,7 +93,7 @@ def _abandoned(record: Fields) -> set[int]:
     while place in left:
         left.remove(place)
         root, place = parents[place], places.get(str(parents[place]))
-    # A branch that hangs on a missing message may well be the conversation's start.
+    # A branch whose parent is missing may well be the start of the conversation.
     if any(str(parent) not in places and parent != root for parent in parents):
         return set()
     return left

@@ -1,4 +1,11 @@
-"""The ids that version 0.1 gave the statements of notes, so that importing them again finds what it stored."""
+"""The ids that version 0.1 gave to the statements of notes. This code must keep giving the same results.
+
+A note's id is made from its text, and earlier releases cut that text differently. An import also looks each statement
+up under its former id, so that it neither stores the statement twice nor brings back one that was erased. A migration
+could not replace this, because an erased memory has no text from which to make the new id.
+
+Readers whose former id takes only one line set it themselves; see `Note` and `ChatMessage` in `items.py`.
+"""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,14 +22,14 @@ _ISO_DAY = re.compile(r"(?<!\d)(?:19|20)\d\d-(?:0[1-9]|1[0-2])-(?:0[1-9]|[12]\d|
 
 
 class SourceLines:
-    """Keeps the lines that pass through it, until the statements in them have been read."""
+    """Remembers the lines of a file until the statements in them have been read."""
 
     def __init__(self, first: int = 1) -> None:
         self._lines: dict[int, str] = {}
         self._first = self._next = first
 
     def keep(self, lines: Iterable[str]) -> Iterator[str]:
-        """The same lines."""
+        """Yield the lines unchanged, and remember each."""
         for line in lines:
             self._lines[self._next] = line.rstrip()
             self._next += 1
@@ -47,7 +54,7 @@ class SourceLines:
 
 
 class FormerIds:
-    """For the statements of one file, whose front matter `fields` is."""
+    """Makes the former ids for one file. `fields` is the file's front matter."""
 
     def __init__(self, fields: Fields) -> None:
         self._name, self._title = fields.file.path.name, fields.text("title")
@@ -57,7 +64,7 @@ class FormerIds:
             self._dated = fields.time("created", "created_at", "date", "modified", "updated", "updated_at")
 
     def in_markdown(self, statement: NoteStatement, written: str) -> str:
-        """For a statement of Markdown, as `Written` gives it."""
+        """Return the id of a Markdown statement, whose text `written` comes from `SourceLines`."""
         days = (_ISO_DAY.search(place) for place in (*reversed(statement.outline), self._name))
         day = next((day[0] for day in days if day), None)
         label = markup.LABEL.match(written) if statement.is_item else None
@@ -71,12 +78,11 @@ class FormerIds:
         return self.of(with_headings(headings, written), day)
 
     def in_text(self, written: str) -> str:
-        """For a line of plain text."""
+        """Return the id of a line of plain text."""
         day = _ISO_DAY.match(written.lstrip("[")) or _ISO_DAY.search(self._name)
         return self.of(written, day[0] if day else None)
 
     def of(self, content: str, day: str | None = None) -> str:
-        """For a memory with this text."""
         dated = self._dated
         with suppress(InvalidInput):
             dated = times.parse_optional(day, "date") or dated
@@ -84,7 +90,7 @@ class FormerIds:
 
 
 def with_headings(headings: Sequence[str], written: str) -> str:
-    """The text, led by its last two headings."""
+    """Put the last two headings before the text."""
     if headings:
         return f"{' > '.join(headings[-2:])}: {written}"
     return written

@@ -25,7 +25,7 @@ def read_memory(record: Fields) -> Iterator[Item]:
         "author": record.text("actor_id", "attributed_to"),
         "session": record.text("run_id"),
         "metadata": record.mapping("metadata") | record.pick("agent_id", "app_id", "role", "type", "branch", "files"),
-        # It is still good on that day.
+        # mem0 keeps a memory until the end of that day.
         "expires_at": expiry and times.parse(expiry.date(), "expiration_date", end=True),
     }
     origin, owner = record.origin("mem0", "id"), record.text("user_id", "agent_id")

@@ -41,7 +41,7 @@ _DATE_AT_END = re.compile(r"(?:[(\[@✅]| [-–—] )[ \[]?([^()\[\]\n]{8,30})[)
 
 
 class _NotesPage:
-    """`fields` is the file's front matter."""
+    """One file of notes, and what its statements share. `fields` is the file's front matter."""
 
     def __init__(self, fields: Fields, *, is_named_by_slug: bool) -> None:
         self.fields, self.file = fields, fields.file
@@ -69,7 +69,7 @@ class _NotesPage:
             self.shared["metadata"]["path"] = self.notes_file.path
 
     def note(self, statement: NoteStatement, day: datetime | None = None, **arguments: Any) -> Note:
-        """The statement as a memory that stands alone. `day` is the one that its section has been given."""
+        """Make the statement into a memory that is clear by itself. `day` is the date of its section."""
         headings, leads = self._headings(statement.headings), tuple(map(markup.plain, statement.leads))
         lead = markdown.lead_of(headings + statement.subheading, leads)
         day = self._day_of(statement) or day or self.day
@@ -83,7 +83,7 @@ class _NotesPage:
         return Note(where, given, created_at=self.created, updated_at=self.updated, line=line, read_before=read_before)
 
     def read_day(self, words: str) -> datetime | None:
-        """The date in these words. One that reads two ways is reported, and not guessed."""
+        """Return the date in these words. An ambiguous one is reported, and not guessed."""
         try:
             return dates.find(words, day_first=self.file.day_first)
         except InvalidInput as error:
@@ -111,7 +111,7 @@ class _NotesPage:
         return None if self.day else dates.pieced_together(around)
 
     def _day_of_entry(self, statement: NoteStatement, day: datetime | None) -> datetime | None:
-        """An entry of a log may have several sections, as a decision and its rationale, with a stamp in the first."""
+        """Date a section of a log. An entry may have several sections, with a timestamp only in the first."""
         section = statement.headings
         if day:
             is_stamped = bool(section) and any(map(_STAMP.match, (statement.text, *statement.leads, section[-1])))
@@ -160,12 +160,12 @@ class _NotesPage:
 
 
 def notes_file(file: SourceFile) -> NotesFile:
-    """What a later import knows the file by."""
+    """Return the name and path by which a later import recognises the file."""
     return NotesFile(clean(file.path.name), clean(file.location), has_own_name=bool(_name_of(file)))
 
 
 def _name_of(file: SourceFile) -> str:
-    """Nothing, if the name does not say what the file is about."""
+    """Return the subject that the file's name gives, or an empty string if it gives none."""
     name = _EXPORT_ID.sub("", clean(file.path.name).removesuffix(".gz").rsplit(".", 1)[0])
     name = dates.removed(name).replace("_", " ").strip(" -,.")
     if name.islower():
@@ -210,7 +210,7 @@ _HOUSEKEEPING = _DATE_NAMES | set("title name tags permalink metadata originsess
 
 
 def looks_like_markdown(head: str) -> bool:
-    """For a file whose name does not say."""
+    """Used for a file whose name does not show whether it is Markdown."""
     return bool(_MARKED.search(head[:20_000]))
 
 
@@ -393,7 +393,7 @@ def read_plain_text(file: SourceFile) -> Iterator[Item]:
         if its_day:
             day, leads = its_day, []
         elif how is not Leading.NO and following:
-            # It reaches as far as lines like its first one go.
+            # A lead-in applies to the deeper lines after it. If there are none, it applies up to the next gap.
             lead = piece if following.depth > piece.depth else piece._replace(follows_gap=False, line=0)
             leads = [*leads[-5:], lead._replace(text=markdown.carried(words))]
     if private.found:

@@ -14,13 +14,13 @@ from keepwell.importing.items import ImportedEntity, Item, Note
 
 _FORMAT = "praisonai"
 _DAY = re.compile(r"\d{4}-\d\d-\d\d")
-# An agent with no user gets a new one at each start.
+# PraisonAI makes up such a user id at each start if the agent has no user.
 _NOBODY = re.compile(r"agent-[0-9a-f]{12}")
 _TIERS = ("long_term.json", "short_term.json", "entities.json", "episodic")
 
 
 def is_not_current(file: SourceFile) -> bool:
-    """Settings, and the earlier states that checkpoints hold."""
+    """True for its settings file and its checkpoints, which hold only earlier states."""
     if file.path.name == "config.json":
         return any(map(file.beside, _TIERS)) or ".praisonai" in file.path.parts
     return file.path.parent.name == "checkpoints" and file.path.parent.parent / "config.json" in file.collection
@@ -123,7 +123,7 @@ def _session(document: Document, owner: str | None) -> Iterator[Item]:
         return conversation.message(record.where, record.required("role"), record.required("content"))
 
     yield from document.read(read_message, "conversation_history", ANY)
-    # Those that have left the buffer since would push newer ones out of it.
+    # Imported as episodes, because old items would push newer ones out of short-term memory.
     yield from document.read(partial(_read_item, kind="episodic", owner=owner, session=name), "short_term", ANY)
 
 

@@ -50,7 +50,7 @@ class _Layout:
 
 
 def read(file: SourceFile, head: str, *, is_certain: bool) -> Recognised | None:
-    """Unless the file `is_certain` to be a table, it takes two known columns to count as one."""
+    """Read a table. Unless its name makes it certain, a file needs two known columns to count as one."""
     layout = max(_layouts(head), key=lambda found: (found.known, -found.top, len(found.columns)), default=None)
     if layout and (is_certain or (layout.known > 1 and layout.top <= 5 and layout.delimiter != "|")):
         _survey(file, layout)

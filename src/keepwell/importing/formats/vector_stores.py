@@ -157,7 +157,7 @@ def _note(collection: str, id: str, fields: Fields) -> Iterator[Item]:
         "session": take(fields.text, "run_id", "session_id"),
         "expires_at": take(end_of_day, "expiration_date"),
     }
-    # Then the id is the one in its exports too. Other programs' ids are often counters, the same in every store.
+    # mem0 uses the same id in its exports. Other programs' ids are often counters, which repeat across stores.
     is_from_mem0 = fields.has("hash") and _UUID.fullmatch(id)
     note = Note(
         fields.where,

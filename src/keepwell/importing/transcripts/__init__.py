@@ -1,4 +1,8 @@
-"""What was said and done in a coding agent's transcript. Hooks load this on every turn, so it imports little."""
+"""Reading the messages and tool calls in a coding agent's transcript.
+
+To add a client, write a subclass of `Reader` in this folder and list it in `_READERS`. Hooks load this package on every
+prompt, so it imports little.
+"""
 
 import json
 from collections.abc import Sequence

@@ -48,8 +48,8 @@ class ClaudeCode(Reader):
     def abandoned(self) -> set[int]:
         if not self._has_rewind:
             return set()
-        # Parallel tool calls branch too, so only two prompts after one message show a rewind. The one that was
-        # carried on last stands.
+        # Parallel tool calls make branches too, so only two prompts after one message show a rewind. The prompt that
+        # was continued last is kept.
         chosen: dict[str | None, str] = {}
         visited = set[str]()
         for last in reversed(self._prompts_of_turns):
@@ -101,7 +101,7 @@ class ClaudeCode(Reader):
                 self._result(id, output, succeeded=not block.get("is_error"))
 
     def _read_queued(self, entry: JsonObject) -> None:
-        """What is sent while the assistant works gets no line of the user's."""
+        """Read a prompt that was sent while the assistant worked. It is written as an attachment, not as a message."""
         queued = fields_in(entry.get("attachment"))
         if queued.get("type") != "queued_command":
             return

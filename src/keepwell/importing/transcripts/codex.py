@@ -76,7 +76,7 @@ class Codex(Reader):
                 self._result(payload.get("call_id"), output, succeeded=code == 0)
 
     def _read_start(self, start: JsonObject) -> None:
-        # A fork's own comes first, and then copies of its ancestors'.
+        # In a fork, its own start comes first, followed by copies of its ancestors' starts.
         if self.session is None:
             self.session, self.cwd = text_in(start.get("id")), text_in(start.get("cwd"))
             self.branch = text_in(fields_in(start.get("git")).get("branch"))

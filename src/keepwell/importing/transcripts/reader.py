@@ -28,10 +28,10 @@ class ToolCall:
     """A call of any tool. Its result is filled in when the transcript comes to it."""
 
     id: str | None = None
-    # Of a shell call.
+    # Only a shell call has a command and an output.
     command: str = ""
     output: str = ""
-    # Those that it edits.
+    # The files that it edits.
     files: tuple[str, ...] = ()
     # None while it has no result.
     succeeded: bool | None = None
@@ -39,7 +39,7 @@ class ToolCall:
     is_private: bool = False
 
 
-# Stands among the calls where the client, and not the user, began a new turn.
+# A marker among the calls: the reply ended here, and the next prompt came from the client and not from the user.
 END_OF_REPLY = ToolCall()
 
 
@@ -47,7 +47,7 @@ class Utterance(NamedTuple):
     """One thing that the user or the assistant said."""
 
     role: str
-    # With its private passages, which earlier versions stored and made its id from.
+    # The text with its private passages, from which earlier releases made its id.
     uncut: str
     # The same in every transcript that is resumed or forked from this one.
     uuid: str | None = None
@@ -57,12 +57,12 @@ class Utterance(NamedTuple):
     branch: str | None = None
     # The number of its entry in the file.
     entry: int = 0
-    # Those made after it, until the next thing was said.
+    # The tool calls made between this message and the next.
     calls: list[ToolCall] | None = None
 
     @property
     def content(self) -> str:
-        """What may be kept of it."""
+        """The text without its private passages."""
         return speech.without_private(self.uncut)
 
 
@@ -143,7 +143,7 @@ class Reader:
             self.turns[-1].calls.append(call)
 
     def _chained(self, root: str | None, texts: list[str]) -> str | None:
-        """For clients that give no ids: one made of all that was said so far, which a fork shares until it differs."""
+        """Make an id for a client that gives none. It depends on all earlier messages, so a fork shares their ids."""
         if self.turns:
             root = self.turns[-1].uuid
         return root and digest(root, ascii(texts))
