@@ -76,6 +76,13 @@ _LONG_RUN = lazy.pattern(r"(?P<secret>[A-Za-z0-9+/_-]{24,}={0,2})")
 _RANDOM = 0.45
 
 
+class Unmasked(dict[str, Any]):
+    """Part of a result that its caller asked for by id, or with a query that matches it. It is shown as stored."""
+
+    # These fields are masked anyway, because they hold other memories or text that a search does not look in.
+    BUT = frozenset({"replaces", "before", "after", "source", "metadata"})
+
+
 def removed(text: str, mark: str = MARK) -> str:
     for pattern in _CERTAIN:
         text = _replace(text, pattern, lambda _: True)
@@ -118,11 +125,8 @@ def masked_in(value: Any, name: str = "") -> Any:
     return value
 
 
-class Unmasked(dict[str, Any]):
-    """Part of a result that its caller asked for by id, or with a query that matches it. It is shown as stored."""
-
-    # These fields are masked anyway, because they hold other memories or text that a search does not look in.
-    BUT = frozenset({"replaces", "before", "after", "source", "metadata"})
+def are_in(text: str) -> bool:
+    return removed(text) != text
 
 
 def _masked_setting(name: str, value: Any) -> Any:
@@ -132,10 +136,6 @@ def _masked_setting(name: str, value: Any) -> Any:
     if isinstance(value, str) and masked(value) != value:
         return masked(value)
     return MASK if isinstance(value, str | int) and are_in(f"{name}={value}") else value
-
-
-def are_in(text: str) -> bool:
-    return removed(text) != text
 
 
 def _replace(text: str, pattern: re.Pattern[str], is_secret: Callable[[str], bool]) -> str:

@@ -23,6 +23,17 @@ _URL = re.compile(r"[a-z+]+://(?:[^/]*@)?([^/:]*)(?::\d*)?(/.*)", re.IGNORECASE)
 _SHORT_SSH_URL = re.compile(r"(?:[^/@]*@)?([^/:]{2,}):(.*)")
 _FS_IOC_GETVERSION = 0x80087601
 
+_INSTRUCTION_FILES = (
+    "CLAUDE.md",
+    "CLAUDE.local.md",
+    "AGENTS.md",
+    "GEMINI.md",
+    "copilot-instructions.md",
+    ".cursorrules",
+)
+_RULE_FOLDERS = ("/.claude/rules/", "/.cursor/rules/")
+_LINES_SEARCHED = 200
+
 
 class Checkout(NamedTuple):
     """One copy of a project on this machine."""
@@ -89,6 +100,27 @@ def plain_name(namespace: str) -> str | None:
     found = _PROJECT_NAME.fullmatch(namespace)
     if found:
         return found[1]
+    return None
+
+
+def is_loaded_by_client(path: str) -> bool:
+    """True for a file that a coding agent loads by itself, so that a hook need not repeat it."""
+    file = PurePosixPath(path)
+    return file.name in _INSTRUCTION_FILES or _is_auto_memory(file) or any(name in path for name in _RULE_FOLDERS)
+
+
+def folder_for_notes(path: Path) -> str | None:
+    """Return the project's folder if the file holds an agent's notes or rules for one project."""
+    path = path.resolve()
+    if _is_auto_memory(path):
+        return _folder_of_sessions(path.parents[1])
+    if not is_loaded_by_client(path.as_posix()):
+        return None
+    root = namespace_of(path.parent).checkout.root
+    # Files in the home folder, or in a client's own folder there, apply to every project.
+    is_global = Path.home().resolve() in (root, root.parent if root.name.startswith(".") else None)
+    if not is_global and any((root / marker).exists() for marker in (".git", ".claude")):
+        return str(root)
     return None
 
 
@@ -176,39 +208,6 @@ def _text_in(file: Path) -> str | None:
         return os.fsdecode(file.read_bytes()).strip()
     except (OSError, ValueError):
         return None
-
-
-_INSTRUCTION_FILES = (
-    "CLAUDE.md",
-    "CLAUDE.local.md",
-    "AGENTS.md",
-    "GEMINI.md",
-    "copilot-instructions.md",
-    ".cursorrules",
-)
-_RULE_FOLDERS = ("/.claude/rules/", "/.cursor/rules/")
-_LINES_SEARCHED = 200
-
-
-def is_loaded_by_client(path: str) -> bool:
-    """True for a file that a coding agent loads by itself, so that a hook need not repeat it."""
-    file = PurePosixPath(path)
-    return file.name in _INSTRUCTION_FILES or _is_auto_memory(file) or any(name in path for name in _RULE_FOLDERS)
-
-
-def folder_for_notes(path: Path) -> str | None:
-    """Return the project's folder if the file holds an agent's notes or rules for one project."""
-    path = path.resolve()
-    if _is_auto_memory(path):
-        return _folder_of_sessions(path.parents[1])
-    if not is_loaded_by_client(path.as_posix()):
-        return None
-    root = namespace_of(path.parent).checkout.root
-    # Files in the home folder, or in a client's own folder there, apply to every project.
-    is_global = Path.home().resolve() in (root, root.parent if root.name.startswith(".") else None)
-    if not is_global and any((root / marker).exists() for marker in (".git", ".claude")):
-        return str(root)
-    return None
 
 
 def _is_auto_memory(path: PurePath) -> bool:

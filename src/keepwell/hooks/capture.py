@@ -87,6 +87,16 @@ async def capture_conversation(
     return result
 
 
+async def read_transcript(memory: "Memory", namespace: str, session: str, path: Path) -> Reader | None:
+    """Read a session's transcript to its end, without storing anything."""
+    sessions, key = _OPEN_TRANSCRIPTS.setdefault(memory.store, _OpenTranscripts()), (namespace, session, str(path))
+    async with sessions.lock:
+        followed = sessions.take(key)
+        await asyncio.to_thread(_update, followed.transcript)
+        sessions.put_back(key, followed)
+    return followed.transcript.reader
+
+
 @dataclass
 class _Progress:
     """How far a transcript is stored. It counts only the messages that can no longer change."""
@@ -123,16 +133,6 @@ class _OpenTranscripts:
 
 
 _OPEN_TRANSCRIPTS: WeakKeyDictionary[Store, _OpenTranscripts] = WeakKeyDictionary()
-
-
-async def read_transcript(memory: "Memory", namespace: str, session: str, path: Path) -> Reader | None:
-    """Read a session's transcript to its end, without storing anything."""
-    sessions, key = _OPEN_TRANSCRIPTS.setdefault(memory.store, _OpenTranscripts()), (namespace, session, str(path))
-    async with sessions.lock:
-        followed = sessions.take(key)
-        await asyncio.to_thread(_update, followed.transcript)
-        sessions.put_back(key, followed)
-    return followed.transcript.reader
 
 
 def _update(transcript: Transcript) -> str:

@@ -22,6 +22,13 @@ OUT_OF_TIME = "The hook ran out of time; `keepwell doctor` may say why."
 # Cursor on Windows writes /c:/Users.
 _SLASH_BEFORE_DRIVE = re.compile(r"^/(?=[A-Za-z]:)")
 
+_COMMON_EVENTS: dict[str, Moment] = {
+    "SessionStart": "start",
+    "UserPromptSubmit": "prompt",
+    "Stop": "reply",
+    "PreCompact": "compaction",
+}
+
 
 class HookClient(NamedTuple):
     events: Mapping[str, Moment]
@@ -38,12 +45,6 @@ class HookClient(NamedTuple):
         return {"hookSpecificOutput": {"hookEventName": event_name, "additionalContext": context}}
 
 
-_COMMON_EVENTS: dict[str, Moment] = {
-    "SessionStart": "start",
-    "UserPromptSubmit": "prompt",
-    "Stop": "reply",
-    "PreCompact": "compaction",
-}
 HOOK_CLIENTS = {
     "claude-code": HookClient({**_COMMON_EVENTS, "SessionEnd": "end", "PostToolUseFailure": "failure"}),
     "codex": HookClient({**_COMMON_EVENTS, "SessionEnd": "end", "PostToolUse": "failure"}),

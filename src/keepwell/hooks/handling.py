@@ -22,15 +22,6 @@ from keepwell.memory import Memory
 from keepwell.model import new_id
 from keepwell.providers import local
 
-
-def is_new_warning(session: str, warning: str) -> bool:
-    """Some clients show each warning to the user, so a session gets each only once."""
-    try:
-        return not session or bool(SessionState("warnings", session).claim([warning]))
-    except StoreError:
-        return True
-
-
 _INSTALLED_HOOK = re.compile(r"""keepwell(?:\.exe)?(?:\\?["'])? hook\b""")
 
 
@@ -53,6 +44,14 @@ class Invocation(NamedTuple):
 class HookOutput(NamedTuple):
     stdout: str = ""
     notice: str = ""
+
+
+def is_new_warning(session: str, warning: str) -> bool:
+    """Some clients show each warning to the user, so a session gets each only once."""
+    try:
+        return not session or bool(SessionState("warnings", session).claim([warning]))
+    except StoreError:
+        return True
 
 
 def settings_for(event: HookEvent, call: Invocation) -> Settings | None:

@@ -162,6 +162,18 @@ async def recall_for_failure(
     return scope.result([_reminder("failure", fix, _describe_failure(fix, briefly=False))])
 
 
+def context_block(reminders: Sequence[Reminder]) -> str:
+    """Return the text for the model. Capture recognises the tags around it, and does not store it again."""
+    body = []
+    for section, heading in _HEADINGS.items():
+        lines = [_line(reminder) for reminder in reminders if reminder["section"] == section]
+        if lines:
+            body += [f"## {heading}", *lines]
+    if not body:
+        return ""
+    return "\n".join([context.OPENING, *body, context.CLOSING])
+
+
 @dataclass
 class _RecallScope:
     """The memories that one session may be shown."""
@@ -251,18 +263,6 @@ def _scope(
     global_namespaces = {usual, Settings.model_fields["namespace"].default}
     moment = times.parse_optional(compacted_at, "compacted_at")
     return _RecallScope(memory, namespaces, global_namespaces, session, moment, folder, times.now())
-
-
-def context_block(reminders: Sequence[Reminder]) -> str:
-    """Return the text for the model. Capture recognises the tags around it, and does not store it again."""
-    body = []
-    for section, heading in _HEADINGS.items():
-        lines = [_line(reminder) for reminder in reminders if reminder["section"] == section]
-        if lines:
-            body += [f"## {heading}", *lines]
-    if not body:
-        return ""
-    return "\n".join([context.OPENING, *body, context.CLOSING])
 
 
 async def _facts(scope: _RecallScope, namespaces: list[str], section: Section, room: int) -> list[Reminder]:

@@ -78,40 +78,6 @@ def is_ambiguous(text: str) -> bool:
     return found is not None and int(found[1]) != int(found[3]) and order_shown_by(text) is None
 
 
-def _from_number(number: float) -> datetime:
-    if 10_000 <= number < 100_000:
-        return _SPREADSHEET_EPOCH + timedelta(seconds=round(number * 86_400))
-    if not 1e8 <= number < 1e20:
-        raise ValueError
-    # Milliseconds, microseconds or nanoseconds: as seconds they would lie thousands of years ahead.
-    while number >= 1e11:
-        number /= 1000
-    return _EPOCH + timedelta(seconds=number)
-
-
-def _from_words(text: str, name: str, day_first: bool | None) -> datetime:
-    if day_first is None and is_ambiguous(text):
-        raise InvalidInput(f"{name} {text!r} could have its day or its month first; pass --day-first or --month-first.")
-    shown = order_shown_by(text)
-    if shown is not None or not _TWO_NUMBERS.search(text):
-        day_first = shown
-    # dateutil reads GMT+1 the POSIX way, as an hour behind.
-    text = _NAMED_OFFSET.sub(r"\1", _UNSPACED_DATE.sub(r"\1-\2-\3 ", text))
-    first, second = (parser.parse(text, default=filler, dayfirst=bool(day_first), tzinfos=_zone) for filler in _FILLERS)
-    if first != second:
-        raise ValueError
-    if first.tzinfo:
-        return first.astimezone(UTC)
-    return first.replace(tzinfo=UTC)
-
-
-def _zone(name: str | None, offset: int | None) -> int | None:
-    # A name such as CST or IST can mean several zones.
-    if name and offset is None:
-        raise ValueError
-    return offset
-
-
 def find(words: str, *, day_first: bool | None = None) -> datetime | None:
     """Return the first whole date in the words. Raises `InvalidInput` if its day and its month could be swapped."""
     found = _ANYWHERE.search(words)
@@ -165,6 +131,40 @@ def in_folders(path: PurePath) -> datetime | None:
     """From a path such as `2025/03/17.md`."""
     found = _FOLDERS.search(f"{path.parent.as_posix()}/{path.stem}")
     return _day(*found.groups()) if found else None
+
+
+def _from_number(number: float) -> datetime:
+    if 10_000 <= number < 100_000:
+        return _SPREADSHEET_EPOCH + timedelta(seconds=round(number * 86_400))
+    if not 1e8 <= number < 1e20:
+        raise ValueError
+    # Milliseconds, microseconds or nanoseconds: as seconds they would lie thousands of years ahead.
+    while number >= 1e11:
+        number /= 1000
+    return _EPOCH + timedelta(seconds=number)
+
+
+def _from_words(text: str, name: str, day_first: bool | None) -> datetime:
+    if day_first is None and is_ambiguous(text):
+        raise InvalidInput(f"{name} {text!r} could have its day or its month first; pass --day-first or --month-first.")
+    shown = order_shown_by(text)
+    if shown is not None or not _TWO_NUMBERS.search(text):
+        day_first = shown
+    # dateutil reads GMT+1 the POSIX way, as an hour behind.
+    text = _NAMED_OFFSET.sub(r"\1", _UNSPACED_DATE.sub(r"\1-\2-\3 ", text))
+    first, second = (parser.parse(text, default=filler, dayfirst=bool(day_first), tzinfos=_zone) for filler in _FILLERS)
+    if first != second:
+        raise ValueError
+    if first.tzinfo:
+        return first.astimezone(UTC)
+    return first.replace(tzinfo=UTC)
+
+
+def _zone(name: str | None, offset: int | None) -> int | None:
+    # A name such as CST or IST can mean several zones.
+    if name and offset is None:
+        raise ValueError
+    return offset
 
 
 def _day(year: str, month: str, day: str) -> datetime | None:

@@ -214,21 +214,6 @@ class Work:
                 draft.put(replace(known, content=content, metadata=metadata, updated_at=draft.now, **fields))  # type: ignore[arg-type]
 
 
-class _Quotes:
-    """Quotes messages from the store, so that text that was deleted, erased or corrected is not repeated."""
-
-    def __init__(self, draft: Draft) -> None:
-        self._draft = draft
-        self.ids: list[str] = []
-
-    def text_of(self, message: ChatMessage | None) -> str:
-        found = message and MessageFinder().find(self._draft, message)
-        if not found or found.record is None:
-            return ""
-        self.ids.append(found.id)
-        return found.record.content
-
-
 def parts_of(record: Record) -> dict[str, str]:
     """A digest's or a failure's lines by their labels. A line that someone added has its number for a label."""
     parts = {}
@@ -259,6 +244,21 @@ def heading_of(prompt: str) -> str:
     """The title of a pasted plan or issue."""
     headings = filter(None, map(_HEADING.match, prompt.split("\n", 4)[:4]))
     return next((heading[1] for heading in headings if len(heading[1].split()) > 1), "")
+
+
+class _Quotes:
+    """Quotes messages from the store, so that text that was deleted, erased or corrected is not repeated."""
+
+    def __init__(self, draft: Draft) -> None:
+        self._draft = draft
+        self.ids: list[str] = []
+
+    def text_of(self, message: ChatMessage | None) -> str:
+        found = message and MessageFinder().find(self._draft, message)
+        if not found or found.record is None:
+            return ""
+        self.ids.append(found.id)
+        return found.record.content
 
 
 def _is_request(message: ChatMessage | None) -> bool:

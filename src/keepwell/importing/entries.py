@@ -53,6 +53,9 @@ _ENTITY_FIELDS: Mapping[str, TypeAdapter[Any]] = {
     "tags": lazy.made(TypeAdapter, Names),
 }
 
+# Gives the namespace for an owner, or else for a project's folder.
+ChooseNamespace = Callable[[str | None, str | None], str]
+
 
 class NoteEntry(NamedTuple):
     where: str
@@ -92,8 +95,6 @@ class MessageEntry(NamedTuple):
 
 
 Entry = NoteEntry | MessageEntry | EntityEntry | RecordEntry | NotesFile
-# Gives the namespace for an owner, or else for a project's folder.
-ChooseNamespace = Callable[[str | None, str | None], str]
 
 
 class ImportBatch(NamedTuple):

@@ -34,6 +34,10 @@ from keepwell.sync import merging, versions
 KINDS = (*MEMORY_TYPES, "session", "buffered")
 ID_PATTERN = r"[A-Za-z0-9_.:-]{1,100}(~[A-Za-z0-9_]{1,40})?"
 
+_Order = Annotated[list[Annotated[int | float, Field(allow_inf_nan=False)]], Field(max_length=2)]
+
+_JSON: TypeAdapter[Mapping[str, Any]] = lazy.made(TypeAdapter, Json)
+
 
 def _as_time(text: str) -> Any:
     return times.parse(text, "A time")
@@ -82,9 +86,6 @@ class _Buffered(TypedDict):
     session: Name | None
 
 
-_Order = Annotated[list[Annotated[int | float, Field(allow_inf_nan=False)]], Field(max_length=2)]
-
-
 class _Relation(RelationArgument):
     order: NotRequired[_Order]
 
@@ -103,7 +104,6 @@ class _Entity(TypedDict):
 _LINE = lazy.made(TypeAdapter, _Line)
 _ENTITY = lazy.made(TypeAdapter, _Entity)
 _BUFFERED = lazy.made(TypeAdapter, _Buffered)
-_JSON: TypeAdapter[Mapping[str, Any]] = lazy.made(TypeAdapter, Json)
 
 
 def line_of(snapshot: Snapshot, record: Record) -> dict[str, Any]:

@@ -25,6 +25,47 @@ _TITLES = {"long_term": "Long-term", "entity": "Entities", "short_term": "Short-
 # What would make a viewer fetch or run something, or start a heading or a block that swallows the page.
 _MARKUP = re.compile(r"[\\<]|(?<=!)\[|^ {0,3}(?:#(?=#* )|`(?=``)|~(?=~~)|[=-](?=[=-]*$))", re.MULTILINE)
 
+# It is called with the number of a namespace's records that have been written, and their total.
+Progress = Callable[[int, int], None]
+
+
+async def export_to(
+    memory: "Memory",
+    target: Any,
+    *,
+    format: Annotated[Literal["jsonl", "markdown"], Choice] | None = None,
+    all_namespaces: bool = False,
+    progress: Progress | None = None,
+    namespace: Name | None = None,
+) -> Exported:
+    """Write to a path or a binary stream. A file appears whole or not at all; one named `.md` is Markdown."""
+    if memory.grant:
+        raise AccessDenied("Only the store's owner can export; run `keepwell export` beside the store.")
+    if isinstance(target, str) and "://" in target:
+        raise InvalidInput("Give a file to export to. For mem0's hosted service, run `keepwell export mem0://USER`.")
+    path = Path(target).expanduser() if isinstance(target, str | os.PathLike) else None
+    format = format or ("markdown" if path and path.suffix.lower() in (".md", ".markdown") else "jsonl")
+    names = sorted(await memory.store.namespaces()) if all_namespaces else [namespace or memory.settings.namespace]
+    names = [memory.resolve_namespace(name) for name in names]
+    texts = _markdown_texts if format == "markdown" else partial(_lines, is_named=all_namespaces)
+    kinds = MEMORY_TYPES if format == "markdown" else export_lines.KINDS
+
+    def write(snapshot: Snapshot) -> int:
+        total = snapshot.count(Filters(kinds=kinds))
+        with _reporting_errors(path):
+            for done, text in enumerate(texts(snapshot), 1):
+                stream.write(text.encode())
+                if progress:
+                    progress(done, total)
+            stream.flush()
+        return total
+
+    # Opened first, so that a store that cannot be read leaves the target alone.
+    await memory.store.database()
+    with _reporting_errors(path), _opened(path or target) as stream:
+        count = sum([await memory.store.read(name, write) for name in names])
+    return {"status": "ok", "format": format, "exported": count, "namespaces": names}
+
 
 def _markdown_texts(snapshot: Snapshot) -> Iterator[str]:
     """One text for each memory, with the headings that come before it."""
@@ -77,48 +118,6 @@ def _one_line(text: str) -> str:
 
 def _escaped(text: str) -> str:
     return _MARKUP.sub(lambda found: f"{found[0][:-1]}\\{found[0][-1]}", controls.removed(text))
-
-
-# It is called with the number of a namespace's records that have been written, and their total.
-Progress = Callable[[int, int], None]
-
-
-async def export_to(
-    memory: "Memory",
-    target: Any,
-    *,
-    format: Annotated[Literal["jsonl", "markdown"], Choice] | None = None,
-    all_namespaces: bool = False,
-    progress: Progress | None = None,
-    namespace: Name | None = None,
-) -> Exported:
-    """Write to a path or a binary stream. A file appears whole or not at all; one named `.md` is Markdown."""
-    if memory.grant:
-        raise AccessDenied("Only the store's owner can export; run `keepwell export` beside the store.")
-    if isinstance(target, str) and "://" in target:
-        raise InvalidInput("Give a file to export to. For mem0's hosted service, run `keepwell export mem0://USER`.")
-    path = Path(target).expanduser() if isinstance(target, str | os.PathLike) else None
-    format = format or ("markdown" if path and path.suffix.lower() in (".md", ".markdown") else "jsonl")
-    names = sorted(await memory.store.namespaces()) if all_namespaces else [namespace or memory.settings.namespace]
-    names = [memory.resolve_namespace(name) for name in names]
-    texts = _markdown_texts if format == "markdown" else partial(_lines, is_named=all_namespaces)
-    kinds = MEMORY_TYPES if format == "markdown" else export_lines.KINDS
-
-    def write(snapshot: Snapshot) -> int:
-        total = snapshot.count(Filters(kinds=kinds))
-        with _reporting_errors(path):
-            for done, text in enumerate(texts(snapshot), 1):
-                stream.write(text.encode())
-                if progress:
-                    progress(done, total)
-            stream.flush()
-        return total
-
-    # Opened first, so that a store that cannot be read leaves the target alone.
-    await memory.store.database()
-    with _reporting_errors(path), _opened(path or target) as stream:
-        count = sum([await memory.store.read(name, write) for name in names])
-    return {"status": "ok", "format": format, "exported": count, "namespaces": names}
 
 
 def _lines(snapshot: Snapshot, *, is_named: bool) -> Iterator[str]:

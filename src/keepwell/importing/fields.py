@@ -21,19 +21,6 @@ NO_VALUE = frozenset({"", "-", "–", "—", "n/a", "#n/a", "na", "null", "none"
 _TAG_SEPARATOR = re.compile(r"[,;|\n]|\s(?=#)")
 
 
-@lru_cache(maxsize=1024)
-def fold(name: str) -> str:
-    """The same for `entityType`, `entity_type` and `Entity Type`."""
-    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", name[:100]).casefold()))
-
-
-def clean(text: str) -> str:
-    """Make text safe to store. Programs that shorten strings leave half an emoji, and some pad with NUL."""
-    if not text.isascii():
-        text = unicodedata.normalize("NFC", HALF_CHARACTER.sub("\ufffd", text)).replace("\xa0", " ")
-    return COLOUR_CODE.sub("", text).replace("\0", "").strip()
-
-
 class Fields:
     """A method that takes several names reads the first that has a value, and raises if that is of the wrong type."""
 
@@ -159,6 +146,19 @@ class Recognised(NamedTuple):
 
     format: str
     items: Iterable[Item]
+
+
+@lru_cache(maxsize=1024)
+def fold(name: str) -> str:
+    """The same for `entityType`, `entity_type` and `Entity Type`."""
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", name[:100]).casefold()))
+
+
+def clean(text: str) -> str:
+    """Make text safe to store. Programs that shorten strings leave half an emoji, and some pad with NUL."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", HALF_CHARACTER.sub("\ufffd", text)).replace("\xa0", " ")
+    return COLOUR_CODE.sub("", text).replace("\0", "").strip()
 
 
 def read_record(read: Read, values: object, where: str, file: SourceFile) -> Iterator[Item]:

@@ -36,6 +36,42 @@ _NOTICES_SHOWN = 10
 _NAMESPACES_NAMED = 5
 
 
+class Step(NamedTuple):
+    """How far an import has come."""
+
+    # In bytes; both are 0 for a source that has no size.
+    position: int
+    size: int
+    records: int
+    # Since the last step.
+    skipped: Sequence[Skipped]
+    # Those that it has changed so far.
+    namespaces: Sequence[str] = ()
+
+
+async def import_from(
+    memory: "Memory",
+    source: Annotated[str | Path, "a path or a URL"],
+    *,
+    dry_run: bool = False,
+    day_first: bool | None = None,
+    encoding: Name | None = None,
+    occurred_at: Time | None = None,
+    progress: Callable[[Step], None] | None = None,
+    namespace: Name | None = None,
+) -> Imported:
+    """Add what the source holds and this store lacks. Each owner and project gets a namespace, unless one is given.
+
+    `occurred_at` dates the records that have no date. `encoding` is for text that is not UTF-8, UTF-16, UTF-32 or
+    Windows-1252.
+    """
+    if memory.grant:
+        raise AccessDenied("Only the store's owner can import; run `keepwell import` beside the store.")
+    report = _ImportReport(dry_run, times.parse_optional(occurred_at, "occurred_at"))
+    run = _Import(memory.through("import"), namespace, report)
+    return await run.read(await run.open(source, day_first, encoding), progress)
+
+
 class _MergedBatch(NamedTuple):
     merger: Merger
     checkpoint: str | None
@@ -134,42 +170,6 @@ def _described(folder: Path) -> str:
     if folder.is_dir():
         return str(folder)
     return f"{folder}, which is gone"
-
-
-class Step(NamedTuple):
-    """How far an import has come."""
-
-    # In bytes; both are 0 for a source that has no size.
-    position: int
-    size: int
-    records: int
-    # Since the last step.
-    skipped: Sequence[Skipped]
-    # Those that it has changed so far.
-    namespaces: Sequence[str] = ()
-
-
-async def import_from(
-    memory: "Memory",
-    source: Annotated[str | Path, "a path or a URL"],
-    *,
-    dry_run: bool = False,
-    day_first: bool | None = None,
-    encoding: Name | None = None,
-    occurred_at: Time | None = None,
-    progress: Callable[[Step], None] | None = None,
-    namespace: Name | None = None,
-) -> Imported:
-    """Add what the source holds and this store lacks. Each owner and project gets a namespace, unless one is given.
-
-    `occurred_at` dates the records that have no date. `encoding` is for text that is not UTF-8, UTF-16, UTF-32 or
-    Windows-1252.
-    """
-    if memory.grant:
-        raise AccessDenied("Only the store's owner can import; run `keepwell import` beside the store.")
-    report = _ImportReport(dry_run, times.parse_optional(occurred_at, "occurred_at"))
-    run = _Import(memory.through("import"), namespace, report)
-    return await run.read(await run.open(source, day_first, encoding), progress)
 
 
 class _Import:

@@ -16,29 +16,17 @@ from keepwell.keys import digest
 if TYPE_CHECKING:
     from keepwell.importing.digests import Work
 
+# The sizes past which an import is refused. `docs/import-export.md` lists them for users.
 
-def imported_id(*parts: object) -> str:
-    """Make an id from these JSON values, the same in every import. Stores contain them, so this must never change."""
-    # Longer than a random id, because two that clashed would be taken for one memory.
-    return "i" + base64.b32encode(bytes.fromhex(digest(*parts))).decode().lower()[:12]
-
-
-def by_text(
-    content: str,
-    kind: str = "long_term",
-    author: str | None = None,
-    session: str | None = None,
-    role: str | None = None,
-    dated: datetime | None = None,
-    repeats: int = 0,
-) -> str:
-    """Make the id of a memory that has no id at its source."""
-    return imported_id((kind, content, author, session, role, dated and dated.isoformat()), repeats)
-
-
-def by_origin(owner: str | None, origin: str, clashing: str | None = None) -> str:
-    """Make an id from the source's id. `clashing` is the memory's text, if another memory has the same id."""
-    return imported_id(ascii((owner, origin)), clashing)
+# One line or one JSON record, such as a whole conversation.
+RECORD_CHARS = 50_000_000
+# Its brackets and commas: parsed, each value takes up to a hundred bytes however short its text.
+RECORD_VALUES = 2_000_000
+FILES = 200_000
+UNPACKED_BYTES = 10_000_000_000
+# Real exports shrink by less than 50 to 1.
+UNPACKED_RATIO = 500
+UNPACKED_BYTES_AT_ANY_RATIO = 50_000_000
 
 
 class NotesFile(NamedTuple):
@@ -198,17 +186,28 @@ Storable = Note | ChatMessage | ImportedEntity | ExportedLine
 Item = Storable | InProject | SessionEnd | NotesFile | Skipped | Notice | Counted
 
 
-# The sizes past which an import is refused. `docs/import-export.md` lists them for users.
+def imported_id(*parts: object) -> str:
+    """Make an id from these JSON values, the same in every import. Stores contain them, so this must never change."""
+    # Longer than a random id, because two that clashed would be taken for one memory.
+    return "i" + base64.b32encode(bytes.fromhex(digest(*parts))).decode().lower()[:12]
 
-# One line or one JSON record, such as a whole conversation.
-RECORD_CHARS = 50_000_000
-# Its brackets and commas: parsed, each value takes up to a hundred bytes however short its text.
-RECORD_VALUES = 2_000_000
-FILES = 200_000
-UNPACKED_BYTES = 10_000_000_000
-# Real exports shrink by less than 50 to 1.
-UNPACKED_RATIO = 500
-UNPACKED_BYTES_AT_ANY_RATIO = 50_000_000
+
+def by_text(
+    content: str,
+    kind: str = "long_term",
+    author: str | None = None,
+    session: str | None = None,
+    role: str | None = None,
+    dated: datetime | None = None,
+    repeats: int = 0,
+) -> str:
+    """Make the id of a memory that has no id at its source."""
+    return imported_id((kind, content, author, session, role, dated and dated.isoformat()), repeats)
+
+
+def by_origin(owner: str | None, origin: str, clashing: str | None = None) -> str:
+    """Make an id from the source's id. `clashing` is the memory's text, if another memory has the same id."""
+    return imported_id(ascii((owner, origin)), clashing)
 
 
 def counted(counts: Mapping[str, int]) -> list[Counted]:

@@ -62,11 +62,6 @@ class HostedMemory(BaseModel, extra="allow"):
         return (self.metadata or {}).get(_TEXT_DIGEST) == _digest(self.memory or "")
 
 
-class _Page(BaseModel):
-    results: list[HostedMemory]
-    next: str | int | None = None
-
-
 class Service:
     """One user's memories. mem0's own client is not used, since it is large and sends telemetry."""
 
@@ -158,75 +153,6 @@ class Service:
             raise StoreError(f"{self.host} did not answer with JSON; check for a proxy in between.") from None
 
 
-def _error_for(response: httpx2.Response) -> Exception:
-    status = response.status_code
-    if status in (401, 403):
-        return ConfigError(f"mem0 refused the key (HTTP {status}); check MEM0_API_KEY.")
-    if status == 429:
-        return StoreError("mem0's rate limit has been reached; run this again later.")
-    if status == 413:
-        return StoreError("mem0's quota is used up, or a memory is too large for it (HTTP 413).")
-    if status in (400, 409, 422):
-        said = response.text.replace(response.request.headers["Authorization"].removeprefix("Token "), "…")
-        return InvalidInput(f"mem0 refused the request (HTTP {status}): {text.shorten(controls.removed(said), 200)}")
-    return StoreError(f"mem0 answered with HTTP {status}; run this again later.")
-
-
-@asynccontextmanager
-async def connect(url: str) -> AsyncIterator[Service]:
-    user = _URL.fullmatch(url)
-    if not user:
-        raise InvalidInput("Write it as mem0://USER, with any / \\ : or ? in the user's id as %2F %5C %3A or %3F.")
-    key, address = os.environ.get("MEM0_API_KEY", "").strip(), os.environ.get("MEM0_BASE_URL") or SERVICE
-    if not re.fullmatch(r"[!-~]+", key):
-        raise ConfigError("mem0://USER is mem0's hosted service; set MEM0_API_KEY. Write a folder as mem0://./NAME.")
-    parts = urlsplit(address)
-    if parts.scheme != "https" and (parts.scheme != "http" or parts.hostname not in ("localhost", "127.0.0.1", "::1")):
-        raise ConfigError("MEM0_BASE_URL must start with https://, because the key is sent to it.")
-    async with httpx2.AsyncClient(base_url=address, headers={"Authorization": f"Token {key}"}, timeout=60) as http:
-        yield Service(http, unquote(user[1]))
-
-
-class _HostedSource(Source):
-    def __init__(self, url: str, items: Iterable[Item]) -> None:
-        super().__init__(url)
-        self._formats["mem0"] = None
-        self._items = items
-
-    def items(self) -> Iterator[Item]:
-        yield from self._items
-
-
-async def hosted_source(location: str | Path, store: Store, place: Callable[[str | None], str]) -> Source | None:
-    """The user's current memories, if the location names a user. `place` gives the namespace for an owner."""
-    url = str(location)
-    named = _URL.fullmatch(url)
-    if not named or Path(named[1], "meta.json").is_file():
-        return None
-    async with connect(url) as service:
-        memories = await service.memories(latest_only=True)
-    sent = [memory for memory in memories if memory.is_as_sent]
-    own: set[str] = set()
-    for namespace in {place(None), place(service.user)}:
-        own |= await store.read(namespace, lambda snapshot: {m.id for m in sent if snapshot.revisions(m.keepwell_id)})
-    return _HostedSource(url, _items(service.user, memories, own))
-
-
-def _items(user: str, memories: Sequence[HostedMemory], own: set[str]) -> Iterator[Item]:
-    file = SourceFile(PurePosixPath("mem0"), 0, io.BytesIO)
-    for memory in memories:
-        if memory.id in own:
-            yield Counted("memories exported from this store")
-            continue
-        values = memory.model_dump(mode="json") | {"user_id": user}
-        for item in read_record(mem0.read_memory, values, f"mem0 memory {memory.id[:40]!r}", file):
-            if isinstance(item, Note) and memory.keepwell_id:
-                metadata = item.arguments["metadata"]
-                item.arguments |= {name: metadata.pop(name) for name in _SENT_FIELDS if name in metadata}
-                item.arguments["metadata"] = {k: v for k, v in metadata.items() if k not in (_ID, _TEXT_DIGEST)}
-            yield item
-
-
 @dataclass
 class ExportPlan:
     """What an export would do. Memories are as they would be sent, and ids are mem0's."""
@@ -244,11 +170,101 @@ class Refusal(NamedTuple):
     reason: str
 
 
+@asynccontextmanager
+async def connect(url: str) -> AsyncIterator[Service]:
+    user = _URL.fullmatch(url)
+    if not user:
+        raise InvalidInput("Write it as mem0://USER, with any / \\ : or ? in the user's id as %2F %5C %3A or %3F.")
+    key, address = os.environ.get("MEM0_API_KEY", "").strip(), os.environ.get("MEM0_BASE_URL") or SERVICE
+    if not re.fullmatch(r"[!-~]+", key):
+        raise ConfigError("mem0://USER is mem0's hosted service; set MEM0_API_KEY. Write a folder as mem0://./NAME.")
+    parts = urlsplit(address)
+    if parts.scheme != "https" and (parts.scheme != "http" or parts.hostname not in ("localhost", "127.0.0.1", "::1")):
+        raise ConfigError("MEM0_BASE_URL must start with https://, because the key is sent to it.")
+    async with httpx2.AsyncClient(base_url=address, headers={"Authorization": f"Token {key}"}, timeout=60) as http:
+        yield Service(http, unquote(user[1]))
+
+
+async def hosted_source(location: str | Path, store: Store, place: Callable[[str | None], str]) -> Source | None:
+    """The user's current memories, if the location names a user. `place` gives the namespace for an owner."""
+    url = str(location)
+    named = _URL.fullmatch(url)
+    if not named or Path(named[1], "meta.json").is_file():
+        return None
+    async with connect(url) as service:
+        memories = await service.memories(latest_only=True)
+    sent = [memory for memory in memories if memory.is_as_sent]
+    own: set[str] = set()
+    for namespace in {place(None), place(service.user)}:
+        own |= await store.read(namespace, lambda snapshot: {m.id for m in sent if snapshot.revisions(m.keepwell_id)})
+    return _HostedSource(url, _items(service.user, memories, own))
+
+
 async def plan_export(service: Service, store: Store, namespace: str) -> ExportPlan:
     """Work out what an export would do, without sending any memory."""
     await service.wait_for_queue()
     hosted = await service.memories(show_expired=True)
     return await store.read(namespace, lambda snapshot: _plan(snapshot, service.user, hosted))
+
+
+async def export(service: Service, plan: ExportPlan, on_sent: Callable[[], object]) -> list[Refusal]:
+    """Carry out the plan, and wait until mem0 has finished. A memory that mem0 refuses does not stop the others."""
+    refusals = []
+    for id, memory in [*((None, new) for new in plan.new), *plan.changed.items()]:
+        try:
+            await (service.update(id, memory) if id else service.add(memory))
+        except InvalidInput as error:
+            refusals.append(Refusal(memory["metadata"][_ID], str(error)))
+        on_sent()
+    refusals += [Refusal(id, "mem0 queued it, and then failed to store it.") for id in await service.wait_for_queue()]
+    # Last, so that a fact is not deleted before its successor is there.
+    for id in () if refusals else plan.outdated:
+        await service.delete(id)
+    return refusals
+
+
+class _Page(BaseModel):
+    results: list[HostedMemory]
+    next: str | int | None = None
+
+
+def _error_for(response: httpx2.Response) -> Exception:
+    status = response.status_code
+    if status in (401, 403):
+        return ConfigError(f"mem0 refused the key (HTTP {status}); check MEM0_API_KEY.")
+    if status == 429:
+        return StoreError("mem0's rate limit has been reached; run this again later.")
+    if status == 413:
+        return StoreError("mem0's quota is used up, or a memory is too large for it (HTTP 413).")
+    if status in (400, 409, 422):
+        said = response.text.replace(response.request.headers["Authorization"].removeprefix("Token "), "…")
+        return InvalidInput(f"mem0 refused the request (HTTP {status}): {text.shorten(controls.removed(said), 200)}")
+    return StoreError(f"mem0 answered with HTTP {status}; run this again later.")
+
+
+class _HostedSource(Source):
+    def __init__(self, url: str, items: Iterable[Item]) -> None:
+        super().__init__(url)
+        self._formats["mem0"] = None
+        self._items = items
+
+    def items(self) -> Iterator[Item]:
+        yield from self._items
+
+
+def _items(user: str, memories: Sequence[HostedMemory], own: set[str]) -> Iterator[Item]:
+    file = SourceFile(PurePosixPath("mem0"), 0, io.BytesIO)
+    for memory in memories:
+        if memory.id in own:
+            yield Counted("memories exported from this store")
+            continue
+        values = memory.model_dump(mode="json") | {"user_id": user}
+        for item in read_record(mem0.read_memory, values, f"mem0 memory {memory.id[:40]!r}", file):
+            if isinstance(item, Note) and memory.keepwell_id:
+                metadata = item.arguments["metadata"]
+                item.arguments |= {name: metadata.pop(name) for name in _SENT_FIELDS if name in metadata}
+                item.arguments["metadata"] = {k: v for k, v in metadata.items() if k not in (_ID, _TEXT_DIGEST)}
+            yield item
 
 
 def _plan(snapshot: Snapshot, user: str, hosted: Sequence[HostedMemory]) -> ExportPlan:
@@ -305,19 +321,3 @@ def _outgoing(record: Record) -> dict[str, Any]:
 
 def _digest(content: str) -> str:
     return digest(content.split())
-
-
-async def export(service: Service, plan: ExportPlan, on_sent: Callable[[], object]) -> list[Refusal]:
-    """Carry out the plan, and wait until mem0 has finished. A memory that mem0 refuses does not stop the others."""
-    refusals = []
-    for id, memory in [*((None, new) for new in plan.new), *plan.changed.items()]:
-        try:
-            await (service.update(id, memory) if id else service.add(memory))
-        except InvalidInput as error:
-            refusals.append(Refusal(memory["metadata"][_ID], str(error)))
-        on_sent()
-    refusals += [Refusal(id, "mem0 queued it, and then failed to store it.") for id in await service.wait_for_queue()]
-    # Last, so that a fact is not deleted before its successor is there.
-    for id in () if refusals else plan.outdated:
-        await service.delete(id)
-    return refusals

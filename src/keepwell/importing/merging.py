@@ -30,7 +30,6 @@ Outcome = Literal["imported", "updated", "duplicates"]
 _ERASED = "It was erased from this store, and an import does not undo that."
 _NOTE_KINDS = {"long_term", "short_term", "episodic"}
 
-
 _DESCRIPTIVE = (
     *("importance", "quality", "category", "metadata", "expires_at", "source", "topic", "cues", "pinned"),
     *("starts_at", "ends_at", "repeats"),
@@ -40,62 +39,8 @@ _STILL_IN_HISTORY = (
     "`keepwell prune --older-than 0` frees it once the checkpoints are deleted."
 )
 
-
-def _with_note(record: Record, entry: NoteEntry) -> Record:
-    """Apply the entry to the record. A repeat within one import only fills gaps, so their order does not matter."""
-    fields = {name: entry.fields[name] for name in _DESCRIPTIVE if entry.fields.get(name) not in (None, {})}
-    fields["content"] = entry.content
-    if entry.is_repeat:
-        fields = {name: value for name, value in fields.items() if getattr(record, name) in (None, {}, ())}
-    if fields.get("content", record.content) != record.content:
-        # These are no longer the words of the token that wrote it.
-        fields |= {"written_by": None, "token_id": None}
-    fields["tags"] = all_tags(record.tags, entry.fields.get("tags", ()))
-    return replace(record, **fields)
-
-
 # The rest of an entity's room is kept for its attributes and relations.
 _OBSERVATION_CHARS = limits.CONTENT_CHARS * 4 // 5
-
-
-class _EntityBuilder:
-    """Adds imported items to an entity. Only a newer item overwrites an attribute.
-
-    Observations for which there is no room go to `overflow`.
-    """
-
-    def __init__(self, name: str, known: Record | None) -> None:
-        self.entity = known.entity if known else EntityDetails(name)
-        self.tags = known.tags if known else ()
-        self.overflow: dict[str, None] = {}
-        self._updated_at = known and known.updated_at
-        self._observations = set(self.entity.observations)
-        self._room = _OBSERVATION_CHARS - sum(len(text) + 2 for text in self._observations)
-
-    def add(self, item: items.ImportedEntity) -> bool:
-        """True if any of it is new."""
-        before = self.entity, self.tags
-        is_first = self._updated_at is None
-        is_newer = bool(item.updated_at and self._updated_at and item.updated_at > self._updated_at)
-        self._updated_at = self._updated_at or times.now()
-        given = {"name": item.name, "attributes": item.attributes, "relations": item.relations}
-        addition = EntityDetails.from_dict(
-            given | {"observations": [text for text in item.observations if self._fits(text)]}
-        )
-        merged = self.entity.merged(addition, overwrite=is_newer)
-        self.entity = replace(merged, entity_type=merged.entity_type or item.entity_type)
-        self.tags = all_tags(self.tags, item.tags)
-        return is_first or (self.entity, self.tags) != before
-
-    def _fits(self, observation: str) -> bool:
-        if observation in self._observations:
-            return False
-        if len(observation) + 2 > self._room:
-            self.overflow[observation] = None
-            return False
-        self._observations.add(observation)
-        self._room -= len(observation) + 2
-        return True
 
 
 class Merger:
@@ -411,3 +356,56 @@ class Merger:
 
 def is_erased(snapshot: Snapshot, id: str) -> bool:
     return any(last.change == "erased" for last in snapshot.revisions(id)[-1:])
+
+
+def _with_note(record: Record, entry: NoteEntry) -> Record:
+    """Apply the entry to the record. A repeat within one import only fills gaps, so their order does not matter."""
+    fields = {name: entry.fields[name] for name in _DESCRIPTIVE if entry.fields.get(name) not in (None, {})}
+    fields["content"] = entry.content
+    if entry.is_repeat:
+        fields = {name: value for name, value in fields.items() if getattr(record, name) in (None, {}, ())}
+    if fields.get("content", record.content) != record.content:
+        # These are no longer the words of the token that wrote it.
+        fields |= {"written_by": None, "token_id": None}
+    fields["tags"] = all_tags(record.tags, entry.fields.get("tags", ()))
+    return replace(record, **fields)
+
+
+class _EntityBuilder:
+    """Adds imported items to an entity. Only a newer item overwrites an attribute.
+
+    Observations for which there is no room go to `overflow`.
+    """
+
+    def __init__(self, name: str, known: Record | None) -> None:
+        self.entity = known.entity if known else EntityDetails(name)
+        self.tags = known.tags if known else ()
+        self.overflow: dict[str, None] = {}
+        self._updated_at = known and known.updated_at
+        self._observations = set(self.entity.observations)
+        self._room = _OBSERVATION_CHARS - sum(len(text) + 2 for text in self._observations)
+
+    def add(self, item: items.ImportedEntity) -> bool:
+        """True if any of it is new."""
+        before = self.entity, self.tags
+        is_first = self._updated_at is None
+        is_newer = bool(item.updated_at and self._updated_at and item.updated_at > self._updated_at)
+        self._updated_at = self._updated_at or times.now()
+        given = {"name": item.name, "attributes": item.attributes, "relations": item.relations}
+        addition = EntityDetails.from_dict(
+            given | {"observations": [text for text in item.observations if self._fits(text)]}
+        )
+        merged = self.entity.merged(addition, overwrite=is_newer)
+        self.entity = replace(merged, entity_type=merged.entity_type or item.entity_type)
+        self.tags = all_tags(self.tags, item.tags)
+        return is_first or (self.entity, self.tags) != before
+
+    def _fits(self, observation: str) -> bool:
+        if observation in self._observations:
+            return False
+        if len(observation) + 2 > self._room:
+            self.overflow[observation] = None
+            return False
+        self._observations.add(observation)
+        self._room -= len(observation) + 2
+        return True

@@ -131,6 +131,43 @@ class Conversation:
         return self._times_said[saying] - 1
 
 
+class StoredMessage(NamedTuple):
+    id: str
+    # None if it has been deleted or erased.
+    record: Record | None
+    # It was matched by id, so its text may be from an earlier import and out of date.
+    may_differ: bool = False
+
+
+class MessageFinder:
+    """Finds out whether a message is already stored. Give it each conversation's messages in order."""
+
+    def __init__(self) -> None:
+        # For each session, the session in which its last message was found. For a fork, that is the original.
+        self._stored_in: dict[str, str] = {}
+
+    def find(self, draft: Draft, message: ChatMessage) -> StoredMessage | None:
+        """Return the stored message, even if it has been deleted or erased."""
+        found = self._by_id(draft, message) or _by_text(draft, message)
+        if found is None:
+            self._stored_in.pop(message.session, None)
+        elif found.record and found.record.session:
+            self._stored_in[message.session] = found.record.session
+        return found
+
+    def _by_id(self, draft: Draft, message: ChatMessage) -> StoredMessage | None:
+        candidates = dict.fromkeys([message.id, *message.former_ids], True)
+        for session in dict.fromkeys([message.session, self._stored_in.get(message.session, message.session)]):
+            if message.origin:
+                candidates[message.origin_id(session)] = session == message.session
+            for saying in range(len(message.sayings)):
+                candidates[message.place_id(session, saying)] = False
+        for id, may_differ in candidates.items():
+            if draft.touches(id) or draft.snapshot.revisions(id):
+                return StoredMessage(id, draft.get(id), may_differ)
+        return None
+
+
 def fit_to_keep(text: str) -> str:
     """The text without private passages and credentials; nothing if it has no more than those."""
     text = credentials.removed(speech.without_private(text))
@@ -170,49 +207,6 @@ def removals(text: str, kept: str) -> Iterator[Counted]:
         yield Counted(CREDENTIALS, found)
 
 
-def _parts(text: str, former: str) -> Iterator[_Part]:
-    for number, (part, former_part) in enumerate(zip_longest(parts(text), parts(former))):
-        if part:
-            yield _Part(number, part, former_part or part)
-
-
-class StoredMessage(NamedTuple):
-    id: str
-    # None if it has been deleted or erased.
-    record: Record | None
-    # It was matched by id, so its text may be from an earlier import and out of date.
-    may_differ: bool = False
-
-
-class MessageFinder:
-    """Finds out whether a message is already stored. Give it each conversation's messages in order."""
-
-    def __init__(self) -> None:
-        # For each session, the session in which its last message was found. For a fork, that is the original.
-        self._stored_in: dict[str, str] = {}
-
-    def find(self, draft: Draft, message: ChatMessage) -> StoredMessage | None:
-        """Return the stored message, even if it has been deleted or erased."""
-        found = self._by_id(draft, message) or _by_text(draft, message)
-        if found is None:
-            self._stored_in.pop(message.session, None)
-        elif found.record and found.record.session:
-            self._stored_in[message.session] = found.record.session
-        return found
-
-    def _by_id(self, draft: Draft, message: ChatMessage) -> StoredMessage | None:
-        candidates = dict.fromkeys([message.id, *message.former_ids], True)
-        for session in dict.fromkeys([message.session, self._stored_in.get(message.session, message.session)]):
-            if message.origin:
-                candidates[message.origin_id(session)] = session == message.session
-            for saying in range(len(message.sayings)):
-                candidates[message.place_id(session, saying)] = False
-        for id, may_differ in candidates.items():
-            if draft.touches(id) or draft.snapshot.revisions(id):
-                return StoredMessage(id, draft.get(id), may_differ)
-        return None
-
-
 def record_of(draft: Draft, message: ChatMessage) -> Record:
     """The message as a new episode."""
     return Record.new(
@@ -241,6 +235,12 @@ def reread(draft: Draft, found: StoredMessage, message: ChatMessage) -> bool:
     unsigned = replace(found.record, written_by=None, token_id=None)
     draft.put(replace(unsigned, content=message.content, metadata=metadata, updated_at=draft.now))
     return True
+
+
+def _parts(text: str, former: str) -> Iterator[_Part]:
+    for number, (part, former_part) in enumerate(zip_longest(parts(text), parts(former))):
+        if part:
+            yield _Part(number, part, former_part or part)
 
 
 def _by_text(draft: Draft, message: ChatMessage) -> StoredMessage | None:

@@ -20,6 +20,44 @@ _INJECTED = lazy.pattern(rf"(<|&lt;)({_INJECTED_TAGS})(?:\s[^<>]{{0,200}}?)?(>|&
 _EMPTY_REPLY = lazy.pattern(r'\{\s*(?:"hookSpecificOutput":\s*\{[^{}]{0,200}\}|"additional_context":\s*"")\s*\}')
 _PRIVATE = lazy.pattern(r"(?:<|&lt;)\s{0,9}(/?)\s{0,9}private(?:\s[^<>]{0,200}?)?(?:>|&gt;)", re.IGNORECASE)
 
+# What an import passes over or removes, as its report names them.
+CREDENTIALS = "credentials"
+PRIVATE = "private passages"
+TOOLS = "tool calls and their output"
+THINKING = "thinking blocks"
+NOTICES = "notices of the client"
+SUBAGENTS = "messages of subagents"
+ABANDONED = "messages on abandoned branches"
+UNKNOWN = "messages of an unknown kind"
+ATTACHMENTS = "images and other attachments"
+
+
+class PrivateCutter:
+    """Cuts private passages out of a text that comes in pieces, such as lines."""
+
+    def __init__(self) -> None:
+        self.found = 0
+        self._depth = 0
+
+    def cut(self, text: str) -> str:
+        """What is not private in the next piece."""
+        kept, position = [], 0
+        for tag in _PRIVATE.finditer(text):
+            is_quoted = text[tag.start() - 1 : tag.start()] == text[tag.end() : tag.end() + 1] == "`"
+            if is_quoted and not self._depth:
+                continue
+            if not self._depth:
+                kept.append(text[position : tag.start()])
+            if tag[1]:
+                self._depth = max(self._depth - 1, 0)
+            else:
+                self.found += not self._depth
+                self._depth += 1
+            position = tag.end()
+        if not self._depth:
+            kept.append(text[position:])
+        return "".join(kept)
+
 
 def spoken_text(text: str) -> str:
     """The text without what was injected into it, and without what is inside `<private>`."""
@@ -58,42 +96,3 @@ def without_private(text: str) -> str:
     if cutter.found:
         return kept.strip()
     return text
-
-
-class PrivateCutter:
-    """Cuts private passages out of a text that comes in pieces, such as lines."""
-
-    def __init__(self) -> None:
-        self.found = 0
-        self._depth = 0
-
-    def cut(self, text: str) -> str:
-        """What is not private in the next piece."""
-        kept, position = [], 0
-        for tag in _PRIVATE.finditer(text):
-            is_quoted = text[tag.start() - 1 : tag.start()] == text[tag.end() : tag.end() + 1] == "`"
-            if is_quoted and not self._depth:
-                continue
-            if not self._depth:
-                kept.append(text[position : tag.start()])
-            if tag[1]:
-                self._depth = max(self._depth - 1, 0)
-            else:
-                self.found += not self._depth
-                self._depth += 1
-            position = tag.end()
-        if not self._depth:
-            kept.append(text[position:])
-        return "".join(kept)
-
-
-# What an import passes over or removes, as its report names them.
-CREDENTIALS = "credentials"
-PRIVATE = "private passages"
-TOOLS = "tool calls and their output"
-THINKING = "thinking blocks"
-NOTICES = "notices of the client"
-SUBAGENTS = "messages of subagents"
-ABANDONED = "messages on abandoned branches"
-UNKNOWN = "messages of an unknown kind"
-ATTACHMENTS = "images and other attachments"

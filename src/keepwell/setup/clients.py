@@ -23,9 +23,20 @@ from keepwell.storage import urls
 SYSTEM = sys.platform
 SERVER = "keepwell"
 
-
 # The timeouts that clients are given. Each is longer than the hook's own deadline.
 _SECONDS: dict[Moment, int] = {"start": 15, "prompt": 15, "failure": 15, "reply": 30, "compaction": 30, "end": 30}
+
+# With -P, a project's own `json.py` or `keepwell` folder is not imported in place of ours.
+ARGUMENTS = ("-P", "-m", "keepwell")
+# These move the store, config.toml or the model, and few clients pass them on.
+_PLACES = ("XDG_DATA_HOME", "XDG_CONFIG_HOME", "XDG_CACHE_HOME", "HF_HOME", "HF_HUB_CACHE")
+_PASSWORD = re.compile(
+    r"://[^/]*:[^/]*@|(?:chroma|mem0)://[^/]*@|[?&][^=&]*(?:password|key|token)[^=&]*=", re.IGNORECASE
+)
+
+_USUAL_VARIABLE = "KEEPWELL_TOKEN"
+# What an entry holds to reach its server, whether local or remote.
+CONNECTION_KEYS = ("type", "command", "args", "env", "url", "serverUrl", "httpUrl", "headers", "bearer_token_env_var")
 
 
 @dataclass(frozen=True)
@@ -217,15 +228,6 @@ CLIENTS = {
 }
 
 
-# With -P, a project's own `json.py` or `keepwell` folder is not imported in place of ours.
-ARGUMENTS = ("-P", "-m", "keepwell")
-# These move the store, config.toml or the model, and few clients pass them on.
-_PLACES = ("XDG_DATA_HOME", "XDG_CONFIG_HOME", "XDG_CACHE_HOME", "HF_HOME", "HF_HUB_CACHE")
-_PASSWORD = re.compile(
-    r"://[^/]*:[^/]*@|(?:chroma|mem0)://[^/]*@|[?&][^=&]*(?:password|key|token)[^=&]*=", re.IGNORECASE
-)
-
-
 def python() -> str:
     # Not resolved: a virtual environment's interpreter is a link to one that has no Keepwell.
     return str(Path(sys.executable).absolute())
@@ -267,11 +269,6 @@ def _with_absolute_paths(name: str, value: str) -> str:
 
 def _absolute(path: str) -> str:
     return os.path.normpath(Path(path).expanduser().absolute())
-
-
-_USUAL_VARIABLE = "KEEPWELL_TOKEN"
-# What an entry holds to reach its server, whether local or remote.
-CONNECTION_KEYS = ("type", "command", "args", "env", "url", "serverUrl", "httpUrl", "headers", "bearer_token_env_var")
 
 
 @dataclass(frozen=True)

@@ -37,6 +37,28 @@ from keepwell.sync import encryption, folder
 from keepwell.sync.folder import Machine, SyncFile
 from keepwell.sync.state import Link, is_own, read_all, to_folder
 
+_RESTORE = "Run `keepwell restore FILE` with a file made by `keepwell backup`. It keeps the damaged one."
+_GAPS = "SELECT 1 FROM log_commits GROUP BY namespace HAVING count(*) != max(seq)"
+_UNREADABLE = """
+SELECT 1 FROM log_commits WHERE NOT json_valid(header) UNION ALL SELECT 1 FROM log_bodies WHERE NOT json_valid(body)
+"""
+
+_LOAD_SECONDS = 120
+_JUMP_REPORTED_FOR = timedelta(days=30)
+_FETCH = "Run `keepwell install CLIENT` again, with a connection, to fetch it."
+_REBUILD = "Run `keepwell reindex --rebuild`."
+_CHOOSE = "Set KEEPWELL_STORE to a file path, or unset it."
+
+_SYNCED_FOLDER_NAME = re.compile(
+    r"(Dropbox|OneDrive|Google ?Drive|My Drive|iCloud ?Drive|Mobile Documents|CloudStorage|Nextcloud|ownCloud)"
+    r"( \(.*\)| - .*)?",
+    re.IGNORECASE,
+)
+# What Syncthing, Dropbox and Resilio keep at the top of a folder. A folder called .dropbox holds only settings.
+_SYNCED_FOLDER_MARKS = (".stfolder", ".dropbox.cache", ".sync/ID")
+_SILENT = timedelta(days=30)
+_AHEAD = timedelta(hours=1)
+
 
 class CheckResult(TypedDict):
     check: str
@@ -44,26 +66,6 @@ class CheckResult(TypedDict):
     state: Literal["ok", "warning", "problem"]
     detail: str
     remedy: NotRequired[str]
-
-
-def _ok(check: str, detail: str) -> CheckResult:
-    return {"check": check, "state": "ok", "detail": detail}
-
-
-def _warning(check: str, detail: str, remedy: str) -> CheckResult:
-    return {"check": check, "state": "warning", "detail": detail, "remedy": remedy}
-
-
-def _problem(check: str, detail: str, remedy: str) -> CheckResult:
-    return {"check": check, "state": "problem", "detail": detail, "remedy": remedy}
-
-
-def _problem_from(check: str, error: Exception, fallback: str) -> CheckResult:
-    """Split an error into its cause and its remedy, which Keepwell's messages separate with a semicolon."""
-    cause, has_remedy, remedy = str(error).partition("; ")
-    if not has_remedy:
-        return _problem(check, cause, fallback)
-    return _problem(check, f"{cause}.", remedy[0].upper() + remedy[1:])
 
 
 class Diagnosis(TypedDict):
@@ -108,6 +110,74 @@ def check_clients(settings: Settings | None) -> list[CheckResult]:
                 findings.append(finding)
     remedy = f"Run `keepwell install CLIENT`, with one of {', '.join(CLIENTS)}."
     return findings or [_warning("clients", "No client's own settings have Keepwell.", remedy)]
+
+
+def check_windows_folders(path: Path) -> list[CheckResult]:
+    """Warn of a default store that Claude Desktop would take with it, and of others that this one hides."""
+    places = [(folder / folders.STORE_NAME).resolve() for folder in folders.windows_folders()]
+    preferred, _, *redirected = places
+    if path not in places:
+        return []
+    findings = []
+    if path in redirected:
+        remedy = f"Close every client, and move the folder {path.parent} to {preferred.parent}."
+        findings.append(_warning("store", "Uninstalling Claude Desktop would delete it.", remedy))
+    for other in places:
+        if other != path and other.exists():
+            remedy = f'Run `keepwell export old.jsonl --store "{other}"`, then `keepwell import old.jsonl`.'
+            findings.append(_warning("store", f"Another store, which is not in use, is at {other}.", remedy))
+    return findings
+
+
+async def check_store(settings: Settings, fingerprint: str | None) -> list[CheckResult]:
+    findings = []
+    try:
+        async for finding in _store_findings(settings, fingerprint):
+            findings.append(finding)
+            # Stop here, so that a damaged store is not opened.
+            if finding["state"] == "problem":
+                break
+    except (KeepwellError, OSError) as error:
+        findings.append(_problem_from("store", error, "Check KEEPWELL_STORE, and that the store can be reached."))
+    return findings
+
+
+async def check_sync(settings: Settings, *, is_store_sound: bool = True) -> list[CheckResult]:
+    """Check the sync folders, and that the store itself is not in a synced folder. Nothing is written."""
+    own, problems = await _own_links(settings) if is_store_sound else ([], {})
+    folders = dict.fromkeys(Path(link.folder) for link in own)
+    if settings.sync_folder:
+        folders[Path(settings.sync_folder).expanduser().resolve()] = None
+    findings = _check_store_location(settings, list(folders))
+    for path in folders | dict.fromkeys(problems):
+        try:
+            findings += _check_folder(path, own, settings)
+        except OSError as error:
+            remedy = "Check its name, or mount its drive. `keepwell sync` makes a folder that is not there."
+            findings.append(_warning("sync", f"The folder {path} cannot be read: {error.strerror}.", remedy))
+        if path in problems and all(found["detail"] != problems[path] for found in findings):
+            findings.append(_warning("sync", problems[path], f"`{sync_state.command_for(str(path))}` tries again."))
+    return findings
+
+
+def _ok(check: str, detail: str) -> CheckResult:
+    return {"check": check, "state": "ok", "detail": detail}
+
+
+def _warning(check: str, detail: str, remedy: str) -> CheckResult:
+    return {"check": check, "state": "warning", "detail": detail, "remedy": remedy}
+
+
+def _problem(check: str, detail: str, remedy: str) -> CheckResult:
+    return {"check": check, "state": "problem", "detail": detail, "remedy": remedy}
+
+
+def _problem_from(check: str, error: Exception, fallback: str) -> CheckResult:
+    """Split an error into its cause and its remedy, which Keepwell's messages separate with a semicolon."""
+    cause, has_remedy, remedy = str(error).partition("; ")
+    if not has_remedy:
+        return _problem(check, cause, fallback)
+    return _problem(check, f"{cause}.", remedy[0].upper() + remedy[1:])
 
 
 def _check_server(client: ClientApp, file: ConfigFile, settings: Settings | None) -> Iterator[CheckResult]:
@@ -192,13 +262,6 @@ def _is_same_store(first: str, second: str) -> bool:
     return first == second or Path(first).expanduser().resolve() == Path(second).expanduser().resolve()
 
 
-_RESTORE = "Run `keepwell restore FILE` with a file made by `keepwell backup`. It keeps the damaged one."
-_GAPS = "SELECT 1 FROM log_commits GROUP BY namespace HAVING count(*) != max(seq)"
-_UNREADABLE = """
-SELECT 1 FROM log_commits WHERE NOT json_valid(header) UNION ALL SELECT 1 FROM log_bodies WHERE NOT json_valid(body)
-"""
-
-
 def _is_new(path: Path) -> bool:
     return not path.exists() or (path.is_file() and not path.stat().st_size)
 
@@ -208,23 +271,6 @@ def _check_new(path: Path) -> CheckResult:
     if folder.is_dir() and os.access(folder, os.W_OK):
         return _ok("store", f"{path} is not made yet; the first memory creates it.")
     return _problem("store", f"{path} cannot be made in {folder}.", "Set KEEPWELL_STORE to a path that you may write.")
-
-
-def check_windows_folders(path: Path) -> list[CheckResult]:
-    """Warn of a default store that Claude Desktop would take with it, and of others that this one hides."""
-    places = [(folder / folders.STORE_NAME).resolve() for folder in folders.windows_folders()]
-    preferred, _, *redirected = places
-    if path not in places:
-        return []
-    findings = []
-    if path in redirected:
-        remedy = f"Close every client, and move the folder {path.parent} to {preferred.parent}."
-        findings.append(_warning("store", "Uninstalling Claude Desktop would delete it.", remedy))
-    for other in places:
-        if other != path and other.exists():
-            remedy = f'Run `keepwell export old.jsonl --store "{other}"`, then `keepwell import old.jsonl`.'
-            findings.append(_warning("store", f"Another store, which is not in use, is at {other}.", remedy))
-    return findings
 
 
 def _check_file(path: Path) -> list[CheckResult]:
@@ -282,13 +328,6 @@ def _returns(db: sqlite3.Connection, query: str, *expected: str) -> bool:
         return False
 
 
-_LOAD_SECONDS = 120
-_JUMP_REPORTED_FOR = timedelta(days=30)
-_FETCH = "Run `keepwell install CLIENT` again, with a connection, to fetch it."
-_REBUILD = "Run `keepwell reindex --rebuild`."
-_CHOOSE = "Set KEEPWELL_STORE to a file path, or unset it."
-
-
 async def _check_models(settings: Settings) -> tuple[list[CheckResult], str | None]:
     """Check the models, and also return the embedder's fingerprint if it works."""
     findings, fingerprint = [], None
@@ -309,19 +348,6 @@ async def _check_models(settings: Settings) -> tuple[list[CheckResult], str | No
 
 def _model_problem(reason: str, setting: str) -> CheckResult:
     return _problem("model", f"{reason[0].upper()}{reason[1:]}.", f"Mend that, or choose another with {setting}.")
-
-
-async def check_store(settings: Settings, fingerprint: str | None) -> list[CheckResult]:
-    findings = []
-    try:
-        async for finding in _store_findings(settings, fingerprint):
-            findings.append(finding)
-            # Stop here, so that a damaged store is not opened.
-            if finding["state"] == "problem":
-                break
-    except (KeepwellError, OSError) as error:
-        findings.append(_problem_from("store", error, "Check KEEPWELL_STORE, and that the store can be reached."))
-    return findings
 
 
 async def _store_findings(settings: Settings, fingerprint: str | None) -> AsyncIterator[CheckResult]:
@@ -415,35 +441,6 @@ def _sign_of_a_jump(snapshot: Snapshot) -> str | None:
     if last and trusted < now and trusted < last:
         return f"the dates of the writes jump from {trusted:%Y-%m-%d} to {last:%Y-%m-%d}"
     return None
-
-
-_SYNCED_FOLDER_NAME = re.compile(
-    r"(Dropbox|OneDrive|Google ?Drive|My Drive|iCloud ?Drive|Mobile Documents|CloudStorage|Nextcloud|ownCloud)"
-    r"( \(.*\)| - .*)?",
-    re.IGNORECASE,
-)
-# What Syncthing, Dropbox and Resilio keep at the top of a folder. A folder called .dropbox holds only settings.
-_SYNCED_FOLDER_MARKS = (".stfolder", ".dropbox.cache", ".sync/ID")
-_SILENT = timedelta(days=30)
-_AHEAD = timedelta(hours=1)
-
-
-async def check_sync(settings: Settings, *, is_store_sound: bool = True) -> list[CheckResult]:
-    """Check the sync folders, and that the store itself is not in a synced folder. Nothing is written."""
-    own, problems = await _own_links(settings) if is_store_sound else ([], {})
-    folders = dict.fromkeys(Path(link.folder) for link in own)
-    if settings.sync_folder:
-        folders[Path(settings.sync_folder).expanduser().resolve()] = None
-    findings = _check_store_location(settings, list(folders))
-    for path in folders | dict.fromkeys(problems):
-        try:
-            findings += _check_folder(path, own, settings)
-        except OSError as error:
-            remedy = "Check its name, or mount its drive. `keepwell sync` makes a folder that is not there."
-            findings.append(_warning("sync", f"The folder {path} cannot be read: {error.strerror}.", remedy))
-        if path in problems and all(found["detail"] != problems[path] for found in findings):
-            findings.append(_warning("sync", problems[path], f"`{sync_state.command_for(str(path))}` tries again."))
-    return findings
 
 
 async def _own_links(settings: Settings) -> tuple[list[Link], dict[Path, str]]:

@@ -55,6 +55,16 @@ def commands(form: HookFile, file: ConfigFile) -> dict[str, list[str]]:
     return found
 
 
+def command_line(words: Sequence[str]) -> str:
+    if clients.SYSTEM != "win32":
+        return shlex.join(words)
+    for word in words:
+        if _UNQUOTABLE.search(word):
+            raise ConfigError(f'A hook on Windows cannot be given {word}; use a path and names without ", $, ` or %.')
+    # The client chooses the shell. PowerShell takes a line that starts with a quote for text, so only parts are quoted.
+    return " ".join(_NEEDS_QUOTES.sub(r'"\g<0>"', word.replace("\\", "/")) for word in words)
+
+
 def _with_what_it_empties(form: HookFile, file: ConfigFile, keys: Keys) -> Keys:
     listed = file.get(keys[:2], list)
     is_in_group = len(keys) > 3
@@ -90,13 +100,3 @@ def _words(handler: Mapping[str, Any]) -> list[str]:
         return shlex.split(command)
     except ValueError:
         return [command]
-
-
-def command_line(words: Sequence[str]) -> str:
-    if clients.SYSTEM != "win32":
-        return shlex.join(words)
-    for word in words:
-        if _UNQUOTABLE.search(word):
-            raise ConfigError(f'A hook on Windows cannot be given {word}; use a path and names without ", $, ` or %.')
-    # The client chooses the shell. PowerShell takes a line that starts with a quote for text, so only parts are quoted.
-    return " ".join(_NEEDS_QUOTES.sub(r'"\g<0>"', word.replace("\\", "/")) for word in words)

@@ -25,12 +25,20 @@ from keepwell.storage import backends
 from keepwell.storage.copying import existing_log
 
 
-def _local_loaders(settings: Settings) -> list[Loader[Any]]:
-    """Return loaders for the models that run on this machine, without starting them. Raises for an invalid choice."""
-    embedder = loading.embedding_loader(settings.embedder, math.inf)
-    reranker = loading.reranker_loader(settings.reranker, math.inf)
-    is_remote = settings.embedder.startswith("openai:")
-    return [loader for loader in (None if is_remote else embedder, reranker) if loader]
+class Edited(TypedDict):
+    path: str
+    holds: Literal["server", "hooks", "server and hooks"]
+    changed: bool
+    backup: NotRequired[str]
+
+
+class Installed(TypedDict):
+    status: Literal["ok"]
+    client: str
+    files: list[Edited]
+    notice: NotRequired[str]
+    # The model, if it was chosen for the system's language.
+    embedder: NotRequired[str]
 
 
 async def fetch(settings: Settings) -> None:
@@ -51,39 +59,6 @@ def choose(embedder: str) -> str:
     if os.environ.get("KEEPWELL_EMBEDDER", embedder) not in (embedder, ""):
         return f"The model is now {embedder} in {path}, but KEEPWELL_EMBEDDER overrides that; remove the variable."
     return f"The model is now {embedder}, as {path} says."
-
-
-def _wants_multilingual(settings: Settings) -> bool:
-    """True for a store that does not exist yet, with no model chosen, on a system that is not set to English."""
-    if "embedder" in settings.model_fields_set or not settings.is_configured or _is_english():
-        return False
-    try:
-        existing_log(settings.store)
-    except InvalidInput:
-        return True
-    return False
-
-
-def _is_english() -> bool:
-    names = [os.environ.get(name) for name in ("LC_ALL", "LC_MESSAGES", "LANG")]
-    language = next(filter(None, names), None) or locale.getlocale()[0] or "C"
-    return language.partition(".")[0] in ("C", "POSIX") or language.lower().startswith("en")
-
-
-class Edited(TypedDict):
-    path: str
-    holds: Literal["server", "hooks", "server and hooks"]
-    changed: bool
-    backup: NotRequired[str]
-
-
-class Installed(TypedDict):
-    status: Literal["ok"]
-    client: str
-    files: list[Edited]
-    notice: NotRequired[str]
-    # The model, if it was chosen for the system's language.
-    embedder: NotRequired[str]
 
 
 def install(
@@ -166,6 +141,31 @@ def uninstall(client: ClientApp, config: Path | None, name: str = SERVER) -> Ins
         if hook_file.path.name in client.hooks.own_names:
             servers = [file for file in servers if file is not hook_file]
     return _save(client, servers, hook_file, [])
+
+
+def _local_loaders(settings: Settings) -> list[Loader[Any]]:
+    """Return loaders for the models that run on this machine, without starting them. Raises for an invalid choice."""
+    embedder = loading.embedding_loader(settings.embedder, math.inf)
+    reranker = loading.reranker_loader(settings.reranker, math.inf)
+    is_remote = settings.embedder.startswith("openai:")
+    return [loader for loader in (None if is_remote else embedder, reranker) if loader]
+
+
+def _wants_multilingual(settings: Settings) -> bool:
+    """True for a store that does not exist yet, with no model chosen, on a system that is not set to English."""
+    if "embedder" in settings.model_fields_set or not settings.is_configured or _is_english():
+        return False
+    try:
+        existing_log(settings.store)
+    except InvalidInput:
+        return True
+    return False
+
+
+def _is_english() -> bool:
+    names = [os.environ.get(name) for name in ("LC_ALL", "LC_MESSAGES", "LANG")]
+    language = next(filter(None, names), None) or locale.getlocale()[0] or "C"
+    return language.partition(".")[0] in ("C", "POSIX") or language.lower().startswith("en")
 
 
 def _server_files(client: ClientApp, config: Path | None) -> list[ConfigFile]:

@@ -15,13 +15,6 @@ _LINE_ENDS = "\r\n"
 _DECODER = json.JSONDecoder()
 
 
-class _Member(NamedTuple):
-    key: str | int
-    start: int
-    value_start: int
-    end: int
-
-
 def loads(text: str) -> Any:
     """A file that is empty, or all comments, counts as an empty object. Raises `ValueError`."""
     plain = _plain(text)
@@ -62,6 +55,13 @@ def remove(text: str, keys: Keys) -> str:
     if comma is None and place and (comma := _comma_after(uncommented, members[place - 1].end)) is not None:
         text = text[:comma] + text[comma + 1 :]
     return text
+
+
+class _Member(NamedTuple):
+    key: str | int
+    start: int
+    value_start: int
+    end: int
 
 
 def _plain(text: str) -> str:

@@ -31,6 +31,21 @@ _IGNORED_FOLDERS = frozenset(
 _OFFICE_PARTS = {"xl/workbook.xml": "an Excel workbook", "[Content_Types].xml": "an Office document"}
 _READ_ERRORS = (OSError, EOFError, zipfile.BadZipFile, zlib.error, NotImplementedError, UnicodeDecodeError)
 
+_SIGNATURES = {
+    b"%PDF-": "a PDF",
+    b"\x89PNG": "an image",
+    b"\xff\xd8\xff": "an image",
+    b"\xd0\xcf\x11\xe0": "an Office document",
+    b"{\\rtf": "rich text (RTF)",
+    b"PK\x03\x04": "a zip inside another archive",
+    b"7z\xbc\xaf": "a 7-Zip archive",
+    b"Rar!\x1a": "a RAR archive",
+}
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+# charset-normalizer's usual limit. Almost any bytes decode as Windows-1252, so the result must also look like text.
+_GARBLED = 0.2
+_CONTROL = re.compile("[\x00-\x08\x0e-\x1a]")
+
 
 class UnknownFormat(InvalidInput):
     """Keepwell cannot read the file. In a folder or zip it is only skipped, since those hold other files too."""
@@ -127,6 +142,65 @@ def files_at(
         return files
 
 
+def check_unpacked(name: object, unpacked: int, packed: int) -> None:
+    if unpacked > items.UNPACKED_BYTES:
+        problem = f"over {items.UNPACKED_BYTES / 1e9:g} GB"
+    elif unpacked > items.UNPACKED_BYTES_AT_ANY_RATIO and unpacked > items.UNPACKED_RATIO * packed:
+        problem = f"over {items.UNPACKED_RATIO} times its size"
+    else:
+        return
+    raise InvalidInput(
+        f"Cannot import {name}: it unpacks to {problem}, which is the limit; if you trust it, unpack it first."
+    )
+
+
+@contextmanager
+def open_text(file: SourceFile) -> Iterator[IO[str]]:
+    """Open the file as text. A damaged character is read as U+FFFD."""
+    file.encoding = file.encoding or _find_encoding(file)
+    with file.open() as stream, io.TextIOWrapper(stream, file.encoding, errors="replace") as text:
+        try:
+            yield text
+        except UnicodeError:
+            raise InvalidInput(f"Cannot import {file}: it is not {file.encoding}; pass another --encoding.") from None
+
+
+def head_text(file: SourceFile, size: int = 65_536) -> str:
+    with open_text(file) as text:
+        return text.read(size)
+
+
+def lines(file: SourceFile) -> Iterator[str]:
+    """Each line, ending in a plain newline."""
+    with open_text(file) as text:
+        for number, line in enumerate(iter(lambda: text.readline(items.RECORD_CHARS + 1), ""), 1):
+            if len(line) > items.RECORD_CHARS:
+                raise InvalidInput(
+                    f"Cannot import {file}: line {number} is over the limit of {items.RECORD_CHARS:,} characters; "
+                    "remove or split it."
+                )
+            # Files that were joined have a byte order mark in the middle.
+            yield line.lstrip("\ufeff")
+
+
+def count_damaged(file: SourceFile) -> int:
+    """How many characters cannot be read, or were lost before."""
+    with open_text(file) as text:
+        return sum(piece.count("\ufffd") for piece in iter(lambda: text.read(1 << 18), ""))
+
+
+def refuse_binary(file: SourceFile) -> None:
+    """Raise `UnknownFormat` if the file is not text."""
+    head = file.head(4096)
+    for signature, what in _SIGNATURES.items():
+        if head.startswith(signature):
+            raise UnknownFormat(file, what)
+    is_marked = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE))
+    sample = head_text(file, 4096) if is_marked or file.encoding else head.decode("latin-1")
+    if len(_CONTROL.findall(sample)) > 2 + len(sample) // 50:
+        raise UnknownFormat(file, "a binary file, or text that needs --encoding")
+
+
 def _collect(name: PurePosixPath, found: Iterator[SourceFile]) -> list[SourceFile]:
     collection: dict[PurePosixPath, SourceFile] = {}
     for file in found:
@@ -183,18 +257,6 @@ def _in_zip(
         yield SourceFile(name / path, member.file_size, partial(archive.open, member), location=f"{location}/{path}")
 
 
-def check_unpacked(name: object, unpacked: int, packed: int) -> None:
-    if unpacked > items.UNPACKED_BYTES:
-        problem = f"over {items.UNPACKED_BYTES / 1e9:g} GB"
-    elif unpacked > items.UNPACKED_BYTES_AT_ANY_RATIO and unpacked > items.UNPACKED_RATIO * packed:
-        problem = f"over {items.UNPACKED_RATIO} times its size"
-    else:
-        return
-    raise InvalidInput(
-        f"Cannot import {name}: it unpacks to {problem}, which is the limit; if you trust it, unpack it first."
-    )
-
-
 @contextmanager
 def _reporting_errors(name: object) -> Iterator[None]:
     try:
@@ -202,57 +264,6 @@ def _reporting_errors(name: object) -> Iterator[None]:
     except _READ_ERRORS as error:
         reason = getattr(error, "strerror", None) or "it is damaged or cut short"
         raise InvalidInput(f"Cannot read {name}: {reason}; check the file, or export it again.") from error
-
-
-_SIGNATURES = {
-    b"%PDF-": "a PDF",
-    b"\x89PNG": "an image",
-    b"\xff\xd8\xff": "an image",
-    b"\xd0\xcf\x11\xe0": "an Office document",
-    b"{\\rtf": "rich text (RTF)",
-    b"PK\x03\x04": "a zip inside another archive",
-    b"7z\xbc\xaf": "a 7-Zip archive",
-    b"Rar!\x1a": "a RAR archive",
-}
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
-# charset-normalizer's usual limit. Almost any bytes decode as Windows-1252, so the result must also look like text.
-_GARBLED = 0.2
-_CONTROL = re.compile("[\x00-\x08\x0e-\x1a]")
-
-
-@contextmanager
-def open_text(file: SourceFile) -> Iterator[IO[str]]:
-    """Open the file as text. A damaged character is read as U+FFFD."""
-    file.encoding = file.encoding or _find_encoding(file)
-    with file.open() as stream, io.TextIOWrapper(stream, file.encoding, errors="replace") as text:
-        try:
-            yield text
-        except UnicodeError:
-            raise InvalidInput(f"Cannot import {file}: it is not {file.encoding}; pass another --encoding.") from None
-
-
-def head_text(file: SourceFile, size: int = 65_536) -> str:
-    with open_text(file) as text:
-        return text.read(size)
-
-
-def lines(file: SourceFile) -> Iterator[str]:
-    """Each line, ending in a plain newline."""
-    with open_text(file) as text:
-        for number, line in enumerate(iter(lambda: text.readline(items.RECORD_CHARS + 1), ""), 1):
-            if len(line) > items.RECORD_CHARS:
-                raise InvalidInput(
-                    f"Cannot import {file}: line {number} is over the limit of {items.RECORD_CHARS:,} characters; "
-                    "remove or split it."
-                )
-            # Files that were joined have a byte order mark in the middle.
-            yield line.lstrip("\ufeff")
-
-
-def count_damaged(file: SourceFile) -> int:
-    """How many characters cannot be read, or were lost before."""
-    with open_text(file) as text:
-        return sum(piece.count("\ufffd") for piece in iter(lambda: text.read(1 << 18), ""))
 
 
 def _find_encoding(file: SourceFile) -> str:
@@ -277,15 +288,3 @@ def _sample(file: SourceFile) -> bytes:
         return chunk
     # Cut after an ASCII byte and at a multiple of four, which splits no character in any of the encodings.
     return chunk[: next((end for end in range(len(chunk), 0, -4) if chunk[end - 1] < 0x80), None)]
-
-
-def refuse_binary(file: SourceFile) -> None:
-    """Raise `UnknownFormat` if the file is not text."""
-    head = file.head(4096)
-    for signature, what in _SIGNATURES.items():
-        if head.startswith(signature):
-            raise UnknownFormat(file, what)
-    is_marked = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE))
-    sample = head_text(file, 4096) if is_marked or file.encoding else head.decode("latin-1")
-    if len(_CONTROL.findall(sample)) > 2 + len(sample) // 50:
-        raise UnknownFormat(file, "a binary file, or text that needs --encoding")

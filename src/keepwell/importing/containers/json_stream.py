@@ -33,6 +33,32 @@ class BrokenJson(InvalidInput):
     """Its message is a clause that names the place and the cause, and quotes nothing from the file."""
 
 
+class Document:
+    """A JSON file. It is scanned to the end when made, so that a broken one is refused before anything is stored."""
+
+    def __init__(self, file: SourceFile) -> None:
+        self.file = file
+        with files.open_text(file) as text:
+            stream = _JsonStream(text)
+            # The start of the first value: its first items, or its keys with the start of each one's value.
+            self.outline: Any = _outline(stream)
+            while stream.peek():
+                _outline(stream)
+        self.fields = Fields(self.outline if isinstance(self.outline, dict) else {}, str(file), file)
+
+    def values(self, *path: str) -> Iterator[tuple[tuple[PathStep, ...], Any]]:
+        """The values at this path of keys, in which `ANY` is every key or position; each with its own path."""
+        with files.open_text(self.file) as text:
+            stream = _JsonStream(text)
+            while stream.peek():
+                yield from stream.select([_test_for(key) for key in path])
+
+    def read(self, read: Read, *path: str) -> Iterator[Item]:
+        label = " ".join([str(self.file), *(key for key in path if key != ANY), "record"])
+        for number, (_, values) in enumerate(self.values(*path), 1):
+            yield from read_record(read, values, f"{label} {number}", self.file)
+
+
 def parse(line: str) -> Iterator[Any]:
     """Yield the values on one line. Usually there is one, but two programs writing at once can leave more."""
     if _count_values(line) > items.RECORD_VALUES:
@@ -181,32 +207,6 @@ def _cause(error: Exception) -> str:
     if isinstance(error, RecursionError):
         return "it is nested too deeply"
     return "a number is too long"
-
-
-class Document:
-    """A JSON file. It is scanned to the end when made, so that a broken one is refused before anything is stored."""
-
-    def __init__(self, file: SourceFile) -> None:
-        self.file = file
-        with files.open_text(file) as text:
-            stream = _JsonStream(text)
-            # The start of the first value: its first items, or its keys with the start of each one's value.
-            self.outline: Any = _outline(stream)
-            while stream.peek():
-                _outline(stream)
-        self.fields = Fields(self.outline if isinstance(self.outline, dict) else {}, str(file), file)
-
-    def values(self, *path: str) -> Iterator[tuple[tuple[PathStep, ...], Any]]:
-        """The values at this path of keys, in which `ANY` is every key or position; each with its own path."""
-        with files.open_text(self.file) as text:
-            stream = _JsonStream(text)
-            while stream.peek():
-                yield from stream.select([_test_for(key) for key in path])
-
-    def read(self, read: Read, *path: str) -> Iterator[Item]:
-        label = " ".join([str(self.file), *(key for key in path if key != ANY), "record"])
-        for number, (_, values) in enumerate(self.values(*path), 1):
-            yield from read_record(read, values, f"{label} {number}", self.file)
 
 
 def _outline(stream: _JsonStream) -> Any:

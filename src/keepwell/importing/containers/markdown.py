@@ -26,6 +26,26 @@ CARRIED_CHARS = 240
 _POINTS_ON = re.compile(r"\b(?:the following|as follows|below|these)\b", re.IGNORECASE)
 _FORBIDS = re.compile(r"\b(?:never|do not|not|no|don.t|avoid|forbidden|banned|deprecated|rejected)\b", re.IGNORECASE)
 
+_CHUNK_CHARS = 200_000
+# A block that is longer than this is cut wherever the chunk ends.
+_BLOCK_CHARS = 2_000_000
+# Only blocks are parsed: a memory keeps its inline marks. Tags and link definitions stay text.
+_PARSER = MarkdownIt("commonmark", {"html": False, "maxNesting": 100}).enable("table").disable(["inline", "reference"])
+_BULLET = re.compile(r"^(\s*)[•◦▪‣]\s")
+_ITEM = re.compile(r"\s*(?:[-*+]|\d{1,9}[.)])\s")
+_BOLD_LINE = re.compile(r"\*\*([^*\n]{0,79}?[^*\n.!]):?\*\*:?")
+_ITALIC_LINE = re.compile(r"([*_])([^\W_](?:[^*_\n]{0,58}[^*_\s.!?])?):?\1:?")
+_HEADING_CHARS = 200
+# Lines that serve as headings rank below real ones.
+_DATE_LEVEL, _BOLD_LEVEL = 7, 8
+# An item stays with its sub-items up to this size, since they often qualify it.
+_NEST_CHARS = 400
+_STATEMENT_CHARS = limits.CONTENT_CHARS - 10_000
+
+_FRONT_MATTER = re.compile(r"\s*---[ \t]*\n((?:.*\n){0,300}?)(?:---|\.\.\.)[ \t]*(?:\n|$)")
+_PAIR = re.compile(r"^[ \t]*([\w-]+):[ \t]+(\S.*)", re.MULTILINE)
+_FRONT_MATTER_CHARS = 20_000
+
 
 class NoteStatement(NamedTuple):
     line: int
@@ -49,6 +69,23 @@ class Leading(Enum):
     # It is a lead-in, but is also stored by itself, because it may be a statement or is too long to repeat.
     ALSO = auto()
     ONLY = auto()
+
+
+@dataclass(slots=True)
+class Block:
+    # As markdown-it calls it: `paragraph`, `bullet_list`, `list_item`, `fence`, `tr`…
+    kind: str
+    # The numbers of its first line, and of the one after its last.
+    start: int
+    end: int
+    text: str = ""
+    # A heading's `h2`, an item's `-` or `3.`.
+    mark: str = ""
+    children: list["Block"] = field(default_factory=list)
+
+    @property
+    def is_list(self) -> bool:
+        return self.kind.endswith("_list")
 
 
 def ends_in_colon(words: str) -> bool:
@@ -80,38 +117,20 @@ def lead_of(headings: tuple[str, ...], leads: tuple[str, ...]) -> str:
     return "".join(f"{words} " if ends_in_colon(words) else f"{words.rstrip('.')}: " for words in before if words)
 
 
-_CHUNK_CHARS = 200_000
-# A block that is longer than this is cut wherever the chunk ends.
-_BLOCK_CHARS = 2_000_000
-# Only blocks are parsed: a memory keeps its inline marks. Tags and link definitions stay text.
-_PARSER = MarkdownIt("commonmark", {"html": False, "maxNesting": 100}).enable("table").disable(["inline", "reference"])
-_BULLET = re.compile(r"^(\s*)[•◦▪‣]\s")
-_ITEM = re.compile(r"\s*(?:[-*+]|\d{1,9}[.)])\s")
-_BOLD_LINE = re.compile(r"\*\*([^*\n]{0,79}?[^*\n.!]):?\*\*:?")
-_ITALIC_LINE = re.compile(r"([*_])([^\W_](?:[^*_\n]{0,58}[^*_\s.!?])?):?\1:?")
-_HEADING_CHARS = 200
-# Lines that serve as headings rank below real ones.
-_DATE_LEVEL, _BOLD_LEVEL = 7, 8
-# An item stays with its sub-items up to this size, since they often qualify it.
-_NEST_CHARS = 400
-_STATEMENT_CHARS = limits.CONTENT_CHARS - 10_000
+def cut(lines: Iterable[str], passed_over: Counter[str], first: int = 1) -> Iterator[NoteStatement]:
+    """The statements in order. `first` is the number of the first line."""
+    cutter = _Cutter(passed_over)
+    for node in _top_level_blocks(lines, first):
+        yield from cutter.take(node)
+    yield from cutter.end_section(1)
 
 
-@dataclass(slots=True)
-class Block:
-    # As markdown-it calls it: `paragraph`, `bullet_list`, `list_item`, `fence`, `tr`…
-    kind: str
-    # The numbers of its first line, and of the one after its last.
-    start: int
-    end: int
-    text: str = ""
-    # A heading's `h2`, an item's `-` or `3.`.
-    mark: str = ""
-    children: list["Block"] = field(default_factory=list)
-
-    @property
-    def is_list(self) -> bool:
-        return self.kind.endswith("_list")
+def front_matter(head: str) -> tuple[dict[str, Any], int]:
+    """Return the fields of the front matter, and how many lines it takes up."""
+    found = _FRONT_MATTER.match(head[:_FRONT_MATTER_CHARS])
+    if found and (fields := _parse_front_matter(found[1])):
+        return fields, found[0].rstrip("\n").count("\n") + 1
+    return {}, 0
 
 
 def _top_level_blocks(lines: Iterable[str], first: int = 1) -> Iterator[Block]:
@@ -173,14 +192,6 @@ def _extra_cells(row: Block, line: str) -> list[Block]:
     """The parser drops the cells that a row has more than the header."""
     cells = escapedSplit(line.lstrip(" \t>").removeprefix("|"))[len(row.children) :]
     return [Block("td", row.start, row.end, cell.strip()) for cell in cells if cell.strip()]
-
-
-def cut(lines: Iterable[str], passed_over: Counter[str], first: int = 1) -> Iterator[NoteStatement]:
-    """The statements in order. `first` is the number of the first line."""
-    cutter = _Cutter(passed_over)
-    for node in _top_level_blocks(lines, first):
-        yield from cutter.take(node)
-    yield from cutter.end_section(1)
 
 
 class _Cutter:
@@ -354,19 +365,6 @@ def _text_of(node: Block) -> str:
     if node.kind == "tr":
         return " | ".join(cell.text for cell in node.children)
     return node.text or "\n".join(filter(None, map(_text_of, node.children)))
-
-
-_FRONT_MATTER = re.compile(r"\s*---[ \t]*\n((?:.*\n){0,300}?)(?:---|\.\.\.)[ \t]*(?:\n|$)")
-_PAIR = re.compile(r"^[ \t]*([\w-]+):[ \t]+(\S.*)", re.MULTILINE)
-_FRONT_MATTER_CHARS = 20_000
-
-
-def front_matter(head: str) -> tuple[dict[str, Any], int]:
-    """Return the fields of the front matter, and how many lines it takes up."""
-    found = _FRONT_MATTER.match(head[:_FRONT_MATTER_CHARS])
-    if found and (fields := _parse_front_matter(found[1])):
-        return fields, found[0].rstrip("\n").count("\n") + 1
-    return {}, 0
 
 
 def _parse_front_matter(text: str) -> dict[str, Any]:

@@ -19,6 +19,14 @@ from keepwell.importing.speech import SUBAGENTS, TOOLS
 from keepwell.importing.transcripts.gemini import Gemini
 from keepwell.importing.transcripts.reader import JsonObject, Reader
 
+_SPEAKER = re.compile(r"_\*\*(User|Assistant|Agent)\b([^\n]{0,200}?)\*\*_\s*$", re.MULTILINE)
+_SESSION = re.compile(r"<!-- [\w ]{1,40} Session ([\w-]{8,80})")
+_TIME = re.compile(r"(\d{4}-\d\d-\d\d)[ T_](\d\d)[:-](\d\d)(?:[:-](\d\d))?(Z|[+-]\d\d:?\d\d)?")
+_FOLDED = re.compile(r"<(think|tool-use|details)\b([^<>]{0,500})>")
+_TOOL_LINE = re.compile(r"^(?:Tool use: \*\*|Read file: |<!-- ).*$|^---+\s*$", re.MULTILINE)
+_TOOL_NAME = re.compile(r'data-tool-name="([^"]+)"')
+_FILE = re.compile(r"(?:Edit file: |`)([^\s`<>]{1,300}\.\w{1,8})")
+
 
 def read_lines(file: SourceFile, samples: Sequence[object]) -> Recognised | None:
     """Read a JSON Lines transcript. Returns None if the sample lines are not from one."""
@@ -37,6 +45,19 @@ def read_document(document: Document) -> Recognised | None:
     values = document.values(ANY) if is_list else document.values()
     entries = enumerate((value for _, value in values), 1)
     return Recognised(reader.format, _items(document.file, reader, entries, "record"))
+
+
+def read_specstory(file: SourceFile, head: str) -> Recognised | None:
+    """Read a chat that SpecStory saved as Markdown. Returns None for any other file."""
+    first = _SPEAKER.search(head[:20_000])
+    if first is None or not ("SpecStory" in head[:500] or first[1] == "User"):
+        return None
+    reader, named = _SpecStory(), _SESSION.search(head[: first.start()])
+    reader.session = named[1] if named else None
+    if file.on_disk and file.on_disk.resolve().match(".specstory/history/*"):
+        reader.cwd = str(file.on_disk.resolve().parents[2])
+    started = _moment(head[: first.start()]) or _moment(file.path.name)
+    return Recognised(reader.format, _items(file, reader, _specstory_entries(file, started), "line"))
 
 
 def _items(file: SourceFile, reader: Reader, entries: Iterable[tuple[int, Any]], unit: str) -> Iterator[Item]:
@@ -66,15 +87,6 @@ def _items(file: SourceFile, reader: Reader, entries: Iterable[tuple[int, Any]],
                     item.misread_id = items.by_text(written[item.origin[1]])
             yield item
         yield SessionEnd(work)
-
-
-_SPEAKER = re.compile(r"_\*\*(User|Assistant|Agent)\b([^\n]{0,200}?)\*\*_\s*$", re.MULTILINE)
-_SESSION = re.compile(r"<!-- [\w ]{1,40} Session ([\w-]{8,80})")
-_TIME = re.compile(r"(\d{4}-\d\d-\d\d)[ T_](\d\d)[:-](\d\d)(?:[:-](\d\d))?(Z|[+-]\d\d:?\d\d)?")
-_FOLDED = re.compile(r"<(think|tool-use|details)\b([^<>]{0,500})>")
-_TOOL_LINE = re.compile(r"^(?:Tool use: \*\*|Read file: |<!-- ).*$|^---+\s*$", re.MULTILINE)
-_TOOL_NAME = re.compile(r'data-tool-name="([^"]+)"')
-_FILE = re.compile(r"(?:Edit file: |`)([^\s`<>]{1,300}\.\w{1,8})")
 
 
 class _SpecStory(Reader):
@@ -108,19 +120,6 @@ class _SpecStory(Reader):
         name, file = _TOOL_NAME.search(block), _FILE.search(block)
         tool = name[1] if name else "edit" * ("Edit file: " in block)
         self._call(None, tool, {"path": file and file[1]})
-
-
-def read_specstory(file: SourceFile, head: str) -> Recognised | None:
-    """Read a chat that SpecStory saved as Markdown. Returns None for any other file."""
-    first = _SPEAKER.search(head[:20_000])
-    if first is None or not ("SpecStory" in head[:500] or first[1] == "User"):
-        return None
-    reader, named = _SpecStory(), _SESSION.search(head[: first.start()])
-    reader.session = named[1] if named else None
-    if file.on_disk and file.on_disk.resolve().match(".specstory/history/*"):
-        reader.cwd = str(file.on_disk.resolve().parents[2])
-    started = _moment(head[: first.start()]) or _moment(file.path.name)
-    return Recognised(reader.format, _items(file, reader, _specstory_entries(file, started), "line"))
 
 
 def _specstory_entries(file: SourceFile, started: datetime | None) -> Iterator[tuple[int, JsonObject]]:

@@ -16,6 +16,17 @@ _FORMAT = "agno"
 _LITERAL_CHARS = 500_000
 
 
+def read_document(document: Document) -> Recognised | None:
+    sections = [document.fields.get(name) for name in ("memories", "summaries")]
+    if any(
+        isinstance(section, dict) and all(isinstance(user, dict) for user in section.values()) for section in sections
+    ):
+        return Recognised(_FORMAT, _by_user(document))
+    if any(map(_is_item, document.fields.objects(sections[0]))):
+        return Recognised(_FORMAT, document.read(_read, "memories", ANY))
+    return None
+
+
 def _read(record: Fields, owner: str | None = None, id: str | None = None) -> Iterator[Item]:
     # A table holds the text, or the whole item, in one column.
     record = record.nested({**record.values, **_unpacked(record.get("memory"))})
@@ -60,17 +71,6 @@ def _read_summary(record: Fields, owner: str, id: str) -> Iterator[Item]:
         "category": "session_summary",
     }
     yield Note(record.where, arguments, f"{_FORMAT}:summary:{id}", owner, record.time("last_updated"))
-
-
-def read_document(document: Document) -> Recognised | None:
-    sections = [document.fields.get(name) for name in ("memories", "summaries")]
-    if any(
-        isinstance(section, dict) and all(isinstance(user, dict) for user in section.values()) for section in sections
-    ):
-        return Recognised(_FORMAT, _by_user(document))
-    if any(map(_is_item, document.fields.objects(sections[0]))):
-        return Recognised(_FORMAT, document.read(_read, "memories", ANY))
-    return None
 
 
 def _by_user(document: Document) -> Iterator[Item]:

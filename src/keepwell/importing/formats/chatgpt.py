@@ -128,9 +128,6 @@ def _texts(content: Fields) -> Iterator[str]:
                 yield text
 
 
-SHAPE = Shape(_FORMAT, lambda record: record.has("mapping"), _read)
-
-
 def _without_marks(text: str) -> str:
     """The text as a reader of the app saw it."""
     text = _WIDGET.sub(_shown, _CITATION.sub("", text))
@@ -151,3 +148,6 @@ def _shown(widget: re.Match[str]) -> str:
     if isinstance(name, str):
         return widget[1] + name
     return ""
+
+
+SHAPE = Shape(_FORMAT, lambda record: record.has("mapping"), _read)

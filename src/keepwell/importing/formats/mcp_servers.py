@@ -8,6 +8,16 @@ from keepwell.importing.fields import Fields, Recognised, Shape
 from keepwell.importing.items import ImportedEntity, Item, Note, Skipped
 
 
+def read_graph(document: Document) -> Recognised | None:
+    """What its `read_graph` tool returns."""
+    if not document.fields.has("entities", "relations"):
+        return None
+    return Recognised(
+        SERVER_MEMORY.format,
+        chain(document.read(_read_graph_line, "entities", ANY), document.read(_read_graph_line, "relations", ANY)),
+    )
+
+
 def _is_graph_line(record: Fields) -> bool:
     is_marked = record.get("type") == "entity" and record.has("name")
     return is_marked or record.has("entityType", "observations") or record.has("relationType", "from", "to")
@@ -32,19 +42,6 @@ def _read_graph_line(record: Fields) -> Iterator[Item]:
     )
 
 
-def read_graph(document: Document) -> Recognised | None:
-    """What its `read_graph` tool returns."""
-    if not document.fields.has("entities", "relations"):
-        return None
-    return Recognised(
-        SERVER_MEMORY.format,
-        chain(document.read(_read_graph_line, "entities", ANY), document.read(_read_graph_line, "relations", ANY)),
-    )
-
-
-SERVER_MEMORY = Shape("server-memory", _is_graph_line, _read_graph_line)
-
-
 def _read_service_record(record: Fields) -> Iterator[Item]:
     if record.get("deleted_at"):
         yield Skipped(record.where, "It was deleted in mcp-memory-service.")
@@ -64,5 +61,7 @@ def _read_service_record(record: Fields) -> Iterator[Item]:
         updated_at=record.time("updated_at", "updated_at_iso"),
     )
 
+
+SERVER_MEMORY = Shape("server-memory", _is_graph_line, _read_graph_line)
 
 MEMORY_SERVICE = Shape("mcp-memory-service", lambda record: record.has("content", "content_hash"), _read_service_record)

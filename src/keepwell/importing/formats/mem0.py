@@ -32,6 +32,27 @@ def read_memory(record: Fields) -> Iterator[Item]:
     yield Note(record.where, arguments, origin, owner, record.time("created_at"), record.time("updated_at"))
 
 
+def is_copy(file: SourceFile) -> bool:
+    """OpenMemory's zip has its memories twice, and only `memories.json` says whose they are."""
+    return file.path.name == "memories.jsonl.gz" and file.beside("memories.json") is not None
+
+
+def read_document(document: Document) -> Recognised | None:
+    fields = document.fields
+    if fields.has("export_meta", "apps"):
+        return Recognised("openmemory", _open_memory(document))
+    if any(map(_is_memory, fields.objects(fields.get("results")))):
+        return Recognised("mem0", _results(document))
+    return None
+
+
+def read_markdown(file: SourceFile, head: str) -> Recognised | None:
+    """The export of its editor plugin, in which each memory has front matter of its own."""
+    if _PLUGIN_START.search(head[:2_000]):
+        return Recognised("mem0", _plugin_export(file))
+    return None
+
+
 def _read_open_memory(
     record: Fields, owner: str | None = None, tags: dict[str, list[str]] | None = None
 ) -> Iterator[Item]:
@@ -46,20 +67,6 @@ def _read_open_memory(
     }
     origin = record.origin("openmemory", "id")
     yield Note(record.where, arguments, origin, owner, record.time("created_at"), record.time("updated_at"))
-
-
-def is_copy(file: SourceFile) -> bool:
-    """OpenMemory's zip has its memories twice, and only `memories.json` says whose they are."""
-    return file.path.name == "memories.jsonl.gz" and file.beside("memories.json") is not None
-
-
-def read_document(document: Document) -> Recognised | None:
-    fields = document.fields
-    if fields.has("export_meta", "apps"):
-        return Recognised("openmemory", _open_memory(document))
-    if any(map(_is_memory, fields.objects(fields.get("results")))):
-        return Recognised("mem0", _results(document))
-    return None
 
 
 def _results(document: Document) -> Iterator[Item]:
@@ -100,13 +107,6 @@ def _open_memory(document: Document) -> Iterator[Item]:
             tags.setdefault(id, []).append(name)
     owner = document.fields.child("user").text("user_id")
     yield from document.read(partial(_read_open_memory, owner=owner, tags=tags), "memories", ANY)
-
-
-def read_markdown(file: SourceFile, head: str) -> Recognised | None:
-    """The export of its editor plugin, in which each memory has front matter of its own."""
-    if _PLUGIN_START.search(head[:2_000]):
-        return Recognised("mem0", _plugin_export(file))
-    return None
 
 
 def _plugin_export(file: SourceFile) -> Iterator[Item]:

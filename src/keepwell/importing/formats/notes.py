@@ -39,6 +39,71 @@ _DATE_FIELD = re.compile(r"(?:^|; |\n)\W{0,3}(?:date|when|day)\W{0,2}:\W{0,3}([^
 _STAMP = re.compile(r"\W{0,3}\[\d{4}-\d\d-\d\d|\W{0,3}\d{4}-\d\d-\d\d[ T]\d\d:\d\d")
 _DATE_AT_END = re.compile(r"(?:[(\[@✅]| [-–—] )[ \[]?([^()\[\]\n]{8,30})[)\]]{0,2}\.?$")
 
+_TAG = re.compile(r"(?<!\S)(?:#(?!\d+\b)[\w/-]{1,100})+")
+_RELATION = re.compile(rf"""(?:"([^"\n]{{1,100}})"|([\w-]{{1,100}}))?\s*{markup.LINK.pattern}(?:\s*\(([^\n]*)\))?""")
+_INDEX_LINE = re.compile(r"\[[^\]\n]*\]\(([^()\n]+\.md)\)")
+_INCLUDE = re.compile(r"@\S+")
+_MARKED = re.compile(r"\A\s*?---\n[\w -]+:|^#{1,6} \S", re.MULTILINE)
+_TITLED = re.compile(r"^# \S|^\S.*\n=+$", re.MULTILINE)
+_DATE_LINE = re.compile(r"\W{0,3}([\w ]{1,20}?)[*_]{0,2}:[*_]{0,2} (.{6,60})")
+_DATE_NAMES = frozenset(map(fold, (*_CREATED, *_UPDATED)))
+# Properties that tell a program how to show or file the note.
+_HOUSEKEEPING = _DATE_NAMES | set("title name tags permalink metadata originsessionid nodetype cssclasses id".split())  # noqa: SIM905
+
+_WRAPPED_CHARS = 55
+
+
+def notes_file(file: SourceFile) -> NotesFile:
+    """Return the name and path by which a later import recognises the file."""
+    return NotesFile(clean(file.path.name), clean(file.location), has_own_name=bool(_name_of(file)))
+
+
+def looks_like_markdown(head: str) -> bool:
+    """Used for a file whose name does not show whether it is Markdown."""
+    return bool(_MARKED.search(head[:20_000]))
+
+
+def read_markdown(file: SourceFile, head: str) -> Recognised:
+    """A memory for each statement, or one for the note's properties if it has nothing else."""
+    values, taken = markdown.front_matter(head)
+    if not values:
+        values, taken = _outliner_properties(head)
+    # Claude Code nests some of its fields.
+    if isinstance(values.get("metadata"), dict):
+        values = values["metadata"] | values
+    is_titled = bool(_TITLED.search(head[:20_000])) or "description" in values
+    return Recognised("markdown", read_record(partial(_read, taken, is_titled), values, str(file), file))
+
+
+def read_plain_text(file: SourceFile) -> Iterator[Item]:
+    """Each line is a memory, except that the lines of a wrapped paragraph stay together."""
+    fields, private = Fields({}, str(file), file), PrivateCutter()
+    page, former_ids = _NotesPage(fields, is_named_by_slug=False), FormerIds(fields)
+    day, leads = None, list[_Piece]()
+    for piece, following in pairwise(chain(_pieces(file), [None])):
+        assert piece
+        former = former_ids.in_text(piece.text)
+        words = private.cut(piece.text).strip()
+        leads = [lead for lead in leads if _is_under(piece, lead)]
+        dated = words.removeprefix("Date:")
+        its_day = page.read_day(dated) if dates.is_alone(dated) else None
+        how = _leading(words, piece, following)
+        if words and not its_day and how is not Leading.ONLY:
+            carried = tuple(lead.text for lead in leads)
+            for part in messages.parts(words, limits.CONTENT_CHARS - 10_000):
+                note = page.note(NoteStatement(piece.line, (), carried, part, piece.is_item, range(0)), day)
+                note.former_ids = [former]
+                yield note
+        if its_day:
+            day, leads = its_day, []
+        elif how is not Leading.NO and following:
+            # A lead-in applies to the deeper lines after it. If there are none, it applies up to the next gap.
+            lead = piece if following.depth > piece.depth else piece._replace(follows_gap=False, line=0)
+            leads = [*leads[-5:], lead._replace(text=markdown.carried(words))]
+    if private.found:
+        yield Counted(PRIVATE, private.found)
+    yield page.notes_file
+
 
 class _NotesPage:
     """One file of notes, and what its statements share. `fields` is the file's front matter."""
@@ -159,11 +224,6 @@ class _NotesPage:
         return None
 
 
-def notes_file(file: SourceFile) -> NotesFile:
-    """Return the name and path by which a later import recognises the file."""
-    return NotesFile(clean(file.path.name), clean(file.location), has_own_name=bool(_name_of(file)))
-
-
 def _name_of(file: SourceFile) -> str:
     """Return the subject that the file's name gives, or an empty string if it gives none."""
     name = _EXPORT_ID.sub("", clean(file.path.name).removesuffix(".gz").rsplit(".", 1)[0])
@@ -195,35 +255,6 @@ def _dating_words(statement: NoteStatement) -> Iterator[str]:
             yield found[1]
     yield from map(dates.at_start, reversed(statement.leads))
     yield from reversed(statement.headings)
-
-
-_TAG = re.compile(r"(?<!\S)(?:#(?!\d+\b)[\w/-]{1,100})+")
-_RELATION = re.compile(rf"""(?:"([^"\n]{{1,100}})"|([\w-]{{1,100}}))?\s*{markup.LINK.pattern}(?:\s*\(([^\n]*)\))?""")
-_INDEX_LINE = re.compile(r"\[[^\]\n]*\]\(([^()\n]+\.md)\)")
-_INCLUDE = re.compile(r"@\S+")
-_MARKED = re.compile(r"\A\s*?---\n[\w -]+:|^#{1,6} \S", re.MULTILINE)
-_TITLED = re.compile(r"^# \S|^\S.*\n=+$", re.MULTILINE)
-_DATE_LINE = re.compile(r"\W{0,3}([\w ]{1,20}?)[*_]{0,2}:[*_]{0,2} (.{6,60})")
-_DATE_NAMES = frozenset(map(fold, (*_CREATED, *_UPDATED)))
-# Properties that tell a program how to show or file the note.
-_HOUSEKEEPING = _DATE_NAMES | set("title name tags permalink metadata originsessionid nodetype cssclasses id".split())  # noqa: SIM905
-
-
-def looks_like_markdown(head: str) -> bool:
-    """Used for a file whose name does not show whether it is Markdown."""
-    return bool(_MARKED.search(head[:20_000]))
-
-
-def read_markdown(file: SourceFile, head: str) -> Recognised:
-    """A memory for each statement, or one for the note's properties if it has nothing else."""
-    values, taken = markdown.front_matter(head)
-    if not values:
-        values, taken = _outliner_properties(head)
-    # Claude Code nests some of its fields.
-    if isinstance(values.get("metadata"), dict):
-        values = values["metadata"] | values
-    is_titled = bool(_TITLED.search(head[:20_000])) or "description" in values
-    return Recognised("markdown", read_record(partial(_read, taken, is_titled), values, str(file), file))
 
 
 def _outliner_properties(head: str) -> tuple[dict[str, Any], int]:
@@ -354,9 +385,6 @@ def _clean_line(line: str) -> str:
     return line[: len(line) - len(line.lstrip(" \t"))] + clean(line)
 
 
-_WRAPPED_CHARS = 55
-
-
 class _Piece(NamedTuple):
     """A line, or the lines of a wrapped paragraph."""
 
@@ -369,36 +397,6 @@ class _Piece(NamedTuple):
     @property
     def depth(self) -> tuple[int, bool]:
         return self.indent, self.is_item
-
-
-def read_plain_text(file: SourceFile) -> Iterator[Item]:
-    """Each line is a memory, except that the lines of a wrapped paragraph stay together."""
-    fields, private = Fields({}, str(file), file), PrivateCutter()
-    page, former_ids = _NotesPage(fields, is_named_by_slug=False), FormerIds(fields)
-    day, leads = None, list[_Piece]()
-    for piece, following in pairwise(chain(_pieces(file), [None])):
-        assert piece
-        former = former_ids.in_text(piece.text)
-        words = private.cut(piece.text).strip()
-        leads = [lead for lead in leads if _is_under(piece, lead)]
-        dated = words.removeprefix("Date:")
-        its_day = page.read_day(dated) if dates.is_alone(dated) else None
-        how = _leading(words, piece, following)
-        if words and not its_day and how is not Leading.ONLY:
-            carried = tuple(lead.text for lead in leads)
-            for part in messages.parts(words, limits.CONTENT_CHARS - 10_000):
-                note = page.note(NoteStatement(piece.line, (), carried, part, piece.is_item, range(0)), day)
-                note.former_ids = [former]
-                yield note
-        if its_day:
-            day, leads = its_day, []
-        elif how is not Leading.NO and following:
-            # A lead-in applies to the deeper lines after it. If there are none, it applies up to the next gap.
-            lead = piece if following.depth > piece.depth else piece._replace(follows_gap=False, line=0)
-            leads = [*leads[-5:], lead._replace(text=markdown.carried(words))]
-    if private.found:
-        yield Counted(PRIVATE, private.found)
-    yield page.notes_file
 
 
 def _leading(words: str, piece: _Piece, following: _Piece | None) -> Leading:

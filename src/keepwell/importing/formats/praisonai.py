@@ -26,6 +26,22 @@ def is_not_current(file: SourceFile) -> bool:
     return file.path.parent.name == "checkpoints" and file.path.parent.parent / "config.json" in file.collection
 
 
+def read_document(document: Document) -> Recognised | None:
+    fields, folder_owner = document.fields, _folder_owner(document.file)
+    if fields.has("short_term", "long_term"):
+        return Recognised(_FORMAT, _export(document, _owner(fields.text("user_id"))))
+    if fields.has("memory_export"):
+        owner = _owner(fields.child("memory_export").text("user_id"))
+        return Recognised(_FORMAT, _export(document, owner, "memory_export"))
+    if fields.has("conversation_history", "long_term_snapshot"):
+        return Recognised(_FORMAT, _session(document, folder_owner or _owner(fields.text("user_id"))))
+    is_no_entities = document.outline == {} and document.file.path.name == "entities.json"
+    values = fields.objects(list(fields.values.values()))
+    if is_no_entities or any(each.has("name", "relationships") for each in values):
+        return Recognised(_FORMAT, document.read(partial(_read_entity, owner=folder_owner), ANY))
+    return None
+
+
 def _owner(name: str | None) -> str | None:
     return None if not name or _NOBODY.fullmatch(name) else name
 
@@ -90,22 +106,6 @@ def _read_entity(record: Fields, owner: str | None) -> Iterator[Item]:
         created_at=record.time("created_at"),
         updated_at=record.time("updated_at"),
     )
-
-
-def read_document(document: Document) -> Recognised | None:
-    fields, folder_owner = document.fields, _folder_owner(document.file)
-    if fields.has("short_term", "long_term"):
-        return Recognised(_FORMAT, _export(document, _owner(fields.text("user_id"))))
-    if fields.has("memory_export"):
-        owner = _owner(fields.child("memory_export").text("user_id"))
-        return Recognised(_FORMAT, _export(document, owner, "memory_export"))
-    if fields.has("conversation_history", "long_term_snapshot"):
-        return Recognised(_FORMAT, _session(document, folder_owner or _owner(fields.text("user_id"))))
-    is_no_entities = document.outline == {} and document.file.path.name == "entities.json"
-    values = fields.objects(list(fields.values.values()))
-    if is_no_entities or any(each.has("name", "relationships") for each in values):
-        return Recognised(_FORMAT, document.read(partial(_read_entity, owner=folder_owner), ANY))
-    return None
 
 
 def _export(document: Document, owner: str | None, *path: str) -> Iterator[Item]:

@@ -36,6 +36,17 @@ _CELL_ERROR = re.compile(r"#[A-Z/0]{3,12}[!?]|#{3,}|Err:\d{3}")
 _UNIT = re.compile(r"\s*[(\[].*")
 
 
+def read(file: SourceFile, head: str, *, is_certain: bool) -> Recognised | None:
+    """Read a table. Unless its name makes it certain, a file needs two known columns to count as one."""
+    layout = max(_layouts(head), key=lambda found: (found.known, -found.top, len(found.columns)), default=None)
+    if layout and (is_certain or (layout.known > 1 and layout.top <= 5 and layout.delimiter != "|")):
+        _survey(file, layout)
+        return Recognised("csv", _items(file, layout))
+    if is_certain:
+        raise UnknownFormat(file, "a table with no column called content, memory, text or note")
+    return None
+
+
 @dataclass(frozen=True)
 class _Layout:
     # The number of lines up to and including the header.
@@ -47,17 +58,6 @@ class _Layout:
     @property
     def known(self) -> int:
         return len(_NAMES.keys() & self.columns)
-
-
-def read(file: SourceFile, head: str, *, is_certain: bool) -> Recognised | None:
-    """Read a table. Unless its name makes it certain, a file needs two known columns to count as one."""
-    layout = max(_layouts(head), key=lambda found: (found.known, -found.top, len(found.columns)), default=None)
-    if layout and (is_certain or (layout.known > 1 and layout.top <= 5 and layout.delimiter != "|")):
-        _survey(file, layout)
-        return Recognised("csv", _items(file, layout))
-    if is_certain:
-        raise UnknownFormat(file, "a table with no column called content, memory, text or note")
-    return None
 
 
 def _layouts(head: str) -> Iterator[_Layout]:

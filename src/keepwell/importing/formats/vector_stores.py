@@ -30,32 +30,6 @@ _CATEGORIES = {"core_memory": "core_bio", "event_memory": "event", "work_project
 _UUID = re.compile(r"[0-9a-f-]{36}")
 
 
-class _Kind(NamedTuple):
-    # A file that every folder of this kind has.
-    marker: str
-    connect: Callable[[Place], Any]
-    collection_names: Callable[[Any], list[str]]
-    records: Callable[[Any, str], Iterator[tuple[str, dict[str, Any]]]]
-
-
-def _chroma_records(client: Any, collection: str) -> Iterator[tuple[str, dict[str, Any]]]:
-    for id, document, metadata in chroma.documents(client, collection):
-        values = dict(metadata or {})
-        if document and _TEXT in values:
-            values["source_data"] = values[_TEXT]
-        yield id, (values | {_TEXT: document}) if document else values
-
-
-def _mem0_records(client: Any, collection: str) -> Iterator[tuple[str, dict[str, Any]]]:
-    return ((str(point.id), point.payload or {}) for point in mem0.points(client, collection))
-
-
-_KINDS = {
-    "chroma": _Kind("chroma.sqlite3", chroma.connect, chroma.collection_names, _chroma_records),
-    "mem0": _Kind("meta.json", mem0.connect, mem0.collection_names, _mem0_records),
-}
-
-
 def read(url: str) -> Iterator[Item]:
     """Every collection that holds memories, or the one that `?collection=NAME` names."""
     kind, place = _KINDS[url.partition("://")[0].lower()], Place(url, ("collection",))
@@ -78,6 +52,26 @@ def read(url: str) -> Iterator[Item]:
         for name in chosen:
             for id, values in records(client, name):
                 yield from read_record(partial(_note, name, id), values, f"{name} record {id[:40]!r}", source)
+
+
+class _Kind(NamedTuple):
+    # A file that every folder of this kind has.
+    marker: str
+    connect: Callable[[Place], Any]
+    collection_names: Callable[[Any], list[str]]
+    records: Callable[[Any, str], Iterator[tuple[str, dict[str, Any]]]]
+
+
+def _chroma_records(client: Any, collection: str) -> Iterator[tuple[str, dict[str, Any]]]:
+    for id, document, metadata in chroma.documents(client, collection):
+        values = dict(metadata or {})
+        if document and _TEXT in values:
+            values["source_data"] = values[_TEXT]
+        yield id, (values | {_TEXT: document}) if document else values
+
+
+def _mem0_records(client: Any, collection: str) -> Iterator[tuple[str, dict[str, Any]]]:
+    return ((str(point.id), point.payload or {}) for point in mem0.points(client, collection))
 
 
 @contextmanager
@@ -169,3 +163,9 @@ def _note(collection: str, id: str, fields: Fields) -> Iterator[Item]:
     )
     note.arguments["metadata"] = {"collection": collection} | fields.others(frozenset(used))
     yield note
+
+
+_KINDS = {
+    "chroma": _Kind("chroma.sqlite3", chroma.connect, chroma.collection_names, _chroma_records),
+    "mem0": _Kind("meta.json", mem0.connect, mem0.collection_names, _mem0_records),
+}

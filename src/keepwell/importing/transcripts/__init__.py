@@ -20,15 +20,6 @@ _READERS: tuple[type[Reader], ...] = (Gemini, Codex, VSCode, Cursor, ClaudeCode)
 _COMPARED_BYTES = 4_096
 
 
-def reader_for(entries: Sequence[object]) -> Reader | None:
-    """A new reader for the client that wrote these entries, if any did."""
-    for entry in entries:
-        for kind in _READERS:
-            if isinstance(entry, dict) and kind.matches(entry):
-                return kind()
-    return None
-
-
 class Transcript:
     """A file that a client appends to. Each `update` reads only what is new, and passes over broken lines."""
 
@@ -74,3 +65,12 @@ class Transcript:
             for each in self._unread:
                 self.reader.take(each, self._position)
             self._unread.clear()
+
+
+def reader_for(entries: Sequence[object]) -> Reader | None:
+    """A new reader for the client that wrote these entries, if any did."""
+    for entry in entries:
+        for kind in _READERS:
+            if isinstance(entry, dict) and kind.matches(entry):
+                return kind()
+    return None
