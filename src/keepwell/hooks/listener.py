@@ -116,7 +116,8 @@ async def _reply(memory: Memory, event: clients.HookEvent | None, call: Invocati
             stdout, notice = await handling.handle(replace(memory, settings=settings), event)
     except TimeoutError:
         stdout, notice = "", clients.OUT_OF_TIME
-    if notice and await asyncio.to_thread(is_new_warning, event.session, notice):
+    is_new = bool(notice) and await asyncio.to_thread(is_new_warning, event.session, notice)
+    if is_new:
         return stdout, f"keepwell: {notice}\n"
     return stdout, ""
 

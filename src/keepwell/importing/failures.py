@@ -13,7 +13,7 @@ from keepwell.keys import digest
 from keepwell.language import text
 from keepwell.model import Record
 
-# A fix is looked for among this many calls.
+# The fix is looked for among this many tool calls after the failure.
 _FIX_WINDOW = 12
 _EDGE_CHARS, _LINE_WORDS = 1_000, 3
 _SAME_COMMAND = _SAME_FAILURE = 0.6

@@ -108,7 +108,9 @@ def install(
 
 def import_offer(client: ClientApp, given: Mapping[str, str | None]) -> str:
     """The command that brings in the client's earlier sessions, if it has any."""
-    folder = client.hooks and client.hooks.transcripts()
+    if client.hooks is None:
+        return ""
+    folder = client.hooks.transcripts()
     if folder is None or not any(folder.rglob("*.jsonl")):
         return ""
     flags = [f"--{name}={given[name]}" for name in ("store", "namespace") if given.get(name)]
