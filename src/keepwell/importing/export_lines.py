@@ -156,6 +156,14 @@ def also_superseding(snapshot: Snapshot, record: Record, others: Mapping[str, st
     return replace(record, supersedes=merged)
 
 
+def superseded_at(snapshot: Snapshot, id: str, last: Revision) -> datetime:
+    """When a memory was superseded, which for one that was synced may have been on another machine."""
+    saved, noted_at = versions.saved(snapshot, id)
+    if saved and noted_at >= last.seq:
+        return saved.version.at
+    return last.at
+
+
 def _superseded_here(snapshot: Snapshot, record: Record) -> dict[str, str]:
     found: dict[str, str] = {}
     visited, pending = {record.id}, [record.id]
@@ -177,11 +185,3 @@ def _is_duplicate(snapshot: Snapshot, id: str, last: Revision, successor: Record
     if saved and noted_at >= last.seq and saved.version.is_united:
         return True
     return last.record is not None and last.record.key == successor.key
-
-
-def superseded_at(snapshot: Snapshot, id: str, last: Revision) -> datetime:
-    """When a memory was superseded, which for one that was synced may have been on another machine."""
-    saved, noted_at = versions.saved(snapshot, id)
-    if saved and noted_at >= last.seq:
-        return saved.version.at
-    return last.at

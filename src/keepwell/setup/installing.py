@@ -41,26 +41,6 @@ class Installed(TypedDict):
     embedder: NotRequired[str]
 
 
-async def fetch(settings: Settings) -> None:
-    """Download what is missing, and load it once to see that it works."""
-    for loader in _local_loaders(settings):
-        if await loader.wait(math.inf) is None:
-            raise ModelError(loader.problem)
-
-
-def choose(embedder: str) -> str:
-    """Make it the model of every command, server and hook on this machine. Returns a sentence that says so."""
-    path = config_file()
-    settings = tomlkit.parse(path.read_text("utf-8-sig") if path.exists() else "")
-    settings["embedder"] = embedder
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with atomic.replacing(path.resolve()) as partial:
-        partial.write_text(tomlkit.dumps(settings), "utf-8")
-    if os.environ.get("KEEPWELL_EMBEDDER", embedder) not in (embedder, ""):
-        return f"The model is now {embedder} in {path}, but KEEPWELL_EMBEDDER overrides that; remove the variable."
-    return f"The model is now {embedder}, as {path} says."
-
-
 def install(
     client: ClientApp, config: Path | None, given: Mapping[str, str | None], *, hooks: bool, name: str = SERVER
 ) -> Installed:
@@ -143,6 +123,26 @@ def uninstall(client: ClientApp, config: Path | None, name: str = SERVER) -> Ins
         if hook_file.path.name in client.hooks.own_names:
             servers = [file for file in servers if file is not hook_file]
     return _save(client, servers, hook_file, [])
+
+
+async def fetch(settings: Settings) -> None:
+    """Download what is missing, and load it once to see that it works."""
+    for loader in _local_loaders(settings):
+        if await loader.wait(math.inf) is None:
+            raise ModelError(loader.problem)
+
+
+def choose(embedder: str) -> str:
+    """Make it the model of every command, server and hook on this machine. Returns a sentence that says so."""
+    path = config_file()
+    settings = tomlkit.parse(path.read_text("utf-8-sig") if path.exists() else "")
+    settings["embedder"] = embedder
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with atomic.replacing(path.resolve()) as partial:
+        partial.write_text(tomlkit.dumps(settings), "utf-8")
+    if os.environ.get("KEEPWELL_EMBEDDER", embedder) not in (embedder, ""):
+        return f"The model is now {embedder} in {path}, but KEEPWELL_EMBEDDER overrides that; remove the variable."
+    return f"The model is now {embedder}, as {path} says."
 
 
 def _local_loaders(settings: Settings) -> list[Loader[Any]]:

@@ -15,12 +15,9 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 
-from keepwell import projects as projects
 from keepwell.errors import InvalidInput
 from keepwell.importing.containers import databases, files, json_stream
 from keepwell.importing.containers.files import SourceFile, UnknownFormat
-from keepwell.importing.containers.files import check_unpacked as check_unpacked
-from keepwell.importing.containers.files import files_at as files_at
 from keepwell.importing.containers.json_stream import ANY, BrokenJson, Document
 from keepwell.importing.fields import Fields, Recognised, Shape, read_record
 from keepwell.importing.formats import (
@@ -36,7 +33,6 @@ from keepwell.importing.formats import (
     tables,
 )
 from keepwell.importing.items import Item, Skipped
-from keepwell.language import text as text
 
 EMPTY = "empty"
 _JSON = (".json", ".jsonl", ".ndjson")
@@ -55,8 +51,14 @@ _JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*[{\]])')
 
 # Our own comes last, because it takes any record with a `content`.
 _SHAPES = (
-    *(mcp_servers.SERVER_MEMORY, chatgpt.SHAPE, *claude_ai.SHAPES, mcp_servers.MEMORY_SERVICE),
-    *(praisonai.SHAPE, agno.SHAPE, *mem0.SHAPES, *own.SHAPES),
+    mcp_servers.SERVER_MEMORY,
+    chatgpt.SHAPE,
+    *claude_ai.SHAPES,
+    mcp_servers.MEMORY_SERVICE,
+    praisonai.SHAPE,
+    agno.SHAPE,
+    *mem0.SHAPES,
+    *own.SHAPES,
 )
 _DOCUMENT_READERS = (
     agents.read_document,
