@@ -1,11 +1,16 @@
-"""Telling which project a folder belongs to. It follows the git repository, so subfolders and worktrees share one."""
+"""Finding the project that a folder, or a coding agent's notes file, belongs to.
+
+A project is a git repository, so its subfolders and worktrees share one namespace.
+"""
 
 import hashlib
+import json
 import os
 import re
 import sys
 from contextlib import suppress
-from pathlib import Path
+from itertools import islice
+from pathlib import Path, PurePath, PurePosixPath
 from typing import NamedTuple, Self
 
 LEFT_OUT = ".no-keepwell"
@@ -18,20 +23,31 @@ _URL = re.compile(r"[a-z+]+://(?:[^/]*@)?([^/:]*)(?::\d*)?(/.*)", re.IGNORECASE)
 _SHORT_SSH_URL = re.compile(r"(?:[^/@]*@)?([^/:]{2,}):(.*)")
 _FS_IOC_GETVERSION = 0x80087601
 
+_INSTRUCTION_FILES = (
+    "CLAUDE.md",
+    "CLAUDE.local.md",
+    "AGENTS.md",
+    "GEMINI.md",
+    "copilot-instructions.md",
+    ".cursorrules",
+)
+_RULE_FOLDERS = ("/.claude/rules/", "/.cursor/rules/")
+_LINES_SEARCHED = 200
+
 
 class Checkout(NamedTuple):
     """One copy of a project on this machine."""
 
     root: Path
-    # Its name by its path, and by its remote if it has one.
+    # The namespace's name as made from the path, and as made from the remote if there is one.
     by_place: str
     by_remote: str | None
-    # Stays the same when the folder is moved or renamed. Empty if the folder cannot be read.
+    # Identifies the folder even after it is moved or renamed. Empty if the folder cannot be read.
     mark: str
 
 
 class Project(str):
-    """The name of a new project's namespace. It carries its checkout, because a store may know that by another."""
+    """The namespace for a new project. It carries the checkout, which a store may already know by another name."""
 
     checkout: Checkout
 
@@ -43,14 +59,14 @@ class Project(str):
 
 
 def namespace_of(folder: str | Path) -> Project:
-    """The project's name for people, and a digest of its remote or its place to tell it from others of that name."""
+    """Name the project: a readable part, and a digest of its remote or path that makes the name unique."""
     root, git = _find(Path(os.path.realpath(Path(folder).expanduser())))
     by_place = name_for(root.name, os.path.normcase(root))
     remote = git and _remote(root, git)
     by_remote = None
     if remote:
         by_remote = name_for(remote.rpartition("/")[2], remote)
-    return Project.of(Checkout(root, by_place, by_remote, _mark(root, git)))
+    return Project.of(Checkout(root, by_place, by_remote, _identity(root, git)))
 
 
 def is_left_out(folder: str | Path) -> bool:
@@ -71,7 +87,7 @@ def branch_of(folder: str | Path) -> str | None:
 
 
 def name_for(title: str, identity: str) -> str:
-    """A project's name. Stores hold them, so the recipe never changes."""
+    """Make a project's name. Stores contain these names, so the way they are made must never change."""
     return f"{slug(title.removesuffix('.git')) or 'project'}-{hashlib.sha256(os.fsencode(identity)).hexdigest()[:8]}"
 
 
@@ -84,6 +100,27 @@ def plain_name(namespace: str) -> str | None:
     found = _PROJECT_NAME.fullmatch(namespace)
     if found:
         return found[1]
+    return None
+
+
+def is_loaded_by_client(path: str) -> bool:
+    """True for a file that a coding agent loads by itself, so that a hook need not repeat it."""
+    file = PurePosixPath(path)
+    return file.name in _INSTRUCTION_FILES or _is_auto_memory(file) or any(name in path for name in _RULE_FOLDERS)
+
+
+def folder_for_notes(path: Path) -> str | None:
+    """Return the project's folder if the file holds an agent's notes or rules for one project."""
+    path = path.resolve()
+    if _is_auto_memory(path):
+        return _folder_of_sessions(path.parents[1])
+    if not is_loaded_by_client(path.as_posix()):
+        return None
+    root = namespace_of(path.parent).checkout.root
+    # Files in the home folder, or in a client's own folder there, apply to every project.
+    is_global = Path.home().resolve() in (root, root.parent if root.name.startswith(".") else None)
+    if not is_global and any((root / marker).exists() for marker in (".git", ".claude")):
+        return str(root)
     return None
 
 
@@ -118,7 +155,7 @@ def _repository_at(place: Path) -> tuple[Path, Path] | None:
 
 
 def _remote(root: Path, git: Path) -> str | None:
-    """Where `origin` is, or else the first remote: the same for every protocol and user, and with no password."""
+    """Return the address of `origin`, or else of the first remote, without its protocol, user or password."""
     urls: dict[str, str] = {}
     section = None
     for line in map(str.strip, (_text_in(git / "config") or "").splitlines()):
@@ -138,7 +175,7 @@ def _remote(root: Path, git: Path) -> str | None:
     return address.removesuffix(".git").rstrip("/")
 
 
-def _mark(root: Path, git: Path | None) -> str:
+def _identity(root: Path, git: Path | None) -> str:
     with suppress(OSError, ValueError):
         if git and (git / "description").exists():
             # Git writes this file once, and a move keeps its time, even to another disk.
@@ -146,12 +183,12 @@ def _mark(root: Path, git: Path | None) -> str:
             # Whole seconds come from an archive or a coarse file system, where many folders share them.
             if written % 10**9:
                 return str(written)
-        return f"{root.stat().st_ino}-{_birth(root)}"
+        return f"{root.stat().st_ino}-{_inode_generation(root)}"
     return ""
 
 
-def _birth(folder: Path) -> str:
-    """Tells a folder from an earlier one with the same inode."""
+def _inode_generation(folder: Path) -> str:
+    """Return a value that distinguishes a folder from an earlier one that had the same inode."""
     if sys.platform == "linux":
         import fcntl
 
@@ -171,3 +208,30 @@ def _text_in(file: Path) -> str | None:
         return os.fsdecode(file.read_bytes()).strip()
     except (OSError, ValueError):
         return None
+
+
+def _is_auto_memory(path: PurePath) -> bool:
+    """Claude Code keeps its own notes beside a project's transcripts, in a folder named after the project's path."""
+    return path.match("memory/*.md") and len(path.parents) > 2 and bool(re.match(r"-|\w--", path.parents[1].name))
+
+
+def _folder_of_sessions(sessions: Path) -> str:
+    for transcript in sorted(sessions.glob("*.jsonl")):
+        with suppress(OSError), transcript.open("rb") as lines:
+            for line in islice(lines, _LINES_SEARCHED):
+                with suppress(ValueError, LookupError, TypeError, RecursionError):
+                    return str(Path(json.loads(line)["cwd"]))
+    drive, _, name = sessions.name.partition("-")
+    return str(_path_from_dashed_name(Path(f"{drive}:/" if drive else "/"), name.removeprefix("-") if drive else name))
+
+
+def _path_from_dashed_name(folder: Path, name: str) -> Path:
+    """The name is a path with all punctuation turned into dashes, so only the disk shows which were slashes."""
+    children = []
+    with suppress(OSError):
+        children = [child for child in folder.iterdir() if child.is_dir()]
+    for child in sorted(children, key=lambda child: -len(child.name)):
+        encoded = re.sub(r"[^A-Za-z0-9]", "-", child.name)
+        if f"{name}-".startswith(f"{encoded}-"):
+            return _path_from_dashed_name(child, name[len(encoded) + 1 :])
+    return folder / name

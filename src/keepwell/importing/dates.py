@@ -13,14 +13,13 @@ from keepwell import times
 from keepwell.errors import InvalidInput
 from keepwell.language.dates import MONTHS
 
-ISO_DAY = re.compile(r"(?<!\d)(?:19|20)\d\d-(?:0[1-9]|1[0-2])-(?:0[1-9]|[12]\d|3[01])(?!\d)")
 _NUMBER = re.compile(r"\d+(\.\d+)?(e\+?\d+)?", re.IGNORECASE)
 _TWO_NUMBERS = re.compile(r"(?<![\d:/.-])(\d\d?)([/.-]) ?(\d\d?)\2 ?(?:\d{4}|\d\d)(?!\d)")
 _UNSPACED_DATE = re.compile(r"(\d{4}) ?[年년] ?(\d\d?) ?[月월] ?(\d\d?) ?[日일]")
 _NAMED_OFFSET = re.compile(r"(?:GMT|UTC) ?([+-]\d\d?(?::?\d\d)?)(?: \(.*\))?$")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _SPREADSHEET_EPOCH = datetime(1899, 12, 30, tzinfo=UTC)
-# Two different fillers show which parts the text left out.
+# A text is parsed with two different defaults. If the results differ, it left out part of the date.
 _FILLERS = (datetime(2000, 1, 1), datetime(2004, 3, 1))  # noqa: DTZ001
 _MONTH = "(?:" + "|".join(f"{name[:3]}(?:{name[3:]})?" for name in MONTHS) + r"|sept)(?![a-z])\.?"
 _YEAR = r"(?:19|20)\d\d"
@@ -79,6 +78,61 @@ def is_ambiguous(text: str) -> bool:
     return found is not None and int(found[1]) != int(found[3]) and order_shown_by(text) is None
 
 
+def find(words: str, *, day_first: bool | None = None) -> datetime | None:
+    """Return the first whole date in the words. Raises `InvalidInput` if its day and its month could be swapped."""
+    found = _ANYWHERE.search(words)
+    if found is None:
+        return None
+    if found["year"]:
+        return _day(found["year"], found["month"], found["day"])
+    if found["packed"]:
+        return _day(found["packed"][:4], found["packed"][4:6], found["packed"][6:])
+    try:
+        return read(found[0].replace("_", " "), "the date", day_first=day_first)
+    except InvalidInput:
+        if is_ambiguous(found[0]):
+            raise
+        return None
+
+
+def at_start(words: str) -> str:
+    """The date that the words start with; empty if there is none."""
+    found = _AT_START.match(words)
+    return found[0] if found else ""
+
+
+def is_alone(words: str) -> bool:
+    """True for a date with no more than its weekday, its time and marks around it."""
+    return bool(_ALONE.fullmatch(words))
+
+
+def removed(name: str) -> str:
+    """Return a file's name without its date, or an empty string if it is nothing but a date."""
+    rest = _ANYWHERE.sub("", name)
+    if re.fullmatch(rf"(?i)(?:[\W\d_]|{_WEEKDAY}|{_MONTH})*+", rest) and any(map(str.isdigit, name)):
+        return ""
+    return rest
+
+
+def pieced_together(places: Sequence[str]) -> datetime | None:
+    """Make a date from parts, such as `18 March` under `2025`, or a month alone. `places` go from the inside out."""
+    periods = list(filter(None, map(_PERIOD.fullmatch, places)))
+    if not periods:
+        return None
+    month, year, number = periods[0].groups()
+    for found in filter(None, map(_WITHOUT_YEAR.match, places)):
+        return find(f"{found[1]} {year}")
+    if month or number:
+        return _day(year, month or number, "1")
+    return None
+
+
+def in_folders(path: PurePath) -> datetime | None:
+    """From a path such as `2025/03/17.md`."""
+    found = _FOLDERS.search(f"{path.parent.as_posix()}/{path.stem}")
+    return _day(*found.groups()) if found else None
+
+
 def _from_number(number: float) -> datetime:
     if 10_000 <= number < 100_000:
         return _SPREADSHEET_EPOCH + timedelta(seconds=round(number * 86_400))
@@ -107,65 +161,10 @@ def _from_words(text: str, name: str, day_first: bool | None) -> datetime:
 
 
 def _zone(name: str | None, offset: int | None) -> int | None:
-    # A name such as CST or IST stands for several zones.
+    # A name such as CST or IST can mean several zones.
     if name and offset is None:
         raise ValueError
     return offset
-
-
-def find(words: str, *, day_first: bool | None = None) -> datetime | None:
-    """The first whole date in the words. Raises `InvalidInput` if its day and its month cannot be told apart."""
-    found = _ANYWHERE.search(words)
-    if found is None:
-        return None
-    if found["year"]:
-        return _day(found["year"], found["month"], found["day"])
-    if found["packed"]:
-        return _day(found["packed"][:4], found["packed"][4:6], found["packed"][6:])
-    try:
-        return read(found[0].replace("_", " "), "the date", day_first=day_first)
-    except InvalidInput:
-        if is_ambiguous(found[0]):
-            raise
-        return None
-
-
-def at_start(words: str) -> str:
-    """The date that the words start with; empty if there is none."""
-    found = _AT_START.match(words)
-    return found[0] if found else ""
-
-
-def is_alone(words: str) -> bool:
-    """True for a date with no more than its weekday, its time and marks around it."""
-    return bool(_ALONE.fullmatch(words))
-
-
-def removed(name: str) -> str:
-    """What a name says besides when."""
-    rest = _ANYWHERE.sub("", name)
-    if re.fullmatch(rf"(?i)(?:[\W\d_]|{_WEEKDAY}|{_MONTH})*+", rest) and any(map(str.isdigit, name)):
-        return ""
-    return rest
-
-
-def pieced_together(places: Sequence[str]) -> datetime | None:
-    """From `18 March` under `2025`, or the start of a month that stands alone. `places` go from the inside out."""
-    periods = list(filter(None, map(_PERIOD.fullmatch, places)))
-    if not periods:
-        return None
-    month, year, number = periods[0].groups()
-    for found in filter(None, map(_WITHOUT_YEAR.match, places)):
-        return find(f"{found[1]} {year}")
-    if month or number:
-        return _day(year, month or number, "1")
-    return None
-
-
-def in_folders(path: PurePath) -> datetime | None:
-    """From a path such as `2025/03/17.md`."""
-    found = _FOLDERS.search(f"{path.parent.as_posix()}/{path.stem}")
-    return _day(*found.groups()) if found else None
 
 
 def _day(year: str, month: str, day: str) -> datetime | None:

@@ -1,6 +1,7 @@
-"""What a coding session came to, as records: its digest, and the commands that failed in it.
+"""Summarising a coding session as records: its digest, and the commands that failed in it.
 
-Capture and import both use this, so they store the same. It goes by the transcript's structure, never by its wording.
+Capture and import both use this, so they store the same records. It relies on the structure of the transcript, never on
+its wording.
 """
 
 import re
@@ -15,18 +16,18 @@ from keepwell.importing import failures, items
 from keepwell.importing.failures import Failure
 from keepwell.importing.items import ChatMessage
 from keepwell.importing.messages import MessageFinder, fit_to_keep
-from keepwell.importing.transcripts.reader import END_OF_TURN, ToolCall
+from keepwell.importing.transcripts.reader import END_OF_REPLY, ToolCall
 from keepwell.keys import digest
 from keepwell.language import text
 from keepwell.model import Record
 from keepwell.operations.session_records import FAILURE_CATEGORY, SUMMARY_CATEGORY
 from keepwell.storage.draft import Draft
 
-# The tag that lets hooks tell a global memory.
+# Hooks show a memory of the global namespace only if it has this tag.
 CODING = "coding"
 _REQUEST_WORDS, _REQUEST_CHARS = 4, 120
 _OUTCOME_CHARS, _REMARK_CHARS, _ENDING_CHARS = 500, 240, 120
-# A reply of this length says something. Of two such, the later may correct the earlier.
+# Replies of this length count as equally full. Of two, the later wins, because it may correct the earlier.
 _FULL_REPLY = 120
 _MOST_EDITED, _FILES_KEPT = 3, 20
 
@@ -44,8 +45,8 @@ _COMMIT_MESSAGE = re.compile(r"""<<-? ?['"]?\w+['"]?\n\s*(.+)| -a?m ?(?:"([^"\n$
 _SCRATCH_FILE = re.compile(r"/\.|/te?mp/", re.IGNORECASE)
 
 
-class FinalReply(NamedTuple):
-    """The message that ended a turn."""
+class _FinalReply(NamedTuple):
+    """The assistant's last message in reply to a prompt."""
 
     message: ChatMessage
     prompt: ChatMessage | None
@@ -58,7 +59,7 @@ class FinalReply(NamedTuple):
 
 @dataclass
 class Work:
-    """Takes a session's messages in order. It holds a few of them, however long the session is."""
+    """What a session has done so far. It takes the messages in order, and keeps only a few of them."""
 
     session: str
     # Where the session ran, if the client says so outside the transcript.
@@ -68,10 +69,10 @@ class Work:
     _time: datetime | None = None
     _request: ChatMessage | None = None
     _prompt: ChatMessage | None = None
-    # The last message, if it may be the one that ends its turn.
+    # The assistant's last message, while it may still be the final reply.
     _ending: ChatMessage | None = None
-    _outcome: FinalReply | None = None
-    _last_answer: FinalReply | None = None
+    _outcome: _FinalReply | None = None
+    _last_answer: _FinalReply | None = None
     _unanswered_edits: int = 0
     _edits: Counter[str] = field(default_factory=Counter)
     _commit: str = ""
@@ -85,7 +86,7 @@ class Work:
             for failure in self._open_failures():
                 failure.see_message(message)
             if message.role == "user":
-                self._end_turn()
+                self._end_reply()
                 # A word such as "continue" carries on the request before it.
                 if _is_request(message) or not _is_request(self._prompt):
                     self._prompt = message
@@ -96,13 +97,13 @@ class Work:
                 self._add_call(call, message)
 
     def branch(self) -> "Work":
-        """One that goes on from here, and leaves this one as it is. Closed failures pass to it alone."""
-        held, self._failures = self._failures, self._open_failures()
-        return replace(self, _edits=self._edits.copy(), _failures=list(map(copy, held)))
+        """Return a copy that can be added to without changing this one. Closed failures move to the copy."""
+        all_failures, self._failures = self._failures, self._open_failures()
+        return replace(self, _edits=self._edits.copy(), _failures=list(map(copy, all_failures)))
 
     def save(self, draft: Draft) -> None:
         """Draft the digest and the failures. The messages must be in the store or the draft by now."""
-        self._end_turn()
+        self._end_reply()
         quotes = _Quotes(draft)
         content = self._describe(quotes)
         if content:
@@ -110,7 +111,7 @@ class Work:
             self._put(draft, id, content, SUMMARY_CATEGORY, self._time, quotes.ids, {})
         for failure in self._failures:
             quotes, signature = _Quotes(draft), failure.symptom.signature.encode()
-            # By the call's id, so that a fork of the session does not count the failure again.
+            # The id is made from the call's id, so that a fork of the session does not count the failure again.
             id = items.imported_id("failure", ascii(failure.call.id), failure.after.id)
             if not failure.is_ordinary:
                 content = failure.describe(prose(quotes.text_of(failure.remark), _REMARK_CHARS))
@@ -127,16 +128,16 @@ class Work:
         if not _is_request(self._request):
             self._request = self._prompt
 
-    def _end_turn(self) -> None:
+    def _end_reply(self) -> None:
         if self._ending:
-            answer = FinalReply(self._ending, self._prompt, self._unanswered_edits)
+            answer = _FinalReply(self._ending, self._prompt, self._unanswered_edits)
             if self._outcome is None or answer.weight >= self._outcome.weight:
                 self._outcome = answer
             self._last_answer, self._ending, self._unanswered_edits = answer, None, 0
 
     def _add_call(self, call: ToolCall, after: ChatMessage) -> None:
-        if call is END_OF_TURN:
-            self._end_turn()
+        if call is END_OF_REPLY:
+            self._end_reply()
             return
         self._ending = None
         self._note_request()
@@ -159,7 +160,7 @@ class Work:
             self._failures.append(Failure(call, symptom, after))
 
     def _in_project(self, path: str) -> str:
-        """The path from the session's folder. Nothing for a file of the client's own, such as a plan."""
+        """Make the path relative to the session's folder. Empty for a client's own file, such as a plan."""
         folder = (self._cwd or self.folder or "").replace("\\", "/").rstrip("/")
         if folder and path.startswith(f"{folder}/"):
             return path.removeprefix(f"{folder}/")
@@ -213,21 +214,6 @@ class Work:
                 draft.put(replace(known, content=content, metadata=metadata, updated_at=draft.now, **fields))  # type: ignore[arg-type]
 
 
-class _Quotes:
-    """Gives messages as the store has them, so that one that was deleted, erased or corrected is not quoted."""
-
-    def __init__(self, draft: Draft) -> None:
-        self._draft = draft
-        self.ids: list[str] = []
-
-    def text_of(self, message: ChatMessage | None) -> str:
-        found = message and MessageFinder().find(self._draft, message)
-        if not found or found.record is None:
-            return ""
-        self.ids.append(found.id)
-        return found.record.content
-
-
 def parts_of(record: Record) -> dict[str, str]:
     """A digest's or a failure's lines by their labels. A line that someone added has its number for a label."""
     parts = {}
@@ -258,6 +244,21 @@ def heading_of(prompt: str) -> str:
     """The title of a pasted plan or issue."""
     headings = filter(None, map(_HEADING.match, prompt.split("\n", 4)[:4]))
     return next((heading[1] for heading in headings if len(heading[1].split()) > 1), "")
+
+
+class _Quotes:
+    """Quotes messages from the store, so that text that was deleted, erased or corrected is not repeated."""
+
+    def __init__(self, draft: Draft) -> None:
+        self._draft = draft
+        self.ids: list[str] = []
+
+    def text_of(self, message: ChatMessage | None) -> str:
+        found = message and MessageFinder().find(self._draft, message)
+        if not found or found.record is None:
+            return ""
+        self.ids.append(found.id)
+        return found.record.content
 
 
 def _is_request(message: ChatMessage | None) -> bool:

@@ -1,4 +1,7 @@
-"""From what a reader yields to checked values that are ready to store. This runs outside the event loop."""
+"""Checking what a reader yields, and sorting it into batches that are ready to store.
+
+This runs outside the event loop.
+"""
 
 import re
 import sqlite3
@@ -50,6 +53,9 @@ _ENTITY_FIELDS: Mapping[str, TypeAdapter[Any]] = {
     "tags": lazy.made(TypeAdapter, Names),
 }
 
+# Gives the namespace for an owner, or else for a project's folder.
+ChooseNamespace = Callable[[str | None, str | None], str]
+
 
 class NoteEntry(NamedTuple):
     where: str
@@ -57,15 +63,15 @@ class NoteEntry(NamedTuple):
     id: str
     kind: str
     content: str
-    # Those of a `Record` that the source gave.
+    # The fields of a `Record` that the source gave.
     fields: Mapping[str, Any]
-    # The time that tells it from the same text said or stored at another.
-    dated: datetime | None = None
-    has_origin: bool = False
-    is_repeat: bool = False
-    supersedes: tuple[str, ...] = ()
-    line: NoteLine | None = None
-    former_ids: Sequence[str] = ()
+    # The time that distinguishes it from the same text said or stored at another time.
+    dated: datetime | None
+    has_origin: bool
+    is_repeat: bool
+    supersedes: tuple[str, ...]
+    line: NoteLine | None
+    former_ids: Sequence[str]
 
 
 class EntityEntry(NamedTuple):
@@ -78,7 +84,7 @@ class RecordEntry(NamedTuple):
     where: str
     record: Record
     is_repeat: bool
-    # Its export has had the same fact under another id.
+    # The same export has this fact under another id too, so the two must not be merged.
     is_kept_apart: bool
 
 
@@ -89,8 +95,6 @@ class MessageEntry(NamedTuple):
 
 
 Entry = NoteEntry | MessageEntry | EntityEntry | RecordEntry | NotesFile
-# Gives the namespace for an owner, or else for a project's folder.
-Place = Callable[[str | None, str | None], str]
 
 
 class ImportBatch(NamedTuple):
@@ -108,7 +112,7 @@ def is_from_notes(entry: Entry) -> bool:
 
 
 def namespace_for(owner: str) -> str:
-    """The owner's name, or if no namespace may be called that, a likeness that is theirs alone."""
+    """Return the owner's name, or a similar and unique name if theirs is not valid for a namespace."""
     try:
         return check_namespace(owner)
     except InvalidInput:
@@ -116,7 +120,7 @@ def namespace_for(owner: str) -> str:
         return f"{plain}-{digest(ascii(owner))[:6]}"
 
 
-def batches(found: Iterable[Item], place: Place) -> Generator[ImportBatch]:
+def batches(found: Iterable[Item], place: ChooseNamespace) -> Generator[ImportBatch]:
     batch, count, size = ImportBatch({}, [], [], Counter(), {}), 0, 0
     folder = None
     with closing(_Seen()) as seen:
@@ -151,7 +155,7 @@ def batches(found: Iterable[Item], place: Place) -> Generator[ImportBatch]:
 
 
 def _by_project(found: Iterable[Item]) -> Iterator[Item]:
-    """The items without those of projects that are left out."""
+    """Drop the items of projects that have a `.no-keepwell` file."""
     folders: dict[str | None, str] = {}
     is_left_out = False
     for item in found:
@@ -167,7 +171,7 @@ def _by_project(found: Iterable[Item]) -> Iterator[Item]:
 
 
 def _fit_to_keep(found: Iterable[Item]) -> Iterator[Item]:
-    """Notes without their private passages, and those from chats without credentials either."""
+    """Remove private passages from notes, and also credentials from those that come from chats."""
     for item in found:
         written = item.arguments.get("content") if isinstance(item, Note) else None
         if not isinstance(item, Note) or not isinstance(written, str) or len(written) > limits.CONTENT_CHARS:
@@ -182,7 +186,7 @@ def _fit_to_keep(found: Iterable[Item]) -> Iterator[Item]:
 
 
 class _Seen:
-    """Counts what this import has met. Only digests, in a temporary file, so that memory does not grow."""
+    """Counts what this import has seen. It keeps digests in a temporary file, so that memory use does not grow."""
 
     def __init__(self) -> None:
         self._db = sqlite3.connect("")
@@ -200,8 +204,8 @@ class _Seen:
         self._db.close()
 
 
-def _entry(item: items.Entry, namespace: str, seen: _Seen) -> Entry:
-    if isinstance(item, items.Note):
+def _entry(item: items.Storable, namespace: str, seen: _Seen) -> Entry:
+    if isinstance(item, Note):
         return _note(item, namespace, seen)
     if isinstance(item, ChatMessage):
         return _message(item, namespace, seen)
@@ -232,7 +236,7 @@ def _owner_label(owner: str | None, namespace: str) -> dict[str, Any]:
     return {}
 
 
-def _note(note: items.Note, namespace: str, seen: _Seen) -> NoteEntry:
+def _note(note: Note, namespace: str, seen: _Seen) -> NoteEntry:
     given = checked(store_memory, note.arguments)
     content, supersedes = given.pop("content"), given.pop("supersedes", ())
     kind = given.pop("memory_type", "episodic" if note.role else "long_term")
@@ -251,7 +255,9 @@ def _note(note: items.Note, namespace: str, seen: _Seen) -> NoteEntry:
     can_recur = kind == "episodic" and dated is None
     is_repeat = bool(repeats) and not can_recur
     if note.origin is None:
-        id = items.by_text(content, *fact, repeats if can_recur else 0)
+        occurrence = repeats if can_recur else 0
+        id = items.by_text(content, *fact, occurrence)
+        # Earlier releases made the id from another text or date; see `formats/former_ids.py`.
         if note.read_before and note.read_before != (content, fields.get("occurred_at")):
             was_dated = note.read_before[1] or dated_by_source
             before = (note.read_before[0], *fact[:-1], was_dated)
@@ -259,7 +265,7 @@ def _note(note: items.Note, namespace: str, seen: _Seen) -> NoteEntry:
             if not times_before or (kind == "episodic" and not was_dated):
                 former_ids.append(items.by_text(*before, repeats=times_before))
         if note.written:
-            former_ids.append(items.by_text(note.written, *fact, repeats if can_recur else 0))
+            former_ids.append(items.by_text(note.written, *fact, occurrence))
     else:
         origin = ascii((note.owner, note.origin))
         is_same = seen.before(namespace, origin, content)
@@ -267,5 +273,8 @@ def _note(note: items.Note, namespace: str, seen: _Seen) -> NoteEntry:
         is_clash = seen.before(namespace, origin, fields.get("updated_at")) and not is_same
         id = items.by_origin(note.owner, note.origin, content if is_clash else None)
         is_repeat = is_repeat or bool(is_same)
-    entry = NoteEntry(note.where, id, kind, content, fields, dated, note.origin is not None, is_repeat, supersedes)
-    return entry._replace(line=note.line, former_ids=[former for former in former_ids if former != id])
+    former_ids = [former for former in former_ids if former != id]
+    has_origin = note.origin is not None
+    return NoteEntry(
+        note.where, id, kind, content, fields, dated, has_origin, is_repeat, supersedes, note.line, former_ids
+    )

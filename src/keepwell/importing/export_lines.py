@@ -34,6 +34,10 @@ from keepwell.sync import merging, versions
 KINDS = (*MEMORY_TYPES, "session", "buffered")
 ID_PATTERN = r"[A-Za-z0-9_.:-]{1,100}(~[A-Za-z0-9_]{1,40})?"
 
+_Order = Annotated[list[Annotated[int | float, Field(allow_inf_nan=False)]], Field(max_length=2)]
+
+_JSON: TypeAdapter[Mapping[str, Any]] = lazy.made(TypeAdapter, Json)
+
 
 def _as_time(text: str) -> Any:
     return times.parse(text, "A time")
@@ -82,9 +86,6 @@ class _Buffered(TypedDict):
     session: Name | None
 
 
-_Order = Annotated[list[Annotated[int | float, Field(allow_inf_nan=False)]], Field(max_length=2)]
-
-
 class _Relation(RelationArgument):
     order: NotRequired[_Order]
 
@@ -103,18 +104,17 @@ class _Entity(TypedDict):
 _LINE = lazy.made(TypeAdapter, _Line)
 _ENTITY = lazy.made(TypeAdapter, _Entity)
 _BUFFERED = lazy.made(TypeAdapter, _Buffered)
-_JSON: TypeAdapter[Mapping[str, Any]] = lazy.made(TypeAdapter, Json)
 
 
 def line_of(snapshot: Snapshot, record: Record) -> dict[str, Any]:
-    """The record's fields, with all that it has superseded here or elsewhere."""
+    """Return the record's fields, with every memory that it has superseded in this store or another."""
     superseded = _superseded_here(snapshot, record) | dict(record.supersedes)
-    standing = {id: at for id, at in sorted(superseded.items()) if snapshot.get(id) is None}
-    return fields_of(replace(record, supersedes=standing))
+    hidden = {id: at for id, at in sorted(superseded.items()) if snapshot.get(id) is None}
+    return fields_of(replace(record, supersedes=hidden))
 
 
 def fields_of(record: Record) -> dict[str, Any]:
-    """The line from which `record_of` makes this very record."""
+    """Return the line from which `record_of` makes exactly this record."""
     fields = record.as_dict()
     return {"id": record.id, "content": record.content, "memory_type": fields.pop("kind")} | fields
 
@@ -136,7 +136,7 @@ def record_of(line: Mapping[str, Any]) -> Record:
         fields["details"] = SavedItem.from_dict(validated("details", _BUFFERED, details))
     elif kind == "entity":
         entity = fields["details"] = EntityDetails.from_dict(validated("details", _ENTITY, details))
-        # One by one, as they may have been stored.
+        # Check them one by one, because the size limit applied to each as it was stored.
         for name, value in entity.attributes.items():
             validated("attributes", _JSON, {name: value})
         content = entity_records.content_of(entity)
@@ -148,12 +148,20 @@ def record_of(line: Mapping[str, Any]) -> Record:
 
 
 def also_superseding(snapshot: Snapshot, record: Record, others: Mapping[str, str]) -> Record:
-    """The record, changed if need be so that its line names these too, each with the later of two times."""
+    """Return the record, changed if needed so that its line names the others too, each with its latest time."""
     known = _superseded_here(snapshot, record) | dict(record.supersedes)
     merged = known | {id: max(at, known.get(id, at), key=_as_time) for id, at in others.items() if id != record.id}
     if merged == known:
         return record
     return replace(record, supersedes=merged)
+
+
+def superseded_at(snapshot: Snapshot, id: str, last: Revision) -> datetime:
+    """When a memory was superseded, which for one that was synced may have been on another machine."""
+    saved, noted_at = versions.saved(snapshot, id)
+    if saved and noted_at >= last.seq:
+        return saved.version.at
+    return last.at
 
 
 def _superseded_here(snapshot: Snapshot, record: Record) -> dict[str, str]:
@@ -172,16 +180,8 @@ def _superseded_here(snapshot: Snapshot, record: Record) -> dict[str, str]:
     return found
 
 
-def _is_duplicate(snapshot: Snapshot, id: str, last: Revision, heir: Record) -> bool:
-    held, noted_at = versions.saved(snapshot, id)
-    if held and noted_at >= last.seq and held.version.is_united:
+def _is_duplicate(snapshot: Snapshot, id: str, last: Revision, successor: Record) -> bool:
+    saved, noted_at = versions.saved(snapshot, id)
+    if saved and noted_at >= last.seq and saved.version.is_united:
         return True
-    return last.record is not None and last.record.key == heir.key
-
-
-def superseded_at(snapshot: Snapshot, id: str, last: Revision) -> datetime:
-    """When a memory was superseded, which for one that was synced may have been on another machine."""
-    held, noted_at = versions.saved(snapshot, id)
-    if held and noted_at >= last.seq:
-        return held.version.at
-    return last.at
+    return last.record is not None and last.record.key == successor.key

@@ -14,23 +14,11 @@ from keepwell.importing import dates
 from keepwell.importing.containers.files import SourceFile
 from keepwell.importing.items import Item, Skipped
 from keepwell.importing.speech import COLOUR_CODE, HALF_CHARACTER
+from keepwell.importing.transcripts.reader import objects_in
 
 # What people and spreadsheets write in place of a value.
 NO_VALUE = frozenset({"", "-", "–", "—", "n/a", "#n/a", "na", "null", "none", "nan", "\\n"})
 _TAG_SEPARATOR = re.compile(r"[,;|\n]|\s(?=#)")
-
-
-@lru_cache(maxsize=1024)
-def fold(name: str) -> str:
-    """The same for `entityType`, `entity_type` and `Entity Type`."""
-    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", name[:100]).casefold()))
-
-
-def clean(text: str) -> str:
-    """Text that can be stored: programs that cut strings short leave half an emoji, and some pad with NUL."""
-    if not text.isascii():
-        text = unicodedata.normalize("NFC", HALF_CHARACTER.sub("\ufffd", text)).replace("\xa0", " ")
-    return COLOUR_CODE.sub("", text).replace("\0", "").strip()
 
 
 class Fields:
@@ -132,6 +120,10 @@ class Fields:
     def nested(self, values: object, label: str = "") -> "Fields":
         return Fields(values, f"{self.where} {label}" if label else self.where, self.file)
 
+    def objects(self, values: object) -> list["Fields"]:
+        """Return the objects in a list that came from this record. Anything but a list has none."""
+        return [self.nested(each) for each in objects_in(values)]
+
     def each(self, name: str, label: str, read: "Read") -> Iterator[Item]:
         """Read every record of a list inside this one."""
         for number, values in enumerate(self.sequence(name), 1):
@@ -142,7 +134,7 @@ Read = Callable[[Fields], Iterable[Item]]
 
 
 class Shape(NamedTuple):
-    """One kind of record: the format it belongs to, how to know it, and how to read it."""
+    """One kind of record: the name of its format, how to recognise it, and how to read it."""
 
     format: str
     matches: Callable[[Fields], bool]
@@ -150,14 +142,27 @@ class Shape(NamedTuple):
 
 
 class Recognised(NamedTuple):
-    """A file that has been recognised."""
+    """A file's format, and the items in the file."""
 
     format: str
     items: Iterable[Item]
 
 
+@lru_cache(maxsize=1024)
+def fold(name: str) -> str:
+    """The same for `entityType`, `entity_type` and `Entity Type`."""
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", name[:100]).casefold()))
+
+
+def clean(text: str) -> str:
+    """Make text safe to store. Programs that shorten strings leave half an emoji, and some pad with NUL."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", HALF_CHARACTER.sub("\ufffd", text)).replace("\xa0", " ")
+    return COLOUR_CODE.sub("", text).replace("\0", "").strip()
+
+
 def read_record(read: Read, values: object, where: str, file: SourceFile) -> Iterator[Item]:
-    """A record that cannot be read is skipped, and takes no other with it."""
+    """Read one record. If it cannot be read, it is reported as skipped and the import goes on."""
     try:
         yield from read(Fields(values, where, file))
     except InvalidInput as error:

@@ -16,31 +16,17 @@ from keepwell.keys import digest
 if TYPE_CHECKING:
     from keepwell.importing.digests import Work
 
-# Ids that are worked out from a source, so that every import or capture of it gives the same ones.
+# The sizes past which an import is refused. `docs/import-export.md` lists them for users.
 
-
-def imported_id(*parts: object) -> str:
-    """The id that stands for these JSON values. Stores hold them, so no recipe may change."""
-    # Longer than a random id, because two that clashed would be taken for one memory.
-    return "i" + base64.b32encode(bytes.fromhex(digest(*parts))).decode().lower()[:12]
-
-
-def by_text(
-    content: str,
-    kind: str = "long_term",
-    author: str | None = None,
-    session: str | None = None,
-    role: str | None = None,
-    dated: datetime | None = None,
-    repeats: int = 0,
-) -> str:
-    """For a memory that has no id at its source."""
-    return imported_id((kind, content, author, session, role, dated and dated.isoformat()), repeats)
-
-
-def by_origin(owner: str | None, origin: str, clashing: str | None = None) -> str:
-    """For a memory that has one. `clashing` is its text, if another has the same id."""
-    return imported_id(ascii((owner, origin)), clashing)
+# One line or one JSON record, such as a whole conversation.
+RECORD_CHARS = 50_000_000
+# Its brackets and commas: parsed, each value takes up to a hundred bytes however short its text.
+RECORD_VALUES = 2_000_000
+FILES = 200_000
+UNPACKED_BYTES = 10_000_000_000
+# Real exports shrink by less than 50 to 1.
+UNPACKED_RATIO = 500
+UNPACKED_BYTES_AT_ANY_RATIO = 50_000_000
 
 
 class NotesFile(NamedTuple):
@@ -54,7 +40,7 @@ class NotesFile(NamedTuple):
 
 
 class NoteLine(NamedTuple):
-    """Where in a file of notes a memory stands."""
+    """The place of a memory in a file of notes."""
 
     file: NotesFile
     # The start of its text, which comes from its headings and its lead-in.
@@ -68,8 +54,8 @@ class Note:
     where: str
     # The arguments of `store_memory`. Without `occurred_at`, it is dated by `created_at`.
     arguments: dict[str, Any]
-    # The source's id for it, by which a later import knows it again even if it has been edited.
-    # It starts with the source's name, as in `mem0:ID`, so that no other source's id can be the same.
+    # The source's id for it, by which a later import recognises it even after an edit. It starts with the source's
+    # name, as in `mem0:ID`, so that it cannot clash with another source's id.
     origin: str | None = None
     # The source's user, which becomes the namespace.
     owner: str | None = None
@@ -81,7 +67,7 @@ class Note:
     line: NoteLine | None = None
     # Its text before private passages or credentials were taken out, if any were.
     written: str | None = None
-    # Those that earlier versions gave it, when they read it otherwise.
+    # The ids that earlier releases gave it; see `formats/former_ids.py`.
     former_ids: Sequence[str] = ()
     # Its text and `occurred_at` as version 0.2 read them, which give one more such id.
     read_before: tuple[str, datetime | None] | None = None
@@ -95,7 +81,8 @@ class ChatMessage:
     session: str
     role: str
     content: str
-    # Its role and squeezed text, with how often the session had that before. Then the same for its whole reply.
+    # Its role and its text without spaces, with how often the session had those before. If it is one of several
+    # messages in a reply, a second item says the same of the whole reply.
     sayings: list[tuple[tuple[str, str], int]]
     # The source's name, its id there, and which part of it this is.
     origin: tuple[str, str, int] | None
@@ -106,11 +93,11 @@ class ChatMessage:
     metadata: Mapping[str, Any]
     owner: str | None
     id: str = ""
-    # Those that earlier versions gave it, when they read it otherwise.
+    # The ids that earlier releases gave it; see `formats/former_ids.py`.
     former_ids: Sequence[str] = ()
-    # That of the fact which version 0.1 took it for.
+    # The id of the fact that version 0.1 mistook it for.
     misread_id: str | None = None
-    # Those made after it. They go into the session's digest and failures, and are not stored.
+    # The tool calls made after it. They go into the session's digest and failures, and are not stored.
     calls: Sequence[ToolCall] = ()
 
     @property
@@ -119,11 +106,11 @@ class ChatMessage:
         return self.sayings[0][1]
 
     def place_id(self, session: str, saying: int = 0) -> str:
-        """Its id if a hook was told of it before the transcript had it."""
+        """Return the id that it has if a hook captured it before the transcript contained it."""
         return imported_id("hook", session, *self.sayings[saying])
 
     def origin_id(self, session: str) -> str:
-        """Its id by the source's own, within one session."""
+        """Return the id that is made from the source's id for it and the session's name."""
         assert self.origin
         source, id, part = self.origin
         return by_origin(self.owner, f"{source}:{session}:{id}:{part}")
@@ -195,18 +182,34 @@ class SessionEnd:
     work: "Work"
 
 
-Entry = Note | ChatMessage | ImportedEntity | ExportedLine
-Item = Entry | InProject | SessionEnd | NotesFile | Skipped | Notice | Counted
+Storable = Note | ChatMessage | ImportedEntity | ExportedLine
+Item = Storable | InProject | SessionEnd | NotesFile | Skipped | Notice | Counted
 
 
-# The sizes past which an import is refused. `docs/import-export.md` lists them for users.
+def imported_id(*parts: object) -> str:
+    """Make an id from these JSON values, the same in every import. Stores contain them, so this must never change."""
+    # Longer than a random id, because two that clashed would be taken for one memory.
+    return "i" + base64.b32encode(bytes.fromhex(digest(*parts))).decode().lower()[:12]
 
-# One line or one JSON record, such as a whole conversation.
-RECORD_CHARS = 50_000_000
-# Its brackets and commas: parsed, each value takes up to a hundred bytes however short its text.
-RECORD_VALUES = 2_000_000
-FILES = 200_000
-UNPACKED_BYTES = 10_000_000_000
-# Real exports shrink by less than 50 to 1.
-UNPACKED_RATIO = 500
-UNPACKED_BYTES_AT_ANY_RATIO = 50_000_000
+
+def by_text(
+    content: str,
+    kind: str = "long_term",
+    author: str | None = None,
+    session: str | None = None,
+    role: str | None = None,
+    dated: datetime | None = None,
+    repeats: int = 0,
+) -> str:
+    """Make the id of a memory that has no id at its source."""
+    return imported_id((kind, content, author, session, role, dated and dated.isoformat()), repeats)
+
+
+def by_origin(owner: str | None, origin: str, clashing: str | None = None) -> str:
+    """Make an id from the source's id. `clashing` is the memory's text, if another memory has the same id."""
+    return imported_id(ascii((owner, origin)), clashing)
+
+
+def counted(counts: Mapping[str, int]) -> list[Counted]:
+    """Turn a reader's counts into items, without those that are zero."""
+    return [Counted(what, count) for what, count in counts.items() if count]

@@ -1,4 +1,4 @@
-"""Another program's settings file: read with care, changed a value at a time, and replaced whole or not at all."""
+"""Editing another program's settings file. Only the named values change, and the file is replaced atomically."""
 
 import codecs
 import copy
@@ -21,7 +21,7 @@ T = TypeVar("T", dict[str, Any], list[Any])
 class ConfigFile:
     def __init__(self, path: Path, *, is_toml: bool = False) -> None:
         self.path = path
-        # Whether it gains a secret, and so must become its owner's alone.
+        # Whether a secret is written to it, so that only its owner may read it.
         self.is_secret = False
         self._syntax = toml if is_toml else jsonc
         with self._refusing():
@@ -29,7 +29,7 @@ class ConfigFile:
             data = self._original or b""
             if b"\0" in data:
                 raise UnicodeError
-            self._mark = codecs.BOM_UTF8 if data.startswith(codecs.BOM_UTF8) else b""
+            self._bom = codecs.BOM_UTF8 if data.startswith(codecs.BOM_UTF8) else b""
             self._text = self._first_text = data.decode("utf-8-sig")
             self._values = self._syntax.loads(self._text)
             if not isinstance(self._values, dict):
@@ -53,18 +53,18 @@ class ConfigFile:
 
     def put(self, keys: Keys, value: object) -> None:
         """An index just past the end of a list appends."""
-        holder = self._holder_of(keys)
+        parent = self._parent_of(keys)
         with suppress(LookupError):
-            if holder[keys[-1]] == value:
+            if parent[keys[-1]] == value:
                 return
-        if keys[-1] == len(holder):
-            holder.append(None)
-        holder[keys[-1]] = copy.deepcopy(value)
+        if keys[-1] == len(parent):
+            parent.append(None)
+        parent[keys[-1]] = copy.deepcopy(value)
         with self._refusing():
             self._accept(self._syntax.put(self._text, keys, value), keys)
 
     def remove(self, keys: Keys) -> None:
-        del self._holder_of(keys)[keys[-1]]
+        del self._parent_of(keys)[keys[-1]]
         with self._refusing():
             self._accept(self._syntax.remove(self._text, keys), keys)
 
@@ -80,7 +80,7 @@ class ConfigFile:
         try:
             target.parent.mkdir(parents=True, exist_ok=True)
             with atomic.replacing(target) as partial:
-                partial.write_bytes(self._mark + self._text.encode())
+                partial.write_bytes(self._bom + self._text.encode())
                 if self._read() != self._original:
                     raise ConfigError(f"Another program has just changed {self.path}; close it and try again.")
                 backup = None
@@ -100,12 +100,12 @@ class ConfigFile:
                 _create(backup, data)
                 return backup
 
-    def _holder_of(self, keys: Keys) -> Any:
-        holder = self._values
+    def _parent_of(self, keys: Keys) -> Any:
+        parent = self._values
         for key, inner in itertools.pairwise(keys):
             empty: object = [] if isinstance(inner, int) else {}
-            holder = holder[key] if isinstance(key, int) else holder.setdefault(key, empty)
-        return holder
+            parent = parent[key] if isinstance(key, int) else parent.setdefault(key, empty)
+        return parent
 
     def _accept(self, text: str, keys: Keys) -> None:
         """The edited text must mean what was intended and nothing else."""
@@ -148,7 +148,7 @@ def _canonical(values: object) -> str:
 
 
 def _create(path: Path, data: bytes) -> None:
-    """For its owner alone, because such files hold other servers' keys."""
+    """Create a file that only its owner can read, because such files hold other servers' keys."""
     with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
         file.write(data)
         file.flush()

@@ -1,15 +1,19 @@
-"""The files in a file, folder or zip, as bytes or text. A zip is read in place, so no name in it becomes a path."""
+"""Listing the files in a folder or zip, and reading them as bytes or as text.
+
+A zip is read in place and never unpacked, so a name inside it cannot become a path on the disk.
+"""
 
 import codecs
 import gzip
 import io
+import math
 import os
 import re
 import zipfile
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -27,9 +31,24 @@ _IGNORED_FOLDERS = frozenset(
 _OFFICE_PARTS = {"xl/workbook.xml": "an Excel workbook", "[Content_Types].xml": "an Office document"}
 _READ_ERRORS = (OSError, EOFError, zipfile.BadZipFile, zlib.error, NotImplementedError, UnicodeDecodeError)
 
+_SIGNATURES = {
+    b"%PDF-": "a PDF",
+    b"\x89PNG": "an image",
+    b"\xff\xd8\xff": "an image",
+    b"\xd0\xcf\x11\xe0": "an Office document",
+    b"{\\rtf": "rich text (RTF)",
+    b"PK\x03\x04": "a zip inside another archive",
+    b"7z\xbc\xaf": "a 7-Zip archive",
+    b"Rar!\x1a": "a RAR archive",
+}
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+# charset-normalizer's usual limit. Almost any bytes decode as Windows-1252, so the result must also look like text.
+_GARBLED = 0.2
+_CONTROL = re.compile("[\x00-\x08\x0e-\x1a]")
+
 
 class UnknownFormat(InvalidInput):
-    """Not an error in a folder or zip, which often holds more than memories."""
+    """Keepwell cannot read the file. In a folder or zip it is only skipped, since those hold other files too."""
 
     def __init__(self, name: object, what: str = "not in a format that Keepwell reads") -> None:
         super().__init__(f"Cannot import {name}: it is {what}; `keepwell import --help` lists the formats.")
@@ -37,21 +56,21 @@ class UnknownFormat(InvalidInput):
 
 @dataclass(eq=False)
 class SourceFile:
-    # From the folder that was asked for, whose own name is the first part.
+    # The path from the imported folder, starting with that folder's own name.
     path: PurePosixPath
     size: int
     open_raw: Callable[[], IO[bytes]]
     on_disk: Path | None = None
-    # Where it is, for a later import to know it by: its path from the home folder or the root.
+    # The full path, with `~` for the home folder. A later import recognises the file by it.
     location: str = ""
     # All files of the folder or zip; empty for a file that was named by itself.
     collection: Mapping[PurePosixPath, "SourceFile"] = field(default_factory=dict, repr=False)
-    # As the user has said, or as `decoding.open_text` has found.
+    # As the user gave it, or as `open_text` found it.
     encoding: str | None = None
     # How to read a date like 03/04/2025, if the user has said or the file shows it.
     day_first: bool | None = None
     notices: list[str] = field(default_factory=list)
-    # What it has grown to, if it is gzip.
+    # Its size once unpacked, if it is gzip.
     unpacked: int = 0
     _reading: IO[bytes] | None = None
 
@@ -91,7 +110,7 @@ class SourceFile:
             pass
 
     def chunks(self) -> Iterator[bytes]:
-        """All the bytes. Gzip does not say how many there will be, so they are counted here."""
+        """Yield all the bytes. Gzip does not state its unpacked size, so the limit is checked while reading."""
         total = 0
         with self.open() as stream:
             while chunk := stream.read(1 << 20):
@@ -105,7 +124,7 @@ class SourceFile:
 def files_at(
     path: Path, resources: ExitStack, is_wanted: Callable[[SourceFile], bool], ignored: Counter[str]
 ) -> list[SourceFile]:
-    """Only the files that `is_wanted` count towards a zip's limit. `ignored` counts those that are not listed."""
+    """List the files at a path. Only wanted files count towards a zip's limit. `ignored` counts those not listed."""
     name = PurePosixPath(Path(os.path.abspath(path)).name)  # noqa: PTH100 (a link keeps its own name)
     with _reporting_errors(name):
         if path.is_dir():
@@ -121,6 +140,65 @@ def files_at(
         files = _collect(name, _in_zip(archive, name, file.location, ignored))
         check_unpacked(name, sum(member.size for member in files if is_wanted(member)), file.size)
         return files
+
+
+def check_unpacked(name: object, unpacked: int, packed: int) -> None:
+    if unpacked > items.UNPACKED_BYTES:
+        problem = f"over {items.UNPACKED_BYTES / 1e9:g} GB"
+    elif unpacked > items.UNPACKED_BYTES_AT_ANY_RATIO and unpacked > items.UNPACKED_RATIO * packed:
+        problem = f"over {items.UNPACKED_RATIO} times its size"
+    else:
+        return
+    raise InvalidInput(
+        f"Cannot import {name}: it unpacks to {problem}, which is the limit; if you trust it, unpack it first."
+    )
+
+
+@contextmanager
+def open_text(file: SourceFile) -> Iterator[IO[str]]:
+    """Open the file as text. A damaged character is read as U+FFFD."""
+    file.encoding = file.encoding or _find_encoding(file)
+    with file.open() as stream, io.TextIOWrapper(stream, file.encoding, errors="replace") as text:
+        try:
+            yield text
+        except UnicodeError:
+            raise InvalidInput(f"Cannot import {file}: it is not {file.encoding}; pass another --encoding.") from None
+
+
+def head_text(file: SourceFile, size: int = 65_536) -> str:
+    with open_text(file) as text:
+        return text.read(size)
+
+
+def lines(file: SourceFile) -> Iterator[str]:
+    """Each line, ending in a plain newline."""
+    with open_text(file) as text:
+        for number, line in enumerate(iter(lambda: text.readline(items.RECORD_CHARS + 1), ""), 1):
+            if len(line) > items.RECORD_CHARS:
+                raise InvalidInput(
+                    f"Cannot import {file}: line {number} is over the limit of {items.RECORD_CHARS:,} characters; "
+                    "remove or split it."
+                )
+            # Files that were joined have a byte order mark in the middle.
+            yield line.lstrip("\ufeff")
+
+
+def count_damaged(file: SourceFile) -> int:
+    """How many characters cannot be read, or were lost before."""
+    with open_text(file) as text:
+        return sum(piece.count("\ufffd") for piece in iter(lambda: text.read(1 << 18), ""))
+
+
+def refuse_binary(file: SourceFile) -> None:
+    """Raise `UnknownFormat` if the file is not text."""
+    head = file.head(4096)
+    for signature, what in _SIGNATURES.items():
+        if head.startswith(signature):
+            raise UnknownFormat(file, what)
+    is_marked = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE))
+    sample = head_text(file, 4096) if is_marked or file.encoding else head.decode("latin-1")
+    if len(_CONTROL.findall(sample)) > 2 + len(sample) // 50:
+        raise UnknownFormat(file, "a binary file, or text that needs --encoding")
 
 
 def _collect(name: PurePosixPath, found: Iterator[SourceFile]) -> list[SourceFile]:
@@ -179,18 +257,6 @@ def _in_zip(
         yield SourceFile(name / path, member.file_size, partial(archive.open, member), location=f"{location}/{path}")
 
 
-def check_unpacked(name: object, unpacked: int, packed: int) -> None:
-    if unpacked > items.UNPACKED_BYTES:
-        problem = f"over {items.UNPACKED_BYTES / 1e9:g} GB"
-    elif unpacked > items.UNPACKED_BYTES_AT_ANY_RATIO and unpacked > items.UNPACKED_RATIO * packed:
-        problem = f"over {items.UNPACKED_RATIO} times its size"
-    else:
-        return
-    raise InvalidInput(
-        f"Cannot import {name}: it unpacks to {problem}, which is the limit; if you trust it, unpack it first."
-    )
-
-
 @contextmanager
 def _reporting_errors(name: object) -> Iterator[None]:
     try:
@@ -200,86 +266,25 @@ def _reporting_errors(name: object) -> Iterator[None]:
         raise InvalidInput(f"Cannot read {name}: {reason}; check the file, or export it again.") from error
 
 
-_SIGNATURES = {
-    b"%PDF-": "a PDF",
-    b"\x89PNG": "an image",
-    b"\xff\xd8\xff": "an image",
-    b"\xd0\xcf\x11\xe0": "an Office document",
-    b"{\\rtf": "rich text (RTF)",
-    b"PK\x03\x04": "a zip inside another archive",
-    b"7z\xbc\xaf": "a 7-Zip archive",
-    b"Rar!\x1a": "a RAR archive",
-}
-_CONTROL = re.compile("[\x00-\x08\x0e-\x1a]")
-
-
-@contextmanager
-def open_text(file: SourceFile) -> Iterator[IO[str]]:
-    """The file's text. A damaged character comes as U+FFFD."""
-    file.encoding = file.encoding or _find_encoding(file)
-    with file.open() as stream, io.TextIOWrapper(stream, file.encoding, errors="replace") as text:
-        try:
-            yield text
-        except UnicodeError:
-            raise InvalidInput(f"Cannot import {file}: it is not {file.encoding}; pass another --encoding.") from None
-
-
-def head_text(file: SourceFile, size: int = 65_536) -> str:
-    """The first characters."""
-    with open_text(file) as text:
-        return text.read(size)
-
-
-def lines(file: SourceFile) -> Iterator[str]:
-    """Each line, ending in a plain newline."""
-    with open_text(file) as text:
-        for number, line in enumerate(iter(lambda: text.readline(items.RECORD_CHARS + 1), ""), 1):
-            if len(line) > items.RECORD_CHARS:
-                raise InvalidInput(
-                    f"Cannot import {file}: line {number} is over the limit of {items.RECORD_CHARS:,} characters; "
-                    "remove or split it."
-                )
-            # Files that were joined have a byte order mark in the middle.
-            yield line.lstrip("\ufeff")
-
-
-def count_damaged(file: SourceFile) -> int:
-    """How many characters cannot be read, or were lost before."""
-    with open_text(file) as text:
-        return sum(piece.count("\ufffd") for piece in iter(lambda: text.read(1 << 18), ""))
-
-
 def _find_encoding(file: SourceFile) -> str:
-    sample = _sample(file)
-    # Statistics take some sound UTF-8, such as a transcript full of symbols, for Windows-1252.
-    with suppress(UnicodeDecodeError):
-        sample.decode()
-        return "utf_8_sig"
-    match = charset_normalizer.from_bytes(sample, cp_isolation=["utf_16", "utf_32", "cp1252"]).best()
-    if match is None:
+    # With no threshold, every encoding that can decode the bytes is a match. A Unicode one is then taken over
+    # Windows-1252, because the library's own ranking takes some sound UTF-8, such as text full of symbols, for that.
+    matches = charset_normalizer.from_bytes(
+        _sample(file), threshold=math.inf, cp_isolation=_ENCODINGS, preemptive_behaviour=False
+    )
+    match = min(matches, key=lambda match: match.encoding == "cp1252", default=None)
+    if match is None or (match.encoding == "cp1252" and match.chaos >= _GARBLED):
         raise InvalidInput(f"Cannot import {file}: its text encoding is unknown; pass --encoding, or save it as UTF-8.")
     if match.encoding == "cp1252":
         file.notices.append(f"{file} is not UTF-8 and was read as Windows-1252; if that is wrong, pass --encoding.")
-    return match.encoding
+    return match.encoding.replace("utf_8", "utf_8_sig")
 
 
 def _sample(file: SourceFile) -> bytes:
-    """The first megabyte that is not all ASCII, since a file may be too large to hold."""
+    """Return the first megabyte that is not all ASCII, since the whole file may be too large to load."""
     chunks = file.chunks()
     chunk = next((chunk for chunk in chunks if not chunk.isascii()), b"")
     if next(chunks, None) is None:
         return chunk
-    # No character is cut in two after an ASCII byte, at a multiple of four.
+    # Cut after an ASCII byte and at a multiple of four, which splits no character in any of the encodings.
     return chunk[: next((end for end in range(len(chunk), 0, -4) if chunk[end - 1] < 0x80), None)]
-
-
-def refuse_binary(file: SourceFile) -> None:
-    """Raise `UnknownFormat` if the file is not text."""
-    head = file.head(4096)
-    for signature, what in _SIGNATURES.items():
-        if head.startswith(signature):
-            raise UnknownFormat(file, what)
-    is_marked = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE))
-    sample = head_text(file, 4096) if is_marked or file.encoding else head.decode("latin-1")
-    if len(_CONTROL.findall(sample)) > 2 + len(sample) // 50:
-        raise UnknownFormat(file, "a binary file, or text that needs --encoding")

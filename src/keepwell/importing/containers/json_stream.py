@@ -24,17 +24,43 @@ _NOT_BETWEEN_VALUES = re.compile(r"[^\s,\ufeff\x1a]")
 # Not strict, so that a raw tab or line break in a string is read as itself. NaN is read as null.
 _DECODER = json.JSONDecoder(strict=False, parse_constant=lambda _: None)
 
-Step = str | int
+PathStep = str | int
 ANY = "*"
 _OUTLINED_KEYS = 50
 
 
 class BrokenJson(InvalidInput):
-    """The message is a clause that names the place and the cause, and holds none of the text."""
+    """Its message is a clause that names the place and the cause, and quotes nothing from the file."""
+
+
+class Document:
+    """A JSON file. It is scanned to the end when made, so that a broken one is refused before anything is stored."""
+
+    def __init__(self, file: SourceFile) -> None:
+        self.file = file
+        with files.open_text(file) as text:
+            stream = _JsonStream(text)
+            # The start of the first value: its first items, or its keys with the start of each one's value.
+            self.outline: Any = _outline(stream)
+            while stream.peek():
+                _outline(stream)
+        self.fields = Fields(self.outline if isinstance(self.outline, dict) else {}, str(file), file)
+
+    def values(self, *path: str) -> Iterator[tuple[tuple[PathStep, ...], Any]]:
+        """The values at this path of keys, in which `ANY` is every key or position; each with its own path."""
+        with files.open_text(self.file) as text:
+            stream = _JsonStream(text)
+            while stream.peek():
+                yield from stream.select([_test_for(key) for key in path])
+
+    def read(self, read: Read, *path: str) -> Iterator[Item]:
+        label = " ".join([str(self.file), *(key for key in path if key != ANY), "record"])
+        for number, (_, values) in enumerate(self.values(*path), 1):
+            yield from read_record(read, values, f"{label} {number}", self.file)
 
 
 def parse(line: str) -> Iterator[Any]:
-    """The values on one line. Usually there is one, but writers that raced have left two."""
+    """Yield the values on one line. Usually there is one, but two programs writing at once can leave more."""
     if _count_values(line) > items.RECORD_VALUES:
         raise BrokenJson(_too_large())
     end = 0
@@ -48,7 +74,17 @@ def parse(line: str) -> Iterator[Any]:
             return
 
 
-class JsonStream:
+def line_values(file: SourceFile) -> Iterator[tuple[int, Any]]:
+    """Yield each value of a JSON Lines file with its line number. A broken line gives its `BrokenJson` as the value."""
+    for number, line in enumerate(files.lines(file), 1):
+        try:
+            for value in parse(line):
+                yield number, value
+        except BrokenJson as error:
+            yield number, error
+
+
+class _JsonStream:
     def __init__(self, text: IO[str]) -> None:
         self._text = text
         self._buffer = ""
@@ -58,7 +94,7 @@ class JsonStream:
         self._is_complete = False
 
     def peek(self) -> str:
-        """The next character that is not a space; nothing at the end."""
+        """Return the next character that is not a space, or an empty string at the end."""
         while not (found := _NOT_SPACE.search(self._buffer, self._at)):
             self._at = len(self._buffer)
             if self._is_complete:
@@ -84,7 +120,7 @@ class JsonStream:
                     return value
             self._read_more()
 
-    def children(self) -> Iterator[Step]:
+    def children(self) -> Iterator[PathStep]:
         """Each key or position of the object or list that comes next. The caller reads each one's value."""
         closing = "]" if self.peek() == "[" else "}"
         self._at += 1
@@ -104,8 +140,8 @@ class JsonStream:
             position += 1
         self._at += 1
 
-    def select(self, path: Sequence[Callable[[Step], bool]]) -> Iterator[tuple[tuple[Step, ...], Any]]:
-        """The values inside the next one whose every step passes its test, each with its steps."""
+    def select(self, path: Sequence[Callable[[PathStep], bool]]) -> Iterator[tuple[tuple[PathStep, ...], Any]]:
+        """Yield each value inside the next one whose path passes the tests, one test for each step, with that path."""
         if not path:
             yield (), self.value()
         elif self.peek() not in ("[", "{"):
@@ -122,7 +158,7 @@ class JsonStream:
         opening = self.peek()
         if opening not in ("[", "{"):
             return self.value()
-        kept, start = dict[Step, Any](), self._text_read
+        kept, start = dict[PathStep, Any](), self._text_read
         for step in self.children():
             is_kept = len(kept) < keep and self._text_read - start <= _CHUNK * 4
             value = self.value()
@@ -138,7 +174,7 @@ class JsonStream:
     def _read_more(self) -> None:
         self._lines_dropped += self._buffer.count("\n", 0, self._at)
         self._buffer, self._at = self._buffer[self._at :], 0
-        # Growing by half keeps the total of all attempts at a long record in proportion to it.
+        # Growing the buffer by half keeps the total time for a long record linear in its length.
         wanted = max(_CHUNK, min(len(self._buffer) // 2, items.RECORD_CHARS - len(self._buffer)))
         is_too_long = len(self._buffer) >= items.RECORD_CHARS
         more = "" if is_too_long else self._text.read(wanted)
@@ -173,36 +209,10 @@ def _cause(error: Exception) -> str:
     return "a number is too long"
 
 
-class Document:
-    """Making one reads the whole file, so that a broken file is refused before any of it is stored."""
-
-    def __init__(self, file: SourceFile) -> None:
-        self.file = file
-        with files.open_text(file) as text:
-            stream = JsonStream(text)
-            # The start of the first value: its first items, or its keys with the start of each one's value.
-            self.outline: Any = _outline(stream)
-            while stream.peek():
-                _outline(stream)
-        self.fields = Fields(self.outline if isinstance(self.outline, dict) else {}, str(file), file)
-
-    def values(self, *path: str) -> Iterator[tuple[tuple[Step, ...], Any]]:
-        """The values at this path of keys, in which `ANY` is every key or position; each with its own path."""
-        with files.open_text(self.file) as text:
-            stream = JsonStream(text)
-            while stream.peek():
-                yield from stream.select([_test_for(key) for key in path])
-
-    def read(self, read: Read, *path: str) -> Iterator[Item]:
-        label = " ".join([str(self.file), *(key for key in path if key != ANY), "record"])
-        for number, (_, values) in enumerate(self.values(*path), 1):
-            yield from read_record(read, values, f"{label} {number}", self.file)
-
-
-def _outline(stream: JsonStream) -> Any:
+def _outline(stream: _JsonStream) -> Any:
     if stream.peek() != "{":
         return stream.sketch()
-    outline: dict[Step, Any] = {}
+    outline: dict[PathStep, Any] = {}
     for key in stream.children():
         value = stream.sketch()
         if len(outline) < _OUTLINED_KEYS:
@@ -210,5 +220,5 @@ def _outline(stream: JsonStream) -> Any:
     return outline
 
 
-def _test_for(key: str) -> Callable[[Step], bool]:
+def _test_for(key: str) -> Callable[[PathStep], bool]:
     return lambda step: key == ANY or fold(str(step)) == fold(key)

@@ -1,4 +1,8 @@
-"""Cutting Markdown into statements: a list item, a paragraph or a table's row, each with what leads up to it."""
+"""Reading Markdown: its front matter, and its statements.
+
+A statement is a list item, a paragraph or a table's row. It comes with its headings and its lead-ins, which are the
+lines that introduce it, such as "Never do these:".
+"""
 
 import re
 import textwrap
@@ -17,67 +21,13 @@ from keepwell import limits
 from keepwell.importing import dates, messages
 from keepwell.language import text
 
-# What is longer is stored by itself, and only its last sentence is carried.
+# A lead-in is repeated in each of its items. A longer one is stored by itself, and only its last sentence is repeated.
 CARRIED_CHARS = 240
 _POINTS_ON = re.compile(r"\b(?:the following|as follows|below|these)\b", re.IGNORECASE)
 _FORBIDS = re.compile(r"\b(?:never|do not|not|no|don.t|avoid|forbidden|banned|deprecated|rejected)\b", re.IGNORECASE)
 
-
-class NoteStatement(NamedTuple):
-    line: int
-    headings: tuple[str, ...]
-    # The lead-in and the parent items, outermost first.
-    leads: tuple[str, ...]
-    text: str
-    is_item: bool
-    # The lines of the paragraph or outermost item that it is part of.
-    span: range
-    # It only leads up to others, which carry it.
-    is_lead: bool = False
-    # The headings and bold lines above it, whether or not they still apply.
-    outline: tuple[str, ...] = ()
-    # The line in italics that it stands under, if any.
-    subheading: tuple[str, ...] = ()
-
-
-class Leading(Enum):
-    NO = auto()
-    # It may be a statement as well, or too long to carry whole.
-    ALSO = auto()
-    ONLY = auto()
-
-
-def ends_in_colon(words: str) -> bool:
-    """Also inside bold or italics."""
-    return words.rstrip("*_ ").endswith((":", "："))
-
-
-def leading(words: str, *, is_close: bool) -> Leading:
-    """Whether these words lead up to the list after them. `is_close` says that no empty line comes between."""
-    last = (text.sentences(words[-2 * CARRIED_CHARS :]) or [""])[-1].rstrip("*_ ")
-    is_sentence = last.endswith((".", "!", "?", "。", "！", "？"))
-    if ends_in_colon(last) or _POINTS_ON.search(last) or (not is_sentence and (is_close or _FORBIDS.search(last))):
-        return Leading.ONLY if len(words) <= CARRIED_CHARS else Leading.ALSO
-    if not is_sentence or last.endswith(("?", "？")) or _FORBIDS.match(last):
-        return Leading.ALSO
-    return Leading.NO
-
-
-def carried(words: str) -> str:
-    """As much of a lead-in as each of its items carries."""
-    if len(words) > CARRIED_CHARS:
-        words = text.shorten((text.sentences(words) or [""])[-1], 2 * CARRIED_CHARS)
-    return " ".join(words.split())
-
-
-def lead_of(headings: tuple[str, ...], leads: tuple[str, ...]) -> str:
-    """What goes before a statement's own text."""
-    before = [" > ".join(headings), *leads]
-    return "".join(f"{words} " if ends_in_colon(words) else f"{words.rstrip('.')}: " for words in before if words)
-
-
-_STRETCH_CHARS = 200_000
-# One block that is longer than this is cut wherever the stretch ends.
+_CHUNK_CHARS = 200_000
+# A block that is longer than this is cut wherever the chunk ends.
 _BLOCK_CHARS = 2_000_000
 # Only blocks are parsed: a memory keeps its inline marks. Tags and link definitions stay text.
 _PARSER = MarkdownIt("commonmark", {"html": False, "maxNesting": 100}).enable("table").disable(["inline", "reference"])
@@ -91,6 +41,34 @@ _DATE_LEVEL, _BOLD_LEVEL = 7, 8
 # An item stays with its sub-items up to this size, since they often qualify it.
 _NEST_CHARS = 400
 _STATEMENT_CHARS = limits.CONTENT_CHARS - 10_000
+
+_FRONT_MATTER = re.compile(r"\s*---[ \t]*\n((?:.*\n){0,300}?)(?:---|\.\.\.)[ \t]*(?:\n|$)")
+_PAIR = re.compile(r"^[ \t]*([\w-]+):[ \t]+(\S.*)", re.MULTILINE)
+_FRONT_MATTER_CHARS = 20_000
+
+
+class NoteStatement(NamedTuple):
+    line: int
+    headings: tuple[str, ...]
+    # The lead-in and the parent items, outermost first.
+    leads: tuple[str, ...]
+    text: str
+    is_item: bool
+    # The lines of the paragraph or outermost item that it is part of.
+    span: range
+    # True if it is only a lead-in, whose text is repeated in the statements after it.
+    is_lead: bool = False
+    # The headings and bold lines above it, whether or not they still apply.
+    outline: tuple[str, ...] = ()
+    # The line in italics above it, if any.
+    subheading: tuple[str, ...] = ()
+
+
+class Leading(Enum):
+    NO = auto()
+    # It is a lead-in, but is also stored by itself, because it may be a statement or is too long to repeat.
+    ALSO = auto()
+    ONLY = auto()
 
 
 @dataclass(slots=True)
@@ -110,26 +88,71 @@ class Block:
         return self.kind.endswith("_list")
 
 
-def nodes(lines: Iterable[str], first: int = 1) -> Iterator[Block]:
-    """The top-level blocks. A very long list comes as several."""
-    held: list[str] = []
-    size, limit = 0, _STRETCH_CHARS
+def ends_in_colon(words: str) -> bool:
+    """True also if the colon is inside bold or italics."""
+    return words.rstrip("*_ ").endswith((":", "："))
+
+
+def leading(words: str, *, is_close: bool) -> Leading:
+    """Decide whether these words introduce the list after them. `is_close` says that no empty line is between."""
+    last = (text.sentences(words[-2 * CARRIED_CHARS :]) or [""])[-1].rstrip("*_ ")
+    is_sentence = last.endswith((".", "!", "?", "。", "！", "？"))
+    if ends_in_colon(last) or _POINTS_ON.search(last) or (not is_sentence and (is_close or _FORBIDS.search(last))):
+        return Leading.ONLY if len(words) <= CARRIED_CHARS else Leading.ALSO
+    if not is_sentence or last.endswith(("?", "？")) or _FORBIDS.match(last):
+        return Leading.ALSO
+    return Leading.NO
+
+
+def carried(words: str) -> str:
+    """Return the part of a lead-in that is repeated in each of its items."""
+    if len(words) > CARRIED_CHARS:
+        words = text.shorten((text.sentences(words) or [""])[-1], 2 * CARRIED_CHARS)
+    return " ".join(words.split())
+
+
+def lead_of(headings: tuple[str, ...], leads: tuple[str, ...]) -> str:
+    """What goes before a statement's own text."""
+    before = [" > ".join(headings), *leads]
+    return "".join(f"{words} " if ends_in_colon(words) else f"{words.rstrip('.')}: " for words in before if words)
+
+
+def cut(lines: Iterable[str], passed_over: Counter[str], first: int = 1) -> Iterator[NoteStatement]:
+    """The statements in order. `first` is the number of the first line."""
+    cutter = _Cutter(passed_over)
+    for node in _top_level_blocks(lines, first):
+        yield from cutter.take(node)
+    yield from cutter.end_section(1)
+
+
+def front_matter(head: str) -> tuple[dict[str, Any], int]:
+    """Return the fields of the front matter, and how many lines it takes up."""
+    found = _FRONT_MATTER.match(head[:_FRONT_MATTER_CHARS])
+    if found and (fields := _parse_front_matter(found[1])):
+        return fields, found[0].rstrip("\n").count("\n") + 1
+    return {}, 0
+
+
+def _top_level_blocks(lines: Iterable[str], first: int = 1) -> Iterator[Block]:
+    """Parse the lines a chunk at a time, so that a large file is never loaded whole. A very long list is split."""
+    pending: list[str] = []
+    size, limit = 0, _CHUNK_CHARS
     for line in lines:
-        held.append(_BULLET.sub(r"\1- ", line.rstrip()).replace("\r", " "))
+        pending.append(_BULLET.sub(r"\1- ", line.rstrip()).replace("\r", " "))
         size += len(line) + 1
         if size > limit:
-            complete, resume_at = _without_last(_parse(held, first))
+            complete, resume_at = _without_last(_parse(pending, first))
             if size > _BLOCK_CHARS and not complete:
-                complete, resume_at = _parse(held, first), first + len(held)
+                complete, resume_at = _parse(pending, first), first + len(pending)
             yield from complete
-            held, first = held[max(resume_at - first, 0) :], max(resume_at, first)
-            size = sum(map(len, held))
-            limit = max(_STRETCH_CHARS, 2 * size)
-    yield from _parse(held, first)
+            pending, first = pending[max(resume_at - first, 0) :], max(resume_at, first)
+            size = sum(map(len, pending))
+            limit = max(_CHUNK_CHARS, 2 * size)
+    yield from _parse(pending, first)
 
 
 def _without_last(parsed: list[Block]) -> tuple[list[Block], int]:
-    """The last block may go on in the next stretch."""
+    """Leave out the last block, which may continue in the next chunk. Also returns the line to resume at."""
     if not parsed:
         return [], 0
     last = parsed[-1]
@@ -151,7 +174,7 @@ def _parse(lines: list[str], first: int) -> list[Block]:
                 closed.children += _extra_cells(closed, lines[closed.start - first])
         elif token.type == "inline":
             parent.text = token.content
-        elif token.type == "code_block" and _ITEM.match(token.content) and len(token.content) < _STRETCH_CHARS:
+        elif token.type == "code_block" and _ITEM.match(token.content) and len(token.content) < _CHUNK_CHARS:
             # People indent a list under its heading.
             parent.children += _parse(textwrap.dedent(token.content).split("\n"), start)
         elif token.type in ("fence", "code_block"):
@@ -171,37 +194,31 @@ def _extra_cells(row: Block, line: str) -> list[Block]:
     return [Block("td", row.start, row.end, cell.strip()) for cell in cells if cell.strip()]
 
 
-def cut(lines: Iterable[str], passed_over: Counter[str], first: int = 1) -> Iterator[NoteStatement]:
-    """The statements in order. `first` is the number of the first line."""
-    cutter = _Cutter(passed_over)
-    for node in nodes(lines, first):
-        yield from cutter.take(node)
-    yield from cutter.end_section(1)
-
-
 class _Cutter:
     def __init__(self, passed_over: Counter[str]) -> None:
         self._passed_over = passed_over
         self._outline: dict[int, str] = {}
-        # The level of the last heading while nothing stands under it, and itself if it is a bold line.
+        # While the last heading has nothing under it: its level, and its own statement if it is a bold line.
         self._empty: tuple[int, NoteStatement | None] | None = None
         self._is_label = False
         self._headings: dict[int, str] = {}
-        # The last statement, to which code may yet be added, or which may lead up to what comes next.
-        self._held: NoteStatement | None = None
+        # The last statement is held back, because code may yet be added to it, or it may turn out to be a lead-in.
+        self._pending: NoteStatement | None = None
         self._lead: tuple[str, ...] = ()
         self._follows_list = False
         self._subheading: tuple[str, ...] = ()
-        # A line in italics while nothing stands under it.
+        # The last line in italics, while it has nothing under it.
         self._italic: NoteStatement | None = None
 
     def take(self, node: Block) -> Iterator[NoteStatement]:
         if node.kind == "blockquote":
             for child in node.children:
                 yield from self.take(child)
-        elif node.kind == "fence" and self._held and len(self._held.text) < _STATEMENT_CHARS:
-            held = self._held
-            self._held = held._replace(text=f"{held.text}\n{node.text}", span=range(held.span.start, node.end))
+        elif node.kind == "fence" and self._pending and len(self._pending.text) < _STATEMENT_CHARS:
+            pending = self._pending
+            self._pending = pending._replace(
+                text=f"{pending.text}\n{node.text}", span=range(pending.span.start, node.end)
+            )
         elif node.is_list or node.kind == "table":
             yield from self._take_list(node)
         elif node.kind == "heading":
@@ -216,25 +233,25 @@ class _Cutter:
             yield from self._take_paragraph(node)
 
     def end_section(self, level: int) -> Iterator[NoteStatement]:
-        """Before a heading of this level."""
+        """End the sections that a heading of this level closes."""
         self._lead, self._follows_list = (), False
         yield from self._end_subsection()
         if self._empty and self._empty[0] >= level:
             # A bold line with nothing under it was meant as a statement.
-            self._held = self._empty[1]
-            self._passed_over["headings with nothing under them"] += self._held is None
+            self._pending = self._empty[1]
+            self._passed_over["headings with nothing under them"] += self._pending is None
         yield from self.finish()
 
     def finish(self) -> Iterator[NoteStatement]:
-        held, self._held = self._held, None
-        if held:
-            yield from (held._replace(text=part) for part in messages.parts(held.text, _STATEMENT_CHARS))
+        pending, self._pending = self._pending, None
+        if pending:
+            yield from (pending._replace(text=part) for part in messages.parts(pending.text, _STATEMENT_CHARS))
 
     def _take_paragraph(self, node: Block) -> Iterator[NoteStatement]:
         first, _, rest = node.text.partition("\n")
         bold, is_date = _BOLD_LINE.fullmatch(first), dates.is_alone(first)
         italic = _ITALIC_LINE.fullmatch(first)
-        # One such as "Last updated: May" states something.
+        # A line such as "Last updated: May" is a statement, not a subheading.
         if italic and not is_date and ": " not in italic[2]:
             yield from self._take_subheading(node, italic[2].rstrip(":"), rest)
             return
@@ -242,11 +259,11 @@ class _Cutter:
             # A bold line that ends in a colon reaches no further than its list.
             self._headings.pop(_BOLD_LEVEL, None)
         self._lead, self._follows_list = (), False
-        if self._held and ends_in_colon(self._held.text) and not (bold or is_date or self._held.is_item):
+        if self._pending and ends_in_colon(self._pending.text) and not (bold or is_date or self._pending.is_item):
             yield from self._lead_on(node)
         yield from self.finish()
         if not (bold or is_date):
-            self._held = self._statement(node, self._lead, node.text)
+            self._pending = self._statement(node, self._lead, node.text)
             self._lead = ()
             return
         level = _DATE_LEVEL if is_date else _BOLD_LEVEL
@@ -261,7 +278,7 @@ class _Cutter:
         if not (is_date or self._is_label):
             self._empty = level, line._replace(headings=tuple(self._headings.values())[:-1])
         if rest:
-            self._held = self._statement(Block("paragraph", node.start + bool(bold), node.end), (), rest)
+            self._pending = self._statement(Block("paragraph", node.start + bool(bold), node.end), (), rest)
 
     def _take_subheading(self, node: Block, title: str, rest: str) -> Iterator[NoteStatement]:
         yield from self.finish()
@@ -269,7 +286,7 @@ class _Cutter:
         self._lead, self._follows_list = (), False
         self._italic, self._subheading = self._statement(node, (), node.text), (title,)
         if rest:
-            self._held = self._statement(Block("paragraph", node.start + 1, node.end), (), rest)
+            self._pending = self._statement(Block("paragraph", node.start + 1, node.end), (), rest)
 
     def _end_subsection(self) -> Iterator[NoteStatement]:
         """A line in italics with nothing under it was meant as a statement."""
@@ -278,23 +295,23 @@ class _Cutter:
         self._italic, self._subheading = None, ()
 
     def _take_list(self, node: Block) -> Iterator[NoteStatement]:
-        if self._held and not self._follows_list:
+        if self._pending and not self._follows_list:
             yield from self._lead_on(node)
         self._follows_list = True
         found = self._rows(node) if node.kind == "table" else self._items(node, self._lead)
         for statement in found:
             yield from self.finish()
-            self._held = statement
+            self._pending = statement
 
     def _lead_on(self, node: Block) -> Iterator[NoteStatement]:
-        held = self._held
-        assert held
+        pending = self._pending
+        assert pending
         how = Leading.NO
-        if not held.text.endswith(("```", "~~~")):
-            how = leading(held.text, is_close=held.span.stop == node.start)
+        if not pending.text.endswith(("```", "~~~")):
+            how = leading(pending.text, is_close=pending.span.stop == node.start)
         if how is not Leading.NO:
-            self._lead = (*held.leads[-1:], carried(held.text))
-            self._held = held._replace(is_lead=how is Leading.ONLY)
+            self._lead = (*pending.leads[-1:], carried(pending.text))
+            self._pending = pending._replace(is_lead=how is Leading.ONLY)
         yield from self.finish()
 
     def _items(self, node: Block, leads: tuple[str, ...], outermost: Block | None = None) -> Iterator[NoteStatement]:
@@ -350,23 +367,9 @@ def _text_of(node: Block) -> str:
     return node.text or "\n".join(filter(None, map(_text_of, node.children)))
 
 
-_BLOCK = re.compile(r"\s*---[ \t]*\n((?:.*\n){0,300}?)(?:---|\.\.\.)[ \t]*(?:\n|$)")
-_PAIR = re.compile(r"^[ \t]*([\w-]+):[ \t]+(\S.*)", re.MULTILINE)
-_CHARS = 20_000
-
-
-def split(head: str) -> tuple[dict[str, Any], int]:
-    """Its fields, and how many lines it takes up."""
-    found = _BLOCK.match(head[:_CHARS])
-    fields = parse(found[1]) if found else {}
-    if found and fields:
-        return (fields, found[0].rstrip("\n").count("\n") + 1)
-    return ({}, 0)
-
-
-def parse(text: str) -> dict[str, Any]:
+def _parse_front_matter(text: str) -> dict[str, Any]:
     try:
-        # Aliases can make a few lines stand for gigabytes.
+        # YAML aliases can make a few lines expand to gigabytes.
         if not any(isinstance(token, yaml.AliasToken) for token in yaml.scan(text)):
             # This loader leaves every value as text, and builds no objects.
             fields = yaml.load(text, yaml.BaseLoader)

@@ -13,19 +13,27 @@ from keepwell.importing.containers.files import SourceFile
 from keepwell.importing.containers.json_stream import ANY, BrokenJson, Document
 from keepwell.importing.digests import Work
 from keepwell.importing.fields import Recognised, clean
-from keepwell.importing.items import ChatMessage, Counted, InProject, Item, SessionEnd, Skipped
+from keepwell.importing.items import ChatMessage, InProject, Item, SessionEnd, Skipped
 from keepwell.importing.messages import Conversation
 from keepwell.importing.speech import SUBAGENTS, TOOLS
 from keepwell.importing.transcripts.gemini import Gemini
-from keepwell.importing.transcripts.reader import Entry, Reader
+from keepwell.importing.transcripts.reader import JsonObject, Reader
+
+_SPEAKER = re.compile(r"_\*\*(User|Assistant|Agent)\b([^\n]{0,200}?)\*\*_\s*$", re.MULTILINE)
+_SESSION = re.compile(r"<!-- [\w ]{1,40} Session ([\w-]{8,80})")
+_TIME = re.compile(r"(\d{4}-\d\d-\d\d)[ T_](\d\d)[:-](\d\d)(?:[:-](\d\d))?(Z|[+-]\d\d:?\d\d)?")
+_FOLDED = re.compile(r"<(think|tool-use|details)\b([^<>]{0,500})>")
+_TOOL_LINE = re.compile(r"^(?:Tool use: \*\*|Read file: |<!-- ).*$|^---+\s*$", re.MULTILINE)
+_TOOL_NAME = re.compile(r'data-tool-name="([^"]+)"')
+_FILE = re.compile(r"(?:Edit file: |`)([^\s`<>]{1,300}\.\w{1,8})")
 
 
 def read_lines(file: SourceFile, samples: Sequence[object]) -> Recognised | None:
-    """A transcript with an entry on each line, if the first of those show it to be one."""
+    """Read a JSON Lines transcript. Returns None if the sample lines are not from one."""
     reader = transcripts.reader_for(samples)
     if reader is None:
         return None
-    return Recognised(reader.format, items_of(file, reader, _lines(file), "line"))
+    return Recognised(reader.format, _items(file, reader, json_stream.line_values(file), "line"))
 
 
 def read_document(document: Document) -> Recognised | None:
@@ -36,19 +44,23 @@ def read_document(document: Document) -> Recognised | None:
         return None
     values = document.values(ANY) if is_list else document.values()
     entries = enumerate((value for _, value in values), 1)
-    return Recognised(reader.format, items_of(document.file, reader, entries, "record"))
+    return Recognised(reader.format, _items(document.file, reader, entries, "record"))
 
 
-def _lines(file: SourceFile) -> Iterator[tuple[int, Any]]:
-    for number, line in enumerate(files.lines(file), 1):
-        try:
-            for value in json_stream.parse(line):
-                yield number, value
-        except BrokenJson as error:
-            yield number, error
+def read_specstory(file: SourceFile, head: str) -> Recognised | None:
+    """Read a chat that SpecStory saved as Markdown. Returns None for any other file."""
+    first = _SPEAKER.search(head[:20_000])
+    if first is None or not ("SpecStory" in head[:500] or first[1] == "User"):
+        return None
+    reader, named = _SpecStory(), _SESSION.search(head[: first.start()])
+    reader.session = named[1] if named else None
+    if file.on_disk and file.on_disk.resolve().match(".specstory/history/*"):
+        reader.cwd = str(file.on_disk.resolve().parents[2])
+    started = _moment(head[: first.start()]) or _moment(file.path.name)
+    return Recognised(reader.format, _items(file, reader, _specstory_entries(file, started), "line"))
 
 
-def items_of(file: SourceFile, reader: Reader, entries: Iterable[tuple[int, Any]], unit: str) -> Iterator[Item]:
+def _items(file: SourceFile, reader: Reader, entries: Iterable[tuple[int, Any]], unit: str) -> Iterator[Item]:
     """The messages of each session among the numbered entries, then its digest and failures."""
     for number, entry in entries:
         if isinstance(entry, dict):
@@ -57,7 +69,7 @@ def items_of(file: SourceFile, reader: Reader, entries: Iterable[tuple[int, Any]
             yield Skipped(f"{file} {unit} {number}", f"It cannot be read: {entry}.")
         else:
             yield Skipped(f"{file} {unit} {number}", "It is not an object with named fields.")
-    yield from (Counted(what, count) for what, count in reader.passed_over.items() if count)
+    yield from items.counted(reader.passed_over)
     abandoned, written = reader.abandoned(), {turn.uuid: turn.uncut for turn in reader.turns}
     places_by_session: dict[str, list[int]] = {}
     for place, turn in enumerate(reader.turns):
@@ -71,25 +83,16 @@ def items_of(file: SourceFile, reader: Reader, entries: Iterable[tuple[int, Any]
         for item in Conversation(reader.format, session).turns(turns, dropped, f"{file} {unit}"):
             if isinstance(item, ChatMessage):
                 work.add([item])
-            if isinstance(item, ChatMessage) and isinstance(reader, Gemini) and item.origin:
-                item.misread_id = items.by_text(written[item.origin[1]])
+                if isinstance(reader, Gemini) and item.origin:
+                    item.misread_id = items.by_text(written[item.origin[1]])
             yield item
         yield SessionEnd(work)
 
 
-_SPEAKER = re.compile(r"_\*\*(User|Assistant|Agent)\b([^\n]{0,200}?)\*\*_\s*$", re.MULTILINE)
-_SESSION = re.compile(r"<!-- [\w ]{1,40} Session ([\w-]{8,80})")
-_TIME = re.compile(r"(\d{4}-\d\d-\d\d)[ T_](\d\d)[:-](\d\d)(?:[:-](\d\d))?(Z|[+-]\d\d:?\d\d)?")
-_FOLDED = re.compile(r"<(think|tool-use|details)\b([^<>]{0,500})>")
-_TOOL_LINE = re.compile(r"^(?:Tool use: \*\*|Read file: |<!-- ).*$|^---+\s*$", re.MULTILINE)
-_TOOL_NAME = re.compile(r'data-tool-name="([^"]+)"')
-_FILE = re.compile(r"(?:Edit file: |`)([^\s`<>]{1,300}\.\w{1,8})")
-
-
-class SpecStory(Reader):
+class _SpecStory(Reader):
     format = "specstory"
 
-    def _read(self, entry: Entry) -> None:
+    def _read(self, entry: JsonObject) -> None:
         if "sidechain" in entry["label"]:
             self.passed_over[SUBAGENTS] += 1
         elif entry["speaker"] == "User":
@@ -119,20 +122,7 @@ class SpecStory(Reader):
         self._call(None, tool, {"path": file and file[1]})
 
 
-def read(file: SourceFile, head: str) -> Recognised | None:
-    """The chat as a session, if it is one."""
-    first = _SPEAKER.search(head[:20_000])
-    if first is None or not ("SpecStory" in head[:500] or first[1] == "User"):
-        return None
-    reader, named = SpecStory(), _SESSION.search(head[: first.start()])
-    reader.session = named[1] if named else None
-    if file.on_disk and file.on_disk.resolve().match(".specstory/history/*"):
-        reader.cwd = str(file.on_disk.resolve().parents[2])
-    started = _moment(head[: first.start()]) or _moment(file.path.name)
-    return Recognised(reader.format, items_of(file, reader, _entries(file, started), "line"))
-
-
-def _entries(file: SourceFile, started: datetime | None) -> Iterator[tuple[int, Entry]]:
+def _specstory_entries(file: SourceFile, started: datetime | None) -> Iterator[tuple[int, JsonObject]]:
     speaker, first, lines = None, 0, list[str]()
     for number, line in enumerate([*files.lines(file), "_**User**_"], 1):
         found = _SPEAKER.match(line)

@@ -65,8 +65,8 @@ def _current_branch(record: Fields) -> list[tuple[str, Any]]:
 
 def _read_message(message: Fields, conversation: Conversation, id: str) -> Iterator[Item]:
     content, role, recipient = message.child("content"), message.child("author").word("role"), message.word("recipient")
-    standing = [*_instructions(message), *_saved_memories(message)]
-    yield from standing
+    memories = [*_instructions(message), *_saved_memories(message)]
+    yield from memories
     attached = [part for part in content.sequence("parts") if isinstance(part, dict) and "text" not in part]
     if attached:
         yield Counted(ATTACHMENTS, len(attached))
@@ -85,12 +85,12 @@ def _read_message(message: Fields, conversation: Conversation, id: str) -> Itera
         yield Counted(THINKING)
     elif role == "tool" or message.word("recipient") not in ("", "all"):
         yield Counted(TOOLS)
-    elif not standing and (text or content.word("content_type") not in _SPOKEN):
+    elif not memories and (text or content.word("content_type") not in _SPOKEN):
         yield Counted(NOTICES)
 
 
 def _instructions(message: Fields) -> Iterator[Note]:
-    """They come with every conversation, so they have no date or id that would tell the copies apart."""
+    """Yield the custom instructions. Every conversation repeats them, so they get no date or id, and merge."""
     content, older = message.child("content"), message.child("metadata").child("user_context_message_data")
     for name, older_name in (("user_profile", "about_user_message"), ("user_instructions", "about_model_message")):
         written = content.text(name) or older.text(older_name)
@@ -128,9 +128,6 @@ def _texts(content: Fields) -> Iterator[str]:
                 yield text
 
 
-SHAPE = Shape(_FORMAT, lambda record: record.has("mapping"), _read)
-
-
 def _without_marks(text: str) -> str:
     """The text as a reader of the app saw it."""
     text = _WIDGET.sub(_shown, _CITATION.sub("", text))
@@ -151,3 +148,6 @@ def _shown(widget: re.Match[str]) -> str:
     if isinstance(name, str):
         return widget[1] + name
     return ""
+
+
+SHAPE = Shape(_FORMAT, lambda record: record.has("mapping"), _read)

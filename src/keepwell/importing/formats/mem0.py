@@ -25,11 +25,32 @@ def read_memory(record: Fields) -> Iterator[Item]:
         "author": record.text("actor_id", "attributed_to"),
         "session": record.text("run_id"),
         "metadata": record.mapping("metadata") | record.pick("agent_id", "app_id", "role", "type", "branch", "files"),
-        # It is still good on that day.
+        # mem0 keeps a memory until the end of that day.
         "expires_at": expiry and times.parse(expiry.date(), "expiration_date", end=True),
     }
     origin, owner = record.origin("mem0", "id"), record.text("user_id", "agent_id")
     yield Note(record.where, arguments, origin, owner, record.time("created_at"), record.time("updated_at"))
+
+
+def is_copy(file: SourceFile) -> bool:
+    """OpenMemory's zip has its memories twice, and only `memories.json` says whose they are."""
+    return file.path.name == "memories.jsonl.gz" and file.beside("memories.json") is not None
+
+
+def read_document(document: Document) -> Recognised | None:
+    fields = document.fields
+    if fields.has("export_meta", "apps"):
+        return Recognised("openmemory", _open_memory(document))
+    if any(map(_is_memory, fields.objects(fields.get("results")))):
+        return Recognised("mem0", _results(document))
+    return None
+
+
+def read_markdown(file: SourceFile, head: str) -> Recognised | None:
+    """The export of its editor plugin, in which each memory has front matter of its own."""
+    if _PLUGIN_START.search(head[:2_000]):
+        return Recognised("mem0", _plugin_export(file))
+    return None
 
 
 def _read_open_memory(
@@ -46,23 +67,6 @@ def _read_open_memory(
     }
     origin = record.origin("openmemory", "id")
     yield Note(record.where, arguments, origin, owner, record.time("created_at"), record.time("updated_at"))
-
-
-def is_copy(file: SourceFile) -> bool:
-    """OpenMemory's zip has its memories twice, and only `memories.json` says whose they are."""
-    return file.path.name == "memories.jsonl.gz" and file.beside("memories.json") is not None
-
-
-def read_document(document: Document) -> Recognised | None:
-    fields = document.fields
-    if fields.has("export_meta", "apps"):
-        return Recognised("openmemory", _open_memory(document))
-    results = fields.get("results")
-    if isinstance(results, list) and any(
-        isinstance(each, dict) and _is_memory(fields.nested(each)) for each in results
-    ):
-        return Recognised("mem0", _results(document))
-    return None
 
 
 def _results(document: Document) -> Iterator[Item]:
@@ -105,18 +109,11 @@ def _open_memory(document: Document) -> Iterator[Item]:
     yield from document.read(partial(_read_open_memory, owner=owner, tags=tags), "memories", ANY)
 
 
-def read_markdown(file: SourceFile, head: str) -> Recognised | None:
-    """The export of its editor plugin, in which each memory has front matter of its own."""
-    if _PLUGIN_START.search(head[:2_000]):
-        return Recognised("mem0", _plugin_export(file))
-    return None
-
-
 def _plugin_export(file: SourceFile) -> Iterator[Item]:
     block, start = "", 1
     for number, (line, following) in enumerate(pairwise(chain(files.lines(file), ["", ""])), 1):
         if not line or (line == "---\n" and following.startswith("id:")):
-            values, taken = markdown.split(block)
+            values, taken = markdown.front_matter(block)
             if values:
                 memory = block.split("\n", taken)[-1].strip().removesuffix("---")
                 yield from read_record(read_memory, values | {"memory": memory}, f"{file} line {start}", file)

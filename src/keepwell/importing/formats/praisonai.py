@@ -14,16 +14,32 @@ from keepwell.importing.items import ImportedEntity, Item, Note
 
 _FORMAT = "praisonai"
 _DAY = re.compile(r"\d{4}-\d\d-\d\d")
-# An agent with no user gets a new one at each start.
+# PraisonAI makes up such a user id at each start if the agent has no user.
 _NOBODY = re.compile(r"agent-[0-9a-f]{12}")
 _TIERS = ("long_term.json", "short_term.json", "entities.json", "episodic")
 
 
 def is_not_current(file: SourceFile) -> bool:
-    """Settings, and the earlier states that checkpoints hold."""
+    """True for its settings file and its checkpoints, which hold only earlier states."""
     if file.path.name == "config.json":
         return any(map(file.beside, _TIERS)) or ".praisonai" in file.path.parts
     return file.path.parent.name == "checkpoints" and file.path.parent.parent / "config.json" in file.collection
+
+
+def read_document(document: Document) -> Recognised | None:
+    fields, folder_owner = document.fields, _folder_owner(document.file)
+    if fields.has("short_term", "long_term"):
+        return Recognised(_FORMAT, _export(document, _owner(fields.text("user_id"))))
+    if fields.has("memory_export"):
+        owner = _owner(fields.child("memory_export").text("user_id"))
+        return Recognised(_FORMAT, _export(document, owner, "memory_export"))
+    if fields.has("conversation_history", "long_term_snapshot"):
+        return Recognised(_FORMAT, _session(document, folder_owner or _owner(fields.text("user_id"))))
+    is_no_entities = document.outline == {} and document.file.path.name == "entities.json"
+    values = fields.objects(list(fields.values.values()))
+    if is_no_entities or any(each.has("name", "relationships") for each in values):
+        return Recognised(_FORMAT, document.read(partial(_read_entity, owner=folder_owner), ANY))
+    return None
 
 
 def _owner(name: str | None) -> str | None:
@@ -65,7 +81,11 @@ def _quality(metadata: Fields) -> float | None:
 def _read_tier(record: Fields) -> Iterator[Item]:
     """Only its file's name says which type an item has."""
     name = record.file.path.name.lower()
-    kind = "episodic" if _DAY.match(name) else "short_term" if name.startswith("short_term") else "long_term"
+    kind = "long_term"
+    if _DAY.match(name):
+        kind = "episodic"
+    elif name.startswith("short_term"):
+        kind = "short_term"
     return _read_item(record, kind, _folder_owner(record.file))
 
 
@@ -88,25 +108,6 @@ def _read_entity(record: Fields, owner: str | None) -> Iterator[Item]:
     )
 
 
-def read_document(document: Document) -> Recognised | None:
-    fields, folder_owner = document.fields, _folder_owner(document.file)
-    values = list(fields.values.values())
-    if fields.has("short_term", "long_term"):
-        return Recognised(_FORMAT, _export(document, _owner(fields.text("user_id"))))
-    if fields.has("memory_export"):
-        return Recognised(
-            _FORMAT, _export(document, _owner(fields.child("memory_export").text("user_id")), "memory_export")
-        )
-    if fields.has("conversation_history", "long_term_snapshot"):
-        return Recognised(_FORMAT, _session(document, folder_owner or _owner(fields.text("user_id"))))
-    is_no_entities = document.outline == {} and document.file.path.name == "entities.json"
-    if is_no_entities or any(
-        isinstance(each, dict) and fields.nested(each).has("name", "relationships") for each in values
-    ):
-        return Recognised(_FORMAT, document.read(partial(_read_entity, owner=folder_owner), ANY))
-    return None
-
-
 def _export(document: Document, owner: str | None, *path: str) -> Iterator[Item]:
     # Long-term comes first, because a promoted item is in both lists.
     for key, kind in (("long_term", "long_term"), ("short_term", "short_term"), ("summaries", "long_term")):
@@ -122,7 +123,7 @@ def _session(document: Document, owner: str | None) -> Iterator[Item]:
         return conversation.message(record.where, record.required("role"), record.required("content"))
 
     yield from document.read(read_message, "conversation_history", ANY)
-    # Those that have left the buffer since would push newer ones out of it.
+    # Imported as episodes, because old items would push newer ones out of short-term memory.
     yield from document.read(partial(_read_item, kind="episodic", owner=owner, session=name), "short_term", ANY)
 
 

@@ -1,4 +1,8 @@
-"""What was said and done in a coding agent's transcript. Hooks load this on every turn, so it imports little."""
+"""Reading the messages and tool calls in a coding agent's transcript.
+
+To add a client, write a subclass of `Reader` in this folder and list it in `_READERS`. Hooks load this package on every
+prompt, so it imports little.
+"""
 
 import json
 from collections.abc import Sequence
@@ -9,20 +13,11 @@ from keepwell.importing.transcripts.claude_code import ClaudeCode
 from keepwell.importing.transcripts.codex import Codex
 from keepwell.importing.transcripts.cursor import Cursor
 from keepwell.importing.transcripts.gemini import Gemini
-from keepwell.importing.transcripts.reader import Entry, Reader
+from keepwell.importing.transcripts.reader import JsonObject, Reader
 from keepwell.importing.transcripts.vscode import VSCode
 
 _READERS: tuple[type[Reader], ...] = (Gemini, Codex, VSCode, Cursor, ClaudeCode)
 _COMPARED_BYTES = 4_096
-
-
-def reader_for(entries: Sequence[object]) -> Reader | None:
-    """A new reader for the client that wrote these entries, if any did."""
-    for entry in entries:
-        for kind in _READERS:
-            if isinstance(entry, dict) and kind.matches(entry):
-                return kind()
-    return None
 
 
 class Transcript:
@@ -61,12 +56,21 @@ class Transcript:
     def _start_again(self) -> None:
         self.reader: Reader | None = None
         self._position, self._ending = 0, b""
-        self._unread: list[Entry] = []
+        self._unread: list[JsonObject] = []
 
-    def _take(self, entry: Entry) -> None:
+    def _take(self, entry: JsonObject) -> None:
         self._unread.append(entry)
         self.reader = self.reader or reader_for([entry])
         if self.reader:
             for each in self._unread:
                 self.reader.take(each, self._position)
             self._unread.clear()
+
+
+def reader_for(entries: Sequence[object]) -> Reader | None:
+    """A new reader for the client that wrote these entries, if any did."""
+    for entry in entries:
+        for kind in _READERS:
+            if isinstance(entry, dict) and kind.matches(entry):
+                return kind()
+    return None

@@ -4,7 +4,7 @@ import re
 
 from keepwell.importing.speech import NOTICES, SUBAGENTS, UNKNOWN
 from keepwell.importing.transcripts.reader import (
-    Entry,
+    JsonObject,
     Reader,
     fields_in,
     moment_in,
@@ -38,7 +38,7 @@ class ClaudeCode(Reader):
         self._has_rewind = False
 
     @staticmethod
-    def matches(entry: Entry) -> bool:
+    def matches(entry: JsonObject) -> bool:
         if entry.get("type") in ("user", "assistant") and isinstance(entry.get("message"), dict):
             return "content" in entry["message"]
         has_ids = "leafUuid" in entry or "parentUuid" in entry or {"sessionId", "type"} <= entry.keys()
@@ -48,8 +48,8 @@ class ClaudeCode(Reader):
     def abandoned(self) -> set[int]:
         if not self._has_rewind:
             return set()
-        # Parallel tool calls branch too, so only two prompts after one message show a rewind. The one that was
-        # carried on last stands.
+        # Parallel tool calls make branches too, so only two prompts after one message show a rewind. The prompt that
+        # was continued last is kept.
         chosen: dict[str | None, str] = {}
         visited = set[str]()
         for last in reversed(self._prompts_of_turns):
@@ -64,7 +64,7 @@ class ClaudeCode(Reader):
                 dropped.add(prompt)
         return {place for place, prompt in enumerate(self._prompts_of_turns) if prompt in dropped}
 
-    def _read(self, entry: Entry) -> None:
+    def _read(self, entry: JsonObject) -> None:
         kind, message = entry.get("type"), fields_in(entry.get("message"))
         if entry.get("isSidechain"):
             self.passed_over[SUBAGENTS] += bool(message)
@@ -100,8 +100,8 @@ class ClaudeCode(Reader):
                     call.command, call.files = "", ()
                 self._result(id, output, succeeded=not block.get("is_error"))
 
-    def _read_queued(self, entry: Entry) -> None:
-        """What is sent while the assistant works gets no line of the user's."""
+    def _read_queued(self, entry: JsonObject) -> None:
+        """Read a prompt that was sent while the assistant worked. It is written as an attachment, not as a message."""
         queued = fields_in(entry.get("attachment"))
         if queued.get("type") != "queued_command":
             return
@@ -112,7 +112,7 @@ class ClaudeCode(Reader):
         else:
             self.passed_over[NOTICES] += 1
 
-    def _link(self, entry: Entry, *, is_message: bool, is_prompt: bool) -> None:
+    def _link(self, entry: JsonObject, *, is_message: bool, is_prompt: bool) -> None:
         uuid = text_in(entry.get("uuid"))
         parent = text_in(entry.get("parentUuid")) or text_in(entry.get("logicalParentUuid"))
         message, prompt = self._last_message.get(parent), self._prompt_of.get(parent)

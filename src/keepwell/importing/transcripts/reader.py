@@ -13,7 +13,7 @@ from keepwell.importing import speech
 from keepwell.importing.speech import ATTACHMENTS, NOTICES, THINKING, TOOLS
 from keepwell.keys import digest
 
-Entry = Mapping[str, Any]
+JsonObject = Mapping[str, Any]
 
 _EDITING_TOOL = re.compile(r"(?!mcp_).*(?:edit|write|replace|patch|create_file)", re.IGNORECASE)
 _PATH_ARGUMENTS = ("file_path", "filePath", "notebook_path", "path")
@@ -28,10 +28,10 @@ class ToolCall:
     """A call of any tool. Its result is filled in when the transcript comes to it."""
 
     id: str | None = None
-    # Of a shell call.
+    # Only a shell call has a command and an output.
     command: str = ""
     output: str = ""
-    # Those that it edits.
+    # The files that it edits.
     files: tuple[str, ...] = ()
     # None while it has no result.
     succeeded: bool | None = None
@@ -39,15 +39,15 @@ class ToolCall:
     is_private: bool = False
 
 
-# Stands among the calls where the client, and not the user, began a new turn.
-END_OF_TURN = ToolCall()
+# A marker among the calls: the reply ended here, and the next prompt came from the client and not from the user.
+END_OF_REPLY = ToolCall()
 
 
 class Utterance(NamedTuple):
     """One thing that the user or the assistant said."""
 
     role: str
-    # With its private passages, which earlier versions stored and made its id from.
+    # The text with its private passages, from which earlier releases made its id.
     uncut: str
     # The same in every transcript that is resumed or forked from this one.
     uuid: str | None = None
@@ -57,12 +57,12 @@ class Utterance(NamedTuple):
     branch: str | None = None
     # The number of its entry in the file.
     entry: int = 0
-    # Those made after it, until the next thing was said.
+    # The tool calls made between this message and the next.
     calls: list[ToolCall] | None = None
 
     @property
     def content(self) -> str:
-        """What may be kept of it."""
+        """The text without its private passages."""
         return speech.without_private(self.uncut)
 
 
@@ -85,11 +85,11 @@ class Reader:
         self._is_private = False
 
     @staticmethod
-    def matches(entry: Entry) -> bool:
+    def matches(entry: JsonObject) -> bool:
         """True if only this client writes such an entry."""
         raise NotImplementedError
 
-    def take(self, entry: Entry, number: int) -> None:
+    def take(self, entry: JsonObject, number: int) -> None:
         """Read the next entry. One of an unknown kind adds nothing."""
         self.entry = number
         self._read(entry)
@@ -98,7 +98,7 @@ class Reader:
         """The places in `turns` of what the user took back by rewinding."""
         return self._abandoned
 
-    def _read(self, entry: Entry) -> None:
+    def _read(self, entry: JsonObject) -> None:
         raise NotImplementedError
 
     def _say(self, role: str, texts: list[str], uuid: object = None, moment: datetime | None = None) -> None:
@@ -112,7 +112,7 @@ class Reader:
         elif any(texts):
             self.passed_over[NOTICES] += 1
             if role == "user":
-                self._add_call(END_OF_TURN)
+                self._add_call(END_OF_REPLY)
 
     def _call(self, id: object, tool: object, arguments: object) -> None:
         """Note a tool call. `arguments` is an object, or the text of a patch."""
@@ -143,7 +143,7 @@ class Reader:
             self.turns[-1].calls.append(call)
 
     def _chained(self, root: str | None, texts: list[str]) -> str | None:
-        """For clients that give no ids: one made of all that was said so far, which a fork shares until it differs."""
+        """Make an id for a client that gives none. It depends on all earlier messages, so a fork shares their ids."""
         if self.turns:
             root = self.turns[-1].uuid
         return root and digest(root, ascii(texts))
@@ -167,7 +167,7 @@ class Reader:
         return texts
 
 
-def command_in(arguments: Entry) -> str:
+def command_in(arguments: JsonObject) -> str:
     """The command line among a shell tool's arguments."""
     command = arguments.get("command") or arguments.get("cmd")
     if isinstance(command, list):
@@ -200,14 +200,14 @@ def text_of_result(content: object) -> str:
     return text_in(content) or ""
 
 
-def objects_in(value: object) -> list[Entry]:
+def objects_in(value: object) -> list[JsonObject]:
     """The objects in the value, if it is a list."""
     if isinstance(value, list):
         return [each for each in value if isinstance(each, dict)]
     return []
 
 
-def fields_in(value: object) -> Entry:
+def fields_in(value: object) -> JsonObject:
     """The value if it is an object, else an empty one."""
     return value if isinstance(value, dict) else {}
 
@@ -219,7 +219,7 @@ def text_in(value: object) -> str | None:
     return None
 
 
-def moment_in(entry: Entry) -> datetime | None:
+def moment_in(entry: JsonObject) -> datetime | None:
     """The entry's `timestamp`, if that is a time."""
     try:
         return times.parse_optional(text_in(entry.get("timestamp")), "timestamp")
