@@ -11,7 +11,18 @@ from typing import Any, NamedTuple, Self, TypeVar
 from keepwell import times
 from keepwell.keys import compact_json, digest, entity_key
 
-# What only one kind of record has. Each is stored as the JSON object of its fields.
+MEMORY_TYPES = ("long_term", "short_term", "episodic", "entity")
+# Records of these kinds describe the log rather than the user's memory, so a restore leaves them alone.
+BOOKKEEPING_KINDS = ("checkpoint", "file", "token", "grant", "sync")
+# The changes after which a record is no longer visible.
+HIDING_CHANGES = frozenset({"deleted", "superseded", "evicted", "expired", "compressed", "erased"})
+
+_ID_ALPHABET = "abcdefghjkmnpqrstuvwxyz23456789"
+# A body of format 2 keeps these among its details.
+_NESTED_FIELDS = ("topic", "cues", "pinned", "confirmed_at", "written_by", "token_id", "supersedes")
+_POSITION_BITS = 20
+
+D = TypeVar("D", bound="Details")
 
 
 @dataclass(frozen=True)
@@ -119,13 +130,17 @@ class EntityDetails(Details):
         """Each attribute as `name=value`, by its name."""
         return {k: f"{k}={v if isinstance(v, str) else compact_json(v)}" for k, v in self.attributes.items()}
 
+    def facts(self) -> list[str]:
+        """Its attributes, observations and relations, each as a short text."""
+        relations = [f"{relation.type} {relation.target}" for relation in self.relations]
+        return [*self.attribute_texts().values(), *self.observations, *relations]
+
     def describe(self) -> str:
         """The text that a search finds it by."""
         title = self.name
         if self.entity_type:
             title += f" ({self.entity_type})"
-        relations = [f"{relation.type} {relation.target}" for relation in self.relations]
-        facts = [*self.attribute_texts().values(), *self.observations, *relations]
+        facts = self.facts()
         if not facts:
             return title
         return f"{title}: {'; '.join(facts)}"
@@ -186,7 +201,7 @@ class OAuthGrant(Details):
     used_refresh_hash: str | None = None
 
 
-BY_KIND: Mapping[str, type[Details]] = {
+_DETAILS_BY_KIND: Mapping[str, type[Details]] = {
     "entity": EntityDetails,
     "buffered": SavedItem,
     "checkpoint": CheckpointDetails,
@@ -194,21 +209,6 @@ BY_KIND: Mapping[str, type[Details]] = {
     "token": Token,
     "grant": OAuthGrant,
 }
-
-
-D = TypeVar("D", bound=Details)
-
-MEMORY_TYPES = ("long_term", "short_term", "episodic", "entity")
-# Records of these kinds describe the log rather than the user's memory, so a restore leaves them alone.
-BOOKKEEPING_KINDS = ("checkpoint", "file", "token", "grant", "sync")
-# The changes after which a record is no longer visible.
-HIDING_CHANGES = frozenset({"deleted", "superseded", "evicted", "expired", "compressed", "erased"})
-
-_ID_ALPHABET = "abcdefghjkmnpqrstuvwxyz23456789"
-_TIME_FIELDS = ("created_at", "updated_at", "occurred_at", "expires_at", "confirmed_at", "stated_at")
-# A body of format 2 keeps these among its details.
-_NESTED_FIELDS = ("topic", "cues", "pinned", "confirmed_at", "written_by", "token_id", "supersedes")
-_POSITION_BITS = 20
 
 
 def new_id() -> str:
@@ -360,11 +360,11 @@ class Record:
             if name in details:
                 values[name] = details.pop(name)
         if details:
-            values["details"] = BY_KIND[values["kind"]].from_dict(details)
+            values["details"] = _DETAILS_BY_KIND[values["kind"]].from_dict(details)
         for name in _TIME_FIELDS:
             if name in values:
                 values[name] = datetime.fromisoformat(values[name])
-        for name in ("tags", "cues", "derived_from", "will_supersede"):
+        for name in _TUPLE_FIELDS:
             values[name] = tuple(values.get(name, ()))
         # Earlier formats marked a joined entity by an odd microsecond.
         if values["kind"] == "entity" and values["updated_at"].microsecond % 2:
@@ -373,6 +373,8 @@ class Record:
 
 
 _RECORD_FIELDS = tuple(item.name for item in fields(Record) if item.name != "token_id")
+_TIME_FIELDS = tuple(item.name for item in fields(Record) if item.type in (datetime, datetime | None))
+_TUPLE_FIELDS = tuple(item.name for item in fields(Record) if item.default == ())
 
 
 class Change(NamedTuple):

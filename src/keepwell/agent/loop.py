@@ -27,27 +27,6 @@ from keepwell.prompts.instructions import MEMORY_IS_DOWN, MEMORY_IS_OFF, NO_MODE
 _CATEGORIES = ("core_bio", "event", "work_project")
 
 
-async def form_memories(model: Model, toolbox: Toolbox, settings: Settings, message: str, reply: str) -> None:
-    said = {"user": context.without_context(message), "assistant": context.without_context(reply)}
-    # The reply is searched for too, so that the model can tell what in it was only recalled.
-    hits = [hit for words in said.values() if words.strip() for hit in await toolbox.related(words)]
-    exchange = [{"role": role, "content": words} for role, words in said.items()]
-    questions = []
-    for fact in await propose(model, settings, hits, exchange):
-        memory = {name: value for name, value in fact._asdict().items() if value not in (None, ())}
-        memory["source"] = text.shorten(said["user"].strip(), limits.CONTENT_CHARS)
-        if fact.category not in _CATEGORIES:
-            memory["category"] = "core_bio"
-        if fact.occurred_at:
-            memory["occurred_at"] = times.show(fact.occurred_at)
-        stored = (await toolbox.store_if_new(memory)).data
-        questions += judging.about_similar({**memory, "id": stored.get("id")}, stored.get("similar", ()))
-    for answer in filter(None, await judging.ask(model, questions) if questions else ()):
-        # Two of the new facts can replace the same one.
-        with suppress(InvalidInput):
-            await toolbox.call(answer["tool"], answer["arguments"])
-
-
 class Agent:
     """A chat model with long-term memory. `docs/agent.md` explains each argument.
 
@@ -130,11 +109,11 @@ class Agent:
                 self._emit("answered", turn.reply)
                 if self._has_memory and self.session:
                     with self._as_warning("This exchange is not saved in the session."):
-                        await self.call("add_messages", session=self.session, messages=self._spoken(messages))
+                        await self.call("add_messages", session=self.session, messages=spoken(messages, self.name))
                 # "Forget that I live in Ghent" must not become a memory of living in Ghent.
                 if self._has_memory and self._toolbox.deletions == deletions:
                     with self._as_warning("Forming memories from this exchange failed."):
-                        await form_memories(self._model, self._toolbox, self._settings, message, turn.reply)
+                        await _form_memories(self._model, self._toolbox, self._settings, message, turn.reply)
             finally:
                 self._turn = None
         return turn
@@ -209,7 +188,7 @@ class Agent:
         """A command's call. Saving and resuming also act on this conversation, which goes on as that session."""
         self._toolbox.require(call.tool)
         extras: dict[str, dict[str, object]] = {
-            "save_session": {"messages": self._spoken(self.history)},
+            "save_session": {"messages": spoken(self.history, self.name)},
             "resume_session": {"max_messages": self._max_messages, "max_chars": 10**9},
         }
         extra = extras.get(call.tool, {})
@@ -233,9 +212,6 @@ class Agent:
         if not self._is_open:
             raise InvalidInput("The agent is not open; use it inside `async with keepwell.Agent(...) as agent`.")
 
-    def _spoken(self, messages: list[Message]) -> list[Message]:
-        return spoken(messages, self.name)
-
     def _emit(self, event: Event, text: str) -> None:
         if self._turn:
             self._turn.note(event, text)
@@ -247,3 +223,24 @@ class Agent:
             yield
         except KeepwellError as error:
             self._emit("warning", f"{consequence} {error}")
+
+
+async def _form_memories(model: Model, toolbox: Toolbox, settings: Settings, message: str, reply: str) -> None:
+    said = {"user": context.without_context(message), "assistant": context.without_context(reply)}
+    # The reply is searched for too, so that the model can tell what in it was only recalled.
+    hits = [hit for words in said.values() if words.strip() for hit in await toolbox.related(words)]
+    exchange = [{"role": role, "content": words} for role, words in said.items()]
+    questions = []
+    for fact in await propose(model, settings, hits, exchange):
+        memory = {name: value for name, value in fact._asdict().items() if value not in (None, ())}
+        memory["source"] = text.shorten(said["user"].strip(), limits.CONTENT_CHARS)
+        if fact.category not in _CATEGORIES:
+            memory["category"] = "core_bio"
+        if fact.occurred_at:
+            memory["occurred_at"] = times.show(fact.occurred_at)
+        stored = (await toolbox.store_if_new(memory)).data
+        questions += judging.about_similar({**memory, "id": stored.get("id")}, stored.get("similar", ()))
+    for answer in filter(None, await judging.ask(model, questions) if questions else ()):
+        # Two of the new facts can replace the same one.
+        with suppress(InvalidInput):
+            await toolbox.call(answer["tool"], answer["arguments"])

@@ -26,43 +26,18 @@ _PATIENCE_SECONDS = 60
 _NAME = Implementation(name="keepwell chat", version=metadata.version("keepwell"))
 _NEEDED_TOOLSETS = ("core", "sessions", "admin")
 
+# Given a question, it says whether to go ahead.
+Confirm = Callable[[str], bool]
+Arguments = dict[str, Any]
+
+_SIGNED = ("store_memory", "extract_memories")
+_DELETING = ("delete_", "clear_", "restore_")
+_ADMIN = ("memory_stats", "clear_memory")
+
 
 class Reply(NamedTuple):
     text: str
     data: dict[str, Any]
-
-
-def own_server(store: str | os.PathLike[str] | None, namespace: str | None) -> Callable[[], Client]:
-    settings = load_settings(store=store, namespace=namespace)
-    # Not as arguments, where other users of the machine could read a password in the store's URL.
-    environment = os.environ | {
-        "KEEPWELL_STORE": settings.store,
-        "KEEPWELL_NAMESPACE": settings.namespace,
-        "KEEPWELL_TOOLSETS": ",".join(dict.fromkeys([*settings.toolsets, *_NEEDED_TOOLSETS])),
-    }
-    # -P keeps files in the working folder from being imported.
-    command = StdioServerParameters(command=sys.executable, args=["-P", "-m", "keepwell", "serve"], env=environment)
-    return lambda: Client(command, client_info=_NAME, read_timeout_seconds=_PATIENCE_SECONDS)
-
-
-def remote_server(url: str, token: str | None) -> Callable[[], Client]:
-    if not is_http_url(url):
-        raise ConfigError("The memory server's URL is not valid; write it like http://127.0.0.1:8765/mcp.")
-    parts = urlsplit(url)
-    url = parts._replace(path=parts.path.rstrip("/") or "/mcp").geturl()
-    # `keepwell serve` speaks plain HTTP, which a team may choose to use on its own network.
-    auth = BearerAuth(token.strip(), allow_insecure_http=True) if token else None
-    if parts.path.rstrip("/").endswith("/sse"):
-        return lambda: Client(sse_client(url, auth=auth), client_info=_NAME, read_timeout_seconds=_PATIENCE_SECONDS)
-    return lambda: Client(url, auth=auth, client_info=_NAME, read_timeout_seconds=_PATIENCE_SECONDS)
-
-
-def is_http_url(url: str) -> bool:
-    try:
-        parts = urlsplit(url)
-        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0 and url.isprintable()
-    except ValueError:
-        return False
 
 
 class ServerConnection:
@@ -131,29 +106,6 @@ class ServerConnection:
                 await self._closing.wait()
         finally:
             self._client = None
-
-
-def _explain(error: BaseException | None) -> KeepwellError:
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
-    status = getattr(getattr(error, "response", None), "status_code", None)
-    if isinstance(error, AuthorizationRequiredError) or status == 401:
-        return AccessDenied("The memory server wants a valid token; set KEEPWELL_TOKEN to one.")
-    if isinstance(error, RequestTimeoutError):
-        return StoreUnavailable("The memory server did not answer in time; try again.")
-    if status or (isinstance(error, MCPError) and not isinstance(error, ConnectionClosedError)):
-        reason = f"HTTP {status}" if status else str(error).rstrip(".")
-        return StoreUnavailable(f"The memory server refused the request ({reason}); check its URL and KEEPWELL_TOKEN.")
-    return StoreUnavailable("The memory server has stopped or cannot be reached; check that it runs, and try again.")
-
-
-# Given a question, it says whether to go ahead.
-Confirm = Callable[[str], bool]
-Arguments = dict[str, Any]
-
-_SIGNED = ("store_memory", "extract_memories")
-_DELETING = ("delete_", "clear_", "restore_")
-_ADMIN = ("memory_stats", "clear_memory")
 
 
 class Toolbox:
@@ -237,6 +189,39 @@ class Toolbox:
         return {"author": self._author} if name in _SIGNED else {}
 
 
+def own_server(store: str | os.PathLike[str] | None, namespace: str | None) -> Callable[[], Client]:
+    settings = load_settings(store=store, namespace=namespace)
+    # Not as arguments, where other users of the machine could read a password in the store's URL.
+    environment = os.environ | {
+        "KEEPWELL_STORE": settings.store,
+        "KEEPWELL_NAMESPACE": settings.namespace,
+        "KEEPWELL_TOOLSETS": ",".join(dict.fromkeys([*settings.toolsets, *_NEEDED_TOOLSETS])),
+    }
+    # -P keeps files in the working folder from being imported.
+    command = StdioServerParameters(command=sys.executable, args=["-P", "-m", "keepwell", "serve"], env=environment)
+    return lambda: Client(command, client_info=_NAME, read_timeout_seconds=_PATIENCE_SECONDS)
+
+
+def remote_server(url: str, token: str | None) -> Callable[[], Client]:
+    if not is_http_url(url):
+        raise ConfigError("The memory server's URL is not valid; write it like http://127.0.0.1:8765/mcp.")
+    parts = urlsplit(url)
+    url = parts._replace(path=parts.path.rstrip("/") or "/mcp").geturl()
+    # `keepwell serve` speaks plain HTTP, which a team may choose to use on its own network.
+    auth = BearerAuth(token.strip(), allow_insecure_http=True) if token else None
+    if parts.path.rstrip("/").endswith("/sse"):
+        return lambda: Client(sse_client(url, auth=auth), client_info=_NAME, read_timeout_seconds=_PATIENCE_SECONDS)
+    return lambda: Client(url, auth=auth, client_info=_NAME, read_timeout_seconds=_PATIENCE_SECONDS)
+
+
+def is_http_url(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0 and url.isprintable()
+    except ValueError:
+        return False
+
+
 def decoded(encoded: str) -> Arguments | None:
     try:
         # Unlike the json module, this refuses what could not be sent on: NaN, and half a surrogate pair.
@@ -244,6 +229,20 @@ def decoded(encoded: str) -> Arguments | None:
     except ValueError:
         return None
     return arguments if isinstance(arguments, dict) else None
+
+
+def _explain(error: BaseException | None) -> KeepwellError:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    status = getattr(getattr(error, "response", None), "status_code", None)
+    if isinstance(error, AuthorizationRequiredError) or status == 401:
+        return AccessDenied("The memory server wants a valid token; set KEEPWELL_TOKEN to one.")
+    if isinstance(error, RequestTimeoutError):
+        return StoreUnavailable("The memory server did not answer in time; try again.")
+    if status or (isinstance(error, MCPError) and not isinstance(error, ConnectionClosedError)):
+        reason = f"HTTP {status}" if status else str(error).rstrip(".")
+        return StoreUnavailable(f"The memory server refused the request ({reason}); check its URL and KEEPWELL_TOKEN.")
+    return StoreUnavailable("The memory server has stopped or cannot be reached; check that it runs, and try again.")
 
 
 def _question(name: str, arguments: Arguments) -> str | None:

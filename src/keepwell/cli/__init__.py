@@ -12,9 +12,8 @@ from collections.abc import Coroutine, Sequence
 from importlib import import_module
 from typing import NoReturn
 
-from keepwell import __version__
+from keepwell import __version__, controls
 from keepwell.cli import output
-from keepwell.cli.output import printable
 from keepwell.errors import KeepwellError
 
 COMMANDS = {
@@ -56,7 +55,7 @@ COMMANDS = {
 
 class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        self.exit(2, printable(f"{self.prog}: {message}; see `{self.prog} --help`.\n"))
+        self.exit(2, controls.escaped(f"{self.prog}: {message}; see `{self.prog} --help`.\n"))
 
 
 def build_parser(loaded: Sequence[str]) -> Parser:
@@ -92,7 +91,7 @@ def main(argv: Sequence[str]) -> int:
         if isinstance(outcome, Coroutine):
             outcome = import_module("asyncio").run(outcome)
     except KeepwellError as error:
-        print(printable(" ".join(str(error).splitlines())), file=sys.stderr)
+        output.say(" ".join(str(error).splitlines()))
         return 1
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
@@ -105,7 +104,7 @@ def run() -> NoReturn:
         if isinstance(stream, io.TextIOWrapper):
             # What is piped on is UTF-8 whatever the locale. A terminal gets what it can show.
             stream.reconfigure(encoding=stream.encoding if stream.isatty() else "utf-8", errors="backslashreplace")
-    output.start()
+    output.start_logging()
     try:
         code = main(sys.argv[1:])
         sys.stdout.flush()

@@ -1,9 +1,10 @@
 """What most commands share: the store options, the guard on deletes, and calling one method of `Memory`."""
 
 import argparse
+import signal
 import sys
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +20,9 @@ if TYPE_CHECKING:
 Parser = argparse.ArgumentParser
 Args = argparse.Namespace
 
+# The options whose flag is not their name in `Args`.
+_FLAGS = {"memory_type": "type", "tags": "tag", "older_than_days": "older-than"}
+
 
 def add_store_options(parser: Parser, *, json: bool = True) -> None:
     # Suppressed defaults leave alone the same options given before the command.
@@ -28,7 +32,21 @@ def add_store_options(parser: Parser, *, json: bool = True) -> None:
     project = "use the namespace of the project that holds this folder"
     parser.add_argument("--project", dest="namespace", default=unset, type=_project, metavar="FOLDER", help=project)
     if json:
-        parser.add_argument("--json", action="store_true", default=unset, help="print the result as JSON")
+        add_json_option(parser)
+
+
+def add_json_option(parser: Parser) -> None:
+    parser.add_argument("--json", action="store_true", default=argparse.SUPPRESS, help="print the result as JSON")
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """Let Ctrl-C end a wait for input. The event loop's handler would only take effect once the user had answered."""
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
 
 
 def actions(parser: Parser) -> Callable[[str, str, str], Parser]:
@@ -99,22 +117,6 @@ def add_type(parser: Parser, choices: str) -> None:
     parser.add_argument("--type", "--memory-type", dest="memory_type", metavar="TYPE", help=choices)
 
 
-def _project(folder: str) -> str:
-    if not folder.strip():
-        raise argparse.ArgumentTypeError("it is empty")
-    if not Path(folder).expanduser().is_dir():
-        raise argparse.ArgumentTypeError(f"{folder} is not a folder")
-    return projects.namespace_of(folder)
-
-
-def _comma_list(value: str) -> list[str]:
-    return [item.strip() for item in value.split(",")]
-
-
-# The options whose flag is not their name in `Args`.
-_FLAGS = {"memory_type": "type", "tags": "tag", "older_than_days": "older-than"}
-
-
 def refuse_empty(args: Args, *names: str) -> None:
     """Raise if one of these options, or else of all, is empty.
 
@@ -132,3 +134,15 @@ async def call_guarded(args: Args) -> None:
     """As `common.call`, once no option is empty."""
     refuse_empty(args)
     await call(args)
+
+
+def _project(folder: str) -> str:
+    if not folder.strip():
+        raise argparse.ArgumentTypeError("it is empty")
+    if not Path(folder).expanduser().is_dir():
+        raise argparse.ArgumentTypeError(f"{folder} is not a folder")
+    return projects.namespace_of(folder)
+
+
+def _comma_list(value: str) -> list[str]:
+    return [item.strip() for item in value.split(",")]

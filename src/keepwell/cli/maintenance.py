@@ -1,6 +1,5 @@
 """The commands on a store as a whole, such as `stats`, `reindex`, `backup` and `copy`."""
 
-import argparse
 import shlex
 import sys
 from collections.abc import Sequence
@@ -16,6 +15,9 @@ from keepwell.results import add_notice
 from keepwell.storage.backup import backup, delete_backups
 from keepwell.storage.copying import copy
 from keepwell.storage.restore import restore
+
+_CATCH_UP = "put the backup in place, and let the next sync redo what has happened since, deletes included"
+_BRING_BACK = "bring the backup's memories back on every machine, and keep those added since"
 
 
 def configure_stats(parser: Parser) -> None:
@@ -74,10 +76,6 @@ async def run_reindex(args: Args) -> None:
     output.show(result, replies.render("reindex", result), as_json=args.json)
 
 
-_CATCH_UP = "put the backup in place, and let the next sync redo what has happened since, deletes included"
-_BRING_BACK = "bring the backup's memories back on every machine, and keep those added since"
-
-
 def configure_backup(parser: Parser) -> None:
     choice = parser.add_mutually_exclusive_group(required=True)
     choice.add_argument(
@@ -98,7 +96,7 @@ def configure_restore(parser: Parser) -> None:
 def configure_copy(parser: Parser) -> None:
     parser.add_argument("source", metavar="FROM", help="a SQLite path, a backup or a store's URL")
     parser.add_argument("target", metavar="TO", help="a store that is empty, or an earlier copy of FROM")
-    parser.add_argument("--json", action="store_true", default=argparse.SUPPRESS, help="print the result as JSON")
+    common.add_json_option(parser)
 
 
 async def run_backup(args: Args) -> None:
@@ -141,20 +139,6 @@ async def run_restore(args: Args) -> None:
     output.show(result, "\n".join(lines), as_json=args.json)
 
 
-def _ask_to_bring_back(folders: Sequence[str]) -> bool:
-    why = f"This store syncs through {', '.join(folders)}, so the next sync would take a plain restore back."
-    if not sys.stdin.isatty():
-        raise InvalidInput(
-            f"Nothing was restored. {why} Add --catch-up to {_CATCH_UP}. Or add --bring-back to {_BRING_BACK}."
-        )
-    choices = f"1. Catch up: {_CATCH_UP}.\n2. Bring back: {_BRING_BACK}."
-    print(output.printable(f"{why}\n{choices}\nWhich do you mean, 1 or 2? "), end="", file=sys.stderr, flush=True)
-    answer = sys.stdin.readline().strip()
-    if answer not in ("1", "2"):
-        raise InvalidInput("Nothing was restored; answer 1 or 2.")
-    return answer == "2"
-
-
 async def run_copy(args: Args) -> None:
     _refuse_namespace(args)
     result = await copy(args.source, args.target)
@@ -164,6 +148,20 @@ async def run_copy(args: Args) -> None:
         "Run `keepwell reindex` on the copy to embed it."
     )
     output.show(result, f"{summary} {result.get('notice', '')}".rstrip(), as_json=args.json)
+
+
+def _ask_to_bring_back(folders: Sequence[str]) -> bool:
+    why = f"This store syncs through {', '.join(folders)}, so the next sync would take a plain restore back."
+    if not sys.stdin.isatty():
+        raise InvalidInput(
+            f"Nothing was restored. {why} Add --catch-up to {_CATCH_UP}. Or add --bring-back to {_BRING_BACK}."
+        )
+    choices = f"1. Catch up: {_CATCH_UP}.\n2. Bring back: {_BRING_BACK}."
+    output.say((f"{why}\n{choices}\nWhich do you mean, 1 or 2? "), end="")
+    answer = sys.stdin.readline().strip()
+    if answer not in ("1", "2"):
+        raise InvalidInput("Nothing was restored; answer 1 or 2.")
+    return answer == "2"
 
 
 def _refuse_namespace(args: Args) -> None:

@@ -9,6 +9,8 @@ from keepwell.errors import InvalidInput, NotFound
 
 _ALL_TYPES = "long_term, short_term, episodic or entity"
 
+_MESSAGES = 'a JSON list of {"role": ..., "content": ...}, or - to read it from stdin'
+
 
 def configure_add(parser: Parser) -> None:
     parser.add_argument("content", metavar="TEXT", type=common.text_or_stdin, help="or - to read it from stdin")
@@ -111,49 +113,6 @@ async def run_delete(args: Args) -> None:
         raise NotFound(" ".join(missing))
 
 
-def _add_fields(parser: Parser) -> None:
-    common.add_type(parser, "long_term, short_term or episodic")
-    common.add_tags(parser, "a tag")
-    parser.add_argument("--topic", help='what the fact is about, in a few words, such as "home city"')
-    cue = "a word for a situation in which it matters; repeat for more"
-    parser.add_argument("--cue", dest="cues", action="append", metavar="CUE", help=cue)
-    parser.add_argument("--cues", action="extend", type=lambda text: text.split(","), metavar="A,B", help="as a list")
-    parser.add_argument("--pinned", action=argparse.BooleanOptionalAction, help="every conversation should know it")
-    outdated = "an outdated memory that this replaces; repeat for more"
-    parser.add_argument("--supersedes", action="append", metavar="ID", help=outdated)
-    parser.add_argument("--at-once", action="store_true", help="supersede now, although --starts-at is ahead")
-    both = "a memory that this does not replace; repeat for more"
-    parser.add_argument("--also-true", action="append", metavar="ID", help=both)
-    parser.add_argument("--starts-at", metavar="TIME", help="when it takes place or becomes true")
-    parser.add_argument("--ends-at", metavar="TIME", help="when it is over; a bare date includes that day")
-    parser.add_argument("--repeats", help="weekly, monthly or yearly, from --starts-at")
-    for flag in ("--importance", "--quality"):
-        parser.add_argument(flag, help="from 0 to 1")
-    for flag in ("--occurred-at", "--expires-at"):
-        parser.add_argument(flag, metavar="TIME", help="ISO 8601")
-    for flag in ("--category", "--author", "--session", "--source"):
-        parser.add_argument(flag)
-    parser.add_argument("--metadata", metavar="JSON")
-
-
-def _add_filters(parser: Parser, limit: int) -> None:
-    parser.add_argument("-n", "--limit", default=limit, help=f"how many to show; {limit} by default")
-    common.add_type(parser, _ALL_TYPES)
-    common.add_tags(parser, "a tag that they must have")
-    for flag in ("--topic", "--category", "--author", "--session", "--min-quality", "--cursor"):
-        parser.add_argument(flag)
-    for flag in ("--since", "--until"):
-        parser.add_argument(flag, metavar="TIME", help="ISO 8601")
-    _add_as_of(parser)
-    parser.add_argument("--order", help="relevance, newest or oldest")
-    parser.add_argument("--include-expired", action="store_true", help="also what is expired or superseded")
-    common.calls(parser, "search_memory", whole=True)
-
-
-def _add_as_of(parser: Parser) -> None:
-    parser.add_argument("--as-of", metavar="TIME", help="answer as at this time, in ISO 8601")
-
-
 def configure_entity(parser: Parser) -> None:
     add = common.actions(parser)
     store = add("store", "store_entity", "store an entity, or merge into the one of that name")
@@ -178,9 +137,6 @@ async def run_entity(args: Args) -> None:
         common.refuse_empty(args, "store", "namespace", "forget")
     args.relations = [{"type": kind, "target": target} for kind, target in getattr(args, "pairs", None) or ()]
     await common.call(args)
-
-
-_MESSAGES = 'a JSON list of {"role": ..., "content": ...}, or - to read it from stdin'
 
 
 def configure_session(parser: Parser) -> None:
@@ -252,6 +208,49 @@ async def run_checkpoint(args: Args) -> None:
     if args.action in ("restore", "delete"):
         common.refuse_empty(args)
     await common.call(args)
+
+
+def _add_fields(parser: Parser) -> None:
+    common.add_type(parser, "long_term, short_term or episodic")
+    common.add_tags(parser, "a tag")
+    parser.add_argument("--topic", help='what the fact is about, in a few words, such as "home city"')
+    cue = "a word for a situation in which it matters; repeat for more"
+    parser.add_argument("--cue", dest="cues", action="append", metavar="CUE", help=cue)
+    parser.add_argument("--cues", action="extend", type=lambda text: text.split(","), metavar="A,B", help="as a list")
+    parser.add_argument("--pinned", action=argparse.BooleanOptionalAction, help="every conversation should know it")
+    outdated = "an outdated memory that this replaces; repeat for more"
+    parser.add_argument("--supersedes", action="append", metavar="ID", help=outdated)
+    parser.add_argument("--at-once", action="store_true", help="supersede now, although --starts-at is ahead")
+    both = "a memory that this does not replace; repeat for more"
+    parser.add_argument("--also-true", action="append", metavar="ID", help=both)
+    parser.add_argument("--starts-at", metavar="TIME", help="when it takes place or becomes true")
+    parser.add_argument("--ends-at", metavar="TIME", help="when it is over; a bare date includes that day")
+    parser.add_argument("--repeats", help="weekly, monthly or yearly, from --starts-at")
+    for flag in ("--importance", "--quality"):
+        parser.add_argument(flag, help="from 0 to 1")
+    for flag in ("--occurred-at", "--expires-at"):
+        parser.add_argument(flag, metavar="TIME", help="ISO 8601")
+    for flag in ("--category", "--author", "--session", "--source"):
+        parser.add_argument(flag)
+    parser.add_argument("--metadata", metavar="JSON")
+
+
+def _add_filters(parser: Parser, limit: int) -> None:
+    parser.add_argument("-n", "--limit", default=limit, help=f"how many to show; {limit} by default")
+    common.add_type(parser, _ALL_TYPES)
+    common.add_tags(parser, "a tag that they must have")
+    for flag in ("--topic", "--category", "--author", "--session", "--min-quality", "--cursor"):
+        parser.add_argument(flag)
+    for flag in ("--since", "--until"):
+        parser.add_argument(flag, metavar="TIME", help="ISO 8601")
+    _add_as_of(parser)
+    parser.add_argument("--order", help="relevance, newest or oldest")
+    parser.add_argument("--include-expired", action="store_true", help="also what is expired or superseded")
+    common.calls(parser, "search_memory", whole=True)
+
+
+def _add_as_of(parser: Parser) -> None:
+    parser.add_argument("--as-of", metavar="TIME", help="answer as at this time, in ISO 8601")
 
 
 def _absolute(path: str) -> str:

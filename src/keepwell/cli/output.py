@@ -10,17 +10,7 @@ from typing import Any
 from keepwell import controls
 
 
-def printable(text: str) -> str:
-    """The text with its control and invisible characters spelt out."""
-    return controls.escaped(text)
-
-
-def show(result: Mapping[str, Any], text: str, *, as_json: bool) -> None:
-    # The escapes that `printable` makes are JSON's own, so the data is unchanged.
-    print(printable(json.dumps(result, ensure_ascii=False) if as_json else text))
-
-
-class _Discreet(logging.Formatter):
+class _PrivateFormatter(logging.Formatter):
     """Other libraries' messages, and the text of any exception, may quote what they were given. Their place is safe."""
 
     def format(self, record: logging.LogRecord) -> str:
@@ -33,7 +23,17 @@ class _Discreet(logging.Formatter):
         return "\n".join(lines)
 
 
-def start() -> None:
+def show(result: Mapping[str, Any], text: str, *, as_json: bool) -> None:
+    # The escapes for control characters are JSON's own, so the data is unchanged.
+    print(controls.escaped(json.dumps(result, ensure_ascii=False) if as_json else text))
+
+
+def say(message: str, end: str = "\n") -> None:
+    """Print to standard error, where questions and progress go."""
+    print(controls.escaped(message), end=end, file=sys.stderr, flush=True)
+
+
+def start_logging() -> None:
     handler = logging.StreamHandler(sys.stderr)
-    handler.setFormatter(_Discreet())
+    handler.setFormatter(_PrivateFormatter())
     logging.basicConfig(level=logging.WARNING, handlers=[handler])

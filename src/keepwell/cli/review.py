@@ -49,7 +49,7 @@ def _ask_user(findings: list[Finding]) -> list[Answer]:
         offered = [answer for answer in finding["answers"] if not answer["arguments"].get("erase")]
         keys = {str(key): answer for key, answer in enumerate(offered, 1)}
         choices = "".join(f"\n  [{key}] {answer['label']}" for key, answer in keys.items())
-        _say(f"\n{number} of {len(findings)}. {replies.question_lines(finding)}{choices}")
+        output.say(f"\n{number} of {len(findings)}. {replies.question_lines(finding)}{choices}")
         reply = None
         while reply not in (*keys, "", "s", "q"):
             # The end of the input is no consent.
@@ -71,9 +71,9 @@ async def _run_model(memory: "Memory", findings: list[Finding], reviewed_at: str
     if not name:
         raise ConfigError(instructions.NO_MODEL)
     asked = list(filter(judging.is_for_model, findings))
-    model = Model(name, args.base_url, None, _SECONDS_FOR_A_BATCH, lambda _, message: _say(message))
+    model = Model(name, args.base_url, None, _SECONDS_FOR_A_BATCH, lambda _, message: output.say(message))
     count = len({id for finding in asked for id in finding["ids"]})
-    _say(f"This sends {count:,} memories, in {len(asked):,} questions, to {name} at {model.location}.")
+    output.say(f"This sends {count:,} memories, in {len(asked):,} questions, to {name} at {model.location}.")
     if asked and not args.yes and _reply("Go on? [y/N] ", at_end="") not in ("y", "yes"):
         await model.close()
         raise InvalidInput("Nothing was sent or changed; answer y, or pass --yes.")
@@ -116,10 +116,6 @@ def _show(settled: Settled, args: Args, preview: list[tuple[Finding, Answer]] | 
     output.show(result, "\n".join(lines).strip(), as_json=args.json)
 
 
-def _say(message: str, end: str = "\n") -> None:
-    print(output.printable(message), end=end, file=sys.stderr, flush=True)
-
-
 def _reply(question: str, at_end: str) -> str:
-    _say(question, end="")
+    output.say(question, end="")
     return (sys.stdin.readline() or at_end).strip().lower()

@@ -13,6 +13,8 @@ from keepwell.memory import Memory
 from keepwell.server import running
 from keepwell.ui import app
 
+_Outcome = tuple[dict[str, Any], str]
+
 
 def configure_serve(parser: Parser) -> None:
     transports = ("stdio", "sse", "http")
@@ -55,9 +57,6 @@ async def run_ui(args: Args) -> None:
         await app.serve(memory, args.port, partial(print, flush=True), open_browser=not args.no_browser)
 
     await wiring.run_until_stopped(load_settings(store=args.store, namespace=args.namespace), serve)
-
-
-_Outcome = tuple[dict[str, Any], str]
 
 
 def configure_token(parser: Parser) -> None:

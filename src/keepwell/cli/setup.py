@@ -26,7 +26,7 @@ def configure_install(parser: Parser) -> None:
 
 def configure_uninstall(parser: Parser) -> None:
     _add_client_options(parser)
-    parser.add_argument("--json", action="store_true", default=argparse.SUPPRESS, help="print the result as JSON")
+    common.add_json_option(parser)
 
 
 def configure_doctor(parser: Parser) -> None:

@@ -2,7 +2,6 @@
 
 import asyncio
 import shutil
-import signal
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -12,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from tqdm import tqdm
 
+from keepwell import controls
 from keepwell.cli import common, output
 from keepwell.cli.common import Args, Parser
 from keepwell.errors import InvalidInput, KeepwellError, ModelError, StoreError
@@ -28,52 +28,6 @@ if TYPE_CHECKING:
 _LINES_NAMED = 20
 _NAMESPACES_NAMED = 5
 
-
-def text_of(result: Imported) -> str:
-    """A line for each thing that the user should know."""
-    return "\n".join(filter(None, [*_what_happened(result), *_left(result), result.get("notice"), *_next(result)]))
-
-
-def _what_happened(result: Imported) -> Iterator[str]:
-    verb = "Would import" if result["dry_run"] else "Imported"
-    counts = f"{result['updated']:,} updated, {result['duplicates']:,} already there, {result['skipped']:,} skipped"
-    yield f"{verb} {result['imported']:,} ({result['format']}); {counts}."
-    if result["superseded"]:
-        yield f"Changed lines that supersede their old version: {result['superseded']:,}."
-    if result["credentials"]:
-        yield f"Credentials removed: {result['credentials']:,}."
-    if result["passed_over"]:
-        yield f"Passed over: {_listed(result['passed_over'])}."
-
-
-def _left(result: Imported) -> Iterator[str]:
-    left = result["left"]
-    if left:
-        yield "These lines have left their files, and are remembered until you `keepwell delete ID`:"
-    for line in left[:_LINES_NAMED]:
-        yield f"  {line['id']}  {line['file']}  {text.shorten(' '.join(line['content'].split()), 160)}"
-    if left[_LINES_NAMED:]:
-        yield f"  and {len(left) - _LINES_NAMED:,} more, which --json lists"
-
-
-def _next(result: Imported) -> Iterator[str]:
-    checkpoints = result["checkpoints"]
-    for namespace in list(checkpoints)[:_NAMESPACES_NAMED]:
-        option, found = f'--namespace "{namespace}"', result.get("review", {}).get(namespace)
-        if found:
-            yield f"Review found: {_listed(found)}. To see them: keepwell review {option}"
-        elif found is not None:
-            yield f"`keepwell review {option}` finds nothing to mend."
-        yield f"To take it back: keepwell checkpoint restore {result['undo'][namespace]} {option}"
-    if len(checkpoints) > _NAMESPACES_NAMED:
-        more = len(checkpoints) - _NAMESPACES_NAMED
-        yield f"{more:,} more namespaces have changed; --json lists the undo token of each."
-
-
-def _listed(counts: Mapping[str, int]) -> str:
-    return ", ".join(f"{what} ({count:,})" for what, count in counts.items())
-
-
 _LARGE_RECORDS = 1_500
 _FORMATS = (
     "Formats, known by their content: Keepwell exports, JSON Lines of store_memory's arguments, server-memory, "
@@ -81,6 +35,36 @@ _FORMATS = (
     "Code, Codex, Gemini CLI, Cursor, VS Code and SpecStory, Markdown, CSV and plain text. "
     "Each owner and each coding project gets a namespace, unless --namespace names one for all."
 )
+
+
+class _EmbeddingAhead:
+    """Keeps the model busy while the rest of a large source is read."""
+
+    def __init__(self, memory: "Memory") -> None:
+        self._memory = memory
+        self._task: asyncio.Task[None] | None = None
+
+    def follow(self, step: "Step") -> None:
+        if step.namespaces:
+            self._memory.engine.start_loading()
+        if step.namespaces and step.records >= _LARGE_RECORDS and (self._task is None or self._task.done()):
+            self._task = asyncio.create_task(self._fill(step.namespaces[-1]))
+
+    async def stop(self) -> None:
+        if self._task:
+            await tasks.stop(self._task)
+
+    async def _fill(self, namespace: str) -> None:
+        # What fails here is tried again after the import, and reported then.
+        with suppress(KeepwellError):
+            await self._memory.engine.fill(namespace)
+
+
+def text_of(result: Imported) -> str:
+    """A line for each thing that the user should know."""
+    return "\n".join(
+        filter(None, [*_what_happened(result), *_lines_gone(result), result.get("notice"), *_next_steps(result)])
+    )
 
 
 def configure_import(parser: Parser) -> None:
@@ -110,11 +94,11 @@ async def run_import(args: Args) -> None:
     async with common.open_memory(args) as memory:
         common.require_configured(memory)
         ahead = _EmbeddingAhead(memory)
-        with _saved(args.source) as source, _bar("Importing", unit="B", unit_scale=True) as move:
+        with _as_file(args.source) as source, _bar("Importing", unit="B", unit_scale=True) as move:
 
             def progress(step: "Step") -> None:
                 for skip in step.skipped:
-                    say(output.printable(f"Skipped {skip.where}: {skip.reason}"), file=sys.stderr)
+                    say(controls.escaped(f"Skipped {skip.where}: {skip.reason}"), file=sys.stderr)
                 move(step.position, step.size, records=f"{step.records:,}")
                 ahead.follow(step)
 
@@ -135,7 +119,7 @@ async def run_import(args: Args) -> None:
 
 async def run_export(args: Args) -> None:
     if args.file.lower().startswith("mem0://"):
-        await run(args)
+        await _export_to_mem0(args)
         return
     is_piped = args.file == "-"
     async with common.open_memory(args) as memory:
@@ -152,27 +136,54 @@ async def run_export(args: Args) -> None:
         output.show(result, f"Exported {result['exported']:,} to {args.file}.", as_json=args.json)
 
 
-class _EmbeddingAhead:
-    """Keeps the model busy while the rest of a large source is read."""
+async def embed(memory: "Memory", namespaces: Sequence[str], result: Result) -> None:
+    """Embed what these namespaces lack, showing progress. If the model fails, the result gets a notice."""
+    try:
+        for namespace in namespaces:
+            with _bar("Embedding", unit=" passages") as move:
+                await memory.engine.fill(namespace, lambda done, left: move(done, done + left))
+    except ModelError as error:
+        add_notice(result, f"{str(error).rstrip('.')}. Keywords find the memories, and `keepwell reindex` embeds them.")
 
-    def __init__(self, memory: "Memory") -> None:
-        self._memory = memory
-        self._task: asyncio.Task[None] | None = None
 
-    def follow(self, step: "Step") -> None:
-        if step.namespaces:
-            self._memory.engine.start_loading()
-        if step.namespaces and step.records >= _LARGE_RECORDS and (self._task is None or self._task.done()):
-            self._task = asyncio.create_task(self._fill(step.namespaces[-1]))
+def _what_happened(result: Imported) -> Iterator[str]:
+    verb = "Would import" if result["dry_run"] else "Imported"
+    counts = f"{result['updated']:,} updated, {result['duplicates']:,} already there, {result['skipped']:,} skipped"
+    yield f"{verb} {result['imported']:,} ({result['format']}); {counts}."
+    if result["superseded"]:
+        yield f"Changed lines that supersede their old version: {result['superseded']:,}."
+    if result["credentials"]:
+        yield f"Credentials removed: {result['credentials']:,}."
+    if result["passed_over"]:
+        yield f"Passed over: {_listed(result['passed_over'])}."
 
-    async def stop(self) -> None:
-        if self._task:
-            await tasks.stop(self._task)
 
-    async def _fill(self, namespace: str) -> None:
-        # What fails here is tried again after the import, and reported then.
-        with suppress(KeepwellError):
-            await self._memory.engine.fill(namespace)
+def _lines_gone(result: Imported) -> Iterator[str]:
+    left = result["left"]
+    if left:
+        yield "These lines have left their files, and are remembered until you `keepwell delete ID`:"
+    for line in left[:_LINES_NAMED]:
+        yield f"  {line['id']}  {line['file']}  {text.shorten(' '.join(line['content'].split()), 160)}"
+    if left[_LINES_NAMED:]:
+        yield f"  and {len(left) - _LINES_NAMED:,} more, which --json lists"
+
+
+def _next_steps(result: Imported) -> Iterator[str]:
+    checkpoints = result["checkpoints"]
+    for namespace in list(checkpoints)[:_NAMESPACES_NAMED]:
+        option, found = f'--namespace "{namespace}"', result.get("review", {}).get(namespace)
+        if found:
+            yield f"Review found: {_listed(found)}. To see them: keepwell review {option}"
+        elif found is not None:
+            yield f"`keepwell review {option}` finds nothing to mend."
+        yield f"To take it back: keepwell checkpoint restore {result['undo'][namespace]} {option}"
+    if len(checkpoints) > _NAMESPACES_NAMED:
+        more = len(checkpoints) - _NAMESPACES_NAMED
+        yield f"{more:,} more namespaces have changed; --json lists the undo token of each."
+
+
+def _listed(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{what} ({count:,})" for what, count in counts.items())
 
 
 async def _review(memory: "Memory", result: Imported) -> None:
@@ -184,16 +195,6 @@ async def _review(memory: "Memory", result: Imported) -> None:
             result["review"][namespace] = {kind: count for kind, count in counts.items() if count}
     except KeepwellError as error:
         add_notice(result, f"The memories are in, but could not be reviewed: {error}")
-
-
-async def embed(memory: "Memory", namespaces: Sequence[str], result: Result) -> None:
-    """Embed what these namespaces lack, showing progress. If the model fails, the result gets a notice."""
-    try:
-        for namespace in namespaces:
-            with _bar("Embedding", unit=" passages") as move:
-                await memory.engine.fill(namespace, lambda done, left: move(done, done + left))
-    except ModelError as error:
-        add_notice(result, f"{str(error).rstrip('.')}. Keywords find the memories, and `keepwell reindex` embeds them.")
 
 
 @contextmanager
@@ -221,7 +222,7 @@ def _ending_with_reader() -> Iterator[None]:
 
 
 @contextmanager
-def _saved(source: str) -> Iterator[str | Path]:
+def _as_file(source: str) -> Iterator[str | Path]:
     """Standard input as a file, because a source is read more than once."""
     if source != "-":
         yield source
@@ -233,7 +234,7 @@ def _saved(source: str) -> Iterator[str | Path]:
         yield path
 
 
-async def run(args: Args) -> None:
+async def _export_to_mem0(args: Args) -> None:
     if args.all_namespaces or args.format:
         raise InvalidInput("A user of mem0 takes one namespace, in mem0's format; leave out the other options.")
     async with common.open_memory(args) as memory, mem0_hosted.connect(args.file) as service:
@@ -242,13 +243,13 @@ async def run(args: Args) -> None:
         plan = await mem0_hosted.plan_export(service, memory.store, namespace)
         total = len(plan.new) + len(plan.changed)
         if total or plan.outdated:
-            _say(_announcement(plan, namespace, f"the user {service.user} at {service.host}"))
+            output.say(_announcement(plan, namespace, f"the user {service.user} at {service.host}"))
             if not args.yes and not _is_confirmed():
                 raise InvalidInput("Nothing was sent. Answer y, or pass --yes.")
         with tqdm(desc="Exporting", total=total, unit=" memories", delay=1) as bar:
             refusals = await mem0_hosted.export(service, plan, bar.update)
     for refusal in refusals:
-        _say(f"[{refusal.id}] {refusal.reason}")
+        output.say(f"[{refusal.id}] {refusal.reason}")
     if refusals:
         raise StoreError(f"mem0 did not store {len(refusals):,} of {total:,}; run the export again to send only those.")
     counts = {"exported": len(plan.new), "updated": len(plan.changed), "deleted": len(plan.outdated)}
@@ -271,14 +272,6 @@ def _announcement(plan: ExportPlan, namespace: str, place: str) -> str:
 
 
 def _is_confirmed() -> bool:
-    _say("Go ahead? [y/N]")
-    # The event loop's handler would only take effect once the user had answered.
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
+    output.say("Go ahead? [y/N]")
+    with common.interruptible():
         return sys.stdin.readline().strip().lower() in ("y", "yes")
-    finally:
-        signal.signal(signal.SIGINT, handler)
-
-
-def _say(message: str) -> None:
-    print(output.printable(message), file=sys.stderr, flush=True)

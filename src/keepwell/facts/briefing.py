@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from keepwell.memory import Memory
 
 # How many facts are weighed, beyond those that are pinned or say who the user is.
-CONSIDERED = 200
+_CONSIDERED = 200
 _RELEVANT, _RECENT = 10, 10
 # No line of context takes fewer tokens than this.
 _TOKENS_PER_LINE = 10
@@ -46,7 +46,7 @@ _OWN_NAME_SHARE = 0.25
 # What each of these adds to a fact's importance.
 _WORTH = {
     "user": 0.16,
-    "standing": 0.08,
+    "rule": 0.08,
     "new": 0.15,
     "first": 0.05,
     "changed": 0.08,
@@ -68,30 +68,8 @@ class BriefingFact(NamedTuple):
     days_ahead: float | None
     is_about_user: bool
     # It states a preference or a rule.
-    is_standing: bool
+    is_rule: bool
     worth: float
-
-
-async def current_facts(
-    engine: SearchEngine,
-    namespaces: Sequence[str],
-    now: datetime,
-    as_of: datetime | None = None,
-    most: int = CONSIDERED,
-) -> list[BriefingFact]:
-    """What is pinned, then who the user is, then the `most` others that matter most. It never waits for a model."""
-    facts = []
-    for name in namespaces:
-        facts += await engine.read_view(name, partial(_foremost, now, as_of, most))
-    return sorted(facts, key=lambda fact: (not fact.record.pinned, not _is_bio(fact.record), -fact.worth))
-
-
-def profile(facts: Iterable[BriefingFact], caller: str | None) -> list[BriefingFact]:
-    """In the order that answers "who am I": by heading, with what colleagues wrote last."""
-    lasting = [fact for fact in facts if fact.record.kind == "long_term" or fact.record.pinned]
-    return sorted(
-        lasting, key=lambda fact: (fact.record.written_by not in (None, caller), context.HEADINGS.index(_heading(fact)))
-    )
 
 
 async def get_context(
@@ -112,6 +90,28 @@ async def get_context(
     return result
 
 
+async def current_facts(
+    engine: SearchEngine,
+    namespaces: Sequence[str],
+    now: datetime,
+    as_of: datetime | None = None,
+    most: int = _CONSIDERED,
+) -> list[BriefingFact]:
+    """What is pinned, then who the user is, then the `most` others that matter most. It never waits for a model."""
+    facts = []
+    for name in namespaces:
+        facts += await engine.read_view(name, partial(_top_facts, now, as_of, most))
+    return sorted(facts, key=lambda fact: (not fact.record.pinned, not _is_bio(fact.record), -fact.worth))
+
+
+def profile(facts: Iterable[BriefingFact], caller: str | None) -> list[BriefingFact]:
+    """In the order that answers "who am I": by heading, with what colleagues wrote last."""
+    lasting = [fact for fact in facts if fact.record.kind == "long_term" or fact.record.pinned]
+    return sorted(
+        lasting, key=lambda fact: (fact.record.written_by not in (None, caller), context.HEADINGS.index(_heading(fact)))
+    )
+
+
 async def with_left_out(
     memory: "Memory", namespaces: list[str], query: str, max_tokens: int, now: datetime, as_of: datetime | None
 ) -> tuple[Context, list[str]]:
@@ -127,7 +127,7 @@ async def with_left_out(
         groups["relevant"] = [_relevant(hit, now) for hit in hits[:_RELEVANT] if found.hits]
         add_notice(result, *found.notices)
 
-    facts = await current_facts(memory.engine, namespaces, now, as_of, max(most, CONSIDERED))
+    facts = await current_facts(memory.engine, namespaces, now, as_of, max(most, _CONSIDERED))
     items = {fact.record.id: _item(fact, now) for fact in facts}
     for fact in facts:
         if group := _group(fact):
@@ -157,11 +157,11 @@ async def with_left_out(
     if shown := [topic for topic in topics if topic and len(topic) <= _TOPIC_CHARS]:
         result["topics"] = shown[: max_tokens // _TOKENS_PER_TOPIC]
     wanted = dict.fromkeys(item.record.id for group in groups.values() for item in group)
-    told = set(result["ids"])
-    return result, [id for id in wanted if id not in told]
+    included = set(result["ids"])
+    return result, [id for id in wanted if id not in included]
 
 
-def _foremost(
+def _top_facts(
     now: datetime, as_of: datetime | None, most: int, snapshot: Snapshot, view: View, table: VectorTable | None
 ) -> list[BriefingFact]:
     rows = np.flatnonzero(similarity.current_rows(snapshot, view, now, as_of))
@@ -194,7 +194,7 @@ def _foremost(
                 successor=successors.get(record.id),
                 days_ahead=float(days[place]) if days[place] <= _COMING_DAYS else None,
                 is_about_user=bool(traits["is_about_user"][place]),
-                is_standing=bool(traits["is_standing"][place]),
+                is_rule=bool(traits["is_standing"][place]),
                 worth=float(worth[place]),
             )
         )
@@ -214,7 +214,7 @@ def _worth(snapshot: Snapshot, view: View, rows: Rows, is_about_user: Scores, no
     age = np.argsort(np.argsort(np.maximum(traits["known_at"], traits["confirmed_at"]), kind="stable"))
     parts = {
         "user": is_about_user,
-        "standing": traits["is_standing"],
+        "rule": traits["is_standing"],
         "new": age / len(rows),
         # People begin by saying who they are.
         "first": 0.5 ** (age / 3),
@@ -264,8 +264,8 @@ def _heading(fact: BriefingFact) -> str:
         return context.COMING
     if fact.record.kind != "long_term" and not _is_bio(fact.record):
         return context.RECENT
-    if fact.is_standing and not _is_bio(fact.record):
-        return context.STANDING
+    if fact.is_rule and not _is_bio(fact.record):
+        return context.RULES
     if _is_bio(fact.record) or fact.is_about_user:
         return context.ABOUT
     return context.OTHER

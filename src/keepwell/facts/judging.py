@@ -13,7 +13,7 @@ from keepwell.results import Answer, Finding
 BATCH = 20
 
 
-class Question(NamedTuple):
+class FactQuestion(NamedTuple):
     # Of two, the earlier is first.
     memories: Sequence[Mapping[str, Any]]
     answers: Sequence[Answer]
@@ -29,7 +29,7 @@ def is_for_model(finding: Finding) -> bool:
     return finding["kind"] != "secret" and not is_pinned and not finding.get("from_sync")
 
 
-def about_similar(stored: Mapping[str, Any], similar: Sequence[Mapping[str, Any]]) -> list[Question]:
+def about_similar(stored: Mapping[str, Any], similar: Sequence[Mapping[str, Any]]) -> list[FactQuestion]:
     """The questions that a store's reply asks, but for those about pinned facts."""
     stored = {"occurred_at": times.show(times.now()), **stored}
     questions = []
@@ -40,11 +40,11 @@ def about_similar(stored: Mapping[str, Any], similar: Sequence[Mapping[str, Any]
             update("It replaces the other", stored["id"], supersedes=other["id"]),
             update("Both are true", stored["id"], also_true=other["id"]),
         ]
-        questions.append(Question([other, stored], answers))
+        questions.append(FactQuestion([other, stored], answers))
     return questions
 
 
-async def ask(model: ChatModel, questions: Sequence[Question]) -> list[Answer | None]:
+async def ask(model: ChatModel, questions: Sequence[FactQuestion]) -> list[Answer | None]:
     """The model's answer to each. One that is unsure, missing or malformed is None. Raises `ModelError`."""
     asked = prompt.questions(times.local(times.now()).date(), [question.memories for question in questions])
     try:

@@ -13,23 +13,28 @@ from keepwell.providers.chat import ask
 from keepwell.providers.ports import ChatModel
 
 
-class Proposed(NamedTuple):
+class ProposedFact(NamedTuple):
+    """Each field is an argument of `store_memory`."""
+
     content: str
     importance: float
     category: str
-    occurred_at: datetime | None
-    supersedes: str | None
-    topic: str | None
-    cues: tuple[str, ...]
-    pinned: bool | None
-    starts_at: str | None
-    ends_at: str | None
-    repeats: str | None
+    occurred_at: datetime | None = None
+    supersedes: str | None = None
+    topic: str | None = None
+    cues: tuple[str, ...] = ()
+    pinned: bool | None = None
+    starts_at: str | None = None
+    ends_at: str | None = None
+    repeats: str | None = None
+    source: str | None = None
+    tags: tuple[str, ...] = ()
+    author: str | None = None
 
 
 async def propose(
     model: ChatModel, settings: Settings, related: Iterable[Mapping[str, Any]], messages: Iterable[Mapping[str, Any]]
-) -> list[Proposed]:
+) -> list[ProposedFact]:
     """The new facts in `messages`. `related` are search hits, which the model need not repeat and may supersede."""
     known: dict[str, dict[str, str]] = {}
     for hit in related:
@@ -56,7 +61,7 @@ async def propose(
         topic = (proposal.topic or "").strip()[: limits.NAME_CHARS] or None
         cues = tuple(dict.fromkeys(cue.strip()[: limits.NAME_CHARS] for cue in proposal.cues if cue.strip()))
         described = topic, cues[: limits.TAGS], proposal.pinned or None, *_stated_times(proposal)
-        facts.append(Proposed(proposal.content.strip(), importance, category, occurred_at, outdated, *described))
+        facts.append(ProposedFact(proposal.content.strip(), importance, category, occurred_at, outdated, *described))
     return facts
 
 

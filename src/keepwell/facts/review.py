@@ -35,16 +35,18 @@ if TYPE_CHECKING:
     from keepwell.memory import Memory
 
 Kind = Literal["secret", "conflict", "duplicate", "passed"]
-KINDS: tuple[Kind, ...] = ("secret", "conflict", "duplicate", "passed")
+_KINDS: tuple[Kind, ...] = ("secret", "conflict", "duplicate", "passed")
 # Each fact is compared with every other, so the time grows with the square of this.
-MOST_FACTS = 20_000
+_MOST_FACTS = 20_000
 # These are embedded for the review, which takes a few milliseconds each.
-MOST_OBSERVATIONS = 2_000
+_MOST_OBSERVATIONS = 2_000
 _WORTH_ASKING = 0.3
 _LONGEST_REWRITTEN = 1_000
 # A pair's priority is its likeness plus a share of what is at stake, which these stand among.
 _SECRET, _SYNC, _DUPLICATE, _PASSED, _ONE_LIST = 3.0, 2.0, 0.55, 0.45, -1.5
 _IMPORTANCE, _PINNED = 0.1, 0.1
+
+_NOT_ANSWERS = "Nothing was done; give one of each finding's answers, with its tool and arguments."
 
 
 class ReviewQuestion(NamedTuple):
@@ -79,6 +81,43 @@ class Review(NamedTuple):
     notices: list[str]
 
 
+async def review_memory(
+    memory: "Memory", *, cursor: Name | None = None, namespace: Name | None = None, whole: bool = False
+) -> Reviewed:
+    """Questions about secrets, facts that are alike and days that are past, with their possible answers.
+
+    It changes nothing. `whole` gives them all at once.
+    """
+    after = paging.key(cursor)
+    questions, notices = await find(memory.engine, memory.resolve_namespace(namespace))
+    counts = Counter(question.kind for question in questions)
+    result: Reviewed = {"status": "ok", "findings": [], "counts": {kind: counts[kind] for kind in _KINDS}}
+    add_notice(result, *notices, *await sync_state.problems(memory))
+    left = [question for question in questions if after is None or question.place > after]
+    if whole:
+        result["findings"] = [question.shown() for question in left]
+        return result
+    # A page starts after the question that its cursor names.
+    places = [after, *(question.place for question in left)]
+    paging.fill_page("review_memory", result, "findings", zip(places, map(ReviewQuestion.shown, left), strict=False))
+    return result
+
+
+async def settle_findings(
+    memory: "Memory",
+    answers: Sequence[Mapping[str, Any]],
+    *,
+    reviewed_at: Time | None = None,
+    namespace: Name | None = None,
+) -> Settled:
+    """Carry out these answers to findings of `review_memory`, in one step that one undo token takes back.
+
+    An answer about a memory that is gone, or has changed since `reviewed_at`, is passed over.
+    """
+    since = times.parse_optional(reviewed_at, "reviewed_at")
+    return await memory._add(namespace, lambda draft: settle(draft, answers, since))
+
+
 async def find(engine: SearchEngine, namespace: str) -> Review:
     """Likeliest and most consequential first. It is worked out once, until the namespace or the day changes."""
     now = times.now()
@@ -91,10 +130,12 @@ async def find(engine: SearchEngine, namespace: str) -> Review:
         if known_key == key(table) and isinstance(known, Review):
             return known
         entities = snapshot.select(Filters(kinds=("entity",), unexpired_at=now), "last_stored")
-        return list(islice((each for e in entities for each in verdicts.of_entity(e)), MOST_OBSERVATIONS + 1))
+        return list(islice((each for e in entities for each in verdicts.of_entity(e)), _MOST_OBSERVATIONS + 1))
 
-    def finish(noted: list[Record], vectors: Vectors | None, snapshot: Snapshot, view: View, table: Any) -> Review:
-        review = _review(snapshot, view, table, noted, vectors, now)
+    def finish(
+        observations: list[Record], vectors: Vectors | None, snapshot: Snapshot, view: View, table: Any
+    ) -> Review:
+        review = _review(snapshot, view, table, observations, vectors, now)
         view.derived["review"] = key(table), review
         return review
 
@@ -106,7 +147,33 @@ async def find(engine: SearchEngine, namespace: str) -> Review:
     return await engine.read_view(namespace, partial(finish, found, vectors))
 
 
-def secret_fields(record: Record) -> dict[str, str]:
+def settle(draft: Draft, answers: Sequence[Mapping[str, Any]], reviewed_at: datetime | None) -> Settled:
+    """An answer about a memory that is gone, or that has changed since `reviewed_at`, is passed over."""
+    successors: dict[str, str] = {}
+    settled = sum(_apply(draft, answer, reviewed_at, successors) for answer in answers)
+    result: Settled = {"status": "ok", "settled": settled, "undo": history.token(draft)}
+    if settled < len(answers):
+        add_notice(result, f"{len(answers) - settled:,} no longer apply, and were left alone.")
+    return result
+
+
+async def ask_model(
+    model: ChatModel, asked: Sequence[Finding], on_batch: Callable[[Sequence[Finding], list[Answer | None]], None]
+) -> str | None:
+    """Give `on_batch` each batch with its answers. Returns why it stopped early, if it did."""
+    for start in range(0, len(asked), judging.BATCH):
+        batch = asked[start : start + judging.BATCH]
+        try:
+            chosen = await judging.ask(
+                model, [judging.FactQuestion(each["memories"], each["answers"]) for each in batch]
+            )
+        except ModelError as error:
+            return str(error.__cause__ or error)
+        on_batch(batch, chosen)
+    return None
+
+
+def _secret_fields(record: Record) -> dict[str, str]:
     """Those that hold a credential, each without it."""
     texts = {"content": record.content, "source": record.source or "", "metadata": compact_json(record.metadata)}
     fields = {}
@@ -123,23 +190,27 @@ def _review(
     snapshot: Snapshot,
     view: View,
     table: VectorTable | None,
-    noted: list[Record],
+    observations: list[Record],
     vectors: Vectors | None,
     now: datetime,
 ) -> Review:
     rows = np.flatnonzero(similarity.current_rows(snapshot, view, now))
-    newest = rows[best(view.traits["known_at"][rows], MOST_FACTS)]
+    newest = rows[best(view.traits["known_at"][rows], _MOST_FACTS)]
     notices = []
-    if len(rows) > MOST_FACTS:
-        notices.append(f"Only the newest {MOST_FACTS:,} facts were compared; {len(rows) - MOST_FACTS:,} are older.")
-    if len(noted) > MOST_OBSERVATIONS:
-        notices.append(f"Only {MOST_OBSERVATIONS:,} observations of the newest entities were compared.")
+    if len(rows) > _MOST_FACTS:
+        notices.append(f"Only the newest {_MOST_FACTS:,} facts were compared; {len(rows) - _MOST_FACTS:,} are older.")
+    if len(observations) > _MOST_OBSERVATIONS:
+        notices.append(f"Only {_MOST_OBSERVATIONS:,} observations of the newest entities were compared.")
     questions = [*_secrets(snapshot), *_sync_conflicts(snapshot)]
     if len(newest):
         facts = Neighbours(snapshot, view, table, newest, now)
         duplicates = list(_duplicates(facts))
         copies = {question.records[0].id for question in duplicates}
-        others = [*_pairs(facts), *_passed(facts, now), *_with_observations(snapshot, view, facts, noted, vectors)]
+        others = [
+            *_pairs(facts),
+            *_passed(facts, now),
+            *_with_observations(snapshot, view, facts, observations, vectors),
+        ]
         # What is asked of a copy is asked of the one that stays.
         questions += duplicates + [q for q in others if copies.isdisjoint(record.id for record in q.records)]
     return Review(sorted(questions, key=lambda question: question.place), notices)
@@ -148,14 +219,13 @@ def _review(
 def _secrets(snapshot: Snapshot) -> Iterator[ReviewQuestion]:
     reason = "It seems to hold a credential. Its history keeps that unless it is erased."
     for record in snapshot.stream(Filters()):
-        if secret_fields(record):
+        if _secret_fields(record):
             yield ReviewQuestion("secret", _SECRET, (record,), reason)
 
 
 def _sync_conflicts(snapshot: Snapshot) -> Iterator[ReviewQuestion]:
     for conflict in sync_state.open_conflicts(snapshot):
-        sides = tuple(filter(None, (conflict.other, conflict.kept)))
-        yield ReviewQuestion("conflict", _SYNC, sides, conflict.reason, tuple(conflict.answers))
+        yield ReviewQuestion("conflict", _SYNC, tuple(conflict.sides), conflict.reason, tuple(conflict.answers))
 
 
 def _duplicates(facts: Neighbours) -> Iterator[ReviewQuestion]:
@@ -186,14 +256,16 @@ def _pairs(facts: Neighbours) -> Iterator[ReviewQuestion]:
 
 
 def _with_observations(
-    snapshot: Snapshot, view: View, facts: Neighbours, noted: list[Record], vectors: Vectors | None
+    snapshot: Snapshot, view: View, facts: Neighbours, observations: list[Record], vectors: Vectors | None
 ) -> Iterator[ReviewQuestion]:
-    if not noted:
+    if not observations:
         return
-    scores = facts.likeness_to([observation.content for observation in noted], vectors) - similarity.by_chance(view)
+    scores = facts.likeness_to([observation.content for observation in observations], vectors) - similarity.by_chance(
+        view
+    )
     nearest = scores.argmax(axis=1).tolist()
     numbers = [number for number, place in enumerate(nearest) if scores[number, place] >= _WORTH_ASKING]
-    for number, observation in zip(numbers, verdicts.dated(snapshot, [noted[n] for n in numbers]), strict=True):
+    for number, observation in zip(numbers, verdicts.dated(snapshot, [observations[n] for n in numbers]), strict=True):
         fact = facts.record(nearest[number])
         if not similarity.are_judged(observation, fact):
             earlier, later = sorted((observation, fact), key=lambda record: record.known_at)
@@ -255,76 +327,12 @@ def _answers_to_secret(record: Record) -> list[Answer]:
         {"label": "Delete it", "tool": "delete_memory", "arguments": {"id": record.id}},
         {"label": "Erase it for good", "tool": "delete_memory", "arguments": {"id": record.id, "erase": True}},
     ]
-    fields = secret_fields(record)
+    fields = _secret_fields(record)
     is_rewritable = fields.keys() <= {"content", "source"} and record.kind != "entity"
     left = text.content_words(fields.get("content", record.content).replace(credentials.MARK, ""))
     if is_rewritable and len(left) > 3 and len(compact_json(fields)) <= _LONGEST_REWRITTEN:
         answers.insert(0, update("Take the credential out", record.id, **fields))
     return answers
-
-
-_NOT_ANSWERS = "Nothing was done; give one of each finding's answers, with its tool and arguments."
-
-
-async def review_memory(
-    memory: "Memory", *, cursor: Name | None = None, namespace: Name | None = None, whole: bool = False
-) -> Reviewed:
-    """Questions about secrets, facts that are alike and days that are past, with their possible answers.
-
-    It changes nothing. `whole` gives them all at once.
-    """
-    after = paging.key(cursor)
-    questions, notices = await find(memory.engine, memory.resolve_namespace(namespace))
-    counts = Counter(question.kind for question in questions)
-    result: Reviewed = {"status": "ok", "findings": [], "counts": {kind: counts[kind] for kind in KINDS}}
-    add_notice(result, *notices, *await sync_state.problems(memory))
-    left = [question for question in questions if after is None or question.place > after]
-    if whole:
-        result["findings"] = [question.shown() for question in left]
-        return result
-    shown = paging.fill("review_memory", result, "findings", (question.shown() for question in left))
-    if shown < len(left):
-        result["next_cursor"] = paging.encode(left[shown - 1].place)
-    return result
-
-
-async def settle_findings(
-    memory: "Memory",
-    answers: Sequence[Mapping[str, Any]],
-    *,
-    reviewed_at: Time | None = None,
-    namespace: Name | None = None,
-) -> Settled:
-    """Carry out these answers to findings of `review_memory`, in one step that one undo token takes back.
-
-    An answer about a memory that is gone, or has changed since `reviewed_at`, is passed over.
-    """
-    since = times.parse_optional(reviewed_at, "reviewed_at")
-    return await memory._add(namespace, lambda draft: settle(draft, answers, since))
-
-
-def settle(draft: Draft, answers: Sequence[Mapping[str, Any]], reviewed_at: datetime | None) -> Settled:
-    """An answer about a memory that is gone, or that has changed since `reviewed_at`, is passed over."""
-    successors: dict[str, str] = {}
-    settled = sum(_apply(draft, answer, reviewed_at, successors) for answer in answers)
-    result: Settled = {"status": "ok", "settled": settled, "undo": history.token(draft)}
-    if settled < len(answers):
-        add_notice(result, f"{len(answers) - settled:,} no longer apply, and were left alone.")
-    return result
-
-
-async def ask_model(
-    model: ChatModel, asked: Sequence[Finding], on_batch: Callable[[Sequence[Finding], list[Answer | None]], None]
-) -> str | None:
-    """Give `on_batch` each batch with its answers. Returns why it stopped early, if it did."""
-    for start in range(0, len(asked), judging.BATCH):
-        batch = asked[start : start + judging.BATCH]
-        try:
-            chosen = await judging.ask(model, [judging.Question(each["memories"], each["answers"]) for each in batch])
-        except ModelError as error:
-            return str(error.__cause__ or error)
-        on_batch(batch, chosen)
-    return None
 
 
 def _apply(draft: Draft, answer: Mapping[str, Any], reviewed_at: datetime | None, successors: dict[str, str]) -> bool:
@@ -344,7 +352,9 @@ def _apply(draft: Draft, answer: Mapping[str, Any], reviewed_at: datetime | None
     while superseded and id in successors:
         id = successors[id]
     named = [id, *superseded, *arguments.get("also_true", ())]
-    if id in superseded or not all(_stands(draft, each, reviewed_at, arguments.get("revision")) for each in named):
+    if id in superseded or not all(
+        _is_unchanged(draft, each, reviewed_at, arguments.get("revision")) for each in named
+    ):
         return False
     if tool == "delete_memory":
         delete_all(draft, [id])
@@ -354,10 +364,10 @@ def _apply(draft: Draft, answer: Mapping[str, Any], reviewed_at: datetime | None
     return True
 
 
-def _stands(draft: Draft, id: str, reviewed_at: datetime | None, revision: int | None) -> bool:
+def _is_unchanged(draft: Draft, id: str, reviewed_at: datetime | None, revision: int | None) -> bool:
     if revision:
         return bool(draft.snapshot.revisions(id))
-    record: Record | None = draft.get(id) or verdicts.find(draft.get(verdicts.entity_id(id) or ""), id)
+    record = verdicts.resolve(draft, id)
     if record is None or record.kind not in MEMORY_TYPES:
         return False
     before = draft.snapshot.get(id)

@@ -10,10 +10,15 @@ from keepwell.facts.similarity import pair_digest
 from keepwell.keys import compact_json, digest, folded
 from keepwell.model import Record
 from keepwell.operations import entity_records, history, records
+from keepwell.operations.arguments import distinct
 from keepwell.storage.draft import Draft
 from keepwell.storage.index.snapshot import Snapshot
 
 _SEPARATOR = ".o"
+
+# The newest are kept. A fact is only ever asked about beside its few nearest.
+_VERDICTS_KEPT = 200
+_QUOTED = 160
 
 
 def of_entity(entity: Record, span: tuple[int, int] | None = None) -> Iterator[Record]:
@@ -44,9 +49,9 @@ def find(entity: Record | None, id: str) -> Record | None:
     return next((observation for observation in of_entity(entity) if observation.id == id), None)
 
 
-def resolve(snapshot: Snapshot, id: str) -> Record | None:
+def resolve(source: Snapshot | Draft, id: str) -> Record | None:
     """The current memory or observation with this id."""
-    return snapshot.get(id) or find(snapshot.get(entity_id(id) or ""), id)
+    return source.get(id) or find(source.get(entity_id(id) or ""), id)
 
 
 def text_of(entity: Record, observation: Record) -> str:
@@ -69,11 +74,6 @@ def dated(snapshot: Snapshot, observations: list[Record]) -> list[Record]:
         else:
             found.append(observation)
     return found
-
-
-# The newest are kept. A fact is only ever asked about beside its few nearest.
-_VERDICTS_KEPT = 200
-_QUOTED = 160
 
 
 def apply(
@@ -172,8 +172,8 @@ def _inherited(old: Record, new: Record) -> dict[str, Any]:
     fields: dict[str, Any] = {name: getattr(new, name) or getattr(old, name) for name in ("topic", "cues")}
     if plain_text(old) == plain_text(new):
         other_topic = [old.topic] if old.topic and folded(old.topic) != folded(fields["topic"]) else []
-        fields["cues"] = _united(new.cues, [*old.cues, *other_topic])
-        fields["tags"] = _united(new.tags, old.tags)
+        fields["cues"] = distinct([*new.cues, *old.cues, *other_topic])[: limits.TAGS]
+        fields["tags"] = distinct([*new.tags, *old.tags])[: limits.TAGS]
         fields["importance"] = max(old.importance, new.importance)
         fields["category"] = new.category or old.category
         fields["metadata"] = {**old.metadata, **new.metadata}
@@ -183,13 +183,6 @@ def _inherited(old: Record, new: Record) -> dict[str, Any]:
     elif old.category == "core_bio":
         fields["category"] = new.category or old.category
     return fields | {"pinned": new.pinned or old.pinned}
-
-
-def _united(first: Sequence[str], second: Sequence[str]) -> tuple[str, ...]:
-    names: dict[str, str] = {}
-    for name in (*first, *second):
-        names.setdefault(name.casefold(), name)
-    return tuple(names.values())[: limits.TAGS]
 
 
 def _detach_observation(draft: Draft, id: str) -> Record | None:
@@ -208,7 +201,7 @@ def _detach_observation(draft: Draft, id: str) -> Record | None:
 def _keep_both(draft: Draft, record: Record, id: str) -> tuple[Record, str]:
     if id == record.id:
         raise InvalidInput("also_true names this memory itself; give the id of the other one.")
-    other = draft.get(id) or find(draft.get(entity_id(id) or ""), id)
+    other = resolve(draft, id)
     notice = ""
     if other is None:
         last = records.revisions(draft.snapshot, id)[-1]

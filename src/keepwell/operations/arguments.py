@@ -27,7 +27,7 @@ from keepwell.language import text
 
 T = TypeVar("T")
 
-QUALITY_METRICS = ("completeness", "relevance", "clarity", "accuracy")
+_QUALITY_METRICS = ("completeness", "relevance", "clarity", "accuracy")
 # Marks a required argument for which "" or [] is a value like any other.
 MAY_BE_EMPTY = object()
 
@@ -133,7 +133,7 @@ def _containers_in(containers: Sequence[Any]) -> Iterator[Any]:
         yield from (child for child in children if isinstance(child, Mapping | list | tuple))
 
 
-def _distinct(names: Sequence[str]) -> tuple[str, ...]:
+def distinct(names: Sequence[str]) -> tuple[str, ...]:
     firsts: dict[str, str] = {}
     for name in names:
         firsts.setdefault(name.casefold(), name)
@@ -144,6 +144,12 @@ def _as_time(value: object) -> object:
     if isinstance(value, date):
         return value.isoformat()
     return _as_text(value)
+
+
+def _split_at_commas(ids: object) -> object:
+    if isinstance(ids, str) and not ids.lstrip().startswith("["):
+        return [id for id in ids.split(",") if id.strip()] or ids
+    return ids
 
 
 _Text = BeforeValidator(_as_text)
@@ -158,7 +164,9 @@ Share = Annotated[float, Field(ge=0, le=1, allow_inf_nan=False), BeforeValidator
 Count = Annotated[int, Field(ge=0, le=10**9), BeforeValidator(_as_number)]
 Positive = Annotated[int, Field(ge=1, le=10**9), BeforeValidator(_as_number)]
 Time = Annotated[str | date, BeforeValidator(_as_time), WithJsonSchema({"type": "string"})]
-Names = Annotated[Items[Name], list_of(limits.TAGS), AfterValidator(_distinct)]
+Names = Annotated[Items[Name], list_of(limits.TAGS), AfterValidator(distinct)]
+# A list, or one string with commas. The schema says string, and some clients check their calls against it.
+Ids = Annotated[Names, BeforeValidator(_split_at_commas), WithJsonSchema({"type": "string"})]
 Texts = Annotated[Items[Content], _Batch]
 Json = Annotated[Mapping[str, Any], BeforeValidator(lambda value: _decoded(value, dict)), AfterValidator(_plain_json)]
 StoredType = Annotated[Literal["long_term", "short_term", "episodic"], Choice]
@@ -214,17 +222,17 @@ def quality_score(quality: float | Mapping[str, Any] | None, metadata: Mapping[s
     if quality is not None:
         score = _weighted_mean(quality)
         if score is None:
-            raise InvalidInput(f"quality needs one or more of {', '.join(QUALITY_METRICS)}, each from 0 to 1.")
+            raise InvalidInput(f"quality needs one or more of {', '.join(_QUALITY_METRICS)}, each from 0 to 1.")
         return score
     # Metadata is the user's own, so it counts only when it plainly holds all four metrics.
     for metrics in (metadata, (metadata or {}).get("quality")):
-        if isinstance(metrics, Mapping) and all(name in metrics for name in QUALITY_METRICS):
+        if isinstance(metrics, Mapping) and all(name in metrics for name in _QUALITY_METRICS):
             return _weighted_mean(metrics)
     return None
 
 
 def _weighted_mean(metrics: Mapping[str, Any]) -> float | None:
-    values = {name: metrics[name] for name in QUALITY_METRICS if name in metrics}
+    values = {name: metrics[name] for name in _QUALITY_METRICS if name in metrics}
     if not values or not all(isinstance(value, int | float) and 0 <= value <= 1 for value in values.values()):
         return None
     given = metrics.get("weights") or dict.fromkeys(values, 1)

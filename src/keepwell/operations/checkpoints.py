@@ -26,6 +26,10 @@ from keepwell.storage.index.snapshot import Snapshot
 if TYPE_CHECKING:
     from keepwell.memory import Memory
 
+_FILES_CUT = "Only the first files are listed; `keepwell checkpoint list` shows all."
+_FILES_NAMED = 20
+_NOTICE_CHARS = 2_000
+
 
 @dataclass(frozen=True)
 class FileCopy:
@@ -54,25 +58,134 @@ class FileCopy:
 
 
 @dataclass
-class Plan:
+class _FilePlan:
     wanted: list[FileCopy] = field(default_factory=list)
     overwritten: list[FileCopy] = field(default_factory=list)
     changed_since: list[str] = field(default_factory=list)
 
 
-def read_all(names: Sequence[str], roots: Sequence[Path]) -> list[FileCopy]:
-    copies = _read_within_limits(list(dict.fromkeys(_inside(name, roots) for name in names)))
+async def create_checkpoint(
+    memory: "Memory", name: Name | None = None, *, files: Texts | None = None, namespace: Name | None = None
+) -> CheckpointCreated:
+    """Mark the present state, and with `files` keep a copy of each."""
+    if name and history.is_token(name):
+        raise InvalidInput("That name looks like an undo token; choose another.")
+    copies = []
+    if files:
+        copies = await asyncio.to_thread(_read_files, files, _file_roots(memory))
+    record = await memory._write(namespace, lambda draft: add_checkpoint(draft, name, copies))
+    result = cast(CheckpointCreated, {"status": "ok", **_shown(record)})
+    if result.get("truncated"):
+        add_notice(result, _FILES_CUT)
+    return result
+
+
+async def list_checkpoints(
+    memory: "Memory", *, cursor: Name | None = None, namespace: Name | None = None, whole: bool = True
+) -> Checkpoints:
+    """Newest first. With `whole` false, they come in pages that a model can read."""
+    start = paging.offset(cursor)
+    found = (await memory._read(namespace, _all))[start:]
+    if whole:
+        return {"status": "ok", "checkpoints": [_shown(record, whole=True) for record in found]}
+    result: Checkpoints = {"status": "ok", "checkpoints": []}
+    paging.fill_page("list_checkpoints", result, "checkpoints", enumerate(map(_shown, found), start))
+    if any(checkpoint.get("truncated") for checkpoint in result["checkpoints"]):
+        add_notice(result, _FILES_CUT)
+    return result
+
+
+async def restore_checkpoint(
+    memory: "Memory",
+    checkpoint: Name,
+    *,
+    dry_run: bool = False,
+    restore_files: bool = False,
+    namespace: Name | None = None,
+) -> Restored:
+    """Go back to a checkpoint, by id or name, or reverse the one operation that an undo token names."""
+    name = memory.resolve_namespace(namespace, writing=not dry_run)
+    is_undo = history.is_token(checkpoint)
+    partner = await history.partner_of(memory.store, name, checkpoint) if is_undo else None
+    if partner:
+        return await _reverse_move(memory, (name, checkpoint), partner, dry_run=dry_run)
+    copies = await memory._read(namespace, lambda snapshot: _files_of(snapshot, checkpoint))
+    wanted = copies if restore_files or is_undo else []
+    plan = _FilePlan()
+    if wanted:
+        plan = await asyncio.to_thread(_plan_file_restore, wanted, _file_roots(memory))
+
+    def decide(draft: Draft) -> Restored:
+        if is_undo:
+            result = history.reverse(draft, checkpoint, memory.settings.undo_days, dry_run)
+        else:
+            mark = _find(draft.snapshot, checkpoint).details_as(model.CheckpointDetails)
+            result = history.go_back(draft, mark.seq, dry_run)
+        if plan.overwritten:
+            name, days = "before restoring files", memory.settings.undo_days
+            add_checkpoint(draft, name, plan.overwritten, days=days, id=_automatic_checkpoint_id(draft.undo))
+        result["undo"] = None if dry_run else history.token(draft)
+        return result
+
+    if dry_run:
+        result = await memory._write(namespace, decide, dry_run=True)
+    else:
+        # Files are written beside their targets first, so that a full disk stops the restore before it starts.
+        with _staged(plan.wanted) as put_in_place:
+            result = await memory._write(namespace, decide)
+            put_in_place(result["undo"])
+    if plan.changed_since:
+        names = text.shorten(listed(plan.changed_since, _FILES_NAMED), _NOTICE_CHARS)
+        add_notice(result, f"These files have changed since, and were left alone: {names}.")
+    paths = [copy.path for copy in plan.wanted]
+    if wanted and paging.fill("restore_checkpoint", result, "files", paths) < len(paths):
+        add_notice(result, _FILES_CUT)
+    if copies and not wanted:
+        add_notice(result, "The checkpoint also holds files; restore_files puts them back.")
+    return result
+
+
+async def delete_checkpoint(memory: "Memory", checkpoint: Name, *, namespace: Name | None = None) -> Deleted:
+    """Delete a checkpoint, by id or name. No memory changes."""
+
+    def decide(draft: Draft) -> Deleted:
+        record = _find(draft.snapshot, checkpoint)
+        for held in [record, *draft.snapshot.attached_to(record.id)]:
+            draft.hide(held.id)
+        return {"status": "ok", "deleted": 1, "ids": [record.id], "undo": draft.undo}
+
+    return await memory._write(namespace, decide)
+
+
+def add_checkpoint(
+    draft: Draft, name: str | None, copies: Sequence[FileCopy] = (), *, days: int | None = None, id: str | None = None
+) -> Record:
+    """Mark the state before the draft. An automatic checkpoint lasts `days`."""
+    name = name or f"checkpoint {draft.now:%Y-%m-%d %H:%M:%S}"
+    mark = model.CheckpointDetails(draft.snapshot.head, [copy.path for copy in copies])
+    expires_at = None if days is None else draft.now + timedelta(days=days)
+    record = Record.new("checkpoint", name, draft.now, id=id, details=mark, expires_at=expires_at)
+    draft.put(record, "created")
+    for number, copy in enumerate(copies):
+        draft.put(
+            Record.new("file", copy.path, draft.now, id=f"{record.id}~{number}", details=copy.details()), "created"
+        )
+    return record
+
+
+def _read_files(names: Sequence[str], roots: Sequence[Path]) -> list[FileCopy]:
+    copies = _read_within_limits(list(dict.fromkeys(_path_inside(name, roots) for name in names)))
     for copy in copies:
         if copy.data is None:
             raise InvalidInput(f"There is no file {copy.path}; no checkpoint was made.")
     return copies
 
 
-def plan_file_restore(copies: Sequence[FileCopy], roots: Sequence[Path]) -> Plan:
+def _plan_file_restore(copies: Sequence[FileCopy], roots: Sequence[Path]) -> _FilePlan:
     """Which of these copies differ from what is on disk, with a copy of what each would overwrite."""
     # Checked again, because a folder may have become a link since the copy was taken.
-    on_disk = _read_within_limits([_inside(copy.path, roots) for copy in copies])
-    planned = Plan()
+    on_disk = _read_within_limits([_path_inside(copy.path, roots) for copy in copies])
+    planned = _FilePlan()
     for copy, present in zip(copies, on_disk, strict=True):
         if copy.data == present.data:
             continue
@@ -85,7 +198,7 @@ def plan_file_restore(copies: Sequence[FileCopy], roots: Sequence[Path]) -> Plan
 
 
 @contextmanager
-def staged(copies: Sequence[FileCopy]) -> Iterator[Callable[[str | None], None]]:
+def _staged(copies: Sequence[FileCopy]) -> Iterator[Callable[[str | None], None]]:
     """Write each copy beside its target, and give a function that moves them all into place."""
     partials: dict[str, Path] = {}
 
@@ -116,7 +229,7 @@ def staged(copies: Sequence[FileCopy]) -> Iterator[Callable[[str | None], None]]
         yield put_in_place
 
 
-def _inside(name: str, roots: Sequence[Path]) -> Path:
+def _path_inside(name: str, roots: Sequence[Path]) -> Path:
     """The real path of a file under one of the roots. A relative name starts from the first root."""
     try:
         real_roots = [root.expanduser().resolve() for root in roots]
@@ -155,122 +268,6 @@ def _read(path: Path, most: int) -> FileCopy:
         raise InvalidInput(f"Cannot read {str(path)[:500]}: {error.strerror}.") from None
 
 
-# Checkpoints. One is a name for a commit number, so it costs the same at any size.
-
-_FILES_CUT = "Only the first files are listed; `keepwell checkpoint list` shows all."
-_FILES_NAMED = 20
-_NOTICE_CHARS = 2_000
-
-
-async def create_checkpoint(
-    memory: "Memory", name: Name | None = None, *, files: Texts | None = None, namespace: Name | None = None
-) -> CheckpointCreated:
-    """Mark the present state, and with `files` keep a copy of each."""
-    if name and history.is_token(name):
-        raise InvalidInput("That name looks like an undo token; choose another.")
-    copies = (
-        await asyncio.to_thread(
-            read_all,
-            files,
-            _file_roots(
-                memory,
-            ),
-        )
-        if files
-        else []
-    )
-    record = await memory._write(namespace, lambda draft: add_checkpoint(draft, name, copies))
-    result = cast(CheckpointCreated, {"status": "ok", **_shown(record)})
-    if result.get("truncated"):
-        add_notice(result, _FILES_CUT)
-    return result
-
-
-async def list_checkpoints(
-    memory: "Memory", *, cursor: Name | None = None, namespace: Name | None = None, whole: bool = True
-) -> Checkpoints:
-    """Newest first. With `whole` false, they come in pages that a model can read."""
-    start = paging.offset(cursor)
-    found = (await memory._read(namespace, _all))[start:]
-    if whole:
-        return {"status": "ok", "checkpoints": [_shown(record, whole=True) for record in found]}
-    result: Checkpoints = {"status": "ok", "checkpoints": []}
-    count = paging.fill("list_checkpoints", result, "checkpoints", map(_shown, found))
-    if count < len(found):
-        result["next_cursor"] = paging.encode(start + count)
-    if any(checkpoint.get("truncated") for checkpoint in result["checkpoints"]):
-        add_notice(result, _FILES_CUT)
-    return result
-
-
-async def restore_checkpoint(
-    memory: "Memory",
-    checkpoint: Name,
-    *,
-    dry_run: bool = False,
-    restore_files: bool = False,
-    namespace: Name | None = None,
-) -> Restored:
-    """Go back to a checkpoint, by id or name, or reverse the one operation that an undo token names."""
-    name = memory.resolve_namespace(namespace, writing=not dry_run)
-    is_undo = history.is_token(checkpoint)
-    partner = await history.partner_of(memory.store, name, checkpoint) if is_undo else None
-    if partner:
-        return await _reverse_move(memory, (name, checkpoint), partner, dry_run=dry_run)
-    copies = await memory._read(namespace, lambda snapshot: _files_of(snapshot, checkpoint))
-    wanted = copies if restore_files or is_undo else []
-    plan = await asyncio.to_thread(
-        plan_file_restore,
-        wanted,
-        _file_roots(
-            memory,
-        )
-        if wanted
-        else (),
-    )
-
-    def decide(draft: Draft) -> Restored:
-        if is_undo:
-            result = history.reverse(draft, checkpoint, memory.settings.undo_days, dry_run)
-        else:
-            mark = _find(draft.snapshot, checkpoint).details_as(model.CheckpointDetails)
-            result = history.go_back(draft, mark.seq, dry_run)
-        if plan.overwritten:
-            name, days = "before restoring files", memory.settings.undo_days
-            add_checkpoint(draft, name, plan.overwritten, days=days, id=_kept_by(draft.undo))
-        result["undo"] = None if dry_run else history.token(draft)
-        return result
-
-    if dry_run:
-        result = await memory._write(namespace, decide, dry_run=True)
-    else:
-        # Files are written beside their targets first, so that a full disk stops the restore before it starts.
-        with staged(plan.wanted) as put_in_place:
-            result = await memory._write(namespace, decide)
-            put_in_place(result["undo"])
-    if plan.changed_since:
-        names = text.shorten(listed(plan.changed_since, _FILES_NAMED), _NOTICE_CHARS)
-        add_notice(result, f"These files have changed since, and were left alone: {names}.")
-    paths = [copy.path for copy in plan.wanted]
-    if wanted and paging.fill("restore_checkpoint", result, "files", paths) < len(paths):
-        add_notice(result, _FILES_CUT)
-    if copies and not wanted:
-        add_notice(result, "The checkpoint also holds files; restore_files puts them back.")
-    return result
-
-
-async def delete_checkpoint(memory: "Memory", checkpoint: Name, *, namespace: Name | None = None) -> Deleted:
-    """Delete a checkpoint, by id or name. No memory changes."""
-
-    def decide(draft: Draft) -> Deleted:
-        record = _find(draft.snapshot, checkpoint)
-        for held in [record, *draft.snapshot.attached_to(record.id)]:
-            draft.hide(held.id)
-        return {"status": "ok", "deleted": 1, "ids": [record.id], "undo": draft.undo}
-
-    return await memory._write(namespace, decide)
-
-
 def _file_roots(memory: "Memory") -> Sequence[Path]:
     if memory.grant:
         raise AccessDenied("File snapshots are off on a shared server.")
@@ -306,30 +303,14 @@ async def _reverse_move(memory: "Memory", own: tuple[str, str], other: tuple[str
     return result
 
 
-def add_checkpoint(
-    draft: Draft, name: str | None, copies: Sequence[FileCopy] = (), *, days: int | None = None, id: str | None = None
-) -> Record:
-    """Mark the state before the draft. An automatic checkpoint lasts `days`."""
-    name = name or f"checkpoint {draft.now:%Y-%m-%d %H:%M:%S}"
-    mark = model.CheckpointDetails(draft.snapshot.head, [copy.path for copy in copies])
-    expires_at = None if days is None else draft.now + timedelta(days=days)
-    record = Record.new("checkpoint", name, draft.now, id=id, details=mark, expires_at=expires_at)
-    draft.put(record, "created")
-    for number, copy in enumerate(copies):
-        draft.put(
-            Record.new("file", copy.path, draft.now, id=f"{record.id}~{number}", details=copy.details()), "created"
-        )
-    return record
-
-
-def _kept_by(token: str) -> str:
+def _automatic_checkpoint_id(token: str) -> str:
     """The id of the automatic checkpoint that holds the files which a restore overwrote."""
     return f"r{digest(token)[:11]}"
 
 
 def _files_of(snapshot: Snapshot, checkpoint: str) -> list[FileCopy]:
     is_undo = history.is_token(checkpoint)
-    id = _kept_by(checkpoint) if is_undo else _find(snapshot, checkpoint).id
+    id = _automatic_checkpoint_id(checkpoint) if is_undo else _find(snapshot, checkpoint).id
     return [FileCopy.of(record, only_if_unchanged=is_undo) for record in snapshot.attached_to(id)]
 
 
@@ -339,8 +320,9 @@ def _all(snapshot: Snapshot) -> list[Record]:
 
 def _find(snapshot: Snapshot, checkpoint: str) -> Record:
     known = _all(snapshot)
-    for record in [r for r in known if r.id == checkpoint] + [r for r in known if r.content == checkpoint]:
-        return record
+    matches = [r for r in known if r.id == checkpoint] or [r for r in known if r.content == checkpoint]
+    if matches:
+        return matches[0]
     raise NotFound(f"There is no checkpoint with the id or name {checkpoint}; list_checkpoints shows them.")
 
 

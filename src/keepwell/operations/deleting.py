@@ -10,8 +10,7 @@ from keepwell.errors import AccessDenied, Conflict, InvalidInput, KeepwellError,
 from keepwell.model import Filters, Record, new_id
 from keepwell.operations import entity_records, erasing, history, namespaces, paging, records, selection
 from keepwell.operations.arguments import MAY_BE_EMPTY, Choice, MemoryType, Name, Names, QueryText, Texts
-from keepwell.operations.listing import inside_words_notice
-from keepwell.operations.selection import Selector
+from keepwell.operations.selection import Selector, inside_words_notice
 from keepwell.operations.sync_state import CONFLICT_SUFFIX
 from keepwell.results import Deleted, Moved, add_notice
 from keepwell.storage.draft import Draft
@@ -21,14 +20,15 @@ from keepwell.storage.index.snapshot import Snapshot
 if TYPE_CHECKING:
     from keepwell.memory import Memory
 
-# Moving memories to another namespace. That takes a commit in each, and one undo token reverses both.
-
 # A memory, or a version that one has superseded, with the id of its successor.
-_Item = tuple[Record, str | None]
+_MovedItem = tuple[Record, str | None]
+
+_PREVIEWED = 20
+_PREVIEW_CHARS = 160
 
 
-async def move(memory: "Memory", ids: Sequence[str], to: str, namespace: str | None) -> Moved:
-    """The memories arrive before they leave, so a crash between the two commits loses none."""
+async def move_memories(memory: "Memory", ids: Texts, to: Name, *, namespace: Name | None = None) -> Moved:
+    """Move memories to another namespace, with the versions that they superseded. One undo token reverses the move."""
     if memory.grant:
         raise AccessDenied("Only the store's owner can move memories.")
     _, meant = await namespaces.settle(memory, to)
@@ -40,7 +40,7 @@ async def move(memory: "Memory", ids: Sequence[str], to: str, namespace: str | N
 
     def arrive(draft: Draft) -> Moved:
         draft.via = memory.via
-        new_ids = _add(draft, items)
+        new_ids = _add_moved(draft, items)
         moved = [new_ids[id] for id in dict.fromkeys(ids)]
         return {"status": "ok", "moved": len(moved), "ids": moved, "namespace": target, "undo": history.token(draft)}
 
@@ -55,7 +55,8 @@ async def move(memory: "Memory", ids: Sequence[str], to: str, namespace: str | N
                     draft.hide(copy.id)
         return draft.undo
 
-    # Not through `_write`, which would sign them as the mover's words.
+    # The memories arrive before they leave, so a crash between the two commits loses none. This commit does not go
+    # through `_write`, which would sign them as the mover's words.
     result = await memory.store.write(target, partial(memory._within_limits, arrive))
     arrival = result["undo"]
     try:
@@ -69,40 +70,6 @@ async def move(memory: "Memory", ids: Sequence[str], to: str, namespace: str | N
     if meant.is_new:
         add_notice(result, f"The namespace {target} is new.")
     return result
-
-
-def _with_superseded(ids: Sequence[str], snapshot: Snapshot) -> list[_Item]:
-    items: list[_Item] = [(records.current(snapshot, id), None) for id in dict.fromkeys(ids)]
-    # The list grows as it is read.
-    for record, _ in items:
-        for earlier in dict(snapshot.predecessors(record.id)):
-            last = snapshot.revisions(earlier)[-1]
-            if last.successor == record.id and last.record:
-                items.append((last.record, record.id))
-    return items
-
-
-def _add(draft: Draft, items: Sequence[_Item]) -> dict[str, str]:
-    """Returns the id that each has here: its own, unless that is taken."""
-    ids: dict[str, str] = {}
-    for record, successor in items:
-        if record.kind == "entity" and draft.snapshot.earlier_id(record.key):
-            if successor is None:
-                ids[record.id] = entity_records.merge(draft, record.entity, tags=record.tags).id
-            continue
-        if successor and successor not in ids:
-            continue
-        last = draft.snapshot.revisions(record.id)[-1:]
-        is_taken = any(revision.shown or revision.change == "erased" for revision in last)
-        ids[record.id] = new_id() if is_taken else record.id
-        draft.put(replace(record, id=ids[record.id]), "restored" if last and not is_taken else "created")
-        if successor:
-            draft.hide(ids[record.id], "superseded", successor=ids[successor])
-    return ids
-
-
-_PREVIEWED = 20
-_PREVIEW_CHARS = 160
 
 
 async def delete_memory(
@@ -166,76 +133,6 @@ async def delete_in_all_namespaces(
     if everywhere and not erase:
         raise InvalidInput("everywhere goes with erase.")
     selector = Selector(id, matching, tags, memory_type, author)
-    return await _delete_in_all(memory, selector, erase=erase, everywhere=everywhere, dry_run=dry_run)
-
-
-async def move_memories(memory: "Memory", ids: Texts, to: Name, *, namespace: Name | None = None) -> Moved:
-    """Move memories to another namespace, with the versions that they superseded. One undo takes it back."""
-    return await move(memory, ids, to, namespace)
-
-
-async def clear_memory(
-    memory: "Memory",
-    memory_type: Annotated[Literal["short_term", "long_term", "episodic", "entity", "all"], Choice],
-    *,
-    namespace: Name | None = None,
-) -> Deleted:
-    """Delete every memory of one type, or of all types. Checkpoints stay."""
-
-    def decide(draft: Draft) -> Deleted:
-        # Or a search of an earlier time would still find them.
-        for record in changes.superseded(draft.snapshot):
-            if memory_type in ("all", record.kind):
-                draft.hide(record.id)
-        if memory_type != "all":
-            ids = draft.snapshot.ids(Filters(kinds=(memory_type,)))
-            # A buffer is saved so that it can be cleared and resumed.
-            return delete_all(draft, ids, keep_saved=memory_type == "short_term")
-        for id in draft.snapshot.ids(Filters(kinds=("session", "buffered"))):
-            draft.hide(id)
-        return delete_all(draft, draft.snapshot.ids(Filters()))
-
-    return await memory._write(namespace, decide)
-
-
-def _delete(selector: Selector, dry_run: bool, draft: Draft) -> Deleted:
-    snapshot, id = draft.snapshot, selector.id
-    ids = selector.to_delete(snapshot)
-    result = delete_all(draft, ids, dry_run=dry_run)
-    add_notice(result, inside_words_notice(selector.only_inside_words(snapshot, ids)))
-    if id and not ids and draft.get(id):
-        add_notice(result, f"The memory {id} does not fit the other selectors.")
-    elif id and not ids:
-        add_notice(result, f"The memory {id} was deleted already.")
-        if draft.get(id + CONFLICT_SUFFIX):
-            # Deleting it again settles a conflict with an edit, on every machine.
-            draft.hide(id)
-    return result
-
-
-def _draft_erase(selector: Selector, everywhere: bool, dry_run: bool, draft: Draft) -> tuple[Deleted, erasing.Erased]:
-    snapshot = draft.snapshot
-    ids = selector.everywhere(snapshot) if everywhere else selector.to_erase(snapshot)
-    result = _report(snapshot, ids, dry_run)
-    result["ids"] = ids
-    add_notice(result, inside_words_notice(selector.only_inside_words(snapshot, ids)))
-    return result, erasing.erase_all(draft, ids, result, selector.literal)
-
-
-async def _erase(
-    memory: "Memory", namespace: str | None, selector: Selector, *, everywhere: bool = False, dry_run: bool
-) -> Deleted:
-    decide = partial(_draft_erase, selector, everywhere, dry_run)
-    result, erased = await memory._write(namespace, decide, dry_run=dry_run)
-    ids, result["ids"] = result["ids"], []
-    await erasing.finish(memory, memory.resolve_namespace(namespace), erased, result)
-    _list_ids(result, ids)
-    return result
-
-
-async def _delete_in_all(
-    memory: "Memory", selector: Selector, *, erase: bool, everywhere: bool, dry_run: bool
-) -> Deleted:
     results: dict[str, Deleted] = {}
     gone: set[str] = set()
     texts: set[str] = set()
@@ -274,6 +171,30 @@ async def _delete_in_all(
     return result
 
 
+async def clear_memory(
+    memory: "Memory",
+    memory_type: Annotated[Literal["short_term", "long_term", "episodic", "entity", "all"], Choice],
+    *,
+    namespace: Name | None = None,
+) -> Deleted:
+    """Delete every memory of one type, or of all types. Checkpoints stay."""
+
+    def decide(draft: Draft) -> Deleted:
+        # Or a search of an earlier time would still find them.
+        for record in changes.superseded(draft.snapshot):
+            if memory_type in ("all", record.kind):
+                draft.hide(record.id)
+        if memory_type != "all":
+            ids = draft.snapshot.ids(Filters(kinds=(memory_type,)))
+            # A buffer is saved so that it can be cleared and resumed.
+            return delete_all(draft, ids, keep_saved=memory_type == "short_term")
+        for id in draft.snapshot.ids(Filters(kinds=("session", "buffered"))):
+            draft.hide(id)
+        return delete_all(draft, draft.snapshot.ids(Filters()))
+
+    return await memory._write(namespace, decide)
+
+
 def delete_all(draft: Draft, ids: Sequence[str], *, dry_run: bool = False, keep_saved: bool = False) -> Deleted:
     """Draft the delete of these memories, of the relations to them, and of their copies in saved sessions."""
     snapshot = draft.snapshot
@@ -293,6 +214,71 @@ def delete_all(draft: Draft, ids: Sequence[str], *, dry_run: bool = False, keep_
     entity_records.unlink(draft, entity_records.keys_among(snapshot, ids))
     if not dry_run:
         result["undo"] = history.token(draft)
+    _list_ids(result, ids)
+    return result
+
+
+def _with_superseded(ids: Sequence[str], snapshot: Snapshot) -> list[_MovedItem]:
+    items: list[_MovedItem] = [(records.current(snapshot, id), None) for id in dict.fromkeys(ids)]
+    # The list grows as it is read.
+    for record, _ in items:
+        for earlier in dict(snapshot.predecessors(record.id)):
+            last = snapshot.revisions(earlier)[-1]
+            if last.successor == record.id and last.record:
+                items.append((last.record, record.id))
+    return items
+
+
+def _add_moved(draft: Draft, items: Sequence[_MovedItem]) -> dict[str, str]:
+    """Returns the id that each has here: its own, unless that is taken."""
+    ids: dict[str, str] = {}
+    for record, successor in items:
+        if record.kind == "entity" and draft.snapshot.earlier_id(record.key):
+            if successor is None:
+                ids[record.id] = entity_records.merge(draft, record.entity, tags=record.tags).id
+            continue
+        if successor and successor not in ids:
+            continue
+        last = draft.snapshot.revisions(record.id)[-1:]
+        is_taken = any(revision.shown or revision.change == "erased" for revision in last)
+        ids[record.id] = new_id() if is_taken else record.id
+        draft.put(replace(record, id=ids[record.id]), "restored" if last and not is_taken else "created")
+        if successor:
+            draft.hide(ids[record.id], "superseded", successor=ids[successor])
+    return ids
+
+
+def _delete(selector: Selector, dry_run: bool, draft: Draft) -> Deleted:
+    snapshot, id = draft.snapshot, selector.id
+    ids = selector.to_delete(snapshot)
+    result = delete_all(draft, ids, dry_run=dry_run)
+    add_notice(result, inside_words_notice(selector.only_inside_words(snapshot, ids)))
+    if id and not ids and draft.get(id):
+        add_notice(result, f"The memory {id} does not fit the other selectors.")
+    elif id and not ids:
+        add_notice(result, f"The memory {id} was deleted already.")
+        if draft.get(id + CONFLICT_SUFFIX):
+            # Deleting it again settles a conflict with an edit, on every machine.
+            draft.hide(id)
+    return result
+
+
+def _draft_erase(selector: Selector, everywhere: bool, dry_run: bool, draft: Draft) -> tuple[Deleted, erasing.Erased]:
+    snapshot = draft.snapshot
+    ids = selector.everywhere(snapshot) if everywhere else selector.to_erase(snapshot)
+    result = _report(snapshot, ids, dry_run)
+    result["ids"] = ids
+    add_notice(result, inside_words_notice(selector.only_inside_words(snapshot, ids)))
+    return result, erasing.erase_all(draft, ids, result, selector.literal)
+
+
+async def _erase(
+    memory: "Memory", namespace: str | None, selector: Selector, *, everywhere: bool = False, dry_run: bool
+) -> Deleted:
+    decide = partial(_draft_erase, selector, everywhere, dry_run)
+    result, erased = await memory._write(namespace, decide, dry_run=dry_run)
+    ids, result["ids"] = result["ids"], []
+    await erasing.finish(memory, memory.resolve_namespace(namespace), erased, result)
     _list_ids(result, ids)
     return result
 

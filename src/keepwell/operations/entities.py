@@ -20,36 +20,95 @@ from keepwell.storage.index.snapshot import Snapshot
 if TYPE_CHECKING:
     from keepwell.memory import Memory
 
-# Entities as replies of a bounded size. One that is too large for a reply comes in parts, a page each.
-
 # A cursor is an entity's place times this, plus the number of one of its parts.
 _PLACE = 1_000
 # What a part may hold beside the entity's name and type.
 _FACT_CHARS = paging.ITEM_CHARS - 1_000
 
+_ENTITIES = Filters(kinds=("entity",))
 
-def page(snapshot: Snapshot, ids: Sequence[str], start: int, *, whole: bool) -> Entities:
+
+async def store_entity(
+    memory: "Memory",
+    name: Name,
+    entity_type: Name | None = None,
+    *,
+    attributes: Json | None = None,
+    observations: Texts | None = None,
+    relations: Relations | None = None,
+    forget: Texts | None = None,
+    namespace: Name | None = None,
+) -> EntityStored:
+    """Merge into the entity of this name. `forget` first drops observations, attributes or relation targets."""
+    links = tuple(map(EntityRelation.from_dict, relations or ()))
+    addition = EntityDetails(name, entity_type, attributes or {}, tuple(observations or ()), links)
+
+    def decide(draft: Draft) -> EntityStored:
+        known = entity_records.find(draft, name)
+        if forget:
+            _forget(draft, known, forget)
+        record = entity_records.merge(draft, addition)
+        result: EntityStored = {"status": "ok", "id": record.id, "created": known is None}
+        if forget:
+            result["undo"] = history.token(draft)
+        return result
+
+    result = await memory._add(namespace, decide)
+    warn(result, [*addition.observations, *addition.attribute_texts().values()])
+    return result
+
+
+async def get_entities(
+    memory: "Memory",
+    name: Name | None = None,
+    entity_type: Name | None = None,
+    *,
+    depth: Count = 0,
+    cursor: Name | None = None,
+    namespace: Name | None = None,
+    whole: bool = True,
+) -> Entities:
+    """The entities that fit, then those up to `depth` relations away in either direction.
+
+    If no entity has exactly this name, those whose names hold its words fit.
+    With `whole` false, they come in pages that a model can read.
+    """
+    start = paging.offset(cursor)
+    return await memory._read(
+        namespace,
+        lambda snapshot: _page(snapshot, _matching_ids(snapshot, name, entity_type, depth), start, whole=whole),
+    )
+
+
+async def delete_entity(memory: "Memory", name: Name, *, namespace: Name | None = None) -> Deleted:
+    """Delete an entity, and the relations to it."""
+
+    def decide(draft: Draft) -> Deleted:
+        known = entity_records.find(draft, name)
+        result = delete_all(draft, [known.id] if known else [])
+        if not known:
+            add_notice(result, f"There is no entity called {name}; get_entities lists them.")
+        return result
+
+    return await memory._write(namespace, decide)
+
+
+def _page(snapshot: Snapshot, ids: Sequence[str], start: int, *, whole: bool) -> Entities:
     """As many of these entities as fit, from the cursor's offset `start`."""
     first, skipped = divmod(start, _PLACE)
     records = filter(None, map(snapshot.get, ids[first:]))
     if whole:
         return {"status": "ok", "entities": [_shown(record) for record in records]}
-    offsets: list[int] = []
-
-    def parts() -> Iterator[Entity]:
-        for place, record in enumerate(records, first):
-            for number, part in enumerate(_parts(_shown(record))):
-                if place > first or number >= skipped:
-                    offsets.append(place * _PLACE + number)
-                    yield part
-
+    parts = (
+        (place * _PLACE + number, part)
+        for place, record in enumerate(records, first)
+        for number, part in enumerate(_parts(_shown(record)))
+        if place > first or number >= skipped
+    )
     result: Entities = {"status": "ok", "entities": []}
-    pending = parts()
-    count = paging.fill("get_entities", result, "entities", pending)
-    next(pending, None)
-    if count < len(offsets):
-        result["next_cursor"] = paging.encode(offsets[count])
-        add_notice(result, f"{len(ids) - offsets[count] // _PLACE} more entities follow; pass cursor to get them.")
+    following = paging.fill_page("get_entities", result, "entities", parts)
+    if following is not None:
+        add_notice(result, f"{len(ids) - following // _PLACE} more entities follow; pass cursor to get them.")
     if any(entity.get("truncated") for entity in result["entities"]):
         add_notice(result, "A large entity comes in parts, and a very long fact is cut; get_memory gives all its text.")
     return result
@@ -98,78 +157,6 @@ def _facts(entity: Entity) -> Iterator[tuple[str, Any]]:
         yield "relations", relation
 
 
-_ENTITIES = Filters(kinds=("entity",))
-
-
-async def store_entity(
-    memory: "Memory",
-    name: Name,
-    entity_type: Name | None = None,
-    *,
-    attributes: Json | None = None,
-    observations: Texts | None = None,
-    relations: Relations | None = None,
-    forget: Texts | None = None,
-    namespace: Name | None = None,
-) -> EntityStored:
-    """Merge into the entity of this name. `forget` first drops observations, attributes or relation targets."""
-    links = tuple(map(EntityRelation.from_dict, relations or ()))
-    addition = EntityDetails(name, entity_type, attributes or {}, tuple(observations or ()), links)
-
-    def decide(draft: Draft) -> EntityStored:
-        known = entity_records.find(draft, name)
-        if forget:
-            _forget(draft, known, forget)
-        current = draft.get(known.id) if known else None
-        record = entity_records.save(
-            draft, current, (current.entity if current else EntityDetails(name)).merged(addition)
-        )
-        result: EntityStored = {"status": "ok", "id": record.id, "created": known is None}
-        if forget:
-            result["undo"] = history.token(draft)
-        return result
-
-    result = await memory._add(namespace, decide)
-    warn(result, [*addition.observations, *addition.attribute_texts().values()])
-    return result
-
-
-async def get_entities(
-    memory: "Memory",
-    name: Name | None = None,
-    entity_type: Name | None = None,
-    *,
-    depth: Count = 0,
-    cursor: Name | None = None,
-    namespace: Name | None = None,
-    whole: bool = True,
-) -> Entities:
-    """The entities that fit, then those up to `depth` relations away in either direction.
-
-    If no entity has exactly this name, those whose names hold its words fit.
-    With `whole` false, they come in pages that a model can read.
-    """
-    start = paging.offset(cursor)
-
-    def read(snapshot: Snapshot) -> Entities:
-        return page(snapshot, _reach(snapshot, name, entity_type, depth), start, whole=whole)
-
-    return await memory._read(namespace, read)
-
-
-async def delete_entity(memory: "Memory", name: Name, *, namespace: Name | None = None) -> Deleted:
-    """Delete an entity, and the relations to it."""
-
-    def decide(draft: Draft) -> Deleted:
-        known = entity_records.find(draft, name)
-        result = delete_all(draft, [known.id] if known else [])
-        if not known:
-            add_notice(result, f"There is no entity called {name}; get_entities lists them.")
-        return result
-
-    return await memory._write(namespace, decide)
-
-
 def _forget(draft: Draft, known: Record | None, unwanted: Sequence[str]) -> None:
     if known is None:
         raise InvalidInput("There is no such entity to forget anything about; get_entities lists them.")
@@ -187,7 +174,7 @@ def _forget(draft: Draft, known: Record | None, unwanted: Sequence[str]) -> None
     entity_records.save(draft, known, kept)
 
 
-def _reach(snapshot: Snapshot, name: str | None, entity_type: str | None, depth: int) -> list[str]:
+def _matching_ids(snapshot: Snapshot, name: str | None, entity_type: str | None, depth: int) -> list[str]:
     if not name and not entity_type:
         return snapshot.ids(_ENTITIES)
     frontier = list(snapshot.with_key(entity_key(name)) if name else snapshot.stream(_ENTITIES))

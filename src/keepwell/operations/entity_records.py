@@ -13,15 +13,13 @@ from keepwell.operations import records
 from keepwell.storage.draft import Draft
 from keepwell.storage.index.snapshot import Snapshot
 
-# An entity as a set of parts, so that two versions of it can be merged part by part.
-
 T = TypeVar("T")
 
 # The latest. An attribute that changes daily would otherwise grow its entity for ever.
 _FLIPS_KEPT = 500
 
 
-class Part(NamedTuple):
+class EntityPart(NamedTuple):
     field: Literal["type", "attribute", "observation", "relation"]
     value: Any
     # An attribute's name.
@@ -35,17 +33,17 @@ class Part(NamedTuple):
         return None
 
 
-def parts_of(entity: EntityDetails) -> dict[str, Part]:
+def parts_of(entity: EntityDetails) -> dict[str, EntityPart]:
     """The entity's parts in order, each under a short digest that is the same in every store."""
-    parts = [Part("attribute", value, name) for name, value in entity.attributes.items()]
-    parts += [Part("observation", text) for text in entity.observations]
-    parts += [Part("relation", relation) for relation in entity.relations]
+    parts = [EntityPart("attribute", value, name) for name, value in entity.attributes.items()]
+    parts += [EntityPart("observation", text) for text in entity.observations]
+    parts += [EntityPart("relation", relation) for relation in entity.relations]
     if entity.entity_type:
-        parts.append(Part("type", entity.entity_type))
+        parts.append(EntityPart("type", entity.entity_type))
     return {_digest(part): part for part in parts}
 
 
-def with_parts(entity: EntityDetails, parts: Iterable[Part]) -> EntityDetails:
+def with_parts(entity: EntityDetails, parts: Iterable[EntityPart]) -> EntityDetails:
     """The entity with these parts and no others. Of two for one place, the later stays."""
     parts = list(parts)
     types = [part.value for part in parts if part.field == "type"]
@@ -100,32 +98,6 @@ def joined(older: EntityDetails, newer: EntityDetails) -> EntityDetails:
         shared = [pair[0] for pair in takewhile(lambda pair: pair[0] == pair[1], zip(first, second, strict=False))]
         order += shared + sorted({*first, *second} - set(shared), key=lambda key: repr(parts[key]))
     return with_parts(newer, (parts[key] for key in order))
-
-
-def _apart_from(entity: EntityDetails, other: EntityDetails) -> EntityDetails:
-    return replace(
-        entity,
-        observations=_not_among(entity.observations, other.observations),
-        relations=_not_among(entity.relations, other.relations),
-    )
-
-
-def _not_among(items: tuple[T, ...], others: tuple[T, ...]) -> tuple[T, ...]:
-    # Usually one only adds to the other.
-    if items[: len(others)] == others[: len(items)]:
-        return items[len(others) :]
-    known = set(others)
-    return tuple(item for item in items if item not in known)
-
-
-def _digest(part: Part) -> str:
-    value = part.value
-    if part.field == "relation":
-        value = [value.type, value.target_key]
-    return digest(part.field, part.name, value)[:12]
-
-
-# Entities in a draft. A record's `entity` is the truth, and its `content` is that written out for search.
 
 
 def find(draft: Draft, name: str) -> Record | None:
@@ -189,3 +161,26 @@ def drop_relations(draft: Draft, source: Record, is_unwanted: Callable[[EntityRe
         save(draft, source, replace(source.entity, relations=kept))
     else:
         draft.hide(source.id)
+
+
+def _apart_from(entity: EntityDetails, other: EntityDetails) -> EntityDetails:
+    return replace(
+        entity,
+        observations=_not_among(entity.observations, other.observations),
+        relations=_not_among(entity.relations, other.relations),
+    )
+
+
+def _not_among(items: tuple[T, ...], others: tuple[T, ...]) -> tuple[T, ...]:
+    # Usually one only adds to the other.
+    if items[: len(others)] == others[: len(items)]:
+        return items[len(others) :]
+    known = set(others)
+    return tuple(item for item in items if item not in known)
+
+
+def _digest(part: EntityPart) -> str:
+    value = part.value
+    if part.field == "relation":
+        value = [value.type, value.target_key]
+    return digest(part.field, part.name, value)[:12]

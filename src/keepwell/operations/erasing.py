@@ -14,8 +14,9 @@ from keepwell.errors import AccessDenied, StoreError
 from keepwell.language import text
 from keepwell.model import MEMORY_TYPES, Filters, Record
 from keepwell.operations import entity_records, history, paging, sync_state
-from keepwell.operations.listing import LiteralText, listed, texts_of
-from keepwell.operations.selection import original_of
+from keepwell.operations.listing import listed
+from keepwell.operations.selection import LiteralText, original_of, texts_of
+from keepwell.operations.session_records import FAILURE_CATEGORY, SUMMARY_CATEGORY
 from keepwell.results import Copies, Deleted, add_notice
 from keepwell.storage.backup import delete_command, erase_notice, read
 from keepwell.storage.draft import Draft
@@ -28,15 +29,16 @@ if TYPE_CHECKING:
 _NAMED = 50
 _NAMESPACES_NAMED = 10
 _LIST_CHARS = 2_000
-_WITH_TEXT = Filters(kinds=(*MEMORY_TYPES, "buffered", "session", "checkpoint", "file"))
+_NOT_MEMORIES = ("session", "checkpoint", "file")
+_WITH_TEXT = Filters(kinds=(*MEMORY_TYPES, "buffered", *_NOT_MEMORIES))
 # What hooks make of captured messages.
-_DIGESTS = ("session_summary", "command_failure")
+_DIGESTS = (SUMMARY_CATEGORY, FAILURE_CATEGORY)
 # An erase of more texts than this is not about one thing, and only its `matching` is looked for.
 _MOST_TEXTS = 100
 # Another record repeats a text if it has this share of the text's words, each weighed by how rare it is.
 _LEAST_SHARE = 0.6
 # Or if it has a code or a long word of the text, and no more records than this have that.
-_MOST_HOLDERS_OF_RARE = 20
+_MOST_RECORDS_WITH_RARE_WORD = 20
 _LONG_WORD = 8
 _CODE = re.compile(r"(?=[\w-]{6})(?:\w+(?:[-_.@]\w+)+|\w*\d\w*)|\b(?!19|20)\d{4,}\b")
 _DATE = re.compile(r"(19|20)\d\d-\d\d(-\d\d)?")
@@ -50,7 +52,7 @@ class Erased(NamedTuple):
     literal: LiteralText | None
 
 
-class _Holder(NamedTuple):
+class _Remnant(NamedTuple):
     namespace: str
     id: str
     kind: str
@@ -59,17 +61,45 @@ class _Holder(NamedTuple):
     is_literal: bool
 
 
+class _ErasedText:
+    """The words and codes of one erased text."""
+
+    def __init__(self, content: str) -> None:
+        self.words = set(text.content_words(content)) or set(text.words(content))
+        codes = (code for code in _CODE.findall(content) if not _DATE.fullmatch(code))
+        self.codes = [frozenset(words) for code in codes if (words := text.words(code))]
+        self.words.update(*self.codes)
+
+    def is_repeated_in(self, held: set[str], counts: Counter[str], total: int, *, is_message: bool) -> bool:
+        """`counts` says how many of the `total` records have each word."""
+
+        def weight(words: set[str]) -> float:
+            return sum(math.log(1 + total / max(counts[word], 1)) for word in words)
+
+        shared = held & self.words
+        if not shared:
+            return False
+        if weight(shared) >= _LEAST_SHARE * weight(self.words):
+            return True
+        rare = {word for word in self.words if counts[word] <= _MOST_RECORDS_WITH_RARE_WORD}
+        if any(code <= shared and code & rare for code in self.codes):
+            return True
+        # A message often says it in other words, but for the one that matters.
+        longest = max(map(len, rare), default=0)
+        return is_message and longest >= _LONG_WORD and any(len(word) == longest for word in shared & rare)
+
+
 def erase_all(draft: Draft, ids: Sequence[str], result: Deleted, literal: LiteralText | None) -> Erased:
     """Draft the erase, and add to `result` what else goes. `literal` is the text to be rid of."""
     snapshot = draft.snapshot
-    doomed = _with_superseded(snapshot, ids)
-    texts = dict.fromkeys(record.content for record in _revisions(snapshot, doomed))
-    superseded = list(doomed)[len(ids) :]
-    made = snapshot.labelled("derived_from", *doomed, past_too=True)
+    to_erase = _with_superseded(snapshot, ids)
+    texts = dict.fromkeys(record.content for record in _revisions(snapshot, to_erase))
+    superseded = list(to_erase)[len(ids) :]
+    made = snapshot.labelled("derived_from", *to_erase, past_too=True)
     digests = [
-        *dict.fromkeys(r.id for r in made if r.category in _DIGESTS and "coding" in r.tags and r.id not in doomed)
+        *dict.fromkeys(r.id for r in made if r.category in _DIGESTS and "coding" in r.tags and r.id not in to_erase)
     ]
-    gone = dict.fromkeys(chain(doomed, digests, *map(snapshot.attached_ids, [*doomed, *digests])))
+    gone = dict.fromkeys(chain(to_erase, digests, *map(snapshot.attached_ids, [*to_erase, *digests])))
     derived = [id for id in _made_from(snapshot, gone) if id not in gone]
     history.carry_out_announced(draft, gone)
     for id in gone:
@@ -79,9 +109,9 @@ def erase_all(draft: Draft, ids: Sequence[str], result: Deleted, literal: Litera
     result["erased"] = True
     result["also_erased"] = paging.first_within([*superseded, *digests], _LIST_CHARS)
     result["derived"] = paging.first_within(derived, _LIST_CHARS)
-    _name(result, "The versions that it superseded go too", superseded)
-    _name(result, "The session digests that were made from it go too", digests)
-    _name(result, "These were made from it, or name it, and they or their history may repeat it", derived)
+    _add_list_notice(result, "The versions that it superseded go too", superseded)
+    _add_list_notice(result, "The session digests that were made from it go too", digests)
+    _add_list_notice(result, "These were made from it, or name it, and they or their history may repeat it", derived)
     return Erased({f"{snapshot.namespace}/{id}" for id in gone}, texts, literal)
 
 
@@ -94,9 +124,9 @@ async def finish(memory: "Memory", namespace: str | None, erased: Erased, result
         reason = memory._explain(error)
         add_notice(result, f"The text is not wiped from the store's files yet, and will be once it can: {reason}")
     try:
-        _name_holders(await _find_holders(memory, erased), namespace, erased, result)
+        _report_remnants(await _find_remnants(memory, erased), namespace, erased, result)
         if memory.grant is None and (result["deleted"] or erased.literal):
-            await _name_files(memory, erased, result)
+            await _report_files(memory, erased, result)
     except StoreError as error:
         add_notice(result, f"Other copies could not be looked for: {memory._explain(error)}")
 
@@ -110,14 +140,14 @@ async def readable_namespaces(memory: "Memory") -> list[str]:
 
 
 def _with_superseded(snapshot: Snapshot, ids: Sequence[str]) -> dict[str, None]:
-    doomed, pending = dict.fromkeys(ids), list(ids)
+    to_erase, pending = dict.fromkeys(ids), list(ids)
     while pending:
         for earlier, _ in snapshot.predecessors(pending.pop()):
             # One that has been brought back is a memory of its own again.
-            if earlier not in doomed and snapshot.get(earlier) is None:
-                doomed[earlier] = None
+            if earlier not in to_erase and snapshot.get(earlier) is None:
+                to_erase[earlier] = None
                 pending.append(earlier)
-    return doomed
+    return to_erase
 
 
 def _made_from(snapshot: Snapshot, ids: Collection[str]) -> list[str]:
@@ -139,58 +169,32 @@ def _revisions(snapshot: Snapshot, ids: Collection[str]) -> Iterator[Record]:
         yield from (revision.record for revision in snapshot.revisions(id) if revision.record)
 
 
-class _Wanted:
-    """The words and codes of one erased text."""
-
-    def __init__(self, content: str) -> None:
-        self.words = set(text.content_words(content)) or set(text.words(content))
-        codes = (code for code in _CODE.findall(content) if not _DATE.fullmatch(code))
-        self.codes = [frozenset(words) for code in codes if (words := text.words(code))]
-        self.words.update(*self.codes)
-
-    def is_repeated_in(self, held: set[str], counts: Counter[str], total: int, *, is_said: bool) -> bool:
-        """`counts` says how many of the `total` records have each word."""
-
-        def weight(words: set[str]) -> float:
-            return sum(math.log(1 + total / max(counts[word], 1)) for word in words)
-
-        shared = held & self.words
-        if not shared:
-            return False
-        if weight(shared) >= _LEAST_SHARE * weight(self.words):
-            return True
-        rare = {word for word in self.words if counts[word] <= _MOST_HOLDERS_OF_RARE}
-        if any(code <= shared and code & rare for code in self.codes):
-            return True
-        # A message often says it in other words, but for the one that matters.
-        longest = max(map(len, rare), default=0)
-        return is_said and longest >= _LONG_WORD and any(len(word) == longest for word in shared & rare)
-
-
-async def _find_holders(memory: "Memory", erased: Erased) -> list[_Holder]:
-    wanted = [_Wanted(content) for content in erased.texts] if len(erased.texts) <= _MOST_TEXTS else []
+async def _find_remnants(memory: "Memory", erased: Erased) -> list[_Remnant]:
+    wanted = [_ErasedText(content) for content in erased.texts] if len(erased.texts) <= _MOST_TEXTS else []
     words = set[str]().union(*(each.words for each in wanted))
     if not words and not erased.literal:
         return []
-    candidates: list[tuple[_Holder, set[str]]] = []
+    candidates: list[tuple[_Remnant, set[str]]] = []
     total = 0
     for name in await readable_namespaces(memory):
         found, count = await memory.store.read(name, partial(_candidates, erased, words))
         candidates += found
         total += count
     by_record: dict[tuple[str, str], set[str]] = {}
-    for holder, held in candidates:
-        by_record.setdefault(holder[:2], set()).update(held)
+    for remnant, held in candidates:
+        by_record.setdefault(remnant[:2], set()).update(held)
     counts = Counter(chain.from_iterable(by_record.values()))
-    holders: dict[tuple[str, str], _Holder] = {}
-    for holder, held in sorted(candidates, key=lambda candidate: not candidate[0].is_literal):
-        is_said = holder.kind == "episodic"
-        if holder.is_literal or any(each.is_repeated_in(held, counts, total, is_said=is_said) for each in wanted):
-            holders.setdefault(holder[:2], holder)
-    return list(holders.values())
+    remnants: dict[tuple[str, str], _Remnant] = {}
+    for remnant, held in sorted(candidates, key=lambda candidate: not candidate[0].is_literal):
+        is_message = remnant.kind == "episodic"
+        if remnant.is_literal or any(
+            each.is_repeated_in(held, counts, total, is_message=is_message) for each in wanted
+        ):
+            remnants.setdefault(remnant[:2], remnant)
+    return list(remnants.values())
 
 
-def _candidates(erased: Erased, words: set[str], snapshot: Snapshot) -> tuple[list[tuple[_Holder, set[str]]], int]:
+def _candidates(erased: Erased, words: set[str], snapshot: Snapshot) -> tuple[list[tuple[_Remnant, set[str]]], int]:
     """The revisions that hold the literal text or any of these words, and how many revisions there are."""
     found, count = [], 0
     for when, records in (("", snapshot.stream(_WITH_TEXT)), ("deleted or earlier ", snapshot.past())):
@@ -203,13 +207,13 @@ def _candidates(erased: Erased, words: set[str], snapshot: Snapshot) -> tuple[li
             if field or held:
                 label = when + _label(record, field)
                 found.append(
-                    (_Holder(snapshot.namespace, original_of(record.id), record.kind, label, bool(field)), held)
+                    (_Remnant(snapshot.namespace, original_of(record.id), record.kind, label, bool(field)), held)
                 )
     return found, count
 
 
 def _label(record: Record, field: str | None) -> str:
-    if record.kind in ("session", "checkpoint", "file"):
+    if record.kind in _NOT_MEMORIES:
         return "saved session's name" if record.kind == "session" else "checkpoint"
     if field not in (None, "content"):
         return str(field)
@@ -220,21 +224,21 @@ def _label(record: Record, field: str | None) -> str:
     return field or "memory"
 
 
-def _name_holders(holders: Sequence[_Holder], namespace: str | None, erased: Erased, result: Deleted) -> None:
+def _report_remnants(remnants: Sequence[_Remnant], namespace: str | None, erased: Erased, result: Deleted) -> None:
     """By id alone, since the reply may be kept where the text must not be."""
-    by_namespace: dict[str, list[_Holder]] = {}
-    for holder in sorted(holders, key=lambda holder: holder.namespace != namespace):
-        by_namespace.setdefault(holder.namespace, []).append(holder)
+    by_namespace: dict[str, list[_Remnant]] = {}
+    for remnant in sorted(remnants, key=lambda remnant: remnant.namespace != namespace):
+        by_namespace.setdefault(remnant.namespace, []).append(remnant)
     here = [each.id for each in by_namespace.get(namespace or "", ()) if each.is_literal or not erased.literal]
     if here:
         result["still_held"] = paging.first_within(here, _LIST_CHARS)
     room = _NAMED
     for name, found in list(by_namespace.items())[:_NAMESPACES_NAMED]:
         where = f"--namespace {shlex.quote(name)}"
-        memories = [each for each in found if each.kind not in ("session", "checkpoint", "file")]
+        memories = [each for each in found if each.kind not in _NOT_MEMORIES]
         # Erasing a message or a successor takes these along, and the command would then not find them.
         memories.sort(key=lambda each: not each.label.startswith(("deleted", "session digest")))
-        others = [each for each in found if each.kind in ("session", "checkpoint", "file")]
+        others = [each for each in found if each.kind in _NOT_MEMORIES]
         if memories:
             most = max(room, 3)
             room -= len(memories)
@@ -254,13 +258,13 @@ def _name_holders(holders: Sequence[_Holder], namespace: str | None, erased: Era
             )
     if len(by_namespace) > _NAMESPACES_NAMED:
         add_notice(result, f"So do memories in {len(by_namespace) - _NAMESPACES_NAMED:,} more namespaces.")
-    if namespace and any(each.is_literal and each.kind in MEMORY_TYPES for each in holders):
+    if namespace and any(each.is_literal and each.kind in MEMORY_TYPES for each in remnants):
         add_notice(
             result, "The same `keepwell delete` with --erase --everywhere --all-namespaces takes all that match."
         )
 
 
-async def _name_files(memory: "Memory", erased: Erased, result: Deleted) -> None:
+async def _report_files(memory: "Memory", erased: Erased, result: Deleted) -> None:
     folders = await sync_state.folders(memory.store)
     for folder in folders:
         _add_copies(result, f"the sync folder {folder}", [], sync_state.command_for(folder))
@@ -288,10 +292,10 @@ def _add_copies(result: Deleted, where: str, ids: list[str], command: str) -> No
     result.setdefault("copies", []).append(copies)
 
 
-def _labelled(holders: Sequence[_Holder], most: int) -> str:
-    return listed([f"{each.id} ({each.label})" for each in holders], most)
+def _labelled(remnants: Sequence[_Remnant], most: int) -> str:
+    return listed([f"{each.id} ({each.label})" for each in remnants], most)
 
 
-def _name(result: Deleted, what: str, names: list[str]) -> None:
+def _add_list_notice(result: Deleted, what: str, names: list[str]) -> None:
     if names:
         add_notice(result, f"{what}: {listed(names, _NAMED)}.")

@@ -1,14 +1,13 @@
 """Forming memories from a conversation: by the language model if there is one, else by rules."""
 
 from collections.abc import Iterator, Sequence
-from datetime import datetime
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from keepwell import credentials, limits, times
 from keepwell.errors import InvalidInput, ModelError, StoreError
 from keepwell.facts import judging, review, similar, verdicts
-from keepwell.facts.proposing import propose
+from keepwell.facts.proposing import ProposedFact, propose
 from keepwell.language import extraction, text
 from keepwell.model import Filters
 from keepwell.operations import history, records
@@ -21,68 +20,6 @@ from keepwell.storage.index.snapshot import Snapshot
 
 if TYPE_CHECKING:
     from keepwell.memory import Memory
-
-# Storing extracted facts: each once. Only a model's word makes one replace another.
-
-
-class ExtractedFact(NamedTuple):
-    content: str
-    importance: float
-    category: str
-    source: str
-    tags: tuple[str, ...] = ()
-    author: str | None = None
-    occurred_at: datetime | None = None
-    supersedes: str | None = None
-    topic: str | None = None
-    cues: tuple[str, ...] = ()
-    pinned: bool | None = None
-    starts_at: str | None = None
-    ends_at: str | None = None
-    repeats: str | None = None
-
-
-def keep_all(draft: Draft, facts: Sequence[ExtractedFact], session: str | None) -> list[Fields]:
-    filters = (Filters(kinds=("long_term",), tags=t, unexpired_at=draft.now) for t in {f.tags for f in facts} if t)
-    earlier = {
-        (record.author, record.content): record
-        for chosen in filters
-        for record in draft.snapshot.select(chosen)
-        if record.written_by == draft.by
-    }
-    kept: dict[str, Fields] = {}
-    for fact in facts:
-        shown: Fields = {"content": fact.content, "importance": fact.importance, "category": fact.category}
-        if fact.topic:
-            shown["topic"] = fact.topic
-        known = earlier.get((fact.author, fact.content)) if fact.tags else None
-        record, created = (known, False) if known else _add(draft, fact, session)
-        old = draft.get(fact.supersedes) if fact.supersedes and fact.supersedes != record.id else None
-        # What a colleague said of themselves is not this speaker's to replace.
-        if old and old.written_by in (None, draft.by):
-            verdicts.apply(draft, record, [old.id], ())
-            kept.pop(old.id, None)
-            shown["supersedes"] = old.id
-        kept.setdefault(record.id, {"id": record.id, **shown, "created": created})
-    return list(kept.values())
-
-
-def _add(draft: Draft, fact: ExtractedFact, session: str | None) -> records.AddedRecord:
-    names: tuple[str, ...] = (
-        "importance",
-        "category",
-        "source",
-        "tags",
-        "author",
-        "occurred_at",
-        "topic",
-        "cues",
-        "pinned",
-    )
-    names += ("starts_at", "ends_at", "repeats")
-    fields = records.stored_fields(**{name: getattr(fact, name) for name in names}, session=session)
-    return records.add(draft, "long_term", fact.content, fields)
-
 
 _RELATED = 15
 _COMPARED = 20
@@ -105,15 +42,15 @@ async def extract_memories(
     """Store what is worth keeping from an exchange, as long-term memories that record their `source`."""
     own = memory.resolve_namespace(namespace, writing=not dry_run)
     exchange = (("user", user_message), ("assistant", assistant_message))
-    said = [*(messages or ()), *(Message(role=role, content=words) for role, words in exchange if words)]
-    if not said:
+    conversation = [*(messages or ()), *(Message(role=role, content=words) for role, words in exchange if words)]
+    if not conversation:
         raise InvalidInput("Nothing to extract from; give user_message, assistant_message or messages.")
-    said = [message | {"content": context.without_context(message["content"])} for message in said]
-    found = await _ask(memory, memory.model, own, said) if memory.model else _by_rules(said)
+    conversation = [message | {"content": context.without_context(message["content"])} for message in conversation]
+    found = await _by_model(memory, memory.model, own, conversation) if memory.model else _by_rules(conversation)
     facts = [fact._replace(author=author or fact.author) for fact in found if fact.importance >= min_importance]
 
     def decide(draft: Draft) -> Extracted:
-        result: Extracted = {"status": "ok", "memories": keep_all(draft, facts, session)}
+        result: Extracted = {"status": "ok", "memories": _store_facts(draft, facts, session)}
         if dry_run:
             result["memories"] = [{k: v for k, v in m.items() if k != "id"} for m in result["memories"]]
         elif not draft.is_empty:
@@ -129,6 +66,34 @@ async def extract_memories(
     except StoreError as error:
         add_notice(result, f"They are stored, but similar memories could not be looked up: {memory._explain(error)}")
     return result
+
+
+def _store_facts(draft: Draft, facts: Sequence[ProposedFact], session: str | None) -> list[Fields]:
+    filters = (Filters(kinds=("long_term",), tags=t, unexpired_at=draft.now) for t in {f.tags for f in facts} if t)
+    earlier = {
+        (record.author, record.content): record
+        for chosen in filters
+        for record in draft.snapshot.select(chosen)
+        if record.written_by == draft.by
+    }
+    kept: dict[str, Fields] = {}
+    for fact in facts:
+        shown: Fields = {"content": fact.content, "importance": fact.importance, "category": fact.category}
+        if fact.topic:
+            shown["topic"] = fact.topic
+        record = earlier.get((fact.author, fact.content)) if fact.tags else None
+        created = False
+        if record is None:
+            fields = records.fields_among({**fact._asdict(), "session": session})
+            record, created = records.add(draft, "long_term", fact.content, fields)
+        old = draft.get(fact.supersedes) if fact.supersedes and fact.supersedes != record.id else None
+        # What a colleague said of themselves is not this speaker's to replace.
+        if old and old.written_by in (None, draft.by):
+            verdicts.apply(draft, record, [old.id], ())
+            kept.pop(old.id, None)
+            shown["supersedes"] = old.id
+        kept.setdefault(record.id, {"id": record.id, **shown, "created": created})
+    return list(kept.values())
 
 
 async def _compare_all(memory: "Memory", result: Extracted, namespace: str) -> None:
@@ -152,7 +117,7 @@ async def _compare_all(memory: "Memory", result: Extracted, namespace: str) -> N
 
 
 async def _judge(
-    memory: "Memory", model: ChatModel, result: Extracted, questions: list[judging.Question], namespace: str
+    memory: "Memory", model: ChatModel, result: Extracted, questions: list[judging.FactQuestion], namespace: str
 ) -> None:
     try:
         answers = list(filter(None, await judging.ask(model, questions)))
@@ -171,23 +136,22 @@ async def _judge(
         add_notice(result, f"The model judged similar facts; to undo that, first restore {settled['undo']}.")
 
 
-async def _ask(memory: "Memory", model: ChatModel, namespace: str, said: Sequence[Message]) -> list[ExtractedFact]:
-    spoken = [message for message in said if message["role"].lower() in ("user", "assistant")] or said
+async def _by_model(
+    memory: "Memory", model: ChatModel, namespace: str, conversation: Sequence[Message]
+) -> list[ProposedFact]:
+    spoken = [message for message in conversation if message["role"].lower() in ("user", "assistant")] or conversation
     source = "\n".join(m["content"] for m in [m for m in spoken if m["role"].lower() == "user"] or spoken)
     filters = Filters(kinds=("long_term",), unexpired_at=times.now())
     found = await memory.engine.search([namespace], source[-limits.QUERY_CHARS :], filters, _RELATED, keep_weak=True)
     related = [hit.record.as_dict() | {"content": credentials.masked(hit.passage)} for hit in found.hits[:_RELATED]]
     source = text.shorten(source, _LONGEST_SOURCE)
-    return [
-        ExtractedFact(**fact._asdict(), source=source)
-        for fact in await propose(model, memory.settings, related, spoken)
-    ]
+    return [fact._replace(source=source) for fact in await propose(model, memory.settings, related, spoken)]
 
 
-def _by_rules(said: Sequence[Message]) -> Iterator[ExtractedFact]:
+def _by_rules(conversation: Sequence[Message]) -> Iterator[ProposedFact]:
     # An assistant's "I" is not the user.
-    for message in (message for message in said if message["role"].lower() in ("user", "human")):
+    for message in (message for message in conversation if message["role"].lower() in ("user", "human")):
         for sentence, (kind, content) in extraction.statements(message["content"]):
             source = message["content"] if len(message["content"]) <= _LONGEST_SOURCE else sentence
             importance, category = extraction.KINDS[kind]
-            yield ExtractedFact(content, importance, category, source, (kind,), message.get("author"))
+            yield ProposedFact(content, importance, category, source=source, tags=(kind,), author=message.get("author"))

@@ -10,6 +10,8 @@ from itertools import chain
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
 from pydantic import AfterValidator, Field
+
+# Pydantic needs this one before Python 3.12.
 from typing_extensions import TypedDict
 
 from keepwell import limits
@@ -18,8 +20,9 @@ from keepwell.keys import entity_key
 from keepwell.model import EntityDetails, EntityRelation, Filters, Record, body_ref
 from keepwell.operations import entity_records, history
 from keepwell.operations.arguments import MAY_BE_EMPTY, Content, Items, Name, QueryText, T, list_of
+from keepwell.operations.deleting import delete_all
 from keepwell.operations.entity_records import is_node
-from keepwell.operations.listing import LiteralText, inside_words_notice
+from keepwell.operations.selection import LiteralText, inside_words_notice
 from keepwell.results import Result, add_notice
 from keepwell.storage.draft import Draft
 from keepwell.storage.index.snapshot import Snapshot
@@ -27,21 +30,26 @@ from keepwell.storage.index.snapshot import Snapshot
 if TYPE_CHECKING:
     from keepwell.memory import Memory
 
-# Pydantic needs this one before Python 3.12.
-
-
 # Capped by their size alone, because a whole graph is often moved in one call.
 Many = Annotated[Items[T], list_of(limits.BATCH_CHARS), MAY_BE_EMPTY]
 AnyQuery = Annotated[QueryText, MAY_BE_EMPTY]
+
+Edge = TypedDict("Edge", {"from": Name, "to": Name, "relationType": Name})
+
+# What tells a relation from the others that start at the same entity.
+_Link = tuple[str, str]
+_Item = TypeVar("_Item")
+# The items of a call that are about one entity, by their positions in the call.
+_Group = dict[int, _Item]
+
+_ENTITIES = Filters(kinds=("entity",))
+_FOUND_BY_MEANING = 5
 
 
 class Node(TypedDict):
     name: Name
     entityType: Annotated[str, Field(max_length=limits.NAME_CHARS), AfterValidator(str.strip)]
     observations: Many[Content]
-
-
-Edge = TypedDict("Edge", {"from": Name, "to": Name, "relationType": Name})
 
 
 class Addition(TypedDict):
@@ -80,42 +88,95 @@ class Done(Result):
     undo: str
 
 
-# What tells a relation from the others that start at the same entity.
-Link = tuple[str, str]
-Item = TypeVar("Item")
-# The items of a call that are about one entity, by their positions in the call.
-Group = dict[int, Item]
+async def create_entities(memory: "Memory", entities: Many[Node], *, namespace: Name | None = None) -> Nodes:
+    """Add the entities whose names are new, and return those."""
+    return await memory._add(namespace, lambda draft: _create(draft, entities))
 
 
-def find_node(draft: Draft, name: str) -> Record | None:
+async def create_relations(memory: "Memory", relations: Many[Edge], *, namespace: Name | None = None) -> Edges:
+    """Add the relations that are new, and return those. Neither end need be an entity."""
+    return await memory._add(namespace, lambda draft: _relate(draft, relations))
+
+
+async def add_observations(
+    memory: "Memory", observations: Many[Addition], *, namespace: Name | None = None
+) -> Additions:
+    """Add to entities. If one of them does not exist, nothing is added."""
+    return await memory._add(namespace, lambda draft: _observe(draft, observations))
+
+
+async def delete_entities(memory: "Memory", entityNames: Many[Name], *, namespace: Name | None = None) -> Done:
+    """Delete entities, and every relation from or to these names."""
+    return await _run_delete(memory, namespace, "Entities", lambda draft: _delete(draft, entityNames))
+
+
+async def delete_observations(memory: "Memory", deletions: Many[Deletion], *, namespace: Name | None = None) -> Done:
+    """Delete observations, each given whole."""
+    return await _run_delete(memory, namespace, "Observations", lambda draft: _remove_observations(draft, deletions))
+
+
+async def delete_relations(memory: "Memory", relations: Many[Edge], *, namespace: Name | None = None) -> Done:
+    """Delete relations, and leave the entities at their ends."""
+    return await _run_delete(memory, namespace, "Relations", lambda draft: _remove_relations(draft, relations))
+
+
+async def read_graph(memory: "Memory", *, namespace: Name | None = None) -> Graph:
+    """Every entity and relation, in the order in which they were made."""
+
+    def read(snapshot: Snapshot) -> Graph:
+        held = list(snapshot.stream(_ENTITIES))
+        return _graph(filter(is_node, held), held)
+
+    return await memory._read(namespace, read)
+
+
+async def search_nodes(memory: "Memory", query: AnyQuery, *, namespace: Name | None = None) -> Graph:
+    """The entities that hold this text, or if none does, those closest to it in meaning."""
+    result = await memory._read(namespace, lambda snapshot: _containing(snapshot, query))
+    if result["entities"] or not query.strip():
+        return result
+    found = await memory.engine.search([memory.resolve_namespace(namespace)], query, _ENTITIES, _FOUND_BY_MEANING)
+    keys = [hit.record.key for hit in found.hits[:_FOUND_BY_MEANING]]
+    result = await memory._read(namespace, lambda snapshot: _around(snapshot, keys))
+    if result["entities"]:
+        add_notice(result, "No entity holds that exact text; these are the closest.", *found.notices)
+    return result
+
+
+async def open_nodes(memory: "Memory", names: Many[Name], *, namespace: Name | None = None) -> Graph:
+    """The entities of these names, and every relation from or to them."""
+    return await memory._read(namespace, lambda snapshot: _around(snapshot, map(entity_key, names)))
+
+
+def _find_node(draft: Draft, name: str) -> Record | None:
     known = entity_records.find(draft, name)
     return known if known and is_node(known) else None
 
 
-def order(draft: Draft, position: int) -> tuple[float, int]:
+def _order(draft: Draft, position: int) -> tuple[float, int]:
     # The time comes first, so that the order holds in another store after an export.
     return draft.now.timestamp(), body_ref(draft.seq, position)
 
 
-def link(relation: EntityRelation) -> Link:
+def _link(relation: EntityRelation) -> _Link:
     return relation.type, relation.target_key
 
 
-def link_of(edge: Edge) -> Link:
+def _link_of(edge: Edge) -> _Link:
     return edge["relationType"], entity_key(edge["to"])
 
 
-def observations(entity: EntityDetails) -> list[str]:
+def _observations(entity: EntityDetails) -> list[str]:
     """Attributes are among them, or a model with only these tools could neither see nor delete one."""
     return [*entity.observations, *entity.attribute_texts().values()]
 
 
-def node_of(record: Record) -> Node:
+def _node_of(record: Record) -> Node:
     entity = record.entity
-    return {"name": entity.name, "entityType": entity.entity_type or "", "observations": observations(entity)}
+    return {"name": entity.name, "entityType": entity.entity_type or "", "observations": _observations(entity)}
 
 
-def graph(chosen: Iterable[Record], sources: Iterable[Record], keys: Collection[str] | None = None) -> Graph:
+def _graph(chosen: Iterable[Record], sources: Iterable[Record], keys: Collection[str] | None = None) -> Graph:
     """The chosen entities, and those relations of `sources` that start or end at one of `keys`, or all."""
 
     def place(record: Record, item: EntityDetails | EntityRelation) -> tuple[float, ...]:
@@ -129,7 +190,7 @@ def graph(chosen: Iterable[Record], sources: Iterable[Record], keys: Collection[
     ]
     return {
         "status": "ok",
-        "entities": [node_of(record) for record in sorted(chosen, key=lambda record: place(record, record.entity))],
+        "entities": [_node_of(record) for record in sorted(chosen, key=lambda record: place(record, record.entity))],
         "relations": [
             {"from": source.entity.name, "to": relation.target, "relationType": relation.type}
             for source, relation in sorted(relations, key=lambda pair: place(*pair))
@@ -137,22 +198,21 @@ def graph(chosen: Iterable[Record], sources: Iterable[Record], keys: Collection[
     }
 
 
-def around(snapshot: Snapshot, keys: Iterable[str]) -> Graph:
+def _around(snapshot: Snapshot, keys: Iterable[str]) -> Graph:
     """The entities with these keys, and every relation from or to them."""
     chosen = {key: record for key in dict.fromkeys(keys) for record in snapshot.with_key(key) if is_node(record)}
     sources = {source.key: source for source in snapshot.labelled("target", *chosen)}
-    return graph(chosen.values(), (chosen | sources).values(), chosen)
+    return _graph(chosen.values(), (chosen | sources).values(), chosen)
 
 
-def create(draft: Draft, nodes: Sequence[Node]) -> list[Node]:
-    """Returns those whose names were new."""
-    new: Group[Node] = {}
+def _create(draft: Draft, nodes: Sequence[Node]) -> Nodes:
+    new: _Group[Node] = {}
     for name, group in _grouped(nodes, lambda node: node["name"]):
         known = entity_records.find(draft, name)
-        if known and entity_records.is_node(known):
+        if known and is_node(known):
             continue
         (position, first), *others = group.items()
-        place = order(draft, position)
+        place = _order(draft, position)
         entity = EntityDetails(name, first["entityType"] or None, {}, tuple(first["observations"]), order=place)
         if others:
             entity = entity.merged(
@@ -162,40 +222,37 @@ def create(draft: Draft, nodes: Sequence[Node]) -> list[Node]:
             entity = replace(entity, relations=known.entity.relations)
         entity_records.save(draft, known, entity)
         new |= group
-    return _in_order(new)
+    return {"status": "ok", "entities": _in_order(new)}
 
 
-def relate(draft: Draft, edges: Sequence[Edge]) -> list[Edge]:
-    """Returns those that were new."""
-
+def _relate(draft: Draft, edges: Sequence[Edge]) -> Edges:
     @cache
     def name_of(key: str) -> str | None:
-        known = next(filter(entity_records.is_node, draft.with_key(key)), None)
+        known = next(filter(is_node, draft.with_key(key)), None)
         return known.entity.name if known else None
 
-    new: Group[Edge] = {}
+    new: _Group[Edge] = {}
     for name, group in _grouped(edges, lambda edge: edge["from"]):
         known = entity_records.find(draft, name)
         entity = known.entity if known else EntityDetails(name, implied=True)
-        held = set(map(link, entity.relations))
+        held = set(map(_link, entity.relations))
         added = []
         for position, edge in group.items():
-            if link_of(edge) not in held:
+            if _link_of(edge) not in held:
                 target = name_of(entity_key(edge["to"])) or edge["to"]
-                added.append(EntityRelation(edge["relationType"], target, order(draft, position)))
+                added.append(EntityRelation(edge["relationType"], target, _order(draft, position)))
                 new[position] = edge
         entity_records.save(draft, known, replace(entity, relations=(*entity.relations, *added)))
-    return _in_order(new)
+    return {"status": "ok", "relations": _in_order(new)}
 
 
-def observe(draft: Draft, additions: Sequence[Addition]) -> list[Added]:
-    """Returns what each addition added. Raises `NotFound` if a name is no entity."""
-    results: Group[Added] = {}
+def _observe(draft: Draft, additions: Sequence[Addition]) -> Additions:
+    results: _Group[Added] = {}
     for name, group in _grouped(additions, lambda addition: addition["entityName"]):
-        known = find_node(draft, name)
+        known = _find_node(draft, name)
         if known is None:
             raise NotFound(f"Entity with name {name} not found; create_entities makes it.")
-        held = set(observations(known.entity))
+        held = set(_observations(known.entity))
         texts = list(known.entity.observations)
         for position, addition in group.items():
             new = [text for text in addition["contents"] if text not in held]
@@ -203,22 +260,21 @@ def observe(draft: Draft, additions: Sequence[Addition]) -> list[Added]:
             texts += new
             results[position] = {"entityName": addition["entityName"], "addedObservations": new}
         entity_records.save(draft, known, replace(known.entity, observations=tuple(texts)))
-    return _in_order(results)
+    return {"status": "ok", "results": _in_order(results)}
 
 
-def delete(draft: Draft, names: Sequence[str]) -> None:
-    """Delete entities, and every relation from or to these names."""
+def _delete(draft: Draft, names: Sequence[str]) -> None:
     keys = dict.fromkeys(map(entity_key, names))
-    for key in keys:
-        for record in draft.snapshot.with_key(key):
-            draft.hide(record.id)
-    entity_records.unlink(draft, keys)
+    found = {record.key: record.id for key in keys for record in draft.snapshot.with_key(key)}
+    delete_all(draft, list(found.values()))
+    # A relation may point at a name that is not an entity.
+    entity_records.unlink(draft, keys.keys() - found)
 
 
-def unobserve(draft: Draft, deletions: Sequence[Deletion]) -> None:
+def _remove_observations(draft: Draft, deletions: Sequence[Deletion]) -> None:
     """An attribute goes if it is given as `name=value`."""
     for name, group in _grouped(deletions, lambda deletion: deletion["entityName"]):
-        known = find_node(draft, name)
+        known = _find_node(draft, name)
         if known is None:
             continue
         entity, gone = known.entity, set(_joined(deletion["observations"] for deletion in group.values()))
@@ -228,29 +284,29 @@ def unobserve(draft: Draft, deletions: Sequence[Deletion]) -> None:
         entity_records.save(draft, known, kept)
 
 
-def unrelate(draft: Draft, edges: Sequence[Edge]) -> None:
+def _remove_relations(draft: Draft, edges: Sequence[Edge]) -> None:
     """The entities at their ends stay."""
     for name, group in _grouped(edges, lambda edge: edge["from"]):
         source = entity_records.find(draft, name)
         if source:
-            unwanted = set(map(link_of, group.values()))
+            unwanted = set(map(_link_of, group.values()))
             entity_records.drop_relations(draft, source, partial(_is_among, unwanted))
 
 
-def _is_among(links: set[Link], relation: EntityRelation) -> bool:
-    return link(relation) in links
+def _is_among(links: set[_Link], relation: EntityRelation) -> bool:
+    return _link(relation) in links
 
 
-def _grouped(items: Sequence[Item], name_of: Callable[[Item], str]) -> Iterable[tuple[str, Group[Item]]]:
+def _grouped(items: Sequence[_Item], name_of: Callable[[_Item], str]) -> Iterable[tuple[str, _Group[_Item]]]:
     """Each entity's name as first given, and its items."""
-    groups: dict[str, tuple[str, Group[Item]]] = {}
+    groups: dict[str, tuple[str, _Group[_Item]]] = {}
     for position, item in enumerate(items):
         _, group = groups.setdefault(entity_key(name_of(item)), (name_of(item), {}))
         group[position] = item
     return groups.values()
 
 
-def _in_order(items: Group[Item]) -> list[Item]:
+def _in_order(items: _Group[_Item]) -> list[_Item]:
     return [items[position] for position in sorted(items)]
 
 
@@ -258,83 +314,7 @@ def _joined(lists: Iterable[Sequence[str]]) -> tuple[str, ...]:
     return tuple(chain.from_iterable(lists))
 
 
-_ENTITIES = Filters(kinds=("entity",))
-_FOUND_BY_MEANING = 5
-
-
-async def create_entities(memory: "Memory", entities: Many[Node], *, namespace: Name | None = None) -> Nodes:
-    """Add the entities whose names are new, and return those."""
-
-    def decide(draft: Draft) -> Nodes:
-        return {"status": "ok", "entities": create(draft, entities)}
-
-    return await memory._add(namespace, decide)
-
-
-async def create_relations(memory: "Memory", relations: Many[Edge], *, namespace: Name | None = None) -> Edges:
-    """Add the relations that are new, and return those. Neither end need be an entity."""
-
-    def decide(draft: Draft) -> Edges:
-        return {"status": "ok", "relations": relate(draft, relations)}
-
-    return await memory._add(namespace, decide)
-
-
-async def add_observations(
-    memory: "Memory", observations: Many[Addition], *, namespace: Name | None = None
-) -> Additions:
-    """Add to entities. If one of them does not exist, nothing is added."""
-
-    def decide(draft: Draft) -> Additions:
-        return {"status": "ok", "results": observe(draft, observations)}
-
-    return await memory._add(namespace, decide)
-
-
-async def delete_entities(memory: "Memory", entityNames: Many[Name], *, namespace: Name | None = None) -> Done:
-    """Delete entities, and every relation from or to these names."""
-    return await _delete(memory, namespace, "Entities", lambda draft: delete(draft, entityNames))
-
-
-async def delete_observations(memory: "Memory", deletions: Many[Deletion], *, namespace: Name | None = None) -> Done:
-    """Delete observations, each given whole."""
-    return await _delete(memory, namespace, "Observations", lambda draft: unobserve(draft, deletions))
-
-
-async def delete_relations(memory: "Memory", relations: Many[Edge], *, namespace: Name | None = None) -> Done:
-    """Delete relations, and leave the entities at their ends."""
-    return await _delete(memory, namespace, "Relations", lambda draft: unrelate(draft, relations))
-
-
-async def read_graph(memory: "Memory", *, namespace: Name | None = None) -> Graph:
-    """Every entity and relation, in the order in which they were made."""
-
-    def read(snapshot: Snapshot) -> Graph:
-        held = list(snapshot.stream(_ENTITIES))
-        return graph(filter(entity_records.is_node, held), held)
-
-    return await memory._read(namespace, read)
-
-
-async def search_nodes(memory: "Memory", query: AnyQuery, *, namespace: Name | None = None) -> Graph:
-    """The entities that hold this text, or if none does, those closest to it in meaning."""
-    result = await memory._read(namespace, lambda snapshot: _holding(snapshot, query))
-    if result["entities"] or not query.strip():
-        return result
-    found = await memory.engine.search([memory.resolve_namespace(namespace)], query, _ENTITIES, _FOUND_BY_MEANING)
-    keys = [hit.record.key for hit in found.hits[:_FOUND_BY_MEANING]]
-    result = await memory._read(namespace, lambda snapshot: around(snapshot, keys))
-    if result["entities"]:
-        add_notice(result, "No entity holds that exact text; these are the closest.", *found.notices)
-    return result
-
-
-async def open_nodes(memory: "Memory", names: Many[Name], *, namespace: Name | None = None) -> Graph:
-    """The entities of these names, and every relation from or to them."""
-    return await memory._read(namespace, lambda snapshot: around(snapshot, map(entity_key, names)))
-
-
-async def _delete(memory: "Memory", namespace: str | None, what: str, edit: Callable[[Draft], None]) -> Done:
+async def _run_delete(memory: "Memory", namespace: str | None, what: str, edit: Callable[[Draft], None]) -> Done:
     def decide(draft: Draft) -> Done:
         edit(draft)
         message = f"{what} deleted successfully"
@@ -343,18 +323,18 @@ async def _delete(memory: "Memory", namespace: str | None, what: str, edit: Call
     return await memory._add(namespace, decide)
 
 
-def _holding(snapshot: Snapshot, query: str) -> Graph:
+def _containing(snapshot: Snapshot, query: str) -> Graph:
     held = list(snapshot.stream(_ENTITIES))
     # Lower case and nothing more, as in server-memory.
     wanted, literal = query.lower(), LiteralText(query)
     chosen, doubtful = {}, []
-    for record in filter(entity_records.is_node, held):
-        node = node_of(record)
+    for record in filter(is_node, held):
+        node = _node_of(record)
         parts = [part for part in (node["name"], node["entityType"], *node["observations"]) if wanted in part.lower()]
         if parts:
             chosen[record.key] = record
             if all(map(literal.is_only_inside_words_of, parts)):
                 doubtful.append(node["name"])
-    result = graph(chosen.values(), held if chosen else [], chosen)
+    result = _graph(chosen.values(), held if chosen else [], chosen)
     add_notice(result, inside_words_notice(doubtful))
     return result

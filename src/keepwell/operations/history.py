@@ -19,6 +19,11 @@ from keepwell.storage.index.snapshot import Revision, Snapshot
 from keepwell.storage.index.spans import Difference
 from keepwell.storage.store import Store
 
+_TOKEN = re.compile(r"undo-(\d{1,12})-([0-9a-f]+)(-\d{1,12})?")
+# Holds the pairs of tokens that are reversed together.
+_PAIRS = "/moves"
+_PREVIEWED = 30
+
 
 def hide_as_superseded(draft: Draft, id: str, successor: str) -> None:
     carry_out_announced(draft, [id])
@@ -69,12 +74,6 @@ def version(snapshot: Snapshot, id: str, revision: int) -> Record:
     return record
 
 
-_TOKEN = re.compile(r"undo-(\d{1,12})-([0-9a-f]+)(-\d{1,12})?")
-# Holds the pairs of tokens that are reversed together.
-_PAIRS = "/moves"
-_PREVIEWED = 30
-
-
 def token(draft: Draft) -> str:
     """Call it once the draft is complete."""
     return NOTHING_TO_UNDO if draft.is_empty else draft.undo
@@ -106,17 +105,6 @@ def is_token(text: str) -> bool:
     return bool(_TOKEN.fullmatch(text))
 
 
-def reversed_commits(draft: Draft, text: str, days: int) -> tuple[int, int]:
-    """The numbers of the first and the last commit that a token reverses."""
-    _, seq, nonce, *last = text.split("-")
-    commit = draft.snapshot.commit(int(seq))
-    if commit is None or commit[0] != nonce:
-        raise NotFound("That undo token is not from this namespace; pass the namespace that it was made in.")
-    if draft.now - commit[1] > timedelta(days=days):
-        raise NotFound(f"That undo token has expired, after {days} days; get_memory shows a memory's revisions.")
-    return int(seq), max(map(int, [seq, *last]))
-
-
 def go_back(draft: Draft, seq: int, dry_run: bool) -> Restored:
     differences = spans.differences(draft.snapshot, seq)
     return _apply(draft, [item for item in differences if item.kind not in BOOKKEEPING_KINDS], dry_run)
@@ -125,7 +113,7 @@ def go_back(draft: Draft, seq: int, dry_run: bool) -> Restored:
 def reverse(draft: Draft, token: str, days: int, dry_run: bool) -> Restored:
     if token == NOTHING_TO_UNDO:
         return _apply(draft, [], dry_run)
-    first, last = reversed_commits(draft, token, days)
+    first, last = _reversed_commits(draft, token, days)
     by_id: dict[str, Difference] = {}
     for seq in changes.commits_via(draft.snapshot, first, last):
         for item in spans.differences(draft.snapshot, seq - 1, only_next_commit=True):
@@ -139,6 +127,17 @@ def reverse(draft: Draft, token: str, days: int, dry_run: bool) -> Restored:
     if kept:
         add_notice(result, f"{len(kept)} changed again later and were left as they are: {', '.join(kept[:10])}.")
     return result
+
+
+def _reversed_commits(draft: Draft, text: str, days: int) -> tuple[int, int]:
+    """The numbers of the first and the last commit that a token reverses."""
+    _, seq, nonce, *last = text.split("-")
+    commit = draft.snapshot.commit(int(seq))
+    if commit is None or commit[0] != nonce:
+        raise NotFound("That undo token is not from this namespace; pass the namespace that it was made in.")
+    if draft.now - commit[1] > timedelta(days=days):
+        raise NotFound(f"That undo token has expired, after {days} days; get_memory shows a memory's revisions.")
+    return int(seq), max(map(int, [seq, *last]))
 
 
 def _apply(draft: Draft, differences: Sequence[Difference], dry_run: bool) -> Restored:

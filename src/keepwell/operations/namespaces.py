@@ -24,8 +24,12 @@ if TYPE_CHECKING:
 # No caller can name it, because of the slash. Its records are plain notes, so that a copy or a sync carries them.
 NAMESPACE = "/projects"
 
+_DEFAULT = Settings.model_fields["namespace"].default
+# After this long a server looks again for a project's other namespaces, which a sync may have brought.
+_FRESH_SECONDS = 10
 
-class KnownCheckout(NamedTuple):
+
+class _KnownCheckout(NamedTuple):
     """A checkout as it was last seen, and the namespace that it writes to."""
 
     id: str
@@ -38,33 +42,38 @@ class KnownCheckout(NamedTuple):
     template: str | None = None
 
 
-async def listed(store: Store) -> list[KnownCheckout]:
-    """Oldest first."""
-    return await store.read(NAMESPACE, _entries)
+class Meaning(NamedTuple):
+    # The one to write to, then those of other clones of the project.
+    namespaces: Sequence[str]
+    # Nothing was ever written there, and it is no project's.
+    is_new: bool = False
 
 
-async def is_used(store: Store, namespace: str) -> bool:
-    """Whether anything was ever written there."""
-    await store.database()
-    return bool(await store.log.nonces(namespace, 0, 1))
+@dataclass
+class _Cache:
+    used: set[str] = field(default_factory=lambda: {_DEFAULT})
+    projects: dict[Checkout, tuple[float, Meaning]] = field(default_factory=dict)
+
+
+_CACHES: WeakKeyDictionary[Store, _Cache] = WeakKeyDictionary()
 
 
 async def namespaces_of(store: Store, checkout: Checkout, *, dry_run: bool = False) -> list[str]:
     """The namespace that a checkout writes to, then any others in which it or its clones have memories."""
-    entries = await listed(store)
+    entries = await _known_checkouts(store)
     own = _entry_of(checkout, entries)
     first, template = _first_namespace(checkout, entries), None
     if own:
         first, template = own.namespace, own.template
     if own and checkout.by_remote and _has_left_template(own, checkout, entries):
         first, template = checkout.by_remote, own.namespace
-    names = [first, *of_remote(checkout.by_remote, entries)]
-    used = [name for name in dict.fromkeys(names) if await is_used(store, name)]
+    names = [first, *_namespaces_of_remote(checkout.by_remote, entries)]
+    used = [name for name in dict.fromkeys(names) if await _is_used(store, name)]
     namespaces = used or [checkout.by_remote or first]
 
     root = os.fsencode(checkout.root).decode(errors="replace")
     id = own.id if own else digest(root, checkout.mark)
-    entry = KnownCheckout(id, namespaces[0], root, checkout.by_place, checkout.by_remote, checkout.mark, template)
+    entry = _KnownCheckout(id, namespaces[0], root, checkout.by_place, checkout.by_remote, checkout.mark, template)
     if entry != own and not dry_run and not (own and not checkout.mark):
         # A store that can only be read still answers.
         with suppress(StoreError):
@@ -72,14 +81,58 @@ async def namespaces_of(store: Store, checkout: Checkout, *, dry_run: bool = Fal
     return list(dict.fromkeys([*namespaces, template or namespaces[0]]))
 
 
-def of_remote(by_remote: str | None, entries: Sequence[KnownCheckout]) -> list[str]:
+async def settle(memory: "Memory", given: str | None = None) -> tuple["Memory", Meaning]:
+    """What `given` or else the memory's own namespace means, and a memory that reads all of that."""
+    settings = memory.settings
+    if memory.grant:
+        return memory, _among_granted(memory.grant.namespaces, given)
+    name = given or settings.namespace
+    if name == settings.namespace and not isinstance(given, Project):
+        # The setting may be a `Project`, which equals its name but also carries the checkout.
+        name = settings.namespace
+    meaning = await _meaning(memory, name)
+    first, *others = meaning.namespaces
+    if first == name and not others:
+        return memory, meaning
+    others = [other for other in others if _is_allowed(settings, other) or name == settings.namespace]
+    changes: dict[str, object] = {"also_read": tuple(dict.fromkeys([*others, *settings.also_read]))}
+    if name == settings.namespace:
+        changes["namespace"] = first
+    return replace(memory, settings=settings.model_copy(update=changes)), meaning
+
+
+async def notice_if_begun(memory: "Memory", meaning: Meaning, usual: Settings) -> str:
+    """A warning if a call has just made a namespace that a caller with the `usual` settings does not read."""
+    name = meaning.namespaces[0]
+    if not meaning.is_new or name in (usual.namespace, *usual.also_read):
+        return ""
+    if not await _is_used(memory.store, name):
+        return ""
+    return (
+        f"The namespace {name} is new, and only calls that name it will find this. "
+        f"If that was not meant, store it again without a namespace, which uses {usual.namespace}."
+    )
+
+
+async def _known_checkouts(store: Store) -> list[_KnownCheckout]:
+    """Oldest first."""
+    return await store.read(NAMESPACE, _entries)
+
+
+async def _is_used(store: Store, namespace: str) -> bool:
+    """Whether anything was ever written there."""
+    await store.database()
+    return bool(await store.log.nonces(namespace, 0, 1))
+
+
+def _namespaces_of_remote(by_remote: str | None, entries: Sequence[_KnownCheckout]) -> list[str]:
     """Every namespace that a clone of this remote may have written to."""
     if by_remote is None:
         return []
     return [*(entry.namespace for entry in entries if entry.by_remote == by_remote), by_remote]
 
 
-def _entry_of(checkout: Checkout, entries: Sequence[KnownCheckout]) -> KnownCheckout | None:
+def _entry_of(checkout: Checkout, entries: Sequence[_KnownCheckout]) -> _KnownCheckout | None:
     here = [entry for entry in entries if entry.by_place == checkout.by_place]
     for entry in here:
         # A folder that is gone has no mark, and an old transcript may still name it.
@@ -92,7 +145,7 @@ def _entry_of(checkout: Checkout, entries: Sequence[KnownCheckout]) -> KnownChec
     return None
 
 
-def _has_left_template(own: KnownCheckout, checkout: Checkout, entries: Sequence[KnownCheckout]) -> bool:
+def _has_left_template(own: _KnownCheckout, checkout: Checkout, entries: Sequence[_KnownCheckout]) -> bool:
     """True if it now has a remote of another name, and shared its namespace with a clone that goes another way."""
     old_name, new_name = (projects.plain_name(name or "") for name in (own.by_remote, checkout.by_remote))
     if own.by_remote is None or old_name == new_name:
@@ -102,7 +155,7 @@ def _has_left_template(own: KnownCheckout, checkout: Checkout, entries: Sequence
     return bool(others) and all(entry.by_remote != checkout.by_remote for entry in clones)
 
 
-def _first_namespace(checkout: Checkout, entries: Sequence[KnownCheckout]) -> str:
+def _first_namespace(checkout: Checkout, entries: Sequence[_KnownCheckout]) -> str:
     """For a checkout that is not listed: that of what stood in its place, unless that was another project."""
     for entry in entries:
         if entry.by_place == checkout.by_place and entry.by_remote in (None, checkout.by_remote):
@@ -112,13 +165,13 @@ def _first_namespace(checkout: Checkout, entries: Sequence[KnownCheckout]) -> st
     return checkout.by_place
 
 
-def _entries(snapshot: Snapshot) -> list[KnownCheckout]:
+def _entries(snapshot: Snapshot) -> list[_KnownCheckout]:
     return [
-        KnownCheckout(record.id, record.content, **record.metadata) for record in snapshot.select(Filters(), "oldest")
+        _KnownCheckout(record.id, record.content, **record.metadata) for record in snapshot.select(Filters(), "oldest")
     ]
 
 
-def _put(draft: Draft, entry: KnownCheckout) -> None:
+def _put(draft: Draft, entry: _KnownCheckout) -> None:
     fields = entry._asdict()
     id, namespace = fields.pop("id"), fields.pop("namespace")
     known = draft.get(id)
@@ -129,106 +182,51 @@ def _put(draft: Draft, entry: KnownCheckout) -> None:
         draft.put(Record.new("long_term", namespace, draft.now, id=id, author=id, metadata=fields), "created")
 
 
-_DEFAULT = Settings.model_fields["namespace"].default
-# After this long a server looks again for a project's other namespaces, which a sync may have brought.
-_FRESH_SECONDS = 10
-
-
-class Meant(NamedTuple):
-    # The one to write to, then those of other clones of the project.
-    namespaces: Sequence[str]
-    # Nothing was ever written there, and it is no project's.
-    is_new: bool = False
-
-
-@dataclass
-class _Known:
-    used: set[str] = field(default_factory=lambda: {_DEFAULT})
-    projects: dict[Checkout, tuple[float, Meant]] = field(default_factory=dict)
-
-
-_KNOWN: WeakKeyDictionary[Store, _Known] = WeakKeyDictionary()
-
-
-async def settle(memory: "Memory", given: str | None = None) -> tuple["Memory", Meant]:
-    """What `given` or else the memory's own namespace means, and a memory that reads all of that."""
-    settings = memory.settings
-    if memory.grant:
-        return memory, _among_granted(memory.grant.namespaces, given)
-    name = given or settings.namespace
-    if name == settings.namespace and not isinstance(given, Project):
-        name = settings.namespace
-    meant = await _meaning(memory, name)
-    first, *others = meant.namespaces
-    if first == name and not others:
-        return memory, meant
-    others = [other for other in others if _is_allowed(settings, other) or name == settings.namespace]
-    changes: dict[str, object] = {"also_read": tuple(dict.fromkeys([*others, *settings.also_read]))}
-    if name == settings.namespace:
-        changes["namespace"] = first
-    return replace(memory, settings=settings.model_copy(update=changes)), meant
-
-
-async def notice_if_begun(memory: "Memory", meant: Meant, usual: Settings) -> str:
-    """A warning if a call has just made a namespace that a caller with the `usual` settings does not read."""
-    name = meant.namespaces[0]
-    if not meant.is_new or name in (usual.namespace, *usual.also_read):
-        return ""
-    if not await is_used(memory.store, name):
-        return ""
-    return (
-        f"The namespace {name} is new, and only calls that name it will find this. "
-        f"If that was not meant, store it again without a namespace, which uses {usual.namespace}."
-    )
-
-
-async def _meaning(memory: "Memory", name: str) -> Meant:
-    known = _KNOWN.get(memory.store)
-    if known is None:
-        known = _KNOWN[memory.store] = _Known()
+async def _meaning(memory: "Memory", name: str) -> Meaning:
+    known = _CACHES.setdefault(memory.store, _Cache())
     if isinstance(name, Project):
-        until, meant = known.projects.get(name.checkout, (0, None))
-        if meant is None or time.monotonic() > until:
-            meant = Meant(await namespaces_of(memory.store, name.checkout))
-            known.projects[name.checkout] = time.monotonic() + _FRESH_SECONDS, meant
-        return meant
-    if name in known.used or await is_used(memory.store, check_namespace(name)):
+        until, meaning = known.projects.get(name.checkout, (0, None))
+        if meaning is None or time.monotonic() > until:
+            meaning = Meaning(await namespaces_of(memory.store, name.checkout))
+            known.projects[name.checkout] = time.monotonic() + _FRESH_SECONDS, meaning
+        return meaning
+    if name in known.used or await _is_used(memory.store, check_namespace(name)):
         known.used.add(name)
-        return Meant([name])
+        return Meaning([name])
     return await _project_called(memory, name)
 
 
-async def _project_called(memory: "Memory", name: str) -> Meant:
-    entries = await listed(memory.store)
+async def _project_called(memory: "Memory", name: str) -> Meaning:
+    entries = await _known_checkouts(memory.store)
     used = await memory.store.namespaces()
     # Each project's namespaces, and the names that it goes by.
     groups: dict[str, list[str]] = {}
     for entry in entries:
         names = (entry.namespace, entry.by_place, entry.by_remote or entry.namespace)
-        if name in names or any(_goes_by(each, name) for each in names):
-            group = of_remote(entry.by_remote, entries) or [entry.namespace]
+        if name in names or any(_has_plain_name(each, name) for each in names):
+            group = _namespaces_of_remote(entry.by_remote, entries) or [entry.namespace]
             group = [each for each in dict.fromkeys(group) if each in used] or [entry.namespace]
             groups[group[0]] = group
     # Those that an earlier Keepwell made, or that came by an import, are not listed.
     grouped = set[str]().union(*groups.values())
-    groups |= {each: [each] for each in used if _goes_by(each, name) and each not in grouped}
+    groups |= {each: [each] for each in used if _has_plain_name(each, name) and each not in grouped}
     matches = [first for first in groups if _is_allowed(memory.settings, first)]
     # A folder that was only opened is no rival to a project with memories.
     matches = [first for first in matches if first in used] or matches
     if not matches:
-        return Meant([name], is_new=True)
+        return Meaning([name], is_new=True)
     roots = {entry.namespace: entry.root for entry in entries}
-    return Meant(groups[_only(name, matches, roots)])
+    return Meaning(groups[_only(name, matches, roots)])
 
 
-def _among_granted(granted: Sequence[str], name: str | None) -> Meant:
+def _among_granted(granted: Sequence[str], name: str | None) -> Meaning:
     """Only a token's own namespaces are looked at, so its holder learns nothing of the others."""
     if name is None:
-        return Meant(granted[:1])
-    matches = [each for each in granted if _goes_by(each, name)]
+        return Meaning(granted[:1])
+    matches = [each for each in granted if _has_plain_name(each, name)]
     if name in granted or not matches:
-        return Meant([name])
-    return Meant([_only(name, matches, {})])
+        return Meaning([name])
+    return Meaning([_only(name, matches, {})])
 
 
 def _only(name: str, matches: Sequence[str], roots: dict[str, str]) -> str:
@@ -238,7 +236,7 @@ def _only(name: str, matches: Sequence[str], roots: dict[str, str]) -> str:
     raise InvalidInput(f"Several projects are called {name}; give one of these as namespace: {', '.join(described)}.")
 
 
-def _goes_by(namespace: str, name: str) -> bool:
+def _has_plain_name(namespace: str, name: str) -> bool:
     return projects.plain_name(namespace) == projects.slug(name)
 
 

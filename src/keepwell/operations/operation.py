@@ -18,6 +18,9 @@ from keepwell.results import add_notice
 
 Method = TypeVar("Method", bound=Callable[..., Awaitable[Any]])
 
+# Many arguments share a type, and building a validator takes about a millisecond.
+_ADAPTERS: dict[int, TypeAdapter[Any]] = {}
+
 
 def operation(method: Method) -> Method:
     """Answer for a memory that is not configured, check the arguments, settle the namespace, and mask credentials."""
@@ -72,10 +75,6 @@ def adapter(method: Callable[..., Any], name: str) -> TypeAdapter[Any]:
     if get_origin(annotation) in (Union, UnionType):
         (annotation,) = (choice for choice in get_args(annotation) if choice is not NoneType)
     return _adapter_for(annotation)
-
-
-# Many arguments share a type, and building a validator takes about a millisecond.
-_ADAPTERS: dict[int, TypeAdapter[Any]] = {}
 
 
 def _adapter_for(annotation: Any) -> TypeAdapter[Any]:

@@ -54,6 +54,12 @@ def stored_fields(**given: Any) -> dict[str, Any]:
     return {name: value for name, value in given.items() if value not in (None, (), {})}
 
 
+def fields_among(arguments: Mapping[str, Any], **others: Any) -> dict[str, Any]:
+    """As `stored_fields`, for `others` and for those arguments that are named after a field that callers may set."""
+    names = ("importance", "occurred_at", *OPTIONAL_FIELDS)
+    return stored_fields(**{name: arguments.get(name) for name in names}, **others)
+
+
 def add(draft: Draft, kind: str, content: str, fields: Mapping[str, Any]) -> AddedRecord:
     """Store a memory, or if it is an exact repeat, apply its other fields to the earlier one."""
     record = schedule.check(Record.new(kind, content, draft.now, **fields))
@@ -69,18 +75,9 @@ def repeat_of(draft: Draft, record: Record, occurred_at: datetime | None) -> Rec
         return None
     for earlier in draft.with_key(record.key, occurred_at):
         is_as_dated = occurred_at is not None or earlier.occurred_at == earlier.created_at
-        if is_as_dated and earlier.role == record.role and _still_stands(draft, earlier, record):
+        if is_as_dated and earlier.role == record.role and _is_still_current(draft, earlier, record):
             return earlier
     return None
-
-
-def _still_stands(draft: Draft, earlier: Record, repeat: Record) -> bool:
-    """The same words about another day are another appointment, and said of what is over they are news."""
-    if earlier.is_expired(draft.now) or earlier.id in draft.snapshot.replaced_on_schedule(draft.now):
-        return False
-    if repeat.starts_at or repeat.ends_at:
-        return earlier.is_at_time_of(repeat)
-    return not earlier.has_ended(draft.now)
 
 
 def revise(draft: Draft, record: Record, fields: Mapping[str, Any]) -> Record:
@@ -123,9 +120,8 @@ def revisions(snapshot: Snapshot, id: str) -> list[Revision]:
 
 def whole(record: Record) -> Fields:
     fields = record.as_dict()
-    fields.pop("details", None)
-    fields.pop("supersedes", None)
-    fields.pop("joined", None)
+    for name in ("details", "supersedes", "joined"):
+        fields.pop(name, None)
     if record.has_started(times.now()):
         fields.pop("will_supersede", None)
     if record.also_true:
@@ -139,3 +135,12 @@ def whole(record: Record) -> Fields:
 
 def brief(record: Record, length: int = 300) -> Brief:
     return {"id": record.id, "content": text.shorten(credentials.masked_part(record.content, 0, length + 1), length)}
+
+
+def _is_still_current(draft: Draft, earlier: Record, repeat: Record) -> bool:
+    """The same words about another day are another appointment, and said of what is over they are news."""
+    if earlier.is_expired(draft.now) or earlier.id in draft.snapshot.replaced_on_schedule(draft.now):
+        return False
+    if repeat.starts_at or repeat.ends_at:
+        return earlier.is_at_time_of(repeat)
+    return not earlier.has_ended(draft.now)

@@ -14,7 +14,6 @@ from keepwell.facts import briefing, schedule, verdicts
 from keepwell.keys import compact_json, folded
 from keepwell.language import query as queries
 from keepwell.language import text
-from keepwell.language.query import Query, parse
 from keepwell.model import MEMORY_TYPES, Filters, Record
 from keepwell.operations import history, listing, paging, records
 from keepwell.operations.arguments import (
@@ -29,7 +28,7 @@ from keepwell.operations.arguments import (
     Time,
     time_range,
 )
-from keepwell.operations.paging import Page, PageEntry
+from keepwell.operations.listing import PageEntry, ResultPage
 from keepwell.operations.session_records import SUMMARY_CATEGORY
 from keepwell.results import Fetched, Hit, Revised, Searched, add_notice
 from keepwell.search.engine import Found
@@ -45,128 +44,16 @@ _VALUES_NAMED = 8
 _SIGNALS_NAMED = 3
 _FIELDS = {"tags": "tag", "category": "category", "author": "author", "session": "session", "topic": "topic"}
 
-
-def narrows(filters: Filters) -> bool:
-    """Whether the caller gave any filter."""
-    return filters != unnarrowed(filters)
-
-
-def unnarrowed(filters: Filters) -> Filters:
-    return Filters(unexpired_at=filters.unexpired_at, known_by=filters.known_by, superseded_too=filters.superseded_too)
-
-
-def to_blame(unfiltered: list[Record], filters: Filters) -> list[str]:
-    """The fewest filters without which one of these memories would have been found."""
-    return min((unmet(record, filters) for record in unfiltered), key=len, default=[])
-
-
-def advice_on_miss(snapshot: Snapshot, names: list[str], filters: Filters) -> str:
-    """Names the filters, and for each the values in use that are closest to the one given."""
-    sentences = [f"Without {' and '.join(names)} there would be results."]
-    for name in filter(_FIELDS.__contains__, names):
-        given = getattr(filters, name)
-        in_use = index.values_in_use(snapshot, _FIELDS[name])
-        close = []
-        for value in [given] if isinstance(given, str) else given:
-            close += get_close_matches(folded(value), in_use, cutoff=0.5)
-        shown = [text.shorten(value, 60) for value in dict.fromkeys(close + in_use)][:_VALUES_NAMED]
-        if shown:
-            sentences.append(f"In use for {name}: {compact_json(shown)}.")
-        else:
-            sentences.append(f"No memory has a {_FIELDS[name]}.")
-    return " ".join(sentences)
-
-
-def kept_out(snapshot: Snapshot, id: str, filters: Filters) -> str | None:
-    """Why the memory is not even ranked. Raises `NotFound` if this namespace has never had it."""
-    record = snapshot.get(id)
-    if record is None or record.kind not in MEMORY_TYPES:
-        last = records.revisions(snapshot, id)[-1]
-        if last.successor:
-            return f"{id} was superseded by {last.successor}."
-        return f"{id} was {last.change}."
-    replaced = snapshot.replaced_on_schedule(filters.unexpired_at, filters.known_by) if filters.unexpired_at else {}
-    if id in replaced:
-        return f"{id} was superseded by {replaced[id].id}."
-    names = unmet(record, filters)
-    if names == ["include_expired"]:
-        return f"{id} has expired; include_expired finds it."
-    if names:
-        return f"{id} is left out by {' and '.join(names)}."
-    return None
-
-
-def kept_down(id: str, shown: list[Match], passing: list[Match], every: list[Match]) -> str:
-    """`shown` is the page, `passing` all that the check for knowing nothing lets through, and `every` all."""
-    ids = [hit.record.id for hit in passing]
-    hit = next((hit for hit in [*passing, *every] if hit.record.id == id), None)
-    if hit is None:
-        return f"{id} is not among the {len(every):,} closest memories, by words or by meaning."
-    marks = " Its time has passed." * hit.passed
-    if id not in ids:
-        words = f"shares only {', '.join(sorted(hit.terms))}" if hit.terms else "shares no word"
-        return (
-            f"{id} fails the check for relevance: it {words} with the query, and its closeness is "
-            f"{hit.closeness:.2f}. min_score 0 shows it, and cues would help a query like this find it.{marks}"
-        )
-    place = ids.index(id) + 1
-    if place == 1:
-        return f"{id} is the best match, with the score {hit.score:.2f}.{marks}"
-    rival = passing[0] if place <= len(shown) or not shown else shown[-1]
-    gaps = sorted((hit.shares.get(name, 0) - share, name) for name, share in rival.shares.items())
-    signals = ", ".join(f"{name} ({gap:+.2f})" for gap, name in gaps[:_SIGNALS_NAMED] if gap < 0)
-    return f"{id} ranks {place}, with the score {hit.score:.2f}. It trails {rival.record.id} in {signals}.{marks}"
-
-
 _CHECKED_FOR_FILES = 100
-
-
-async def asks_for_period(store: Store, namespaces: Sequence[str], query: str, filters: Filters) -> bool:
-    """True for a query with no topic, if the filters name a period that holds a digest."""
-    wanted = _narrowed(filters)
-    if not (wanted and query and (filters.since or filters.until)) or parse(query, times.now()).has_topic:
-        return False
-    for name in namespaces:
-        if await store.read(name, partial(Snapshot.ids, filters=wanted, limit=1)):
-            return True
-    return False
-
-
-async def put_first(
-    hits: list[Match], query: Query, filters: Filters, search: Callable[[Filters, int], Awaitable[Found]], count: int
-) -> list[Match]:
-    """The hits, with the digests of the period or the file that the query asks about put before any message."""
-    is_about_period = not query.has_topic and bool(query.periods or query.lately or filters.since or filters.until)
-    wanted = _narrowed(filters)
-    if not (wanted and (is_about_period or query.identifiers) and any(hit.record.role for hit in hits)):
-        return hits
-    if is_about_period:
-        digests = (await search(wanted, count)).hits
-    else:
-        digests = [
-            hit for hit in (await search(wanted, _CHECKED_FOR_FILES)).hits if _edited_any(hit, query.identifiers)
-        ]
-    ahead = list(takewhile(lambda hit: not hit.record.role, hits))
-    return list({(hit.namespace, hit.record.id): hit for hit in (*ahead, *digests, *hits)}.values())
-
-
-def _narrowed(filters: Filters) -> Filters | None:
-    """The filters for digests alone. None if the caller asks for something else, such as one session's messages."""
-    if filters.category or filters.author or filters.session or "episodic" not in filters.kinds:
-        return None
-    return replace(filters, kinds=("episodic",), category=SUMMARY_CATEGORY)
-
-
-def _edited_any(digest: Match, identifiers: tuple[str, ...]) -> bool:
-    lines = [line for line in digest.record.content.splitlines() if line.startswith(("Edited: ", "Also edited: "))]
-    edited = f" {' '.join(text.words(' '.join(lines)))} "
-    return any(f" {identifier} " in edited for identifier in identifiers)
-
 
 # How many of the best matches an order by time chooses among.
 _SORTED_BY_TIME = 1_000
 _CHECKED_FOR_FILTERS = 5
 Mark = Literal["outdated", "passed"]
+
+_MOST_AROUND = 100
+# Past this much history, earlier revisions are shown by their start even if the caller sets no limit.
+_HISTORY_CHARS = 400_000
 
 
 @dataclass(frozen=True)
@@ -240,16 +127,150 @@ async def search_memory(
     request = _Request(namespaces, (query or "").strip(), filters, now, limit, min_score, order, cursor, marked)
     page = await _page(memory, request)
     result = page.as_result(namespaces[0], limit, now, whole=whole, explain=explain)
-    if not result["results"] and not cursor and not marked and narrows(filters):
-        await _blame_filters(memory, request, result)
+    if not result["results"] and not cursor and not marked and _has_filters(filters):
+        await _name_blocking_filters(memory, request, result)
     if why_not:
         result["why_not"] = await _why_not(memory, request, why_not)
     return result
 
 
-async def _page(memory: "Memory", request: _Request) -> Page:
-    is_narrowed = narrows(request.filters) or request.marked
-    if await asks_for_period(memory.store, request.namespaces, request.query, request.filters):
+async def get_memory(
+    memory: "Memory", id: Name, *, around: Count = 0, max_chars: Positive | None = None, namespace: Name | None = None
+) -> Fetched:
+    """One memory with its history, even if it is deleted, and `around` messages on either side of it.
+
+    `max_chars` cuts long texts to fit a reply of that size.
+    """
+    namespaces = memory.readable_namespaces(namespace)
+    # A search shows memories from all of these, so their ids must work here.
+    holder = await _namespace_holding(memory, id, namespaces)
+    result = await memory.store.read(holder, partial(_fetch, id=id, around=min(around, _MOST_AROUND)))
+    if holder != namespaces[0]:
+        result["memory"]["namespace"] = holder
+    if max_chars:
+        paging.fit_memory("get_memory", result, max_chars)
+    elif sum(len(entry["content"]) for entry in result["history"]) > _HISTORY_CHARS:
+        paging.shorten_all(result["history"], max(_HISTORY_CHARS // len(result["history"]), 80))
+        add_notice(result, "The history is long, so revisions are shown by their start.")
+    return cast(Fetched, credentials.Unmasked(result))
+
+
+def _has_filters(filters: Filters) -> bool:
+    """Whether the caller gave any filter."""
+    return filters != _without_filters(filters)
+
+
+def _without_filters(filters: Filters) -> Filters:
+    return Filters(unexpired_at=filters.unexpired_at, known_by=filters.known_by, superseded_too=filters.superseded_too)
+
+
+def _filter_advice(snapshot: Snapshot, names: list[str], filters: Filters) -> str:
+    """Names the filters, and for each the values in use that are closest to the one given."""
+    sentences = [f"Without {' and '.join(names)} there would be results."]
+    for name in filter(_FIELDS.__contains__, names):
+        given = getattr(filters, name)
+        in_use = index.values_in_use(snapshot, _FIELDS[name])
+        close = []
+        for value in [given] if isinstance(given, str) else given:
+            close += get_close_matches(folded(value), in_use, cutoff=0.5)
+        shown = [text.shorten(value, 60) for value in dict.fromkeys(close + in_use)][:_VALUES_NAMED]
+        if shown:
+            sentences.append(f"In use for {name}: {compact_json(shown)}.")
+        else:
+            sentences.append(f"No memory has a {_FIELDS[name]}.")
+    return " ".join(sentences)
+
+
+def _why_left_out(snapshot: Snapshot, id: str, filters: Filters) -> str | None:
+    """Why the memory is not even ranked. Raises `NotFound` if this namespace has never had it."""
+    record = snapshot.get(id)
+    if record is None or record.kind not in MEMORY_TYPES:
+        last = records.revisions(snapshot, id)[-1]
+        if last.successor:
+            return f"{id} was superseded by {last.successor}."
+        return f"{id} was {last.change}."
+    replaced = snapshot.replaced_on_schedule(filters.unexpired_at, filters.known_by) if filters.unexpired_at else {}
+    if id in replaced:
+        return f"{id} was superseded by {replaced[id].id}."
+    names = unmet(record, filters)
+    if names == ["include_expired"]:
+        return f"{id} has expired; include_expired finds it."
+    if names:
+        return f"{id} is left out by {' and '.join(names)}."
+    return None
+
+
+def _why_ranked_low(id: str, shown: list[Match], passing: list[Match], every: list[Match]) -> str:
+    """`shown` is the page, `passing` all that the check for knowing nothing lets through, and `every` all."""
+    ids = [hit.record.id for hit in passing]
+    hit = next((hit for hit in [*passing, *every] if hit.record.id == id), None)
+    if hit is None:
+        return f"{id} is not among the {len(every):,} closest memories, by words or by meaning."
+    marks = " Its time has passed." * hit.passed
+    if id not in ids:
+        words = f"shares only {', '.join(sorted(hit.terms))}" if hit.terms else "shares no word"
+        return (
+            f"{id} fails the check for relevance: it {words} with the query, and its closeness is "
+            f"{hit.closeness:.2f}. min_score 0 shows it, and cues would help a query like this find it.{marks}"
+        )
+    place = ids.index(id) + 1
+    if place == 1:
+        return f"{id} is the best match, with the score {hit.score:.2f}.{marks}"
+    rival = passing[0] if place <= len(shown) or not shown else shown[-1]
+    gaps = sorted((hit.shares.get(name, 0) - share, name) for name, share in rival.shares.items())
+    signals = ", ".join(f"{name} ({gap:+.2f})" for gap, name in gaps[:_SIGNALS_NAMED] if gap < 0)
+    return f"{id} ranks {place}, with the score {hit.score:.2f}. It trails {rival.record.id} in {signals}.{marks}"
+
+
+async def _asks_for_period(store: Store, namespaces: Sequence[str], query: str, filters: Filters) -> bool:
+    """True for a query with no topic, if the filters name a period that holds a digest."""
+    wanted = _digest_filters(filters)
+    if not (wanted and query and (filters.since or filters.until)) or queries.parse(query, times.now()).has_topic:
+        return False
+    for name in namespaces:
+        if await store.read(name, partial(Snapshot.ids, filters=wanted, limit=1)):
+            return True
+    return False
+
+
+async def _with_digests_first(
+    hits: list[Match],
+    query: queries.Query,
+    filters: Filters,
+    search: Callable[[Filters, int], Awaitable[Found]],
+    count: int,
+) -> list[Match]:
+    """The hits, with the digests of the period or the file that the query asks about put before any message."""
+    is_about_period = not query.has_topic and bool(query.periods or query.lately or filters.since or filters.until)
+    wanted = _digest_filters(filters)
+    if not (wanted and (is_about_period or query.identifiers) and any(hit.record.role for hit in hits)):
+        return hits
+    if is_about_period:
+        digests = (await search(wanted, count)).hits
+    else:
+        digests = [
+            hit for hit in (await search(wanted, _CHECKED_FOR_FILES)).hits if _edited_any(hit, query.identifiers)
+        ]
+    ahead = list(takewhile(lambda hit: not hit.record.role, hits))
+    return list({(hit.namespace, hit.record.id): hit for hit in (*ahead, *digests, *hits)}.values())
+
+
+def _digest_filters(filters: Filters) -> Filters | None:
+    """The filters for digests alone. None if the caller asks for something else, such as one session's messages."""
+    if filters.category or filters.author or filters.session or "episodic" not in filters.kinds:
+        return None
+    return replace(filters, kinds=("episodic",), category=SUMMARY_CATEGORY)
+
+
+def _edited_any(digest: Match, identifiers: tuple[str, ...]) -> bool:
+    lines = [line for line in digest.record.content.splitlines() if line.startswith(("Edited: ", "Also edited: "))]
+    edited = f" {' '.join(text.words(' '.join(lines)))} "
+    return any(f" {identifier} " in edited for identifier in identifiers)
+
+
+async def _page(memory: "Memory", request: _Request) -> ResultPage:
+    is_narrowed = _has_filters(request.filters) or request.marked
+    if await _asks_for_period(memory.store, request.namespaces, request.query, request.filters):
         return await _matches(memory, replace(request, min_score=0))
     has_period = bool(request.filters.since or request.filters.until)
     if not request.query or queries.asks_everything(
@@ -263,7 +284,7 @@ async def _page(memory: "Memory", request: _Request) -> Page:
     return await _matches(memory, request)
 
 
-async def _matches(memory: "Memory", request: _Request) -> Page:
+async def _matches(memory: "Memory", request: _Request) -> ResultPage:
     start, at, heads = paging.rank(request.cursor, len(request.namespaces))
     if start >= 10 * limits.SEARCH_RESULTS:
         raise InvalidInput(f"A search pages through {start:,} matches at most; narrow it, or list with no query.")
@@ -284,7 +305,7 @@ async def _matches(memory: "Memory", request: _Request) -> Page:
         hits.sort(key=lambda hit: (hit.record.occurred_at, hit.ordinal), reverse=request.order == "newest")
     places = (paging.Rank(place, max(at, 1), found.heads) for place in range(start + 1, len(hits) + 1))
     entries = [PageEntry.of(hit, place) for hit, place in zip(hits[start:], places, strict=True)]
-    page = Page(await _with_mark(memory, entries, request), found.notices, request.query)
+    page = ResultPage(await _with_mark(memory, entries, request), found.notices, request.query)
     page.ahead = found.ahead
     if heads:
         await _bring_up_to_date(memory, page, request)
@@ -299,13 +320,15 @@ async def _search(memory: "Memory", request: _Request, count: int, heads: list[i
         memory.engine.search, request.namespaces, request.query, keep_weak=keep_weak, now=request.now, heads=heads
     )
     found = await search(request.filters, count)
-    found.hits = await put_first(found.hits, queries.parse(request.query, request.now), request.filters, search, count)
+    found.hits = await _with_digests_first(
+        found.hits, queries.parse(request.query, request.now), request.filters, search, count
+    )
     if found.store_error:
         found.notices.insert(0, f"New vectors could not be added. {memory._explain(found.store_error)}")
     return found
 
 
-async def _bring_up_to_date(memory: "Memory", page: Page, request: _Request) -> None:
+async def _bring_up_to_date(memory: "Memory", page: ResultPage, request: _Request) -> None:
     """A later page is ranked as the first was, but shows no text that has been changed or deleted since."""
     if len(page.entries) > request.limit:
         page.next = page.entries[request.limit - 1].place
@@ -315,7 +338,7 @@ async def _bring_up_to_date(memory: "Memory", page: Page, request: _Request) -> 
     page.entries = [entry for entry in entries if not entry.is_gone]
 
 
-async def _listing(memory: "Memory", request: _Request) -> Page:
+async def _listing(memory: "Memory", request: _Request) -> ResultPage:
     order: listing.Order = "oldest" if request.order == "oldest" else "newest"
     count, after = request.limit + 1, paging.position(request.cursor)
     entries = []
@@ -329,7 +352,7 @@ async def _listing(memory: "Memory", request: _Request) -> Page:
             read = partial(listing.page, filters=request.filters, order=order, count=count, after=after)
             entries += await memory.store.read(name, read)
     entries.sort(key=lambda entry: entry.place, reverse=order == "newest")
-    return Page((await _with_mark(memory, entries, request))[:count], [])
+    return ResultPage((await _with_mark(memory, entries, request))[:count], [])
 
 
 async def _with_mark(memory: "Memory", entries: list[PageEntry], request: _Request) -> list[PageEntry]:
@@ -342,7 +365,7 @@ async def _with_mark(memory: "Memory", entries: list[PageEntry], request: _Reque
     return [entry for entry in entries if not request.marked or entry.record.has_ended(request.now)]
 
 
-async def _profile(memory: "Memory", request: _Request) -> Page:
+async def _profile(memory: "Memory", request: _Request) -> ResultPage:
     start = paging.rank(request.cursor, len(request.namespaces)).start
     as_of = request.filters.known_by
     facts = await briefing.current_facts(memory.engine, request.namespaces, request.now, as_of)
@@ -350,66 +373,41 @@ async def _profile(memory: "Memory", request: _Request) -> Page:
         PageEntry(fact.namespace, fact.record, place, later=fact.later, successor=fact.successor)
         for place, fact in enumerate(briefing.profile(facts, memory.grant.name if memory.grant else None), 1)
     ]
-    return Page(entries[start:], [])
+    return ResultPage(entries[start:], [])
 
 
-async def _blame_filters(memory: "Memory", request: _Request, result: Searched) -> None:
+async def _name_blocking_filters(memory: "Memory", request: _Request, result: Searched) -> None:
     filters = request.filters
-    unfiltered = unnarrowed(filters)
+    unfiltered = _without_filters(filters)
     if queries.asks_everything(request.query, request.now, is_narrowed=True):
         request = replace(request, query="")
     limit = _CHECKED_FOR_FILTERS if request.query else 200
     page = await _page(memory, replace(request, filters=unfiltered, limit=limit))
-    names = to_blame([entry.record for entry in page.entries], filters)
+    # The fewest filters without which one of these memories would have been found.
+    names = min((unmet(entry.record, filters) for entry in page.entries), key=len, default=[])
     if names:
         result["filtered_by"] = names
-        advice = partial(advice_on_miss, names=names, filters=filters)
+        advice = partial(_filter_advice, names=names, filters=filters)
         add_notice(result, await memory.store.read(request.namespaces[0], advice))
 
 
 async def _why_not(memory: "Memory", request: _Request, id: str) -> str:
-    holder = await holder_of(memory, id, request.namespaces)
-    reason = await memory.store.read(holder, partial(kept_out, id=id, filters=request.filters))
+    holder = await _namespace_holding(memory, id, request.namespaces)
+    reason = await memory.store.read(holder, partial(_why_left_out, id=id, filters=request.filters))
     if reason or not request.query:
         return reason or f"{id} fits every filter, and a list is in the order of time."
     passing = (await _search(memory, request, _SORTED_BY_TIME)).hits
     every = (await _search(memory, replace(request, min_score=0), _SORTED_BY_TIME)).hits
     shown = [hit for hit in passing[: request.limit] if hit.score >= (request.min_score or 0)]
-    return kept_down(id, shown, passing, every)
+    return _why_ranked_low(id, shown, passing, every)
 
 
-async def holder_of(memory: "Memory", id: str, namespaces: list[str]) -> str:
+async def _namespace_holding(memory: "Memory", id: str, namespaces: list[str]) -> str:
     """The first of the namespaces that has ever had this id, or else the first of them."""
     for name in namespaces if namespaces[1:] else ():
         if await memory.store.read(name, lambda snapshot: snapshot.revisions(id)):
             return name
     return namespaces[0]
-
-
-_MOST_AROUND = 100
-# Past this much history, earlier revisions are shown by their start even if the caller sets no limit.
-_HISTORY_CHARS = 400_000
-
-
-async def get_memory(
-    memory: "Memory", id: Name, *, around: Count = 0, max_chars: Positive | None = None, namespace: Name | None = None
-) -> Fetched:
-    """One memory with its history, even if it is deleted, and `around` messages on either side of it.
-
-    `max_chars` cuts long texts to fit a reply of that size.
-    """
-    namespaces = memory.readable_namespaces(namespace)
-    # A search shows memories from all of these, so their ids must work here.
-    holder = await holder_of(memory, id, namespaces)
-    result = await memory.store.read(holder, partial(_fetch, id=id, around=min(around, _MOST_AROUND)))
-    if holder != namespaces[0]:
-        result["memory"]["namespace"] = holder
-    if max_chars:
-        paging.fit_memory("get_memory", result, max_chars)
-    elif sum(len(entry["content"]) for entry in result["history"]) > _HISTORY_CHARS:
-        paging.shorten_all(result["history"], max(_HISTORY_CHARS // len(result["history"]), 80))
-        add_notice(result, "The history is long, so revisions are shown by their start.")
-    return cast(Fetched, credentials.Unmasked(result))
 
 
 def _fetch(snapshot: Snapshot, id: str, around: int) -> Fetched:
@@ -462,5 +460,5 @@ def _revised(number: int, id: str, revision: Revision) -> Revised:
 
 
 def _as_hits(snapshot: Snapshot, messages: list[Record]) -> list[Hit]:
-    page = Page([PageEntry(snapshot.namespace, message, 0) for message in messages], [])
+    page = ResultPage([PageEntry(snapshot.namespace, message, 0) for message in messages], [])
     return page.as_result(snapshot.namespace, len(messages), times.now(), whole=True, explain=False)["results"]

@@ -3,22 +3,30 @@
 A saved session's copy of a short-term item has the id `ITEM~MARK`, and can outlive the item or differ from it.
 """
 
-from collections.abc import Iterator, Sequence
+import base64
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
+from typing import Any
 
 from keepwell.errors import InvalidInput, NotFound
 from keepwell.keys import folded
-from keepwell.model import MEMORY_TYPES, Filters, Record
+from keepwell.language import text
+from keepwell.model import MEMORY_TYPES, EntityDetails, Filters, Record, SavedFile, SavedItem
 from keepwell.operations import records
-from keepwell.operations.listing import LiteralText
+from keepwell.operations.listing import listed
 from keepwell.storage.index import changes
 from keepwell.storage.index.snapshot import Snapshot
 
 SAVED_COPIES = Filters(kinds=("buffered",))
 
+_TEXT_FIELDS = ("content", "source", "topic", "cues", "tags", "category", "author", "session", "role", "metadata")
+_NAMED = 5
+
 
 class Selector:
+    """The arguments of a delete or an erase that say which memories it is about."""
+
     def __init__(
         self,
         id: str | None,
@@ -112,6 +120,26 @@ class Selector:
         return kind in wanted.kinds and has_tags and has_author
 
 
+class LiteralText:
+    def __init__(self, wanted: str) -> None:
+        self._folded = folded(wanted)
+        self._words = set(text.words(wanted))
+
+    def is_in(self, content: str) -> bool:
+        return self._folded in folded(content)
+
+    def is_only_inside_words_of(self, content: str) -> bool:
+        """For a text that holds it: whether it is there only as a part of longer words."""
+        return not self._words.issubset(text.words(content, single_characters=True))
+
+    def field_in(self, record: Record) -> str | None:
+        """The name of the first field that holds it, of all that a caller can write."""
+        for name, value in _fields(record):
+            if any(map(self.is_in, _texts(value))):
+                return name
+        return None
+
+
 def original_of(id: str) -> str:
     """The id of the record that a copy belongs to; any other id as it is."""
     return id.partition("~")[0]
@@ -120,6 +148,19 @@ def original_of(id: str) -> str:
 def last_seen(snapshot: Snapshot, id: str) -> Record | None:
     """The newest revision of a selected memory, or if that has been pruned, a saved copy."""
     return snapshot.body(snapshot.ref_of(id)) or next(_saved_copies(snapshot, id), None)
+
+
+def texts_of(record: Record) -> Iterator[str]:
+    """All that a caller can write in it."""
+    for _, value in _fields(record):
+        yield from _texts(value)
+
+
+def inside_words_notice(names: list[str]) -> str:
+    """A warning about the things that matched only inside longer words; empty if there are none."""
+    if not names:
+        return ""
+    return f"The text matched only inside longer words in {text.shorten(listed(names, _NAMED), 500)}."
 
 
 def _holding(snapshot: Snapshot, filters: Filters, literal: LiteralText) -> Iterator[str]:
@@ -135,3 +176,25 @@ def _had_saved_copy(snapshot: Snapshot, id: str) -> bool:
         if any(revision.record and revision.record.kind == "buffered" for revision in snapshot.revisions(copy)):
             return True
     return False
+
+
+def _fields(record: Record) -> Iterator[tuple[str, Any]]:
+    yield from ((name, getattr(record, name)) for name in _TEXT_FIELDS)
+    # An entity's other parts are all in its content.
+    match record.details:
+        case EntityDetails(attributes=attributes):
+            yield "attributes", attributes
+        case SavedItem(session=session):
+            yield "session", session
+        case SavedFile(data=str(data)):
+            yield "file", base64.b64decode(data).decode(errors="replace")
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, Mapping):
+        value = [*value, *value.values()]
+    if isinstance(value, list | tuple):
+        for item in value:
+            yield from _texts(item)
+    elif value is not None and not isinstance(value, bool):
+        yield str(value)

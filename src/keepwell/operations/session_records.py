@@ -17,6 +17,11 @@ from keepwell.storage.index.snapshot import Snapshot
 SUMMARY_CATEGORY = "session_summary"
 FAILURE_CATEGORY = "command_failure"
 
+# A message's role and content.
+RoleAndContent = tuple[str | None, str]
+# Fewer different messages than this may match by chance.
+_LEAST_RESENT = 3
+
 
 def messages_of(snapshot: Snapshot, session: str) -> list[Record]:
     return list(snapshot.select(Filters(session=session, messages_only=True, unexpired_at=times.now())))
@@ -85,56 +90,48 @@ def missing_from_buffer(snapshot: Snapshot, session: str) -> list[Record]:
     return missing
 
 
-# Telling which messages of a history are stored already. Callers pass all they have, each time that they save.
-
-# A message's role and content.
-Said = tuple[str | None, str]
-# Fewer different messages than this may match by chance.
-_LEAST_RESENT = 3
-
-
 def unsaved(stored: Sequence[Record], given: Sequence[Message]) -> list[Message]:
     """What a history adds to the stored one, in time that is linear in both."""
-    old: list[Said] = [(record.role, record.content) for record in stored if record.role != "system"]
+    old: list[RoleAndContent] = [(record.role, record.content) for record in stored if record.role != "system"]
     known = {record.content for record in stored if record.role == "system"}
-    new: list[Said] = []
-    turns, repeated = [], set()
+    new: list[RoleAndContent] = []
+    positions, repeated = [], set()
     for place, message in enumerate(given):
         role = message["role"].lower()
         if role != "system":
-            turns.append(place)
+            positions.append(place)
             new.append((role, message["content"]))
         elif message["content"] in known:
             repeated.add(place)
-    repeated.update(turns[: stored_already(old, new)])
+    repeated.update(positions[: stored_already(old, new)])
     return [message for place, message in enumerate(given) if place not in repeated]
 
 
-def stored_already(old: Sequence[Said], new: Sequence[Said]) -> int:
+def stored_already(old: Sequence[RoleAndContent], new: Sequence[RoleAndContent]) -> int:
     """How many of the first `new` messages are stored, or were until they were deleted."""
     if not old or not new:
         return 0
     lengths = _prefix_lengths(old, new)
     longest = max(lengths)
-    return max(lengths[-1], _followed(old, new, lengths.index(longest) + 1 - longest))
+    return max(lengths[-1], _matched_length(old, new, lengths.index(longest) + 1 - longest))
 
 
-def _prefix_lengths(old: Sequence[Said], new: Sequence[Said]) -> list[int]:
+def _prefix_lengths(old: Sequence[RoleAndContent], new: Sequence[RoleAndContent]) -> list[int]:
     """For each old message, the longest start of `new` that ends with it. This is Knuth, Morris and Pratt's table."""
     joined = [*new, None, *old]
     lengths = [0]
-    for said in joined[1:]:
+    for message in joined[1:]:
         length = lengths[-1]
-        while length and said != joined[length]:
+        while length and message != joined[length]:
             length = lengths[length - 1]
-        lengths.append(length + (said == joined[length]))
+        lengths.append(length + (message == joined[length]))
     return lengths[len(new) + 1 :]
 
 
-def _followed(old: Sequence[Said], new: Sequence[Said], start: int) -> int:
+def _matched_length(old: Sequence[RoleAndContent], new: Sequence[RoleAndContent], start: int) -> int:
     """How far `new` runs along `old` from `start`, past what was added to the store meanwhile or deleted from it."""
     in_old, in_new = _places(old), _places(new)
-    matched: list[Said] = []
+    matched: list[RoleAndContent] = []
     at_old, at_new = start, 0
     while at_old < len(old) and at_new < len(new):
         ways = []
@@ -146,27 +143,27 @@ def _followed(old: Sequence[Said], new: Sequence[Said], start: int) -> int:
             ways.append((at_old, after_deleted))
         if not ways:
             break
-        at_old, at_new = max(ways, key=lambda way: _run(old, new, *way))
-        size = _run(old, new, at_old, at_new)
+        at_old, at_new = max(ways, key=lambda way: _run_length(old, new, *way))
+        size = _run_length(old, new, at_old, at_new)
         matched += new[at_new : at_new + size]
         at_old, at_new = at_old + size, at_new + size
     return at_new if len(set(matched)) >= _LEAST_RESENT else 0
 
 
-def _places(messages: Sequence[Said]) -> dict[Said, list[int]]:
-    places: dict[Said, list[int]] = {}
-    for place, said in enumerate(messages):
-        places.setdefault(said, []).append(place)
+def _places(messages: Sequence[RoleAndContent]) -> dict[RoleAndContent, list[int]]:
+    places: dict[RoleAndContent, list[int]] = {}
+    for place, message in enumerate(messages):
+        places.setdefault(message, []).append(place)
     return places
 
 
-def _next_place(places: dict[Said, list[int]], said: Said, start: int) -> int | None:
-    own = places.get(said, [])
+def _next_place(places: dict[RoleAndContent, list[int]], message: RoleAndContent, start: int) -> int | None:
+    own = places.get(message, [])
     index = bisect_left(own, start)
     return own[index] if index < len(own) else None
 
 
-def _run(old: Sequence[Said], new: Sequence[Said], at_old: int, at_new: int) -> int:
+def _run_length(old: Sequence[RoleAndContent], new: Sequence[RoleAndContent], at_old: int, at_new: int) -> int:
     size = 0
     while at_old + size < len(old) and at_new + size < len(new) and old[at_old + size] == new[at_new + size]:
         size += 1

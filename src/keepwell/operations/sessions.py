@@ -31,85 +31,6 @@ _SUMMARY_CHARS = 6_000
 _SHORTEST_CUT = 200
 
 
-def listed(snapshot: Snapshot, start: int, *, whole: bool) -> Sessions:
-    """The sessions from `start` on, newest first."""
-    summaries = {record.session: record for record in session_records.summaries_of(snapshot, None)}
-    found = snapshot.sessions(session_records.SUMMARY_CATEGORY)[start:]
-    sessions = (_session(name, at, summaries.get(name), whole) for name, at in found)
-    if whole:
-        return {"status": "ok", "sessions": list(sessions)}
-    result: Sessions = {"status": "ok", "sessions": []}
-    count = paging.fill("list_sessions", result, "sessions", sessions)
-    if count < len(found):
-        result["next_cursor"] = paging.encode(start + count)
-    if any(session.get("truncated") for session in result["sessions"]):
-        add_notice(result, "Long summaries are cut; resume_session with a larger max_chars gives them whole.")
-    return result
-
-
-def resumed(snapshot: Snapshot, session: str, max_messages: int, max_chars: int, start: int) -> SessionResumed:
-    """The summary and some messages. Pages take the system messages first, then the others from the latest back."""
-    session_records.require(snapshot, session)
-    summaries = session_records.summaries_of(snapshot, session)[-1:]
-    messages = session_records.messages_of(snapshot, session)
-    places = sorted(range(len(messages)), key=lambda place: (messages[place].role != "system", -place))
-    system_count = sum(message.role == "system" for message in messages)
-    wanted = places[start : max(start + max_messages, system_count)]
-    # Texts are cut only if they do not all fit; then so that a summary and a message do, though each is held twice.
-    for longest in (max_chars, max(max_chars // 6, _SHORTEST_CUT)):
-        result: SessionResumed = {"status": "ok", "session": session, "messages": [], "restored": 0}
-        for summary in summaries:
-            show_summary(result, summary, longest)
-        shown = (_shown(messages[place], longest) for place in wanted)
-        count = paging.fill("resume_session", result, "messages", shown, max_chars)
-        if count == len(wanted) and paging.fits("resume_session", result, max_chars):
-            break
-    result["messages"] = [message for _, message in sorted(zip(wanted, result["messages"], strict=False))]
-    if any(message.get("truncated") for message in result["messages"]):
-        add_notice(result, "Long messages are cut; a larger max_chars gives them whole.")
-    left_out = len(messages) - start - count
-    if left_out > 0:
-        result["next_cursor"] = paging.encode(start + count)
-        add_notice(result, f"{left_out} earlier messages are left out; search_memory finds them too.")
-    return result
-
-
-def show_summary(result: SessionResumed | Summarized, summary: Record, longest: int = _SUMMARY_CHARS) -> None:
-    """Put a summary and its topics in a result, and say so if they had to be cut."""
-    result["summary"], result["topics"] = _cut(summary, longest)
-    if (result["summary"], tuple(result["topics"])) != (summary.content, summary.tags):
-        add_notice(result, f"The summary is cut here; get_memory gives all of {summary.id}.")
-
-
-def _cut(summary: Record, longest: int) -> tuple[str, list[str]]:
-    return paging.start_of(summary.content, longest), paging.first_within(summary.tags, longest // 4)
-
-
-def _shown(message: Record, longest: int) -> Fields:
-    content = paging.start_of(message.content, longest)
-    fields: Fields = {"role": message.role, "content": content, "id": message.id}
-    fields["occurred_at"] = times.show(message.occurred_at)
-    if message.author:
-        fields["author"] = message.author
-    if message.written_by:
-        fields["written_by"] = message.written_by
-    if content != message.content:
-        fields["truncated"] = True
-    return fields
-
-
-def _session(name: str, at: float, summary: Record | None, whole: bool) -> Session:
-    session: Session = {"session": name, "saved_at": times.show(times.from_timestamp(at))}
-    if summary is None:
-        return session
-    session["summary"], session["topics"] = summary.content, list(summary.tags)
-    cut = _cut(summary, _SUMMARY_CHARS)
-    if not whole and cut != (session["summary"], session["topics"]):
-        session["summary"], session["topics"] = cut
-        session["truncated"] = True
-    return session
-
-
 async def add_messages(
     memory: "Memory", session: Name, messages: Messages, *, namespace: Name | None = None
 ) -> MessagesAdded:
@@ -151,7 +72,7 @@ async def resume_session(
     start = paging.offset(cursor)
 
     def decide(draft: Draft) -> SessionResumed:
-        result = resumed(draft.snapshot, session, max_messages, max_chars or sys.maxsize, start)
+        result = _resumed(draft.snapshot, session, max_messages, max_chars or sys.maxsize, start)
         items = session_records.missing_from_buffer(draft.snapshot, session)
         if memory.grant and memory.grant.only_own and not all(map(memory._may_change, items)):
             items = list(filter(memory._may_change, items))
@@ -176,7 +97,7 @@ async def list_sessions(
 ) -> Sessions:
     """Newest first. With `whole` false, they come in pages that a model can read."""
     start = paging.offset(cursor)
-    return await memory._read(namespace, lambda snapshot: listed(snapshot, start, whole=whole))
+    return await memory._read(namespace, lambda snapshot: _page(snapshot, start, whole=whole))
 
 
 async def delete_session(
@@ -193,9 +114,8 @@ async def delete_session(
         ids += snapshot.ids(Filters(session=session, category=session_records.FAILURE_CATEGORY))
         for record in session_records.saved_with(snapshot, session, "session", "buffered"):
             draft.hide(record.id)
-        result = delete_all(
-            draft, list(dict.fromkeys(snapshot.ids(Filters(session=session, messages_only=True)) + ids))
-        )
+        messages = snapshot.ids(Filters(session=session, messages_only=True))
+        result = delete_all(draft, list(dict.fromkeys(messages + ids)))
         # A session that holds only a saved buffer is still one thing deleted.
         result["deleted"] = result["deleted"] or 1
         return result
@@ -232,13 +152,90 @@ async def summarize_session(
             fields |= {"session": session, "category": session_records.SUMMARY_CATEGORY, "importance": 0.6}
             record = draft.put(Record.new("long_term", written.summary, draft.now, **fields), "created")
         result: Summarized = {"status": "ok", "id": record.id, "summary": "", "topics": []}
-        show_summary(result, record)
+        _show_summary(result, record)
         return result
 
     try:
         return await memory._add(namespace, decide)
     except SourcesChanged:
         raise StoreUnavailable("A message changed while the summary was written; try again.") from None
+
+
+def _page(snapshot: Snapshot, start: int, *, whole: bool) -> Sessions:
+    """The sessions from `start` on, newest first."""
+    summaries = {record.session: record for record in session_records.summaries_of(snapshot, None)}
+    found = snapshot.sessions(session_records.SUMMARY_CATEGORY)[start:]
+    sessions = (_shown_session(name, at, summaries.get(name), whole) for name, at in found)
+    if whole:
+        return {"status": "ok", "sessions": list(sessions)}
+    result: Sessions = {"status": "ok", "sessions": []}
+    paging.fill_page("list_sessions", result, "sessions", enumerate(sessions, start))
+    if any(session.get("truncated") for session in result["sessions"]):
+        add_notice(result, "Long summaries are cut; resume_session with a larger max_chars gives them whole.")
+    return result
+
+
+def _resumed(snapshot: Snapshot, session: str, max_messages: int, max_chars: int, start: int) -> SessionResumed:
+    """The summary and some messages. Pages take the system messages first, then the others from the latest back."""
+    session_records.require(snapshot, session)
+    summaries = session_records.summaries_of(snapshot, session)[-1:]
+    messages = session_records.messages_of(snapshot, session)
+    places = sorted(range(len(messages)), key=lambda place: (messages[place].role != "system", -place))
+    system_count = sum(message.role == "system" for message in messages)
+    wanted = places[start : max(start + max_messages, system_count)]
+    # Texts are cut only if they do not all fit; then so that a summary and a message do, though each is held twice.
+    for longest in (max_chars, max(max_chars // 6, _SHORTEST_CUT)):
+        result: SessionResumed = {"status": "ok", "session": session, "messages": [], "restored": 0}
+        for summary in summaries:
+            _show_summary(result, summary, longest)
+        shown = (_shown_message(messages[place], longest) for place in wanted)
+        count = paging.fill("resume_session", result, "messages", shown, max_chars)
+        if count == len(wanted) and paging.fits("resume_session", result, max_chars):
+            break
+    result["messages"] = [message for _, message in sorted(zip(wanted, result["messages"], strict=False))]
+    if any(message.get("truncated") for message in result["messages"]):
+        add_notice(result, "Long messages are cut; a larger max_chars gives them whole.")
+    left_out = len(messages) - start - count
+    if left_out > 0:
+        result["next_cursor"] = paging.encode(start + count)
+        add_notice(result, f"{left_out} earlier messages are left out; search_memory finds them too.")
+    return result
+
+
+def _show_summary(result: SessionResumed | Summarized, summary: Record, longest: int = _SUMMARY_CHARS) -> None:
+    """Put a summary and its topics in a result, and say so if they had to be cut."""
+    result["summary"], result["topics"] = _cut(summary, longest)
+    if (result["summary"], tuple(result["topics"])) != (summary.content, summary.tags):
+        add_notice(result, f"The summary is cut here; get_memory gives all of {summary.id}.")
+
+
+def _cut(summary: Record, longest: int) -> tuple[str, list[str]]:
+    return paging.start_of(summary.content, longest), paging.first_within(summary.tags, longest // 4)
+
+
+def _shown_message(message: Record, longest: int) -> Fields:
+    content = paging.start_of(message.content, longest)
+    fields: Fields = {"role": message.role, "content": content, "id": message.id}
+    fields["occurred_at"] = times.show(message.occurred_at)
+    if message.author:
+        fields["author"] = message.author
+    if message.written_by:
+        fields["written_by"] = message.written_by
+    if content != message.content:
+        fields["truncated"] = True
+    return fields
+
+
+def _shown_session(name: str, at: float, summary: Record | None, whole: bool) -> Session:
+    session: Session = {"session": name, "saved_at": times.show(times.from_timestamp(at))}
+    if summary is None:
+        return session
+    session["summary"], session["topics"] = summary.content, list(summary.tags)
+    cut = _cut(summary, _SUMMARY_CHARS)
+    if not whole and cut != (session["summary"], session["topics"]):
+        session["summary"], session["topics"] = cut
+        session["truncated"] = True
+    return session
 
 
 def _sources(snapshot: Snapshot, session: str) -> list[Record]:

@@ -23,12 +23,6 @@ HELP = """\
 /memory refresh                 catch up with what other processes wrote
 /memory help                    this list"""
 
-
-class Call(NamedTuple):
-    tool: str
-    arguments: dict[str, Any]
-
-
 # Each verb's tool, and the argument that takes the rest of the line.
 _VERBS = {
     "show": ("memory_stats", None),
@@ -46,6 +40,11 @@ _VERBS = {
 }
 _CLEARED = {"": "short_term", "short": "short_term", "long": "long_term", "entities": "entity"}
 _LISTED = 50
+
+
+class Call(NamedTuple):
+    tool: str
+    arguments: dict[str, Any]
 
 
 def parse(command: str) -> list[Call]:

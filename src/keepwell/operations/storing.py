@@ -5,9 +5,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Annotated, Any, cast
-
-from pydantic import BeforeValidator, WithJsonSchema
+from typing import TYPE_CHECKING, Any, cast
 
 from keepwell import credentials
 from keepwell.errors import InvalidInput, StoreError
@@ -17,6 +15,7 @@ from keepwell.model import Record
 from keepwell.operations import history, records
 from keepwell.operations.arguments import (
     Content,
+    Ids,
     Json,
     Name,
     Names,
@@ -41,16 +40,6 @@ _CREDENTIAL = (
     "Warning: this looks like a credential, and the store is not encrypted. Unless the user wants it kept, "
     "delete_memory with its id and erase destroys it."
 )
-
-
-def _split(ids: object) -> object:
-    if isinstance(ids, str) and not ids.lstrip().startswith("["):
-        return [id for id in ids.split(",") if id.strip()] or ids
-    return ids
-
-
-# A list, or one string. The schema says string, as clients that check their calls have been told.
-Ids = Annotated[Names, BeforeValidator(_split), WithJsonSchema({"type": "string"})]
 
 
 async def store_memory(
@@ -80,24 +69,7 @@ async def store_memory(
     namespace: Name | None = None,
 ) -> Stored:
     """Keep a memory, durably. `quality` may also be a mapping of metrics, with optional `weights`."""
-    fields = records.stored_fields(
-        topic=topic,
-        cues=cues,
-        pinned=pinned,
-        importance=importance,
-        tags=tags,
-        category=category,
-        metadata=metadata,
-        author=author,
-        occurred_at=occurred_at,
-        session=session,
-        starts_at=starts_at,
-        ends_at=ends_at,
-        repeats=repeats,
-        expires_at=expires_at,
-        quality=quality,
-        source=source,
-    )
+    fields = records.fields_among(locals())
     stored: Record
 
     def decide(draft: Draft) -> Stored:
@@ -129,18 +101,6 @@ async def store_memory(
         with suppress(StoreError):
             add_notice(result, await compress_if_due(memory, namespace))
     return result
-
-
-async def _compare(memory: "Memory", result: Stored, stored: Record, namespace: str | None) -> None:
-    own = memory.resolve_namespace(namespace)
-    nearest = await similar.find(memory.engine, own, stored)
-    if not result["created"] and nearest.is_overtaken and verdicts.can_confirm(stored):
-        await memory._write(namespace, partial(verdicts.confirm, id=stored.id))
-    result["similar"] = nearest.similar(stored)
-    if result["similar"]:
-        add_notice(result, similar.question(stored.id))
-    if nearest.topics:
-        result["topics"] = nearest.topics
 
 
 async def update_memory(
@@ -177,7 +137,7 @@ async def update_memory(
 
     With `if_revision`, it raises `Conflict` and changes nothing if the history has gone past that revision.
     """
-    given = {name: value for name, value in locals().items() if name not in ("memory", "id", "namespace")}
+    given = dict(locals())
     result = await memory._add(namespace, lambda draft: update(draft, id, given))
     warn(result, [content, source], tags)
     return result
@@ -200,9 +160,26 @@ def update(draft: Draft, id: str, given: Mapping[str, Any]) -> Updated:
     return result
 
 
+def warn(result: Result, texts: Sequence[str | None], tags: Sequence[str] | None = None) -> None:
+    add_notice(result, comma_notice(tags))
+    if any(part and credentials.are_in(part) for part in texts):
+        add_notice(result, _CREDENTIAL)
+
+
+async def _compare(memory: "Memory", result: Stored, stored: Record, namespace: str | None) -> None:
+    own = memory.resolve_namespace(namespace)
+    nearest = await similar.find(memory.engine, own, stored)
+    if not result["created"] and nearest.is_overtaken and verdicts.can_confirm(stored):
+        await memory._write(namespace, partial(verdicts.confirm, id=stored.id))
+    result["similar"] = nearest.similar(stored)
+    if result["similar"]:
+        add_notice(result, similar.question(stored.id))
+    if nearest.topics:
+        result["topics"] = nearest.topics
+
+
 def _changed_fields(given: Mapping[str, Any]) -> dict[str, Any]:
-    names = ("content", "importance", "occurred_at", *records.OPTIONAL_FIELDS)
-    fields = records.stored_fields(kind=given.get("memory_type"), **{name: given.get(name) for name in names})
+    fields = records.fields_among(given, kind=given.get("memory_type"), content=given.get("content"))
     empty = {**records.OPTIONAL_FIELDS, "also_true": {}}
     for name in given.get("clear") or ():
         if name not in empty:
@@ -229,12 +206,6 @@ def _add(
         if is_same and earlier.id not in supersedes and not earlier.is_expired(draft.now):
             return records.AddedRecord(records.revise(draft, earlier, fields), False)
     return records.add(draft, kind, content, fields)
-
-
-def warn(result: Result, texts: Sequence[str | None], tags: Sequence[str] | None = None) -> None:
-    add_notice(result, comma_notice(tags))
-    if any(part and credentials.are_in(part) for part in texts):
-        add_notice(result, _CREDENTIAL)
 
 
 def _revise(draft: Draft, id: str, fields: Mapping[str, Any], revision: int | None) -> Record:

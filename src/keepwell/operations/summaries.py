@@ -36,19 +36,40 @@ _FILLER = frozenset(
     use using well make going user assistant""".split()  # noqa: SIM905
 )
 
+_SUMMARY_IMPORTANCE = 0.9
+_KEPT_SHARE = 0.3
+_ATTEMPTS = 5
+_NAMED = 50
+
 
 class Summary(BaseModel):
     summary: str
     topics: list[str] = []
 
 
+class SourcesChanged(Exception):
+    """What a summary was written from changed meanwhile, so it may repeat something that is gone."""
+
+    @classmethod
+    def check(cls, draft: Draft, sources: Sequence[Record]) -> None:
+        if any(draft.get(record.id) != record for record in sources):
+            raise cls
+
+
+async def compress_memory(
+    memory: "Memory", keep: Count = 10, summary: Content | None = None, *, namespace: Name | None = None
+) -> Compressed:
+    """Fold all but the newest `keep` short-term items into one summary. They stay in history."""
+    return await _compress(memory, namespace, keep, summary, least=1)
+
+
 async def summarise(sources: Sequence[Record], model: ChatModel | None, settings: Settings) -> Summary:
     if model is None:
         length = min(sum(len(record.content) for record in sources) // 2, _LONGEST)
-        return Summary(summary=telling_sentences(sources, max(length, 2)), topics=topics_of(sources))
+        return Summary(summary=_key_sentences(sources, max(length, 2)), topics=topics_of(sources))
     lines = [f"{record.author or record.role or 'note'}: {record.content}" for record in sources]
     if sum(map(len, lines)) > _SHOWN_TO_MODEL:
-        lines = [telling_sentences(sources, _SHOWN_TO_MODEL)]
+        lines = [_key_sentences(sources, _SHOWN_TO_MODEL)]
     system = forming.system_prompt(forming.SUMMARY, settings.summary_prompt, settings.summary_instructions)
     written = await chat.ask(model, system, compact_json(lines), Summary)
     if not written.summary.strip() or len(written.summary) > limits.CONTENT_CHARS:
@@ -58,15 +79,31 @@ async def summarise(sources: Sequence[Record], model: ChatModel | None, settings
 
 
 def topics_of(sources: Sequence[Record]) -> list[str]:
-    counts = Counter(word for record in sources for word in dict.fromkeys(_telling_words(record.content)))
+    counts = Counter(word for record in sources for word in dict.fromkeys(_key_words(record.content)))
     return [word for word, _ in counts.most_common() if not word.isdigit() and len(word) < 40][:_TOPICS]
 
 
-def telling_sentences(sources: Sequence[Record], length: int) -> str:
+async def compress_if_due(memory: "Memory", namespace: str | None) -> str:
+    """The notice for an automatic compression, if the buffer is full enough for one."""
+    due_at = max(math.ceil(round(memory.settings.short_term_limit * memory.settings.auto_compress_threshold, 6)), 2)
+    keep = min(int(memory.settings.short_term_limit * _KEPT_SHARE), due_at // 2)
+    try:
+        result = await _compress(memory, namespace, keep, None, least=due_at - keep)
+    except (ModelError, AccessDenied) as error:
+        return f"It is stored, but the buffer was not compressed. {memory._explain(error)}"
+    if not result["compressed"]:
+        return ""
+    done = f"Compressed {result['compressed']} short-term items into {result['id']}."
+    if "notice" in result:
+        return f"{done} {result['notice']}"
+    return done
+
+
+def _key_sentences(sources: Sequence[Record], length: int) -> str:
     """The sentences that cover the most of what recurs, in their own order and within `length` characters."""
     importance = {sentence: record.importance for record in sources for sentence in text.sentences(record.content)}
     sentences = list(importance)
-    words = [set(_telling_words(sentence)) for sentence in sentences]
+    words = [set(_key_words(sentence)) for sentence in sentences]
     worth = {word: count**0.5 for word, count in Counter(word for held in words for word in held).items()}
 
     def score(place: int) -> float:
@@ -91,47 +128,9 @@ def telling_sentences(sources: Sequence[Record], length: int) -> str:
     return "\n".join(sentences[place] for place in sorted(chosen)) or text.shorten(sentences[best], length)
 
 
-def _telling_words(content: str) -> list[str]:
+def _key_words(content: str) -> list[str]:
     found = text.content_words(content)
     return [word for word in found if (len(word) > 2 or text.is_unspaced(word)) and word not in _FILLER]
-
-
-_SUMMARY_IMPORTANCE = 0.9
-_KEPT_SHARE = 0.3
-_ATTEMPTS = 5
-_NAMED = 50
-
-
-class SourcesChanged(Exception):
-    """What a summary was written from changed meanwhile, so it may repeat something that is gone."""
-
-    @classmethod
-    def check(cls, draft: Draft, sources: Sequence[Record]) -> None:
-        if any(draft.get(record.id) != record for record in sources):
-            raise cls
-
-
-async def compress_memory(
-    memory: "Memory", keep: Count = 10, summary: Content | None = None, *, namespace: Name | None = None
-) -> Compressed:
-    """Fold all but the newest `keep` short-term items into one summary. They stay in history."""
-    return await _compress(memory, namespace, keep, summary, least=1)
-
-
-async def compress_if_due(memory: "Memory", namespace: str | None) -> str:
-    """The notice for an automatic compression, if the buffer is full enough for one."""
-    due_at = max(math.ceil(round(memory.settings.short_term_limit * memory.settings.auto_compress_threshold, 6)), 2)
-    keep = min(int(memory.settings.short_term_limit * _KEPT_SHARE), due_at // 2)
-    try:
-        result = await _compress(memory, namespace, keep, None, least=due_at - keep)
-    except (ModelError, AccessDenied) as error:
-        return f"It is stored, but the buffer was not compressed. {memory._explain(error)}"
-    if not result["compressed"]:
-        return ""
-    done = f"Compressed {result['compressed']} short-term items into {result['id']}."
-    if "notice" in result:
-        return f"{done} {result['notice']}"
-    return done
 
 
 async def _compress(memory: "Memory", namespace: str | None, keep: int, given: str | None, least: int) -> Compressed:

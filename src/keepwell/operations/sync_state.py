@@ -24,6 +24,7 @@ NAMESPACE = "/sync"
 CONFLICT_SUFFIX = "~conflict"
 CONFLICTS = Filters(kinds=("sync",), session="conflict")
 PROBLEMS = Filters(kinds=("problem",))
+_LINKS = Filters(kinds=("link",))
 # A folder that nobody has tried for this long is no longer in use.
 _GIVEN_UP = timedelta(days=7)
 
@@ -43,6 +44,11 @@ class OpenConflict(NamedTuple):
     # Each `{label, tool, arguments}` settles it.
     answers: list[Answer]
 
+    @property
+    def sides(self) -> list[Record]:
+        """The version that lost, then the current one if there is one."""
+        return list(filter(None, (self.other, self.kept)))
+
 
 async def notices(memory: "Memory", namespace: str | None = None) -> list[str]:
     """Sentences for the user on a sync that fails or lacks its passphrase, and on this namespace's conflicts."""
@@ -58,7 +64,7 @@ async def problems(memory: "Memory") -> list[str]:
     """A sentence for each folder that is not syncing as it should."""
 
     def read(snapshot: Snapshot) -> tuple[list[Record], list[Record]]:
-        return list(snapshot.select(PROBLEMS)), list(snapshot.select(Filters(kinds=("link",))))
+        return list(snapshot.select(PROBLEMS)), list(snapshot.select(_LINKS))
 
     noted, links = await memory.store.read(NAMESPACE, read)
     now, settings = times.now(), memory.settings
@@ -92,7 +98,7 @@ def command_for(folder: str) -> str:
 
 async def folders(store: Store) -> list[str]:
     """Every folder that this store has synced through."""
-    links = await store.read(NAMESPACE, lambda snapshot: list(snapshot.select(Filters(kinds=("link",)))))
+    links = await store.read(NAMESPACE, lambda snapshot: list(snapshot.select(_LINKS)))
     return list(dict.fromkeys(link.metadata["folder"] for link in links))
 
 

@@ -2,16 +2,15 @@
 
 from collections.abc import Iterable
 
-from keepwell.tools import graph
 from keepwell.tools.tool import Tool
-from keepwell.tools.toolsets import ADMIN, CORE, ENTITIES, SESSIONS
+from keepwell.tools.toolsets import ADMIN, CORE, ENTITIES, GRAPH, SESSIONS
 
 TOOLSETS = {
     "core": CORE,
     "entities": ENTITIES,
     "sessions": SESSIONS,
     "admin": ADMIN,
-    "graph": graph.TOOLS,
+    "graph": GRAPH,
 }
 
 

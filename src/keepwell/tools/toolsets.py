@@ -1,8 +1,15 @@
-"""Each tool's name and description, in the toolsets `core`, `admin`, `entities` and `sessions`."""
+"""Each tool's name and description, by toolset."""
+
+import json
+from collections.abc import Callable, Mapping
+from typing import Any
 
 from keepwell import limits
 from keepwell.operations import paging
 from keepwell.tools.tool import Tool
+
+_PAGED = {"whole": False}
+_CUT = {"max_chars": limits.REPLY_CHARS}
 
 CORE = (
     Tool(
@@ -45,6 +52,7 @@ CORE = (
             "min_score": "0 keeps weak matches.",
             "include_expired": "Superseded ones too.",
         },
+        python_only=("explain", "whole", "why_not", "topic", "cues", "pinned", "written_by", "marked"),
     ),
     Tool(
         "get_memory",
@@ -53,6 +61,7 @@ CORE = (
         "versions or its conversation.",
         "reads",
         {"around": "Messages to add on either side."},
+        defaults=_CUT,
     ),
     Tool(
         "update_memory",
@@ -104,7 +113,13 @@ CORE = (
         "adds",
         {"files": "Paths of files to snapshot too."},
     ),
-    Tool("list_checkpoints", "List checkpoints", "Call it to find a checkpoint to restore. Newest first.", "reads"),
+    Tool(
+        "list_checkpoints",
+        "List checkpoints",
+        "Call it to find a checkpoint to restore. Newest first.",
+        "reads",
+        defaults=_PAGED,
+    ),
     Tool(
         "restore_checkpoint",
         "Restore a checkpoint",
@@ -159,6 +174,7 @@ ENTITIES = (
         "Call it to look up people, places or things and how they are related. With no name it lists them.",
         "reads",
         {"depth": "Also those this many relations away."},
+        defaults=_PAGED,
     ),
     Tool(
         "delete_entity",
@@ -196,9 +212,16 @@ SESSIONS = (
             "max_chars": "Raise it to get long messages whole.",
             "cursor": "next_cursor of the last reply, for earlier messages.",
         },
+        defaults=_CUT,
         is_idempotent=True,
     ),
-    Tool("list_sessions", "List sessions", "Call it to find a conversation to resume. Newest first.", "reads"),
+    Tool(
+        "list_sessions",
+        "List sessions",
+        "Call it to find a conversation to resume. Newest first.",
+        "reads",
+        defaults=_PAGED,
+    ),
     Tool(
         "delete_session",
         "Delete a session",
@@ -231,5 +254,93 @@ SESSIONS = (
         "adds",
         {"dry_run": "Only show what would be stored."},
         fit=paging.fit_extracted,
+    ),
+)
+
+
+def _as_json(*fields: str) -> Callable[[Mapping[str, Any]], str]:
+    """The one field's value, or an object of several. Programs parse this text, so a notice goes only in an object."""
+
+    def render(result: Mapping[str, Any]) -> str:
+        shown = {name: result[name] for name in (*fields, "notice") if name in result}
+        value = shown[fields[0]] if len(fields) == 1 else shown
+        if isinstance(value, str):
+            return value
+        return json.dumps(value, ensure_ascii=False, indent=2)
+
+    return render
+
+
+# The tools of `@modelcontextprotocol/server-memory`, which reply with the same texts as it does.
+GRAPH = (
+    Tool(
+        "create_entities",
+        "Create entities",
+        "Call it to add people, places or things to the knowledge graph. A name that is there already is skipped; "
+        "use add_observations for it.",
+        "adds",
+        is_idempotent=True,
+        render=_as_json("entities"),
+    ),
+    Tool(
+        "create_relations",
+        "Create relations",
+        "Call it to connect entities in the knowledge graph. Write relationType in the active voice, like works_at.",
+        "adds",
+        is_idempotent=True,
+        render=_as_json("relations"),
+    ),
+    Tool(
+        "add_observations",
+        "Add observations",
+        "Call it when you learn new facts about entities that are in the knowledge graph.",
+        "adds",
+        is_idempotent=True,
+        render=_as_json("results"),
+    ),
+    Tool(
+        "delete_entities",
+        "Delete entities",
+        "Call it to remove entities from the knowledge graph. Their relations go too.",
+        "changes",
+        is_idempotent=True,
+        render=_as_json("message"),
+    ),
+    Tool(
+        "delete_observations",
+        "Delete observations",
+        "Call it to remove wrong or outdated facts from entities. Give each observation whole.",
+        "changes",
+        is_idempotent=True,
+        render=_as_json("message"),
+    ),
+    Tool(
+        "delete_relations",
+        "Delete relations",
+        "Call it to remove connections from the knowledge graph. The entities stay.",
+        "changes",
+        is_idempotent=True,
+        render=_as_json("message"),
+    ),
+    Tool(
+        "read_graph",
+        "Read the graph",
+        "Call it when you need every entity and relation. For a few, use search_nodes or open_nodes.",
+        "reads",
+        render=_as_json("entities", "relations"),
+    ),
+    Tool(
+        "search_nodes",
+        "Search the graph",
+        "Call it to find entities, with their relations, by text in their name, type or observations, or by meaning.",
+        "reads",
+        render=_as_json("entities", "relations"),
+    ),
+    Tool(
+        "open_nodes",
+        "Open entities",
+        "Call it to get entities whose names you know, with their relations.",
+        "reads",
+        render=_as_json("entities", "relations"),
     ),
 )

@@ -40,54 +40,6 @@ _OPERATIONS: tuple[Callable[..., Awaitable[object]], ...] = (
 )
 _OFFERED = {function.__name__: function for function in _OPERATIONS}
 
-
-def build_app(memory: Memory) -> Starlette:
-    page = memory.through("page")
-    folder = resources.files("keepwell.ui") / "static"
-    files = {file.name: file.read_bytes() for file in folder.iterdir() if file.name.rpartition(".")[2] in _MEDIA_TYPES}
-
-    async def send_file(request: Request) -> Response:
-        name = request.path_params.get("name", "index.html")
-        if name not in files:
-            return PlainTextResponse("There is no such file.", 404)
-        return Response(files[name], media_type=_MEDIA_TYPES[name.rpartition(".")[2]])
-
-    async def call(request: Request) -> Response:
-        try:
-            return JSONResponse(await _call(page, request.path_params["name"], await request.body()))
-        except KeepwellError as error:
-            return JSONResponse({"error": str(error), "kind": type(error).__name__}, _status(error))
-        except Exception as error:
-            logger.exception("A call from the page failed.")
-            message = f"Keepwell failed with {type(error).__name__}; its terminal says where. Please report it."
-            return JSONResponse({"error": message}, 500)
-
-    return Starlette(
-        routes=[Route("/", send_file), Route("/{name}", send_file), Route("/api/{name}", call, methods=["POST"])]
-    )
-
-
-def _status(error: KeepwellError) -> int:
-    if isinstance(error, NotFound):
-        return 404
-    if isinstance(error, InvalidInput):
-        return 400
-    return 409
-
-
-async def _call(page: Memory, name: str, body: bytes) -> object:
-    if name not in _OFFERED:
-        raise NotFound("The page has no such operation; reload it.")
-    try:
-        arguments = json.loads(body)
-    except (ValueError, RecursionError):
-        arguments = None
-    known = parameters(_OFFERED[name])
-    if not isinstance(arguments, dict) or arguments.keys() - known:
-        raise InvalidInput(f"Send a JSON object with any of {', '.join(known)}.")
-    return await _OFFERED[name](page, **arguments)
-
-
 _HEADERS = {
     # Trusted types make the browser refuse any string as markup, so memory text cannot become HTML even by mistake.
     "Content-Security-Policy": (
@@ -148,6 +100,32 @@ class PageGuard:
         return None
 
 
+def build_app(memory: Memory) -> Starlette:
+    page = memory.through("page")
+    folder = resources.files("keepwell.ui") / "static"
+    files = {file.name: file.read_bytes() for file in folder.iterdir() if file.name.rpartition(".")[2] in _MEDIA_TYPES}
+
+    async def send_file(request: Request) -> Response:
+        name = request.path_params.get("name", "index.html")
+        if name not in files:
+            return PlainTextResponse("There is no such file.", 404)
+        return Response(files[name], media_type=_MEDIA_TYPES[name.rpartition(".")[2]])
+
+    async def call(request: Request) -> Response:
+        try:
+            return JSONResponse(await _call(page, request.path_params["name"], await request.body()))
+        except KeepwellError as error:
+            return JSONResponse({"error": str(error), "kind": type(error).__name__}, _status(error))
+        except Exception as error:
+            logger.exception("A call from the page failed.")
+            message = f"Keepwell failed with {type(error).__name__}; its terminal says where. Please report it."
+            return JSONResponse({"error": message}, 500)
+
+    return Starlette(
+        routes=[Route("/", send_file), Route("/{name}", send_file), Route("/api/{name}", call, methods=["POST"])]
+    )
+
+
 async def serve(memory: Memory, port: int, announce: Callable[[str], None], *, open_browser: bool) -> None:
     # A store that cannot be opened is reported in the terminal, before any page is.
     await memory.store.database()
@@ -158,3 +136,24 @@ async def serve(memory: Memory, port: int, announce: Callable[[str], None], *, o
         # On a thread, because some browsers return only when they are closed.
         threading.Thread(target=webbrowser.open, args=[gate.single_use_url()], daemon=True).start()
     await listening.serve(gate, listener)
+
+
+def _status(error: KeepwellError) -> int:
+    if isinstance(error, NotFound):
+        return 404
+    if isinstance(error, InvalidInput):
+        return 400
+    return 409
+
+
+async def _call(page: Memory, name: str, body: bytes) -> object:
+    if name not in _OFFERED:
+        raise NotFound("The page has no such operation; reload it.")
+    try:
+        arguments = json.loads(body)
+    except (ValueError, RecursionError):
+        arguments = None
+    known = parameters(_OFFERED[name])
+    if not isinstance(arguments, dict) or arguments.keys() - known:
+        raise InvalidInput(f"Send a JSON object with any of {', '.join(known)}.")
+    return await _OFFERED[name](page, **arguments)

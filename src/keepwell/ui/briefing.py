@@ -17,13 +17,7 @@ from keepwell.results import Fields
 from keepwell.storage.draft import Draft
 from keepwell.ui import rows
 
-_NOT_TOLD = 200
-
-
-def global_namespaces() -> list[str]:
-    """Those whose memories the hooks tell only if they are marked. The one in use is first."""
-    usual = load_settings(".", {}, per_project=False).namespace
-    return list(dict.fromkeys([usual, Settings.model_fields["namespace"].default]))
+_MOST_LEFT_OUT = 200
 
 
 @operation
@@ -31,15 +25,15 @@ async def briefing(memory: Memory, *, namespace: Name | None = None) -> Fields:
     """`get_context`, with its memories as rows under their headings, and those that it had no room for."""
     namespaces = memory.readable_namespaces(namespace)
     max_tokens = parameters(Memory.get_context)["max_tokens"].default
-    told, left_out = await briefings.with_left_out(memory, namespaces, "", max_tokens, times.now(), None)
-    left_out = left_out[:_NOT_TOLD]
-    found = await rows.from_namespaces(memory, namespaces, [*told["ids"], *left_out], namespaces[0])
+    given, left_out = await briefings.with_left_out(memory, namespaces, "", max_tokens, times.now(), None)
+    left_out = left_out[:_MOST_LEFT_OUT]
+    found = await rows.from_namespaces(memory, namespaces, [*given["ids"], *left_out], namespaces[0])
     groups = [
         {"title": title, "memories": [found[id] for id in ids if id in found]}
-        for title, ids in told.get("sections", {}).items()
+        for title, ids in given.get("sections", {}).items()
     ]
-    not_told = [found[id] for id in left_out if id in found]
-    return {"context": told["context"], "notice": told.get("notice"), "groups": groups, "not_told": not_told}
+    not_given = [found[id] for id in left_out if id in found]
+    return {"context": given["context"], "notice": given.get("notice"), "groups": groups, "not_told": not_given}
 
 
 @operation
@@ -52,20 +46,20 @@ async def hooks_briefing(memory: Memory, project: Name, *, namespace: Name | Non
         also_read = (*memory.settings.also_read, shared)
         memory = replace(memory, settings=memory.settings.model_copy(update={"also_read": also_read}))
     namespaces = memory.readable_namespaces(project)
-    told = await memory.recall_for_session(namespace=project)
+    given = await memory.recall_for_session(namespace=project)
     by_section: dict[str, list[str]] = {section: [] for section in get_args(Section)}
-    for reminder in told["reminders"]:
+    for reminder in given["reminders"]:
         by_section[reminder["section"]].append(reminder["id"])
     facts = await briefings.current_facts(memory.engine, [shared] * (shared in namespaces), times.now())
     unmarked = [f.record.id for f in facts if CODING not in map(folded, (*f.record.tags, f.record.topic or ""))]
-    ids = [reminder["id"] for reminder in told["reminders"]]
-    found = await rows.from_namespaces(memory, namespaces, [*ids, *unmarked[:_NOT_TOLD]], own)
-    titles = [line.removeprefix("## ") for line in told["context"].split("\n") if line.startswith("## ")]
+    ids = [reminder["id"] for reminder in given["reminders"]]
+    found = await rows.from_namespaces(memory, namespaces, [*ids, *unmarked[:_MOST_LEFT_OUT]], own)
+    titles = [line.removeprefix("## ") for line in given["context"].split("\n") if line.startswith("## ")]
     groups = [
         {"title": title, "memories": [found[id] for id in members if id in found]}
         for title, members in zip(titles, filter(None, by_section.values()), strict=True)
     ]
-    return {"context": told["context"], "groups": groups, "not_told": [found[id] for id in unmarked if id in found]}
+    return {"context": given["context"], "groups": groups, "not_told": [found[id] for id in unmarked if id in found]}
 
 
 @operation
@@ -83,3 +77,9 @@ async def mark_for_hooks(memory: Memory, id: Name, marked: bool, *, namespace: N
         return {"undo": history.token(draft)}
 
     return await memory._write(namespace, decide)
+
+
+def global_namespaces() -> list[str]:
+    """Those whose memories the hooks tell only if they are marked. The one in use is first."""
+    usual = load_settings(".", {}, per_project=False).namespace
+    return list(dict.fromkeys([usual, Settings.model_fields["namespace"].default]))

@@ -35,6 +35,8 @@ Edges = Annotated[Sequence[Seconds], Field(min_length=2, max_length=500)]
 # The viewer's, in seconds. It only has to put noon in the right day, so summer time does not matter.
 Offset = Annotated[int, Field(ge=-86_400, le=86_400)]
 
+_REVISION_CHARS = 2_000
+
 
 @operation
 async def summary(memory: Memory, *, namespace: Name | None = None) -> Fields:
@@ -205,6 +207,35 @@ async def sessions(memory: Memory, start: Count = 0, *, namespace: Name | None =
     return await memory._read(namespace, read)
 
 
+@operation
+async def memory_story(
+    memory: Memory,
+    id: Name,
+    revisions: Positive = 20,
+    around: Count = 0,
+    reveal: bool = False,
+    *,
+    namespace: Name | None = None,
+) -> Fields:
+    """`get_memory`, with what each of the last `revisions` changed. Credentials are masked unless `reveal`."""
+    fetched = await memory.get_memory(id, around=around, namespace=namespace)
+    own = fetched["memory"]
+    home = own.get("namespace") or memory.resolve_namespace(namespace)
+    story = {
+        "memory": own,
+        # From the same read as `memory`, so that a write in between counts as a conflict.
+        "revision": fetched["history"][-1]["revision"],
+        "is_global": home in briefing.global_namespaces(),
+        "has_older": len(fetched["history"]) > revisions,
+        "before": fetched.get("before", []),
+        "after": fetched.get("after", []),
+        **await memory.store.read(home, partial(_surroundings, own, revisions, reveal)),
+    }
+    if reveal:
+        return credentials.Unmasked(story)
+    return story
+
+
 async def _sync(memory: Memory, namespace: str | None) -> Fields:
     links = await memory.store.read(sync_state.NAMESPACE, lambda s: list(s.select(Filters(kinds=("link",)))))
     folders = {link.metadata["folder"]: link.metadata for link in links}
@@ -268,38 +299,6 @@ def _listed(memory_type: str | None) -> Filters:
     return Filters(kinds=(memory_type,) if memory_type else MEMORY_TYPES, unexpired_at=times.now())
 
 
-_REVISION_CHARS = 2_000
-
-
-@operation
-async def memory_story(
-    memory: Memory,
-    id: Name,
-    revisions: Positive = 20,
-    around: Count = 0,
-    reveal: bool = False,
-    *,
-    namespace: Name | None = None,
-) -> Fields:
-    """`get_memory`, with what each of the last `revisions` changed. Credentials are masked unless `reveal`."""
-    fetched = await memory.get_memory(id, around=around, namespace=namespace)
-    own = fetched["memory"]
-    home = own.get("namespace") or memory.resolve_namespace(namespace)
-    story = {
-        "memory": own,
-        # From the same read as `memory`, so that a write in between counts as a conflict.
-        "revision": fetched["history"][-1]["revision"],
-        "is_global": home in briefing.global_namespaces(),
-        "has_older": len(fetched["history"]) > revisions,
-        "before": fetched.get("before", []),
-        "after": fetched.get("after", []),
-        **await memory.store.read(home, partial(_surroundings, own, revisions, reveal)),
-    }
-    if reveal:
-        return credentials.Unmasked(story)
-    return story
-
-
 def _surroundings(own: Fields, revisions: int, reveal: bool, snapshot: Snapshot) -> Fields:
     record = snapshot.get(own["id"])
     found: Fields = {
@@ -324,10 +323,10 @@ def _verdicts(snapshot: Snapshot, own: Fields, record: Record | None) -> list[Fi
             said = {"verdict": verdict, "pair": None if is_rename else pair, "from": day}
             found.append(rows.of_record(other) | said)
 
-    if heir := own.get("superseded_by"):
-        add("replaced_by", snapshot.body(snapshot.ref_of(heir)), (heir, id))
-    if heir := own.get("will_be_replaced_by"):
-        add("will_be_replaced_by", snapshot.get(heir), (heir, id), own["replaced_at"])
+    if successor_id := own.get("superseded_by"):
+        add("replaced_by", snapshot.body(snapshot.ref_of(successor_id)), (successor_id, id))
+    if successor_id := own.get("will_be_replaced_by"):
+        add("will_be_replaced_by", snapshot.get(successor_id), (successor_id, id), own["replaced_at"])
     for earlier in dict(snapshot.predecessors(id)):
         last = snapshot.revisions(earlier)[-1]
         # The version that gave way in a sync's conflict is in the history, and nobody judged it.

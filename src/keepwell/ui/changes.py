@@ -19,37 +19,6 @@ from keepwell.storage.index import overview, spans
 from keepwell.storage.index.snapshot import Snapshot
 from keepwell.ui import entities, rows
 
-
-def watched(memory: Memory, watcher: Callable[[Draft, Any], None]) -> Memory:
-    """The same memory, whose writes and dry runs each pass `watcher`."""
-    return replace(memory, before_commit=watcher)
-
-
-def effects(draft: Draft, kinds: tuple[str, ...] = MEMORY_TYPES) -> list[tuple[Record | None, Record | None]]:
-    """Each record that the draft changes, as it is and as it would be. None means that it is not visible."""
-    found = []
-    for id in draft.touched_ids():
-        before, after = draft.snapshot.get(id), draft.get(id)
-        record = after or before
-        if record and record.kind in kinds:
-            found.append((before, after))
-    return found
-
-
-def fingerprint(draft: Draft) -> str:
-    """The same for two drafts that do the same to the same revisions."""
-    parts = []
-    for before, after in effects(draft, (*MEMORY_TYPES, "session")):
-        parts.append([before and before.encode(), after and [after.id, after.content]])
-    return digest(*sorted(map(digest, parts)))
-
-
-def require_as_shown(draft: Draft, shown: str) -> None:
-    """Raise `Conflict` unless the draft has the fingerprint of the one that was previewed."""
-    if fingerprint(draft) != shown:
-        raise Conflict("Memory has changed since this was shown, so nothing was done.")
-
-
 _COMMITS = 30
 _SAMPLES = 10
 _BRIEF_CHARS = 200
@@ -92,7 +61,7 @@ async def preview_restore(
     # The undo of a move has a draft in each of two namespaces.
     def look(draft: Draft, _: object) -> None:
         if draft.snapshot.namespace == own:
-            seen.update(_complete(draft, checkpoint), shown=fingerprint(draft))
+            seen.update(_finish_undo(draft, checkpoint), shown=fingerprint(draft))
         seen["preview"] += _preview(draft, limit)
         seen["others"] += _sessions_and_checkpoints(draft)
 
@@ -110,12 +79,42 @@ async def restore_as_shown(
 
     def check(draft: Draft, _: object) -> None:
         if draft.snapshot.namespace == own:
-            seen.update(_complete(draft, checkpoint))
+            seen.update(_finish_undo(draft, checkpoint))
             if shown:
                 require_as_shown(draft, shown)
 
     result = await watched(memory, check).restore_checkpoint(checkpoint, namespace=namespace)
     return {**result, **seen}
+
+
+def watched(memory: Memory, watcher: Callable[[Draft, Any], None]) -> Memory:
+    """The same memory, whose writes and dry runs each pass `watcher`."""
+    return replace(memory, before_commit=watcher)
+
+
+def fingerprint(draft: Draft) -> str:
+    """The same for two drafts that do the same to the same revisions."""
+    parts = []
+    for before, after in _effects(draft, (*MEMORY_TYPES, "session")):
+        parts.append([before and before.encode(), after and [after.id, after.content]])
+    return digest(*sorted(map(digest, parts)))
+
+
+def require_as_shown(draft: Draft, shown: str) -> None:
+    """Raise `Conflict` unless the draft has the fingerprint of the one that was previewed."""
+    if fingerprint(draft) != shown:
+        raise Conflict("Memory has changed since this was shown, so nothing was done.")
+
+
+def _effects(draft: Draft, kinds: tuple[str, ...] = MEMORY_TYPES) -> list[tuple[Record | None, Record | None]]:
+    """Each record that the draft changes, as it is and as it would be. None means that it is not visible."""
+    found = []
+    for id in draft.touched_ids():
+        before, after = draft.snapshot.get(id), draft.get(id)
+        record = after or before
+        if record and record.kind in kinds:
+            found.append((before, after))
+    return found
 
 
 def _change(snapshot: Snapshot, commit: overview.CommitSummary, undo_days: int) -> Fields:
@@ -150,7 +149,7 @@ def _difference(before: Record, after: Record) -> Fields:
 def _preview(draft: Draft, limit: int) -> list[Fields]:
     counts: Counter[str] = Counter()
     items = []
-    for before, after in effects(draft):
+    for before, after in _effects(draft):
         change = _outcome(before, after)
         counts[change] += 1
         record = after or before
@@ -165,11 +164,11 @@ def _preview(draft: Draft, limit: int) -> list[Fields]:
 def _sessions_and_checkpoints(draft: Draft) -> list[Fields]:
     """Those that the draft removes, brings back or changes. A session is there while it has a message or a save."""
     found = {}
-    for before, after in effects(draft, ("session", "checkpoint")):
+    for before, after in _effects(draft, ("session", "checkpoint")):
         if record := after or before:
             found[record.kind, record.content] = _outcome(before, after)
     gained: Counter[str] = Counter()
-    for before, after in effects(draft):
+    for before, after in _effects(draft):
         if (record := after or before) and record.role and record.session:
             gained[record.session] += (after is not None) - (before is not None)
     for session, change in gained.items():
@@ -189,7 +188,7 @@ def _outcome(before: Record | None, after: Record | None) -> str:
     return "changed"
 
 
-def _complete(draft: Draft, checkpoint: str) -> Fields:
+def _finish_undo(draft: Draft, checkpoint: str) -> Fields:
     """Let an undo bring entities back with their relations, and name what it leaves because it was changed again."""
     ids = []
     if history.is_token(checkpoint) and checkpoint != NOTHING_TO_UNDO:

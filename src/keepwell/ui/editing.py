@@ -21,7 +21,7 @@ from keepwell.ui import changes, entities, rows
 from keepwell.ui.changes import watched
 
 
-class Seen(TypedDict):
+class ShownMemory(TypedDict):
     id: Name
     # Its row's. Only a memory that is still current has one.
     shown: NotRequired[Name]
@@ -111,7 +111,7 @@ async def take_back(memory: Memory, id: Name, other: Name, *, namespace: Name | 
 
 
 @operation
-async def delete_as_shown(memory: Memory, seen: Batch[Seen], *, namespace: Name | None = None) -> Fields:
+async def delete_as_shown(memory: Memory, seen: Batch[ShownMemory], *, namespace: Name | None = None) -> Fields:
     """Delete memories in one commit. Those that have `changed` since they were shown stay, and some may be `gone`."""
 
     def decide(draft: Draft) -> Fields:

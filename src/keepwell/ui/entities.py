@@ -16,7 +16,7 @@ from keepwell.memory import Memory
 from keepwell.model import EntityDetails, EntityRelation, Filters, Record
 from keepwell.operations import entity_records, history, records
 from keepwell.operations.arguments import Content, Json, Name, Relations, Texts
-from keepwell.operations.entity_records import Part
+from keepwell.operations.entity_records import EntityPart
 from keepwell.operations.operation import operation
 from keepwell.results import Fields, Updated
 from keepwell.storage.draft import Draft
@@ -26,7 +26,7 @@ from keepwell.storage.index.snapshot import Snapshot
 MOST_NODES = 60
 _CHANGED = "It was changed elsewhere just now, so nothing was done."
 # What a renamed entity does not take along.
-_OF_ONE_NAME = ("id", "kind", "content", "details", "created_at", "updated_at", "supersedes", "joined")
+_NOT_KEPT_ON_RENAME = ("id", "kind", "content", "details", "created_at", "updated_at", "supersedes", "joined")
 
 
 @operation
@@ -108,7 +108,9 @@ async def rename_entity(
             raise InvalidInput(f"Another entity is called {name}. Choose another name, or delete that one first.")
         else:
             # A name keeps its id for good, so a new name is a new record, which supersedes the old.
-            kept = {each.name: getattr(record, each.name) for each in fields(record) if each.name not in _OF_ONE_NAME}
+            kept = {
+                each.name: getattr(record, each.name) for each in fields(record) if each.name not in _NOT_KEPT_ON_RENAME
+            }
             renamed = entity_records.save(draft, None, entity, **kept)
             draft.hide(id, "superseded", successor=renamed.id)
         sources = [renamed.id, *(source.id for source in draft.snapshot.labelled("target", record.key))]
@@ -199,7 +201,7 @@ def _refuse_masked(*texts: str | None) -> None:
         raise InvalidInput(f"Nothing was changed, because the text has {credentials.MASK} in place of a credential.")
 
 
-def _rewritten(part: Part, value: str, name: str | None) -> Part:
+def _rewritten(part: EntityPart, value: str, name: str | None) -> EntityPart:
     if part.field == "relation":
         if len(value) > limits.NAME_CHARS:
             raise InvalidInput(f"An entity's name has at most {limits.NAME_CHARS:,} characters.")

@@ -129,7 +129,7 @@ def _queued(question: ReviewQuestion) -> Fields:
 
 def _sync_conflicts(snapshot: Snapshot) -> dict[str, list[Record]]:
     """The versions of each memory that is in conflict: the one that gave way, and the one that stands, if any."""
-    return {each.id: list(filter(None, (each.other, each.kept))) for each in sync_state.open_conflicts(snapshot)}
+    return {each.id: each.sides for each in sync_state.open_conflicts(snapshot)}
 
 
 def _sides(snapshot: Snapshot, conflicts: dict[str, list[Record]], ids: Sequence[str], from_sync: bool) -> list[Record]:

@@ -26,6 +26,22 @@ _FIELDS = (
     *("starts_at", "ends_at", "repeats", "next_at", "names_day", "replaced_at"),
 )
 
+# A piece of text is "same", "removed" or "added".
+Piece = tuple[str, str]
+
+_SENTENCES = re.compile(r"[^.;!?。\n]+[.;!?。\n]*|.", re.DOTALL)
+# In scripts that have no spaces, each character is compared by itself.
+_WORDS = re.compile(r"[^\W\u2e80-\U0003ffff]{1,40}|\s+|.", re.DOTALL)
+# Comparing takes time in proportion to the pairs of parts.
+_MOST_PAIRS = 250_000
+_CONTEXT_CHARS = 90
+_CHANGED_CHARS = 400
+_MOST_PIECES = 200
+_UNCOMPARED = frozenset(
+    {"id", "content", "created_at", "updated_at", "stated_at", "written_by", "token_id", "derived_from"}
+)
+_VERDICTS = ("also_true", "will_supersede")
+
 
 def version(record: Record) -> str:
     """A digest that changes when the memory does. A row carries it as `shown`."""
@@ -81,33 +97,6 @@ def links(snapshot: Snapshot, ids: Iterable[str]) -> list[Fields]:
     return found
 
 
-def _excerpt(content: str, terms: Sequence[str]) -> str:
-    if len(content) <= _EXCERPT_CHARS:
-        return content
-    places = map(content.lower().find, sorted(terms, key=len, reverse=True))
-    found = next((place for place in places if place >= 0), 0)
-    if found > _EXCERPT_CHARS // 3:
-        return "…" + text.shorten(credentials.masked_part(content, found - 40, found + _EXCERPT_CHARS), _EXCERPT_CHARS)
-    return text.shorten(credentials.masked_part(content, 0, _EXCERPT_CHARS + 1), _EXCERPT_CHARS)
-
-
-# A piece of text is "same", "removed" or "added".
-Piece = tuple[str, str]
-
-_SENTENCES = re.compile(r"[^.;!?。\n]+[.;!?。\n]*|.", re.DOTALL)
-# In scripts that have no spaces, each character is compared by itself.
-_WORDS = re.compile(r"[^\W\u2e80-\U0003ffff]{1,40}|\s+|.", re.DOTALL)
-# Comparing takes time in proportion to the pairs of parts.
-_MOST_PAIRS = 250_000
-_CONTEXT_CHARS = 90
-_CHANGED_CHARS = 400
-_MOST_PIECES = 200
-_UNCOMPARED = frozenset(
-    {"id", "content", "created_at", "updated_at", "stated_at", "written_by", "token_id", "derived_from"}
-)
-_VERDICTS = ("also_true", "will_supersede")
-
-
 def between(before: Record, after: Record, *, reveal: bool = False) -> Fields:
     """`text` holds the pieces of both texts, if they differ, and `facts` those that an entity has lost or gained.
 
@@ -125,6 +114,27 @@ def between(before: Record, after: Record, *, reveal: bool = False) -> Fields:
     return difference
 
 
+def pieces(before: str, after: str) -> list[Piece]:
+    """Without the added pieces they spell `before`, and without the removed ones `after`."""
+    joined: list[Piece] = []
+    for kind, part in _compare(before, after, (_SENTENCES, _WORDS)):
+        if joined and joined[-1][0] == kind:
+            joined[-1] = (kind, joined[-1][1] + part)
+        elif part:
+            joined.append((kind, part))
+    return joined
+
+
+def _excerpt(content: str, terms: Sequence[str]) -> str:
+    if len(content) <= _EXCERPT_CHARS:
+        return content
+    places = map(content.lower().find, sorted(terms, key=len, reverse=True))
+    found = next((place for place in places if place >= 0), 0)
+    if found > _EXCERPT_CHARS // 3:
+        return "…" + text.shorten(credentials.masked_part(content, found - 40, found + _EXCERPT_CHARS), _EXCERPT_CHARS)
+    return text.shorten(credentials.masked_part(content, 0, _EXCERPT_CHARS + 1), _EXCERPT_CHARS)
+
+
 def _values(record: Record, reveal: bool) -> Fields:
     values = records.whole(record)
     for name in _VERDICTS:
@@ -138,28 +148,12 @@ def _values(record: Record, reveal: bool) -> Fields:
 
 
 def _changed_facts(before: EntityDetails, after: EntityDetails) -> list[Fields]:
-    old, new = _facts(before), _facts(after)
+    old, new = dict.fromkeys(before.facts()), dict.fromkeys(after.facts())
     changed = [{"change": "removed", "content": fact} for fact in old if fact not in new]
     changed += [{"change": "added", "content": fact} for fact in new if fact not in old]
     if len(changed) > _MOST_PIECES:
         changed[_MOST_PIECES:] = [{"change": "same", "content": "… and more changes"}]
     return changed
-
-
-def _facts(entity: EntityDetails) -> dict[str, None]:
-    relations = [f"{relation.type} {relation.target}" for relation in entity.relations]
-    return dict.fromkeys([*entity.attribute_texts().values(), *entity.observations, *relations])
-
-
-def pieces(before: str, after: str) -> list[Piece]:
-    """Without the added pieces they spell `before`, and without the removed ones `after`."""
-    joined: list[Piece] = []
-    for kind, part in _compare(before, after, (_SENTENCES, _WORDS)):
-        if joined and joined[-1][0] == kind:
-            joined[-1] = (kind, joined[-1][1] + part)
-        elif part:
-            joined.append((kind, part))
-    return joined
 
 
 def _compare(before: str, after: str, units: Sequence[re.Pattern[str]]) -> Iterator[Piece]:

@@ -4,12 +4,14 @@ import json
 import os
 import random
 from contextlib import asynccontextmanager
+from datetime import timedelta
 
 import pytest
 from mcp import Client, StdioServerParameters
 from support import call, cli, contents, in_process_client, refusal
 
 import keepwell
+from keepwell import times
 
 NAMES = ["Harbour", "Lighthouse", "Ferry line", "Café Über", "東京", 'O\'Brien & "Sons"', "42"]
 TYPES = ["place", "Company", ""]
@@ -215,3 +217,15 @@ async def test_a_search_says_which_entities_matched_only_inside_words(memory):
     found = await memory.search_nodes("Tom")
     assert (len(found["entities"]), found["notice"]) == (2, "The text matched only inside longer words in Drawer.")
     assert "notice" not in await memory.search_nodes("bottom")
+
+
+async def test_deleting_an_entity_does_not_revive_the_fact_that_it_replaced_on_schedule(memory, clock):
+    old = await memory.store_memory("The office is in Ghent")
+    entity = await memory.store_entity("Office", observations=["Is in Leuven"])
+    await memory.update_memory(entity["id"], starts_at=times.now() + timedelta(days=2), supersedes=old["id"])
+    clock(days=3)
+    assert [hit["id"] for hit in (await memory.search_memory())["results"]] == [entity["id"]]
+
+    await memory.delete_entities(["Office"])
+
+    assert (await memory.search_memory())["results"] == []
