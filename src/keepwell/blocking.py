@@ -20,16 +20,19 @@ from keepwell.errors import InvalidInput, StoreError
 from keepwell.memory import Memory
 from keepwell.providers.ports import AskModel, Embedder
 
+P = ParamSpec("P")
 T = TypeVar("T")
 
 _open_loops: set["MemoryLoop"] = set()
 
 
 class MemoryLoop:
+    """Runs a `Memory` on an event loop in its own thread, for callers in other threads."""
+
     def __init__(self, opening: AbstractAsyncContextManager[Memory]) -> None:
         self._process = os.getpid()
         self._lock = threading.Lock()
-        # The loop's own, and any that is in a callback: the memory cannot answer until they go on.
+        # The loop's thread, and any that is running a callback. A call from one of these would deadlock.
         self._busy_threads: set[threading.Thread] = set()
         self._calls: set[asyncio.Task[Any]] = set()
         with ExitStack() as resources:
@@ -58,7 +61,7 @@ class MemoryLoop:
             outcome.cancel()
 
     def close(self, *, cancel_calls: bool = False) -> None:
-        """Refuse new calls, see the running ones end, and close the memory. Safe to repeat."""
+        """Refuse new calls, wait for the running ones, and close the memory. It is safe to repeat."""
         if os.getpid() != self._process:
             # A forked child has a copy with no threads. Were its portal not marked as stopped, exit would wait for it.
             asyncio.run(self._portal.stop())
@@ -72,7 +75,7 @@ class MemoryLoop:
             self._portal.call(self._end_calls, cancel_calls)
 
     def _check_caller(self) -> None:
-        """Either of these would wait for ever."""
+        """Refuse a call that would otherwise wait for ever."""
         if os.getpid() != self._process:
             raise StoreError("This memory was opened by another process; call open_sync in this one.")
         if threading.current_thread() in self._busy_threads:
@@ -105,16 +108,13 @@ class MemoryLoop:
         await asyncio.gather(*self._calls, return_exceptions=True)
 
 
-def _close_the_forgotten() -> None:
+def _close_all() -> None:
     for loop in list(_open_loops):
         loop.close(cancel_calls=True)
 
 
 # Closing needs thread pools, which are shut down before `atexit` runs. This hook runs before theirs, imported above.
-threading._register_atexit(_close_the_forgotten)  # type: ignore[attr-defined]
-
-
-P = ParamSpec("P")
+threading._register_atexit(_close_all)  # type: ignore[attr-defined]
 
 
 def open_sync(
@@ -171,7 +171,7 @@ class SyncMemory:
         self._loop.close(cancel_calls=isinstance(error, KeyboardInterrupt))
 
     def close(self) -> None:
-        """Wait for the calls that other threads have begun, then release the store. Later calls raise `StoreError`."""
+        """Wait for calls that other threads have begun, then close the store. Later calls raise `StoreError`."""
         self._loop.close()
 
     @property

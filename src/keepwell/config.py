@@ -127,7 +127,7 @@ def load_settings(working_folder: str = ".", environ: Mapping[str, str] = os.env
         raise ConfigError(f"The setting {name} ({_variable(name)}) is not valid: {reason}.") from None
     # A namespace in config.toml is the user's global one. One that is named for this run wins over the project's.
     if not settings.per_project or "namespace" in environment | chosen:
-        # As given, because a project's name carries its checkout.
+        # Use the value as it was given, because validation turns a `Project` into a plain string.
         namespace = chosen.get("namespace", settings.namespace)
         return settings.model_copy(update={"per_project": False, "namespace": namespace})
     project = projects.namespace_of(environ.get("CLAUDE_PROJECT_DIR") or working_folder)

@@ -56,7 +56,7 @@ class Memory:
     model: ChatModel | None = None
     # None for the store's owner.
     grant: Grant | None = None
-    # The way in, which each commit records.
+    # How changes arrive, such as "page" or "python". Each commit records it.
     via: str = "python"
     # It is given each finished draft and its result, in a dry run too. If it raises, nothing is written.
     before_commit: Callable[[Draft, Any], None] | None = None
@@ -136,7 +136,7 @@ class Memory:
         return {"status": "ok", "text": "\n".join(texts) or slash.HELP, "result": merged}
 
     def through(self, via: str) -> Self:
-        """The same memory, with its changes recorded as coming this way."""
+        """The same memory, with its changes recorded under this `via`."""
         return replace(self, via=via)
 
     def restricted_to(self, grant: Grant) -> Self:
@@ -167,7 +167,7 @@ class Memory:
         return list(dict.fromkeys([self.resolve_namespace(given), *others]))
 
     def _may_change(self, record: Record) -> bool:
-        """For an operation that should pass over others' records, where `_write` would refuse the whole of it."""
+        """Lets an operation skip other people's records, where `_write` would refuse the whole operation."""
         return self.grant is None or self.grant.may_change(record)
 
     def _explain(self, error: KeepwellError) -> str:

@@ -27,6 +27,8 @@ D = TypeVar("D", bound="Details")
 
 @dataclass(frozen=True)
 class Details:
+    """What only one kind of record has. It is stored as the JSON object of its fields."""
+
     def as_dict(self) -> dict[str, Any]:
         return asdict(self)
 
@@ -52,7 +54,7 @@ class EntityRelation:
 
     @cached_property
     def link(self) -> tuple[str, str]:
-        """What two relations share when they are the same."""
+        """A key that is equal for two relations of the same type to the same target."""
         return self.type.casefold(), self.target_key
 
     def as_dict(self) -> dict[str, Any]:
@@ -73,7 +75,8 @@ class EntityDetails(Details):
     order: tuple[float, ...] = ()
     # It exists only to hold relations, since in server-memory one may start at a name that is no entity.
     implied: bool = False
-    # How often each part, by its digest, has gone or come back; odd means gone. It tells an import what was forgotten.
+    # How often each part, by its digest, was removed or came back. An odd count means that it is gone, which is how an
+    # import knows what was forgotten.
     flips: Mapping[str, int] = field(default_factory=dict)
 
     @classmethod
@@ -107,7 +110,7 @@ class EntityDetails(Details):
         return values
 
     def merged(self, other: "EntityDetails", *, overwrite: bool = True) -> Self:
-        """With all that `other` adds. Where both have a type or an attribute, `overwrite` lets the other's win."""
+        """This entity with all that `other` adds. With `overwrite`, the other's type and attributes win."""
         attributes = {**self.attributes, **{k: v for k, v in other.attributes.items() if v is not None}}
         entity_type = other.entity_type or self.entity_type
         if not overwrite:
@@ -279,7 +282,7 @@ class Record:
 
     @property
     def key(self) -> str:
-        """What two records share when they are the same thing: an entity's name, a memory's text and origin."""
+        """A key that is equal for two entities with one name, or two memories with the same text and origin."""
         if self.kind == "entity":
             return entity_key(self.entity.name)
         return digest(self.kind, self.content, self.author, self.session)
@@ -295,12 +298,12 @@ class Record:
 
     @property
     def known_at(self) -> datetime:
-        """When it had first either occurred or been stored."""
+        """When it occurred or was stored, whichever is earlier."""
         return min(self.occurred_at, self.created_at)
 
     @property
     def said_at(self) -> datetime:
-        """The moment that its text speaks from."""
+        """The time from which words such as "tomorrow" in its text count."""
         return self.stated_at or self.known_at
 
     @property
@@ -403,7 +406,7 @@ class Commit:
     by: str | None = None
     # Refs of earlier bodies that this commit prunes, but that stay in the log because a later body only adds to them.
     retired: tuple[int, ...] = ()
-    # The way in, such as "page" or an MCP client's name. A client names itself, so this grants nothing.
+    # How it arrived, such as "page" or an MCP client's name. A client names itself, so this grants nothing.
     via: str | None = None
 
     def header(self) -> str:

@@ -11,7 +11,7 @@ NOTHING_TO_UNDO = "undo-0-0"
 class Result(TypedDict):
     status: Literal["ok", "not_configured"]
     message: NotRequired[str]
-    # Something the caller should know, such as a stage that was skipped or a memory that made room.
+    # Something that the caller should know, such as a step that was skipped or a memory that was dropped.
     notice: NotRequired[str]
 
 
@@ -21,7 +21,7 @@ class Brief(TypedDict):
 
 
 class Similar(Brief):
-    """A fact that a question is about, with no credential in it."""
+    """A fact that is similar to another, with any credential masked."""
 
     occurred_at: str
     topic: NotRequired[str]
@@ -36,13 +36,13 @@ class Similar(Brief):
 class Stored(Result):
     id: str
     created: bool
-    # Its stated times, as they were understood.
+    # The times that were given, as Keepwell understood them.
     starts_at: NotRequired[str]
     ends_at: NotRequired[str]
     repeats: NotRequired[str]
-    # The nearest current facts, for the caller to judge.
+    # The most similar current facts. The caller decides whether the new memory replaces them.
     similar: list[Similar]
-    # The nearest topics in use, if its own is new.
+    # The most similar topics in use, if the memory's topic is new.
     topics: NotRequired[list[str]]
     undo: NotRequired[str]
 
@@ -61,20 +61,20 @@ class Hit(TypedDict):
     starts_at: NotRequired[str]
     ends_at: NotRequired[str]
     repeats: NotRequired[str]
-    # When one that repeats next takes place.
+    # When a repeating memory next takes place.
     next_at: NotRequired[str]
-    # Its `ends_at` is behind.
+    # True if `ends_at` is in the past.
     passed: NotRequired[bool]
-    # The last day that its text names, if that was ahead when it was said and it has no stated dates.
+    # The last future day that the text named when it was stored. Only for a memory without stated dates.
     names_day: NotRequired[str]
-    # The id of a later memory, close to this one, that nobody has judged.
+    # The id of a later, similar memory. Nobody has said yet whether it replaces this one.
     later: NotRequired[str]
     # The id of the memory that superseded it.
     outdated_by: NotRequired[str]
-    # The id of a change that was announced ahead, and the time from which that replaces it.
+    # The id of a memory that will replace this one, at the time in `replaced_at`.
     will_be_replaced_by: NotRequired[str]
     replaced_at: NotRequired[str]
-    # What it superseded.
+    # The memory that this one superseded.
     replaces: NotRequired[Similar]
     written_by: NotRequired[str]
     importance: NotRequired[float]
@@ -87,7 +87,7 @@ class Hit(TypedDict):
     expires_at: NotRequired[str]
     metadata: NotRequired[dict[str, Any]]
     source: NotRequired[str]
-    # Only when it is not the namespace that was asked for.
+    # Present only if it differs from the namespace that was searched.
     namespace: NotRequired[str]
     truncated: NotRequired[bool]
     confirmed_at: NotRequired[str]
@@ -96,9 +96,9 @@ class Hit(TypedDict):
 
 class Searched(Result):
     results: list[Hit]
-    # Only when there are no results: the closest memories, which do not match.
+    # The closest memories, although they do not match. Present only if there are no results.
     nearest: NotRequired[list[Hit]]
-    # The arguments whose filters left out what would have matched.
+    # The names of the filters that left out memories which would have matched.
     filtered_by: NotRequired[list[str]]
     why_not: NotRequired[str]
     next_cursor: NotRequired[str]
@@ -110,10 +110,10 @@ class Revised(TypedDict):
     content: str
     at: str
     change: str
-    # The tokens that wrote this text, and that made this change.
+    # The name of the token that wrote this text. `changed_by` names the one that made this change.
     written_by: NotRequired[str]
     changed_by: NotRequired[str]
-    # The way in: an MCP client's own name for itself, page, command line, python, hook, import or sync.
+    # How the change arrived: an MCP client's name, page, command line, python, hook, import or sync.
     via: NotRequired[str]
     truncated: NotRequired[bool]
 
@@ -122,7 +122,7 @@ class Fetched(Result):
     memory: Fields
     history: list[Revised]
     deleted: bool
-    # With `around`: the messages on either side, in the order of time.
+    # With `around`, the messages before and after it, oldest first.
     before: NotRequired[list[Hit]]
     after: NotRequired[list[Hit]]
 
@@ -137,7 +137,7 @@ class Copies(TypedDict):
 
     where: str
     ids: list[str]
-    # What takes it out of there.
+    # The command that removes it from there.
     command: str
 
 
@@ -153,22 +153,22 @@ class Deleted(Result):
     also_erased: NotRequired[list[str]]
     # Summaries and facts made from the erased memory, which are still there.
     derived: NotRequired[list[str]]
-    # What the erase left in this namespace that still holds the text.
+    # The ids in this namespace that still hold the text.
     still_held: NotRequired[list[str]]
     backups: NotRequired[list[str]]
-    # All that may still hold it: memories of any namespace that the caller may read, sync folders and backups.
+    # Every namespace, sync folder and backup that may still hold the text.
     copies: NotRequired[list[Copies]]
-    # After a delete in all namespaces: the ids in each, and each one's undo token.
+    # After a delete in all namespaces, the deleted ids in each.
     by_namespace: NotRequired[dict[str, list[str]]]
     undo_by_namespace: NotRequired[dict[str, str]]
 
 
 class Moved(Result):
     moved: int
-    # In the namespace that they are in now.
+    # Their ids in the new namespace.
     ids: list[str]
     namespace: str
-    # For the namespace that they left.
+    # Use it in the namespace that they came from.
     undo: str
 
 
@@ -177,7 +177,7 @@ class Context(Result):
     ids: list[str]
     # The ids under each heading.
     sections: NotRequired[dict[str, list[str]]]
-    # The topics nearest the query, then the commonest, for a writer to reuse.
+    # Topics to reuse: those closest to the query, then the most common.
     topics: NotRequired[list[str]]
 
 
@@ -191,19 +191,18 @@ class Answer(TypedDict):
 
 class Finding(TypedDict):
     kind: Literal["duplicate", "conflict", "passed", "secret"]
-    # Of two, the earlier is first.
+    # The earlier memory comes first.
     ids: list[str]
     reason: str
     memories: list[Similar]
-    # None of them is chosen.
     answers: list[Answer]
-    # The two are what two machines made of one memory.
+    # True if these are two machines' versions of one memory.
     from_sync: NotRequired[bool]
 
 
 class Reviewed(Result):
     findings: list[Finding]
-    # By kind, over all pages.
+    # The number of findings of each kind, on all pages together.
     counts: dict[str, int]
     next_cursor: NotRequired[str]
 
@@ -357,7 +356,7 @@ class LeftLine(Brief):
 class Imported(Result):
     format: str
     imported: int
-    # Memories that were here already, and of which the source has a newer version.
+    # How many stored memories had a newer version in the source.
     updated: int
     duplicates: int
     skipped: int
@@ -366,20 +365,20 @@ class Imported(Result):
     namespaces: list[str]
     # For each namespace that changed, the id of the checkpoint from before.
     checkpoints: dict[str, str]
-    # For each, the token that takes back the import and nothing else.
+    # For each namespace that changed, an undo token that reverses only the import.
     undo: NotRequired[dict[str, str]]
     dry_run: bool
-    # Of the new memories, how many the source gives no date for. They are dated now.
+    # How many new memories had no date in the source. They get the time of the import.
     undated: NotRequired[int]
-    # How many were taken out of chats.
+    # How many credentials were removed from chats.
     credentials: NotRequired[int]
-    # How much of each kind holds no memory, such as tool calls or abandoned branches.
+    # Counts of what was ignored because it holds no memory, such as tool calls or abandoned branches.
     passed_over: NotRequired[dict[str, int]]
-    # Lines of notes that a changed line has replaced.
+    # How many memories from notes were replaced by a changed line.
     superseded: NotRequired[int]
-    # Memories whose lines have left their file; they stay until deleted. The first 1,000.
+    # The first 1,000 memories whose lines are no longer in their file. They stay until you delete them.
     left: NotRequired[list[LeftLine]]
-    # From the command only: for each namespace that changed, the findings of `keepwell review` by kind.
+    # Set only by `keepwell import`. For each namespace that changed, the review's findings by kind.
     review: NotRequired[dict[str, dict[str, int]]]
 
 

@@ -1,4 +1,4 @@
-"""The types of arguments and results. Results are plain dictionaries, so these serve annotations."""
+"""The types of arguments and results, for use in annotations. Results are plain dictionaries."""
 
 from keepwell.agent.turn import Event, Turn
 from keepwell.hooks.recall import Recalled, Reminder

@@ -96,7 +96,10 @@ class Agent:
         await self._model.close()
 
     async def ask(self, message: str) -> Turn:
-        """One turn. If the model fails, this raises `ModelError` and the history is as it was."""
+        """Send one message and return the turn.
+
+        If the model fails, this raises `ModelError` and the history is unchanged.
+        """
         self._require_open()
         if not message.strip() or message.encode(errors="replace").decode() != message:
             raise InvalidInput("The message is empty or is not valid Unicode.")
@@ -119,7 +122,7 @@ class Agent:
         return turn
 
     async def command(self, line: str) -> str:
-        """Run a `/memory …` command, and return what it says."""
+        """Run a `/memory …` command, and return its output."""
         self._require_open()
         async with self._one_at_a_time:
             return "\n".join([await self._run(call) for call in slash.parse(line)]) or slash.HELP

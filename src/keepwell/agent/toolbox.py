@@ -1,4 +1,7 @@
-"""The server's tools as one agent uses them: in its namespace, under its name, and asking before it destroys."""
+"""The agent's connection to the memory server, and the server's tools as one agent uses them.
+
+Calls go to the agent's namespace and carry its name. The user is asked before an erase or a clear.
+"""
 
 import asyncio
 import os
@@ -152,7 +155,7 @@ class Toolbox:
         return await self.call(name, arguments)
 
     async def store_if_new(self, arguments: Arguments) -> Reply:
-        """The server keeps the same words again if the author differs, as when one agent repeats another."""
+        """Store a memory unless its text is there already. The server would store it again for another author."""
         content = str(arguments.get("content") or "")
         if content.strip() and arguments.get("memory_type") != "episodic":
             for hit in await self.related(content):

@@ -70,7 +70,7 @@ def calls(parser: Parser, method: str, **fixed: Any) -> None:
 
 @asynccontextmanager
 async def open_memory(args: Args, embedder: str | None = None) -> AsyncIterator["Memory"]:
-    """The memory that the options name, with a project's name or folder settled to its namespace."""
+    """The memory that the options name, with a project's name or folder resolved to its namespace."""
     from keepwell.operations import namespaces
 
     async with keepwell.open(args.store, args.namespace, embedder=embedder) as memory:
@@ -84,6 +84,7 @@ def require_configured(memory: "Memory") -> None:
 
 
 async def call(args: Args) -> None:
+    """Call the method of `Memory` that the command names, and print its result."""
     from keepwell.config import load_settings
     from keepwell.operations import namespaces
     from keepwell.operations.operation import parameters
@@ -118,9 +119,9 @@ def add_type(parser: Parser, choices: str) -> None:
 
 
 def refuse_empty(args: Args, *names: str) -> None:
-    """Raise if one of these options, or else of all, is empty.
+    """Raise if one of the named options is empty. With no names, check them all.
 
-    Elsewhere that counts as not given. Here an unset shell variable would then widen what goes.
+    An empty option usually counts as not given. In a delete, an unset shell variable would then widen what is deleted.
     """
     for name in names or vars(args):
         value = getattr(args, name)
@@ -131,7 +132,7 @@ def refuse_empty(args: Args, *names: str) -> None:
 
 
 async def call_guarded(args: Args) -> None:
-    """As `common.call`, once no option is empty."""
+    """As `call`, but refuse empty options."""
     refuse_empty(args)
     await call(args)
 

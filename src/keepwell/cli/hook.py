@@ -1,4 +1,4 @@
-"""`keepwell hook`. Whatever happens it ends soon and with 0, because clients read other codes as a verdict."""
+"""`keepwell hook`. It always ends soon and with exit code 0, because clients act on any other code."""
 
 import json
 import logging

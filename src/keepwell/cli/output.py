@@ -11,7 +11,7 @@ from keepwell import controls
 
 
 class _PrivateFormatter(logging.Formatter):
-    """Other libraries' messages, and the text of any exception, may quote what they were given. Their place is safe."""
+    """Logs only where an exception or another library's message came from, since its text may quote a memory."""
 
     def format(self, record: logging.LogRecord) -> str:
         is_ours = record.name.partition(".")[0] == "keepwell"

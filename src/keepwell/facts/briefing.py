@@ -31,7 +31,7 @@ from keepwell.storage.index.snapshot import Snapshot
 if TYPE_CHECKING:
     from keepwell.memory import Memory
 
-# How many facts are weighed, beyond those that are pinned or say who the user is.
+# How many facts are considered, apart from those that are pinned or say who the user is.
 _CONSIDERED = 200
 _RELEVANT, _RECENT = 10, 10
 # No line of context takes fewer tokens than this.
@@ -80,10 +80,10 @@ async def get_context(
     as_of: Time | None = None,
     namespace: Name | None = None,
 ) -> Context:
-    """A briefing as one block of text, with nothing in it that has been superseded or has ended.
+    """Get a briefing as one block of text. It leaves out what has been superseded or has ended.
 
-    It holds what is pinned, who the user is, their preferences, what is coming up, known entities, and the
-    memories that are recent or relevant to `query`.
+    It holds what is pinned, who the user is, their preferences, what is coming up, known entities, and the memories
+    that are recent or relevant to `query`.
     """
     namespaces = memory.readable_namespaces(namespace)
     result, _ = await with_left_out(memory, namespaces, (query or "").strip(), max_tokens, *times.viewpoint(as_of))
@@ -97,7 +97,7 @@ async def current_facts(
     as_of: datetime | None = None,
     most: int = _CONSIDERED,
 ) -> list[BriefingFact]:
-    """What is pinned, then who the user is, then the `most` others that matter most. It never waits for a model."""
+    """The pinned facts, those about who the user is, and the `most` best others. It never waits for a model."""
     facts = []
     for name in namespaces:
         facts += await engine.read_view(name, partial(_top_facts, now, as_of, most))
@@ -105,7 +105,7 @@ async def current_facts(
 
 
 def profile(facts: Iterable[BriefingFact], caller: str | None) -> list[BriefingFact]:
-    """In the order that answers "who am I": by heading, with what colleagues wrote last."""
+    """The facts in the order that answers "who am I": by heading, with those that colleagues wrote last."""
     lasting = [fact for fact in facts if fact.record.kind == "long_term" or fact.record.pinned]
     return sorted(
         lasting, key=lambda fact: (fact.record.written_by not in (None, caller), context.HEADINGS.index(_heading(fact)))
@@ -115,7 +115,7 @@ def profile(facts: Iterable[BriefingFact], caller: str | None) -> list[BriefingF
 async def with_left_out(
     memory: "Memory", namespaces: list[str], query: str, max_tokens: int, now: datetime, as_of: datetime | None
 ) -> tuple[Context, list[str]]:
-    """The briefing, and the ids of what it would have told with more room, the most needed first."""
+    """The briefing, and the ids of the memories that did not fit in it, the most needed first."""
     filters = Filters(unexpired_at=now, known_by=as_of)
     result: Context = {"status": "ok", "context": "", "ids": []}
     most = min(max_tokens // _TOKENS_PER_LINE + 1, 2_000)

@@ -1,4 +1,4 @@
-"""The answers that a question about facts can have, and having a chat model choose among them."""
+"""Questions about facts, and having a chat model choose among their answers."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -14,12 +14,13 @@ BATCH = 20
 
 
 class FactQuestion(NamedTuple):
-    # Of two, the earlier is first.
+    # The earlier memory comes first.
     memories: Sequence[Mapping[str, Any]]
     answers: Sequence[Answer]
 
 
 def update(label: str, id: str, **arguments: Any) -> Answer:
+    """An answer that calls `update_memory`."""
     return {"label": label, "tool": "update_memory", "arguments": {"id": id, **arguments}}
 
 
@@ -30,7 +31,7 @@ def is_for_model(finding: Finding) -> bool:
 
 
 def about_similar(stored: Mapping[str, Any], similar: Sequence[Mapping[str, Any]]) -> list[FactQuestion]:
-    """The questions that a store's reply asks, but for those about pinned facts."""
+    """A question for each similar fact in a store's reply, except for pinned ones."""
     stored = {"occurred_at": times.show(times.now()), **stored}
     questions = []
     for other in similar:

@@ -53,7 +53,7 @@ async def propose(
         # The model may retire only a memory that it was shown, and only once.
         if proposal.action == "supersede" and proposal.supersedes in known:
             outdated = known.pop(proposal.supersedes)["id"]
-        # A date is a nicety, and the sentence carries it too.
+        # A bad date is ignored, since the sentence states the date too.
         with suppress(InvalidInput):
             occurred_at = times.parse(proposal.date or "", "date")
         importance = min(1.0, max(0.0, proposal.importance))
@@ -66,7 +66,7 @@ async def propose(
 
 
 def _stated_times(proposal: forming.Proposal) -> tuple[str | None, str | None, str | None]:
-    """None of them if they make no sense together; the sentence carries its dates too."""
+    """The start, end and repetition, or None for all three if they are invalid or contradict each other."""
     try:
         start = times.stated(proposal.starts_at, "starts_at") if proposal.starts_at else None
         end = times.stated(proposal.ends_at, "ends_at", end=True) if proposal.ends_at else None

@@ -42,7 +42,8 @@ _MOST_FACTS = 20_000
 _MOST_OBSERVATIONS = 2_000
 _WORTH_ASKING = 0.3
 _LONGEST_REWRITTEN = 1_000
-# A pair's priority is its likeness plus a share of what is at stake, which these stand among.
+# The priority of a similar pair is its likeness, plus a little if the earlier fact is important or pinned. The other
+# priorities are on the same scale. `_ONE_LIST` is added for two items of one imported list.
 _SECRET, _SYNC, _DUPLICATE, _PASSED, _ONE_LIST = 3.0, 2.0, 0.55, 0.45, -1.5
 _IMPORTANCE, _PINNED = 0.1, 0.1
 
@@ -52,7 +53,7 @@ _NOT_ANSWERS = "Nothing was done; give one of each finding's answers, with its t
 class ReviewQuestion(NamedTuple):
     kind: Kind
     priority: float
-    # Of two, the earlier is first.
+    # The earlier memory comes first.
     records: tuple[Record, ...]
     reason: str
     # Only for a sync's conflict, whose two sides are versions of one memory.
@@ -60,7 +61,7 @@ class ReviewQuestion(NamedTuple):
 
     @property
     def place(self) -> tuple[int, str]:
-        """Where it stands in the list. It is coarse, so that settling others seldom moves it."""
+        """Its sort key. The priority is rounded, so that settling other questions seldom moves it."""
         return -round(20 * self.priority), " ".join(record.id for record in self.records)
 
     def shown(self) -> Finding:
@@ -84,9 +85,9 @@ class Review(NamedTuple):
 async def review_memory(
     memory: "Memory", *, cursor: Name | None = None, namespace: Name | None = None, whole: bool = False
 ) -> Reviewed:
-    """Questions about secrets, facts that are alike and days that are past, with their possible answers.
+    """List questions about secrets, similar facts and past dates, each with its possible answers.
 
-    It changes nothing. `whole` gives them all at once.
+    It changes nothing. With `whole`, it returns all the questions in one reply.
     """
     after = paging.key(cursor)
     questions, notices = await find(memory.engine, memory.resolve_namespace(namespace))
@@ -110,16 +111,16 @@ async def settle_findings(
     reviewed_at: Time | None = None,
     namespace: Name | None = None,
 ) -> Settled:
-    """Carry out these answers to findings of `review_memory`, in one step that one undo token takes back.
+    """Carry out answers to the findings of `review_memory`. One undo token reverses them all.
 
-    An answer about a memory that is gone, or has changed since `reviewed_at`, is passed over.
+    An answer is skipped if its memory is gone, or has changed since `reviewed_at`.
     """
     since = times.parse_optional(reviewed_at, "reviewed_at")
     return await memory._add(namespace, lambda draft: settle(draft, answers, since))
 
 
 async def find(engine: SearchEngine, namespace: str) -> Review:
-    """Likeliest and most consequential first. It is worked out once, until the namespace or the day changes."""
+    """The open questions, by priority. They are cached until the namespace or the day changes."""
     now = times.now()
 
     def key(table: VectorTable | None) -> object:
@@ -148,7 +149,7 @@ async def find(engine: SearchEngine, namespace: str) -> Review:
 
 
 def settle(draft: Draft, answers: Sequence[Mapping[str, Any]], reviewed_at: datetime | None) -> Settled:
-    """An answer about a memory that is gone, or that has changed since `reviewed_at`, is passed over."""
+    """Draft what `settle_findings` does."""
     successors: dict[str, str] = {}
     settled = sum(_apply(draft, answer, reviewed_at, successors) for answer in answers)
     result: Settled = {"status": "ok", "settled": settled, "undo": history.token(draft)}
@@ -174,7 +175,7 @@ async def ask_model(
 
 
 def _secret_fields(record: Record) -> dict[str, str]:
-    """Those that hold a credential, each without it."""
+    """The fields that hold a credential, each with the credential removed."""
     texts = {"content": record.content, "source": record.source or "", "metadata": compact_json(record.metadata)}
     fields = {}
     for name, value in texts.items():
@@ -211,7 +212,7 @@ def _review(
             *_passed(facts, now),
             *_with_observations(snapshot, view, facts, observations, vectors),
         ]
-        # What is asked of a copy is asked of the one that stays.
+        # Other questions are asked only about the copy that stays.
         questions += duplicates + [q for q in others if copies.isdisjoint(record.id for record in q.records)]
     return Review(sorted(questions, key=lambda question: question.place), notices)
 
@@ -308,7 +309,7 @@ def _answers(kind: Kind, earlier: Record, later: Record) -> list[Answer]:
             update("Keep one", later.id, supersedes=earlier.id),
             update("Keep both", later.id, also_true=earlier.id),
         ]
-    # An observation cannot be updated: its entity supersedes for it, and the other fact keeps the verdict.
+    # An observation cannot be updated. So its entity does the superseding, and the other fact holds `also_true`.
     holder, other = (earlier, later) if _entity_of(later) else (later, earlier)
     return [
         update("The later replaces the earlier", _entity_of(later) or later.id, supersedes=earlier.id),

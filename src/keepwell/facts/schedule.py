@@ -59,7 +59,7 @@ def names_day(record: Record, now: datetime) -> str | None:
 
 
 def marks(record: Record, now: datetime) -> dict[str, str | bool]:
-    """What a reader is told about its time, beside the fields that it has."""
+    """The fields about a memory's time that are worked out for a reply, and not stored."""
     found: dict[str, str | bool | None] = {
         "passed": record.has_ended(now),
         "next_at": next_at(record, now),

@@ -1,4 +1,7 @@
-"""What a caller says of two facts: that one replaces the other, or that both are true."""
+"""Verdicts on two facts: that one replaces the other, or that both are true.
+
+A verdict can also be about one observation of an entity. For that, each observation has an id of its own.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -22,7 +25,7 @@ _QUOTED = 160
 
 
 def of_entity(entity: Record, span: tuple[int, int] | None = None) -> Iterator[Record]:
-    """Each as the memory that it would be, dated as its entity. With `span`, those in that part of its text."""
+    """An entity's observations as memories, with its dates. With `span`, only those in that part of its text."""
     for observation in entity.entity.observations:
         start = entity.content.find(observation) if span else 0
         if span is None or (start < span[1] and span[0] < start + len(observation)):
@@ -39,11 +42,12 @@ def of_entity(entity: Record, span: tuple[int, int] | None = None) -> Iterator[R
 
 
 def entity_id(id: str) -> str | None:
-    """None if the id does not have the form of an observation's."""
+    """The id of an observation's entity. None if the id is not that of an observation."""
     return id.rpartition(_SEPARATOR)[0] or None
 
 
 def find(entity: Record | None, id: str) -> Record | None:
+    """The entity's observation with this id, if it has one."""
     if entity is None or entity.kind != "entity":
         return None
     return next((observation for observation in of_entity(entity) if observation.id == id), None)
@@ -55,12 +59,12 @@ def resolve(source: Snapshot | Draft, id: str) -> Record | None:
 
 
 def text_of(entity: Record, observation: Record) -> str:
-    """As its entity holds it."""
+    """An observation's text, without the entity's name in front."""
     return observation.content.removeprefix(f"{entity.entity.name}: ")
 
 
 def dated(snapshot: Snapshot, observations: list[Record]) -> list[Record]:
-    """Each dated by the revision that added it. Reading an entity's history is slow, so do it for those shown."""
+    """The observations, each with the date of the revision that added it. This is slow, so use it on few."""
     histories: dict[str, list[Record]] = {}
     found = []
     for observation in observations:
@@ -93,7 +97,7 @@ def apply(
 
 
 def take_back(draft: Draft, id: str, other_id: str) -> None:
-    """Drop whatever was said of two memories, so a review may ask again. If `id` replaced the other, that returns."""
+    """Remove any verdict on two memories, so that a review may ask again. If `id` replaced the other, restore that."""
     last = draft.snapshot.revisions(other_id)[-1:]
     if last and last[0].successor == id and last[0].record:
         draft.bring_back(other_id, last[0].ref)
@@ -109,7 +113,7 @@ def take_back(draft: Draft, id: str, other_id: str) -> None:
 
 
 def plain_text(record: Record) -> str:
-    """What two memories share when they differ only in case and spacing."""
+    """A memory's text, ignoring case and spacing."""
     return " ".join(record.content.casefold().split())
 
 
@@ -119,7 +123,7 @@ def can_confirm(record: Record) -> bool:
 
 
 def confirm(draft: Draft, id: str) -> None:
-    """Make a fact that has been stored again the later of any two."""
+    """Record that a fact was stored again, so that it counts as later than similar facts."""
     record = draft.get(id)
     # A colleague's memory is theirs to change.
     if record and record.written_by == draft.by:
@@ -156,7 +160,11 @@ def _supersede(draft: Draft, record: Record, id: str, at_once: bool) -> tuple[Re
 
 
 def _is_announced(new: Record, old: Record) -> bool:
-    """A rent that rises in May is not yet the rent, but an operation moved to May is no longer in March."""
+    """Whether the new fact replaces the old one only from its start date.
+
+    A rent that rises in May stays the same until May. But an operation that is moved to May is at once no longer in
+    March.
+    """
     start = new.start
     said_at = new.known_at
     if start is None or start <= said_at or plain_text(new) == plain_text(old):
@@ -166,7 +174,7 @@ def _is_announced(new: Record, old: Record) -> bool:
 
 
 def _inherited(old: Record, new: Record) -> dict[str, Any]:
-    """The new version is about the same thing and matters as much. A copy of the same text loses nothing at all."""
+    """The fields that the new fact takes over from the old. If their texts are the same, nothing is lost."""
     if new.kind == "entity":
         return {}
     fields: dict[str, Any] = {name: getattr(new, name) or getattr(old, name) for name in ("topic", "cues")}
@@ -186,7 +194,7 @@ def _inherited(old: Record, new: Record) -> dict[str, Any]:
 
 
 def _detach_observation(draft: Draft, id: str) -> Record | None:
-    """Turn an observation into a memory, so that it is superseded like any other. None if the id is of none."""
+    """Turn an observation into a memory, so that it can be superseded. None if the id is not an observation's."""
     entity = draft.get(entity_id(id) or "")
     observation = find(entity, id)
     if entity is None or observation is None:

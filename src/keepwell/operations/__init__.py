@@ -1,1 +1,1 @@
-"""What the tools do, as decisions over a snapshot of the log."""
+"""The functions behind the methods of `Memory`. Each reads a snapshot of the log, and may draft one commit."""

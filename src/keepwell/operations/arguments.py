@@ -1,4 +1,4 @@
-"""The types of arguments, lenient about form and strict about meaning. Tools' schemas are derived from them."""
+"""The types of arguments, from which the tools' schemas are derived. They accept many forms of the same value."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence, Set
@@ -47,7 +47,7 @@ def _decoded(value: object, shape: type | tuple[type, ...]) -> object:
 
 
 def list_of(most: int) -> BeforeValidator:
-    """Takes one item or several, and checks the size of the whole before any work is spent on the items."""
+    """Accept one item or a list, and check the total size before any item is validated."""
 
     def as_list(value: object) -> object:
         value = _decoded(value, list)
@@ -134,6 +134,7 @@ def _containers_in(containers: Sequence[Any]) -> Iterator[Any]:
 
 
 def distinct(names: Sequence[str]) -> tuple[str, ...]:
+    """The names without repeats, ignoring case. The first spelling is kept."""
     firsts: dict[str, str] = {}
     for name in names:
         firsts.setdefault(name.casefold(), name)
@@ -172,7 +173,7 @@ Json = Annotated[Mapping[str, Any], BeforeValidator(lambda value: _decoded(value
 StoredType = Annotated[Literal["long_term", "short_term", "episodic"], Choice]
 Repeats = Annotated[Literal["weekly", "monthly", "yearly"], Choice]
 MemoryType = Annotated[Literal["long_term", "short_term", "episodic", "entity"], Choice]
-# A share, or the metrics to work it out from.
+# A number from 0 to 1, or the metrics to work it out from.
 Quality = Annotated[Share | Json, WithJsonSchema({"type": "number", "minimum": 0, "maximum": 1})]
 
 
@@ -208,7 +209,7 @@ def validated(name: str, adapter: TypeAdapter[T], value: object) -> T:
 
 
 def comma_notice(tags: Sequence[str] | None) -> str:
-    """A warning if what was meant as several tags seems to have been given as one; else empty."""
+    """A warning if a tag has a comma, since several tags were probably meant. Otherwise an empty string."""
     for tag in tags or ():
         if "," in tag:
             return f'"{text.shorten(tag, 80)}" is one tag, comma and all; for several, give tags as a list.'

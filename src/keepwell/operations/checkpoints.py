@@ -1,4 +1,7 @@
-"""Checkpoints. One is a name for a commit number, so it costs the same at any size."""
+"""Checkpoints, and the copies of files that they can hold.
+
+A checkpoint is a name for a commit number, so it costs the same however much is stored.
+"""
 
 import asyncio
 import base64
@@ -67,7 +70,7 @@ class _FilePlan:
 async def create_checkpoint(
     memory: "Memory", name: Name | None = None, *, files: Texts | None = None, namespace: Name | None = None
 ) -> CheckpointCreated:
-    """Mark the present state, and with `files` keep a copy of each."""
+    """Mark the present state of memory. With `files`, also keep a copy of each file."""
     if name and history.is_token(name):
         raise InvalidInput("That name looks like an undo token; choose another.")
     copies = []
@@ -83,7 +86,7 @@ async def create_checkpoint(
 async def list_checkpoints(
     memory: "Memory", *, cursor: Name | None = None, namespace: Name | None = None, whole: bool = True
 ) -> Checkpoints:
-    """Newest first. With `whole` false, they come in pages that a model can read."""
+    """List the checkpoints, newest first. If `whole` is false, they come in pages that a model can read."""
     start = paging.offset(cursor)
     found = (await memory._read(namespace, _all))[start:]
     if whole:
@@ -103,7 +106,7 @@ async def restore_checkpoint(
     restore_files: bool = False,
     namespace: Name | None = None,
 ) -> Restored:
-    """Go back to a checkpoint, by id or name, or reverse the one operation that an undo token names."""
+    """Go back to a checkpoint, given its id or name. Given an undo token, reverse only that operation."""
     name = memory.resolve_namespace(namespace, writing=not dry_run)
     is_undo = history.is_token(checkpoint)
     partner = await history.partner_of(memory.store, name, checkpoint) if is_undo else None
@@ -160,7 +163,7 @@ async def delete_checkpoint(memory: "Memory", checkpoint: Name, *, namespace: Na
 def add_checkpoint(
     draft: Draft, name: str | None, copies: Sequence[FileCopy] = (), *, days: int | None = None, id: str | None = None
 ) -> Record:
-    """Mark the state before the draft. An automatic checkpoint lasts `days`."""
+    """Add a checkpoint of the state before the draft. With `days`, it expires after that many days."""
     name = name or f"checkpoint {draft.now:%Y-%m-%d %H:%M:%S}"
     mark = model.CheckpointDetails(draft.snapshot.head, [copy.path for copy in copies])
     expires_at = None if days is None else draft.now + timedelta(days=days)
@@ -277,7 +280,10 @@ def _file_roots(memory: "Memory") -> Sequence[Path]:
 
 
 async def _reverse_move(memory: "Memory", own: tuple[str, str], other: tuple[str, str], *, dry_run: bool) -> Restored:
-    """Each is a namespace and a token. The result counts both, and its own token reverses both again."""
+    """Reverse both commits of a move. `own` and `other` are each a namespace and an undo token.
+
+    The result counts the changes in both namespaces, and its undo token reverses both again.
+    """
     if memory.grant:
         raise AccessDenied("Only the store's owner can undo a move.")
 

@@ -84,7 +84,7 @@ async def delete_memory(
     erase: bool = False,
     namespace: Name | None = None,
 ) -> Deleted:
-    """Delete the memories that fit every given selector. `erase` destroys one memory and its history."""
+    """Delete the memories that match all the given arguments. With `erase`, destroy one memory and its history."""
     if erase and not id:
         raise InvalidInput("erase needs an id; to erase in bulk, run `keepwell delete --erase` with filters.")
     selector = Selector(id, matching, tags, memory_type, author)
@@ -104,10 +104,10 @@ async def erase_memories(
     dry_run: bool = False,
     namespace: Name | None = None,
 ) -> Deleted:
-    """Erase every current memory that fits, and name what still holds the text. An empty selector is an error.
+    """Erase every current memory that matches, and report where else the text may remain.
 
-    With `everywhere`, `matching` is looked for in every field of every revision, of deleted memories too.
-    No tool offers this method, so that no model can call it by mistake.
+    An empty filter is an error. With `everywhere`, it looks for `matching` in every field of every revision, including
+    those of deleted memories. No tool offers this method, so a model cannot call it by mistake.
     """
     if tags == ():
         raise InvalidInput("tags is empty; give a tag, or leave it out.")
@@ -127,7 +127,10 @@ async def delete_in_all_namespaces(
     everywhere: bool = False,
     dry_run: bool = False,
 ) -> Deleted:
-    """Delete or erase what fits in every namespace that the caller may change. No tool offers this method."""
+    """Delete or erase the matching memories in every namespace that the caller may change.
+
+    No tool offers this method.
+    """
     if tags == ():
         raise InvalidInput("tags is empty; give a tag, or leave it out.")
     if everywhere and not erase:
@@ -136,12 +139,12 @@ async def delete_in_all_namespaces(
     results: dict[str, Deleted] = {}
     gone: set[str] = set()
     texts: set[str] = set()
-    # One that KEEPWELL_ALSO_READ alone opens can only be read.
+    # A namespace that is allowed only by KEEPWELL_ALSO_READ is read-only.
     allowed = memory.settings.allowed_namespaces
     for name in await erasing.readable_namespaces(memory):
         if allowed and name not in (*allowed, memory.settings.namespace):
             continue
-        # An id is in few of them.
+        # Most namespaces will not have the id.
         with suppress(NotFound):
             if erase:
                 decide = partial(_draft_erase, selector, everywhere, dry_run)
@@ -180,7 +183,7 @@ async def clear_memory(
     """Delete every memory of one type, or of all types. Checkpoints stay."""
 
     def decide(draft: Draft) -> Deleted:
-        # Or a search of an earlier time would still find them.
+        # Superseded memories go too, because a search of an earlier time would still find them.
         for record in changes.superseded(draft.snapshot):
             if memory_type in ("all", record.kind):
                 draft.hide(record.id)
@@ -230,7 +233,7 @@ def _with_superseded(ids: Sequence[str], snapshot: Snapshot) -> list[_MovedItem]
 
 
 def _add_moved(draft: Draft, items: Sequence[_MovedItem]) -> dict[str, str]:
-    """Returns the id that each has here: its own, unless that is taken."""
+    """Add the items to the target namespace, and return their ids there. An id changes only if it is taken."""
     ids: dict[str, str] = {}
     for record, successor in items:
         if record.kind == "entity" and draft.snapshot.earlier_id(record.key):

@@ -1,4 +1,4 @@
-"""People, places and things, and the relations between them."""
+"""People, places and things, and the relations between them. A large entity is returned in parts."""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
@@ -20,9 +20,9 @@ from keepwell.storage.index.snapshot import Snapshot
 if TYPE_CHECKING:
     from keepwell.memory import Memory
 
-# A cursor is an entity's place times this, plus the number of one of its parts.
+# A cursor is the entity's position in the list times this, plus the number of the part.
 _PLACE = 1_000
-# What a part may hold beside the entity's name and type.
+# How much a part may hold, apart from the entity's name and type.
 _FACT_CHARS = paging.ITEM_CHARS - 1_000
 
 _ENTITIES = Filters(kinds=("entity",))
@@ -39,7 +39,10 @@ async def store_entity(
     forget: Texts | None = None,
     namespace: Name | None = None,
 ) -> EntityStored:
-    """Merge into the entity of this name. `forget` first drops observations, attributes or relation targets."""
+    """Store an entity, or merge into the one that has this name.
+
+    `forget` names observations, attributes or relation targets to remove first.
+    """
     links = tuple(map(EntityRelation.from_dict, relations or ()))
     addition = EntityDetails(name, entity_type, attributes or {}, tuple(observations or ()), links)
 
@@ -68,10 +71,10 @@ async def get_entities(
     namespace: Name | None = None,
     whole: bool = True,
 ) -> Entities:
-    """The entities that fit, then those up to `depth` relations away in either direction.
+    """Get the matching entities, then those up to `depth` relations away in either direction.
 
-    If no entity has exactly this name, those whose names hold its words fit.
-    With `whole` false, they come in pages that a model can read.
+    If no entity has exactly this name, it returns those whose names contain all its words. If `whole` is false, they
+    come in pages that a model can read.
     """
     start = paging.offset(cursor)
     return await memory._read(

@@ -1,4 +1,8 @@
-"""Entities in a draft. A record's `entity` is the truth, and its `content` is that written out for search."""
+"""Finding, saving and merging entities in a draft.
+
+A record's `entity` holds the data, and its `content` is the same data as text, for search. To merge two versions of an
+entity, each is taken apart into its type, attributes, observations and relations.
+"""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
@@ -15,7 +19,7 @@ from keepwell.storage.index.snapshot import Snapshot
 
 T = TypeVar("T")
 
-# The latest. An attribute that changes daily would otherwise grow its entity for ever.
+# Only the latest are kept, or an attribute that changes daily would make its entity grow for ever.
 _FLIPS_KEPT = 500
 
 
@@ -27,7 +31,7 @@ class EntityPart(NamedTuple):
 
     @property
     def place(self) -> tuple[str, str] | None:
-        """What two parts share when an entity can have only one of them."""
+        """A key that two parts share if an entity can have only one of them."""
         if self.field in ("type", "attribute"):
             return self.field, self.name
         return None
@@ -44,7 +48,7 @@ def parts_of(entity: EntityDetails) -> dict[str, EntityPart]:
 
 
 def with_parts(entity: EntityDetails, parts: Iterable[EntityPart]) -> EntityDetails:
-    """The entity with these parts and no others. Of two for one place, the later stays."""
+    """The entity with only these parts. If two have the same `place`, the later one is kept."""
     parts = list(parts)
     types = [part.value for part in parts if part.field == "type"]
     return replace(
@@ -57,9 +61,9 @@ def with_parts(entity: EntityDetails, parts: Iterable[EntityPart]) -> EntityDeta
 
 
 def with_flips(before: EntityDetails, after: EntityDetails) -> EntityDetails:
-    """`after`, noting the parts that have gone or come back since `before`, so that an export can tell of them."""
+    """`after`, with a count of each part that was removed or came back since `before`. Exports carry these."""
     if after.flips == before.flips:
-        # What both have has not flipped, and a large entity's digests take longer than the rest of its write.
+        # Skip the parts that both have, because digesting a large entity takes longer than the rest of its write.
         had, has = parts_of(_apart_from(before, after)), parts_of(_apart_from(after, before))
     else:
         had, has = parts_of(before), parts_of(after)
@@ -90,7 +94,7 @@ def joined(older: EntityDetails, newer: EntityDetails) -> EntityDetails:
     parts = new | added
     if parts.keys() == old.keys():
         return with_parts(newer, old.values())
-    # Where the two part ways, the order comes from the parts alone, so that it is the same in every store.
+    # After their common start, the order depends only on the parts, so that it is the same in every store.
     order = []
     for field in ("type", "attribute", "observation", "relation"):
         first = [key for key, part in old.items() if part.field == field and key in parts]
@@ -155,7 +159,7 @@ def unlink(draft: Draft, keys: Collection[str]) -> None:
 
 
 def drop_relations(draft: Draft, source: Record, is_unwanted: Callable[[EntityRelation], bool]) -> None:
-    """An entity that existed only to hold them goes with the last."""
+    """Remove some of an entity's relations. One that existed only to hold relations is deleted with its last."""
     kept = tuple(relation for relation in source.entity.relations if not is_unwanted(relation))
     if kept or is_node(source):
         save(draft, source, replace(source.entity, relations=kept))

@@ -1,4 +1,4 @@
-"""Erasing: everything that goes with a memory, and what stays that may repeat it."""
+"""Erasing memories with everything that belongs to them, and reporting what may still hold their text."""
 
 import math
 import re
@@ -31,13 +31,13 @@ _NAMESPACES_NAMED = 10
 _LIST_CHARS = 2_000
 _NOT_MEMORIES = ("session", "checkpoint", "file")
 _WITH_TEXT = Filters(kinds=(*MEMORY_TYPES, "buffered", *_NOT_MEMORIES))
-# What hooks make of captured messages.
+# The categories of what hooks make from captured messages.
 _DIGESTS = (SUMMARY_CATEGORY, FAILURE_CATEGORY)
-# An erase of more texts than this is not about one thing, and only its `matching` is looked for.
+# When more texts than this are erased, other records are searched only for `matching`.
 _MOST_TEXTS = 100
-# Another record repeats a text if it has this share of the text's words, each weighed by how rare it is.
+# Another record repeats a text if it has this share of the text's words, weighted by rarity.
 _LEAST_SHARE = 0.6
-# Or if it has a code or a long word of the text, and no more records than this have that.
+# It also does if it has a code or a long word from the text that at most this many records have.
 _MOST_RECORDS_WITH_RARE_WORD = 20
 _LONG_WORD = 8
 _CODE = re.compile(r"(?=[\w-]{6})(?:\w+(?:[-_.@]\w+)+|\w*\d\w*)|\b(?!19|20)\d{4,}\b")
@@ -45,7 +45,7 @@ _DATE = re.compile(r"(19|20)\d\d-\d\d(-\d\d)?")
 
 
 class Erased(NamedTuple):
-    """What an erase destroys, for finding what else has it."""
+    """What an erase destroys. It is used to find other records that hold the same text."""
 
     ids: Collection[str]
     texts: Collection[str]
@@ -53,11 +53,13 @@ class Erased(NamedTuple):
 
 
 class _Remnant(NamedTuple):
+    """A record that may still hold erased text."""
+
     namespace: str
     id: str
     kind: str
     label: str
-    # It holds the very text that was asked for.
+    # It contains the exact text of `matching`.
     is_literal: bool
 
 
@@ -84,13 +86,13 @@ class _ErasedText:
         rare = {word for word in self.words if counts[word] <= _MOST_RECORDS_WITH_RARE_WORD}
         if any(code <= shared and code & rare for code in self.codes):
             return True
-        # A message often says it in other words, but for the one that matters.
+        # A message often words it differently, but still has the one word that matters.
         longest = max(map(len, rare), default=0)
         return is_message and longest >= _LONG_WORD and any(len(word) == longest for word in shared & rare)
 
 
 def erase_all(draft: Draft, ids: Sequence[str], result: Deleted, literal: LiteralText | None) -> Erased:
-    """Draft the erase, and add to `result` what else goes. `literal` is the text to be rid of."""
+    """Draft the erase, and add to `result` what else is erased with it. `literal` is the text of `matching`."""
     snapshot = draft.snapshot
     to_erase = _with_superseded(snapshot, ids)
     texts = dict.fromkeys(record.content for record in _revisions(snapshot, to_erase))
@@ -225,7 +227,7 @@ def _label(record: Record, field: str | None) -> str:
 
 
 def _report_remnants(remnants: Sequence[_Remnant], namespace: str | None, erased: Erased, result: Deleted) -> None:
-    """By id alone, since the reply may be kept where the text must not be."""
+    """Name them only by id, because the reply may be saved where the text must not be."""
     by_namespace: dict[str, list[_Remnant]] = {}
     for remnant in sorted(remnants, key=lambda remnant: remnant.namespace != namespace):
         by_namespace.setdefault(remnant.namespace, []).append(remnant)

@@ -1,4 +1,4 @@
-"""Forming memories from a conversation: by the language model if there is one, else by rules."""
+"""Extracting facts from a conversation, with the language model if there is one, and otherwise by rules."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 _RELATED = 15
 _COMPARED = 20
-# Each fact keeps its source, so of a longer message it keeps only its own sentence, or else the start.
+# Each fact keeps its source. From a longer message it keeps only its own sentence, or else the start.
 _LONGEST_SOURCE = 2_000
 
 
@@ -39,7 +39,7 @@ async def extract_memories(
     session: Name | None = None,
     namespace: Name | None = None,
 ) -> Extracted:
-    """Store what is worth keeping from an exchange, as long-term memories that record their `source`."""
+    """Store the lasting facts in an exchange as long-term memories. Each records its `source`."""
     own = memory.resolve_namespace(namespace, writing=not dry_run)
     exchange = (("user", user_message), ("assistant", assistant_message))
     conversation = [*(messages or ()), *(Message(role=role, content=words) for role, words in exchange if words)]
@@ -69,6 +69,7 @@ async def extract_memories(
 
 
 def _store_facts(draft: Draft, facts: Sequence[ProposedFact], session: str | None) -> list[Fields]:
+    """Store each fact once. A fact replaces another only if the language model said so."""
     filters = (Filters(kinds=("long_term",), tags=t, unexpired_at=draft.now) for t in {f.tags for f in facts} if t)
     earlier = {
         (record.author, record.content): record
@@ -97,7 +98,7 @@ def _store_facts(draft: Draft, facts: Sequence[ProposedFact], session: str | Non
 
 
 async def _compare_all(memory: "Memory", result: Extracted, namespace: str) -> None:
-    """Ask about the facts nearest to each new one, as a store does. A model that extracted them answers too."""
+    """Add the most similar facts to each new one, as a store does. If there is a language model, it judges them."""
     ids = [fact["id"] for fact in result["memories"]]
     questions = []
     for fact in result["memories"][:_COMPARED]:

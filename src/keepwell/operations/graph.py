@@ -1,6 +1,6 @@
 """The nine operations of `@modelcontextprotocol/server-memory`, on Keepwell's entities.
 
-An entity is read and written out whole, so each is changed once for a call.
+An entity is read and written whole, so a call groups its items and changes each entity once.
 """
 
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -36,7 +36,7 @@ AnyQuery = Annotated[QueryText, MAY_BE_EMPTY]
 
 Edge = TypedDict("Edge", {"from": Name, "to": Name, "relationType": Name})
 
-# What tells a relation from the others that start at the same entity.
+# A relation's type and target, which are unique among the relations of one entity.
 _Link = tuple[str, str]
 _Item = TypeVar("_Item")
 # The items of a call that are about one entity, by their positions in the call.
@@ -89,19 +89,19 @@ class Done(Result):
 
 
 async def create_entities(memory: "Memory", entities: Many[Node], *, namespace: Name | None = None) -> Nodes:
-    """Add the entities whose names are new, and return those."""
+    """Add the entities whose names are new, and return them."""
     return await memory._add(namespace, lambda draft: _create(draft, entities))
 
 
 async def create_relations(memory: "Memory", relations: Many[Edge], *, namespace: Name | None = None) -> Edges:
-    """Add the relations that are new, and return those. Neither end need be an entity."""
+    """Add the relations that are new, and return them. Their ends do not have to be entities."""
     return await memory._add(namespace, lambda draft: _relate(draft, relations))
 
 
 async def add_observations(
     memory: "Memory", observations: Many[Addition], *, namespace: Name | None = None
 ) -> Additions:
-    """Add to entities. If one of them does not exist, nothing is added."""
+    """Add observations to entities. If one of the entities does not exist, nothing is added."""
     return await memory._add(namespace, lambda draft: _observe(draft, observations))
 
 
@@ -111,17 +111,17 @@ async def delete_entities(memory: "Memory", entityNames: Many[Name], *, namespac
 
 
 async def delete_observations(memory: "Memory", deletions: Many[Deletion], *, namespace: Name | None = None) -> Done:
-    """Delete observations, each given whole."""
+    """Delete observations. Give the full text of each."""
     return await _run_delete(memory, namespace, "Observations", lambda draft: _remove_observations(draft, deletions))
 
 
 async def delete_relations(memory: "Memory", relations: Many[Edge], *, namespace: Name | None = None) -> Done:
-    """Delete relations, and leave the entities at their ends."""
+    """Delete relations. The entities at their ends stay."""
     return await _run_delete(memory, namespace, "Relations", lambda draft: _remove_relations(draft, relations))
 
 
 async def read_graph(memory: "Memory", *, namespace: Name | None = None) -> Graph:
-    """Every entity and relation, in the order in which they were made."""
+    """Get every entity and relation, in the order in which they were made."""
 
     def read(snapshot: Snapshot) -> Graph:
         held = list(snapshot.stream(_ENTITIES))
@@ -131,7 +131,7 @@ async def read_graph(memory: "Memory", *, namespace: Name | None = None) -> Grap
 
 
 async def search_nodes(memory: "Memory", query: AnyQuery, *, namespace: Name | None = None) -> Graph:
-    """The entities that hold this text, or if none does, those closest to it in meaning."""
+    """Find the entities that contain this text. If none does, return those closest to it in meaning."""
     result = await memory._read(namespace, lambda snapshot: _containing(snapshot, query))
     if result["entities"] or not query.strip():
         return result
@@ -144,7 +144,7 @@ async def search_nodes(memory: "Memory", query: AnyQuery, *, namespace: Name | N
 
 
 async def open_nodes(memory: "Memory", names: Many[Name], *, namespace: Name | None = None) -> Graph:
-    """The entities of these names, and every relation from or to them."""
+    """Get the entities with these names, and every relation from or to them."""
     return await memory._read(namespace, lambda snapshot: _around(snapshot, map(entity_key, names)))
 
 
@@ -167,7 +167,7 @@ def _link_of(edge: Edge) -> _Link:
 
 
 def _observations(entity: EntityDetails) -> list[str]:
-    """Attributes are among them, or a model with only these tools could neither see nor delete one."""
+    """These include the attributes, or a model with only the graph tools could not see or delete them."""
     return [*entity.observations, *entity.attribute_texts().values()]
 
 

@@ -20,7 +20,7 @@ from keepwell.storage.index.spans import Difference
 from keepwell.storage.store import Store
 
 _TOKEN = re.compile(r"undo-(\d{1,12})-([0-9a-f]+)(-\d{1,12})?")
-# Holds the pairs of tokens that are reversed together.
+# The namespace that records which undo tokens are reversed together, as the two halves of a move are.
 _PAIRS = "/moves"
 _PREVIEWED = 30
 
@@ -31,7 +31,7 @@ def hide_as_superseded(draft: Draft, id: str, successor: str) -> None:
 
 
 def carry_out_announced(draft: Draft, leaving: Collection[str]) -> None:
-    """Before these memories go, hide what they have replaced on schedule, which would otherwise come back."""
+    """Before these memories are hidden, hide those that they replaced on schedule, which would otherwise return."""
     for id, successor in draft.snapshot.replaced_on_schedule(draft.now).items():
         if successor.id in leaving and id not in leaving and draft.get(id):
             draft.hide(id, "superseded", successor=successor.id)
@@ -75,17 +75,17 @@ def version(snapshot: Snapshot, id: str, revision: int) -> Record:
 
 
 def token(draft: Draft) -> str:
-    """Call it once the draft is complete."""
+    """The undo token for a draft. Call it once the draft is complete."""
     return NOTHING_TO_UNDO if draft.is_empty else draft.undo
 
 
 def spanning(first: str, last: str) -> str:
-    """One token for two tokens' commits, and for those between them that came the same way in."""
+    """One token that reverses the commits of both, and the commits between them that have the same `via`."""
     return f"{first}-{last.split('-')[1]}"
 
 
 async def pair(store: Store, one: tuple[str, str], other: tuple[str, str]) -> None:
-    """Have either of two tokens, each with its namespace, reverse the other's commit too."""
+    """Make each of two undo tokens also reverse the other's commit. Each is given as a namespace and a token."""
 
     def decide(draft: Draft) -> None:
         for own, (namespace, partner) in ((one, other), (other, one)):
@@ -118,7 +118,7 @@ def reverse(draft: Draft, token: str, days: int, dry_run: bool) -> Restored:
     for seq in changes.commits_via(draft.snapshot, first, last):
         for item in spans.differences(draft.snapshot, seq - 1, only_next_commit=True):
             by_id[item.id] = by_id.get(item.id, item)._replace(changed_later=item.changed_later)
-    # To the versions that a sync keeps, an undo is a new change and never a step back.
+    # A sync must see an undo as a new change, so its own records are not reversed.
     differences = [item for item in by_id.values() if item.kind != "sync"]
     if any(item.is_lost and not item.is_erased for item in differences):
         raise NotFound("That can no longer be undone, because the earlier revisions have been pruned.")

@@ -1,4 +1,4 @@
-"""Memories in the order of time, and those that hold a literal text."""
+"""A page of search results and how it is fitted into a reply, and listing memories in order of time."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -44,7 +44,7 @@ class PageEntry:
     later: str | None = None
     # A change that is announced to replace it.
     successor: Record | None = None
-    # False spares reading its text for a day.
+    # False if its text is known to name no day, which saves parsing it.
     has_days: bool = True
     # It answers the query, so a credential in it is shown.
     is_match: bool = False
@@ -72,7 +72,7 @@ class ResultPage:
     next: paging.Place | None = None
 
     def as_result(self, own_namespace: str, limit: int, now: datetime, *, whole: bool, explain: bool) -> Searched:
-        """The entries that fit, or if there are none, the nearest."""
+        """The entries that fit in a reply. If there are no entries, the result has the nearest memories."""
         entries = self.entries[:limit] or self.nearest
         hits = [_hit_of(entry, own_namespace, now, whole) for entry in entries]
         for hit, entry in zip(hits, entries, strict=True):
@@ -102,7 +102,7 @@ class ResultPage:
         return result
 
     def _fitted(self, entries: Sequence[PageEntry], hits: Sequence[Fields]) -> list[Fields]:
-        """Shorten the longest contents, and only when they are as short as is useful, leave hits to the next page."""
+        """Shorten the longest contents first. Hits are left for the next page only if that is not enough."""
         length = 2 * text.PASSAGE_WIDTH
         while True:
             cut = [
@@ -146,7 +146,7 @@ class ResultPage:
 
 
 def page(snapshot: Snapshot, filters: Filters, order: Order, count: int, after: Position | None) -> list[PageEntry]:
-    """The next `count` memories, and any that were still current at the time that the filters look from."""
+    """The next `count` memories, and any superseded ones that were still current at the filters' time."""
     revived = _with_positions(snapshot, index.revived(snapshot, filters), filters, order, after)
     return _entries(snapshot, snapshot.page(filters, order, count, after) + revived)
 
@@ -154,7 +154,7 @@ def page(snapshot: Snapshot, filters: Filters, order: Order, count: int, after: 
 def superseded_or_ended(
     snapshot: Snapshot, view: View, _: object, *, filters: Filters, now: datetime, order: Order, after: Position | None
 ) -> list[PageEntry]:
-    """All that a mark can apply to. They are few, and may lie anywhere among the rest."""
+    """Every memory that the `marked` filter can match. They are few, so they are not read in pages."""
     planned = timing.planned_rows(view)
     planned = planned[view.allowed(snapshot, filters)[planned]]
     refs = view.traits["ref"][planned[timing.has_ended(view.traits[planned], now)]].tolist()

@@ -1,4 +1,4 @@
-"""Counting what is stored, freeing what nothing needs, and making the index whole."""
+"""Counting what is stored, freeing old revisions, and completing the index."""
 
 from datetime import timedelta
 from typing import TYPE_CHECKING
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 async def memory_stats(memory: "Memory", *, namespace: Name | None = None) -> Stats:
-    """`total` and `by_type` count what a search can find; `expired` counts the rest."""
+    """Count the memories. `total` and `by_type` count those that a search can find, and `expired` the rest."""
 
     def count(snapshot: Snapshot) -> Stats:
         now = times.now()
@@ -44,7 +44,11 @@ async def memory_stats(memory: "Memory", *, namespace: Name | None = None) -> St
 async def prune(
     memory: "Memory", older_than_days: Count | None = None, *, dry_run: bool = False, namespace: Name | None = None
 ) -> Pruned:
-    """Free the revisions that were replaced or deleted before the undo window and that no checkpoint needs."""
+    """Free old revisions, unless a checkpoint needs them.
+
+    A revision is old if it was replaced or deleted more than `older_than_days` ago. The default is the `undo_days`
+    setting.
+    """
     days = memory.settings.undo_days if older_than_days is None else min(older_than_days, 36_500)
     cutoff = times.now() - timedelta(days=days)
 
@@ -71,7 +75,7 @@ async def prune(
 
 
 async def reindex(memory: "Memory", *, rebuild: bool = False, progress: Progress | None = None) -> Reindexed:
-    """Embed whatever has no vector yet, in every namespace. `rebuild` first makes the index again from the log."""
+    """Embed everything that has no vector yet, in every namespace. With `rebuild`, first rebuild the index."""
     if rebuild:
         await (await memory.store.database()).write(schema.reset_index)
     embedded, namespaces = 0, await memory.store.namespaces()

@@ -1,4 +1,4 @@
-"""From the name that a caller gives to the namespace that it means: a project's, by its folder or its plain name."""
+"""Working out which namespace a caller means. A project's can be given by its folder or its plain name."""
 
 import os
 import time
@@ -43,9 +43,11 @@ class _KnownCheckout(NamedTuple):
 
 
 class Meaning(NamedTuple):
+    """The namespaces that a name stands for."""
+
     # The one to write to, then those of other clones of the project.
     namespaces: Sequence[str]
-    # Nothing was ever written there, and it is no project's.
+    # Nothing was ever written there, and it does not belong to a project.
     is_new: bool = False
 
 
@@ -75,14 +77,14 @@ async def namespaces_of(store: Store, checkout: Checkout, *, dry_run: bool = Fal
     id = own.id if own else digest(root, checkout.mark)
     entry = _KnownCheckout(id, namespaces[0], root, checkout.by_place, checkout.by_remote, checkout.mark, template)
     if entry != own and not dry_run and not (own and not checkout.mark):
-        # A store that can only be read still answers.
+        # A read-only store must still work.
         with suppress(StoreError):
             await store.write(NAMESPACE, lambda draft: _put(draft, entry))
     return list(dict.fromkeys([*namespaces, template or namespaces[0]]))
 
 
 async def settle(memory: "Memory", given: str | None = None) -> tuple["Memory", Meaning]:
-    """What `given` or else the memory's own namespace means, and a memory that reads all of that."""
+    """Resolve `given`, or else the default namespace. Also return a `Memory` that reads all that it stands for."""
     settings = memory.settings
     if memory.grant:
         return memory, _among_granted(memory.grant.namespaces, given)
@@ -146,7 +148,7 @@ def _entry_of(checkout: Checkout, entries: Sequence[_KnownCheckout]) -> _KnownCh
 
 
 def _has_left_template(own: _KnownCheckout, checkout: Checkout, entries: Sequence[_KnownCheckout]) -> bool:
-    """True if it now has a remote of another name, and shared its namespace with a clone that goes another way."""
+    """True if a checkout now has a differently named remote, and shares its namespace with an unrelated clone."""
     old_name, new_name = (projects.plain_name(name or "") for name in (own.by_remote, checkout.by_remote))
     if own.by_remote is None or old_name == new_name:
         return False
@@ -156,7 +158,10 @@ def _has_left_template(own: _KnownCheckout, checkout: Checkout, entries: Sequenc
 
 
 def _first_namespace(checkout: Checkout, entries: Sequence[_KnownCheckout]) -> str:
-    """For a checkout that is not listed: that of what stood in its place, unless that was another project."""
+    """The namespace for a new checkout.
+
+    It takes over from an earlier one in its folder, if that is the same project.
+    """
     for entry in entries:
         if entry.by_place == checkout.by_place and entry.by_remote in (None, checkout.by_remote):
             return entry.namespace
@@ -199,7 +204,7 @@ async def _meaning(memory: "Memory", name: str) -> Meaning:
 async def _project_called(memory: "Memory", name: str) -> Meaning:
     entries = await _known_checkouts(memory.store)
     used = await memory.store.namespaces()
-    # Each project's namespaces, and the names that it goes by.
+    # The namespaces of each project that has this name.
     groups: dict[str, list[str]] = {}
     for entry in entries:
         names = (entry.namespace, entry.by_place, entry.by_remote or entry.namespace)
@@ -211,7 +216,7 @@ async def _project_called(memory: "Memory", name: str) -> Meaning:
     grouped = set[str]().union(*groups.values())
     groups |= {each: [each] for each in used if _has_plain_name(each, name) and each not in grouped}
     matches = [first for first in groups if _is_allowed(memory.settings, first)]
-    # A folder that was only opened is no rival to a project with memories.
+    # Prefer a project that has memories to a folder that was only opened.
     matches = [first for first in matches if first in used] or matches
     if not matches:
         return Meaning([name], is_new=True)

@@ -23,7 +23,10 @@ _ADAPTERS: dict[int, TypeAdapter[Any]] = {}
 
 
 def operation(method: Method) -> Method:
-    """Answer for a memory that is not configured, check the arguments, settle the namespace, and mask credentials."""
+    """Wrap a method of `Memory` to check its arguments, resolve its namespace and mask credentials in its result.
+
+    If memory is not configured, the method is not called, and the result says so.
+    """
     names = list(parameters(method))
 
     @functools.wraps(method)
@@ -37,7 +40,7 @@ def operation(method: Method) -> Method:
         if "namespace" not in names:
             return credentials.masked_in(await method(self, **arguments))
         if isinstance(given.get("namespace"), Project):
-            # Checking made it plain text.
+            # Validation turned it into a plain string, which has no checkout.
             arguments["namespace"] = given["namespace"]
         memory, meant = await namespaces.settle(self, arguments.get("namespace"))
         if "namespace" in arguments:
@@ -64,7 +67,7 @@ def checked(method: Callable[..., Any], given: Mapping[str, Any]) -> dict[str, A
 
 @functools.cache
 def parameters(method: Callable[..., Any]) -> dict[str, inspect.Parameter]:
-    """Those of a method of `Memory`, or of a function that takes one first, without that first one."""
+    """The parameters of a method of `Memory`, without `self` or `memory`."""
     declared = inspect.signature(method).parameters
     return {name: parameter for name, parameter in declared.items() if name not in ("self", "memory")}
 

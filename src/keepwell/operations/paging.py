@@ -1,4 +1,7 @@
-"""Fitting a reply to what a model can read. A reply holds everything twice, as data and as text."""
+"""Fitting a reply to what a model can read, and the cursors that lead to the next page.
+
+A reply holds everything twice, as data and as text, and both count toward its size.
+"""
 
 import base64
 import json
@@ -33,7 +36,7 @@ _ESSENTIAL = ("id", "content", "memory_type", "deleted")
 
 
 class Rank(NamedTuple):
-    """A place in a ranking, and what it takes to make that same ranking again after other writes."""
+    """A position in a ranking, with what is needed to make the same ranking again after other writes."""
 
     start: int
     # When it was made, in seconds from 1970, and at which commit of each namespace.
@@ -139,7 +142,7 @@ def position(cursor: str | None) -> Position | None:
 
 
 def fit_memory(tool: str, result: Any, most: int) -> None:
-    """The result and its text together stay within `most` characters, and a notice says how to get the rest."""
+    """Cut a result that holds one memory to `most` characters. What matters least is cut first."""
     needed = _reply_size(tool, result)
     if needed <= most:
         return
@@ -180,7 +183,7 @@ def fit_extracted(result: Extracted) -> None:
 
 
 def fit_command(result: Commanded) -> None:
-    """A command's reply holds its text twice, and its data."""
+    """Cut the result of a `/memory` command, which holds both the text and the data of the tool that it ran."""
     if _reply_size("memory_command", result) <= limits.REPLY_CHARS:
         return
     result["text"] = start_of(result["text"], limits.REPLY_CHARS // 3)

@@ -1,4 +1,4 @@
-"""The limits on each memory type. Each rule drafts what has to go, and says so."""
+"""The limits on each type of memory. Each rule drafts what has to be dropped, and returns a notice about it."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,7 +16,7 @@ _NAMED = 3
 
 
 def enforce(draft: Draft, settings: Settings, capacity: int | None) -> list[str]:
-    """The notices for what was dropped to make room for the draft's memories."""
+    """Drop what the limits have no room for after the draft's writes, and return notices that say what went."""
     if not draft.written():
         return []
     notices = _roll_buffer(draft, settings) if _writes(draft, "short_term") else []
@@ -33,9 +33,9 @@ def enforce(draft: Draft, settings: Settings, capacity: int | None) -> list[str]
 def leave_buffer(draft: Draft, record: Record, settings: Settings, change: str) -> bool:
     """Take an item out of the short-term buffer. True if it was pinned, or important enough, to become long-term."""
     promoted = replace(record, kind="long_term", updated_at=draft.now)
-    twins = [known for known in draft.with_key(promoted.key) if not known.is_expired(draft.now)]
+    copies = [known for known in draft.with_key(promoted.key) if not known.is_expired(draft.now)]
     is_important = settings.auto_promote and record.importance >= settings.promotion_importance
-    if (is_important and not twins) or (record.pinned and not any(twin.pinned for twin in twins)):
+    if (is_important and not copies) or (record.pinned and not any(copy.pinned for copy in copies)):
         draft.put(promoted, "promoted")
         return True
     draft.hide(record.id, change)
@@ -79,7 +79,7 @@ def _roll_buffer(draft: Draft, settings: Settings) -> list[str]:
     buffer.sort(key=lambda record: (draft.touches(record.id) and not is_from_elsewhere, record.created_at))
     for record in buffer[:excess]:
         (promoted if leave_buffer(draft, record, settings, "evicted") else dropped).append(record)
-    return _say("Promoted to long-term", promoted) + _say("Dropped from the full short-term buffer", dropped)
+    return _notices("Promoted to long-term", promoted) + _notices("Dropped from the full short-term buffer", dropped)
 
 
 def _evict_least_important(draft: Draft, limit: int) -> list[str]:
@@ -96,7 +96,7 @@ def _evict_least_important(draft: Draft, limit: int) -> list[str]:
     evicted = list({r.id: r for r in [*expired, *sorted(least, key=lambda r: r.importance)]}.values())[:excess]
     for record in evicted:
         draft.hide(record.id, "evicted")
-    return _say(f"Evicted as expired or least important, because long-term memory is limited to {limit}", evicted)
+    return _notices(f"Evicted as expired or least important, because long-term memory is limited to {limit}", evicted)
 
 
 def _evict_oldest(draft: Draft, capacity: int) -> list[str]:
@@ -111,10 +111,10 @@ def _evict_oldest(draft: Draft, capacity: int) -> list[str]:
         draft.hide(record.id, "evicted")
         # The cap is there to bound the process's memory, so the text goes too, unless a checkpoint needs it.
         draft.blanks |= spans.refs_not_visible_at(draft.snapshot, record.id, checkpoints)
-    return _say(f"Evicted as oldest, because this store holds at most {capacity:,} memories", evicted)
+    return _notices(f"Evicted as oldest, because this store holds at most {capacity:,} memories", evicted)
 
 
-def _say(what: str, records: Sequence[Record]) -> list[str]:
+def _notices(what: str, records: Sequence[Record]) -> list[str]:
     named = [f'{record.id} "{text.shorten(" ".join(record.content.split()), 80)}"' for record in records[:_NAMED]]
     more = f" and {len(records) - _NAMED} more" if len(records) > _NAMED else ""
     if records:

@@ -48,7 +48,7 @@ def stored_fields(**given: Any) -> dict[str, Any]:
         if given.get(name):
             given[name] = times.stated(given[name], name, end=name == "ends_at")
     if given.get("repeats") and given.get("starts_at") and (given.get("ends_at") or "")[:10] == given["starts_at"][:10]:
-        # That is when one birthday or class ends. No series is meant to stop on its first day.
+        # The caller gave the end of one occurrence, such as a birthday. No series is meant to stop on its first day.
         given["ends_at"] = None
     given["quality"] = quality_score(given.get("quality"), given.get("metadata"))
     return {name: value for name, value in given.items() if value not in (None, (), {})}
@@ -70,6 +70,7 @@ def add(draft: Draft, kind: str, content: str, fields: Mapping[str, Any]) -> Add
 
 
 def repeat_of(draft: Draft, record: Record, occurred_at: datetime | None) -> Record | None:
+    """The stored memory that this record exactly repeats, if there is one."""
     # The same thing can be said, or happen, twice.
     if record.kind == "episodic" and occurred_at is None:
         return None
@@ -119,6 +120,7 @@ def revisions(snapshot: Snapshot, id: str) -> list[Revision]:
 
 
 def whole(record: Record) -> Fields:
+    """A memory as `get_memory` shows it, with its empty fields too."""
     fields = record.as_dict()
     for name in ("details", "supersedes", "joined"):
         fields.pop(name, None)
@@ -138,7 +140,7 @@ def brief(record: Record, length: int = 300) -> Brief:
 
 
 def _is_still_current(draft: Draft, earlier: Record, repeat: Record) -> bool:
-    """The same words about another day are another appointment, and said of what is over they are news."""
+    """False if the earlier memory is outdated or about another day. The same words are then a new memory."""
     if earlier.is_expired(draft.now) or earlier.id in draft.snapshot.replaced_on_schedule(draft.now):
         return False
     if repeat.starts_at or repeat.ends_at:

@@ -1,4 +1,4 @@
-"""Searching, listing and reading memories."""
+"""Searching, listing and reading memories, and explaining why a search missed one."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
@@ -97,11 +97,11 @@ async def search_memory(
     marked: Annotated[Mark, Choice] | None = None,
     why_not: Name | None = None,
 ) -> Searched:
-    """The best matches, or without a query the newest memories. `as_of` answers as at that time.
+    """Find the best matches for a query. Without a query, list the newest memories.
 
-    `explain` adds each signal's share of the ranking, and `why_not` what kept the memory with that id out or
-    down. `whole` lifts the cap on the size of the reply. `topic`, `cues`, `pinned`, `written_by` and `marked`
-    are further filters.
+    `as_of` answers as at that time. `explain` adds each signal's share of the ranking. `why_not` takes an id, and says
+    why that memory was left out or ranked low. `whole` removes the limit on the size of the reply. `topic`, `cues`,
+    `pinned`, `written_by` and `marked` are further filters.
     """
     start, end = time_range(since, until)
     now, known_by = times.viewpoint(as_of)
@@ -137,9 +137,9 @@ async def search_memory(
 async def get_memory(
     memory: "Memory", id: Name, *, around: Count = 0, max_chars: Positive | None = None, namespace: Name | None = None
 ) -> Fetched:
-    """One memory with its history, even if it is deleted, and `around` messages on either side of it.
+    """Get one memory with its history, even if it is deleted.
 
-    `max_chars` cuts long texts to fit a reply of that size.
+    `around` adds that many messages from before and after it. `max_chars` cuts long texts to fit a reply of that size.
     """
     namespaces = memory.readable_namespaces(namespace)
     # A search shows memories from all of these, so their ids must work here.
@@ -201,7 +201,7 @@ def _why_left_out(snapshot: Snapshot, id: str, filters: Filters) -> str | None:
 
 
 def _why_ranked_low(id: str, shown: list[Match], passing: list[Match], every: list[Match]) -> str:
-    """`shown` is the page, `passing` all that the check for knowing nothing lets through, and `every` all."""
+    """`shown` is the page, `passing` is every hit that passes the check for relevance, and `every` is all hits."""
     ids = [hit.record.id for hit in passing]
     hit = next((hit for hit in [*passing, *every] if hit.record.id == id), None)
     if hit is None:
@@ -240,7 +240,7 @@ async def _with_digests_first(
     search: Callable[[Filters, int], Awaitable[Found]],
     count: int,
 ) -> list[Match]:
-    """The hits, with the digests of the period or the file that the query asks about put before any message."""
+    """If the query asks about a period or a file, put the matching session digests before any message."""
     is_about_period = not query.has_topic and bool(query.periods or query.lately or filters.since or filters.until)
     wanted = _digest_filters(filters)
     if not (wanted and (is_about_period or query.identifiers) and any(hit.record.role for hit in hits)):
@@ -356,7 +356,7 @@ async def _listing(memory: "Memory", request: _Request) -> ResultPage:
 
 
 async def _with_mark(memory: "Memory", entries: list[PageEntry], request: _Request) -> list[PageEntry]:
-    """Say which are superseded, and keep those that the `marked` filter asks for."""
+    """Note which entries are superseded, and keep those that the `marked` filter asks for."""
     mark = partial(listing.mark_outdated, entries=entries, now=request.now, known_by=request.filters.known_by)
     for name in request.namespaces if request.filters.superseded_too else ():
         await memory.store.read(name, mark)
@@ -377,6 +377,7 @@ async def _profile(memory: "Memory", request: _Request) -> ResultPage:
 
 
 async def _name_blocking_filters(memory: "Memory", request: _Request, result: Searched) -> None:
+    """Add to an empty result which filters left out the memories that would have matched."""
     filters = request.filters
     unfiltered = _without_filters(filters)
     if queries.asks_everything(request.query, request.now, is_narrowed=True):

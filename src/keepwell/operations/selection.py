@@ -1,6 +1,6 @@
-"""Which memories a delete or an erase is about.
+"""Which memories a delete or an erase is about, and matching a literal text.
 
-A saved session's copy of a short-term item has the id `ITEM~MARK`, and can outlive the item or differ from it.
+A saved session's copy of a short-term item has the id `ITEM~MARK`. It can outlive the item or differ from it.
 """
 
 import base64
@@ -46,7 +46,7 @@ class Selector:
         self.literal = LiteralText(matching) if matching else None
 
     def to_delete(self, snapshot: Snapshot) -> list[str]:
-        """The memories that fit, superseded ones included. An id or a text also finds what only a session has saved."""
+        """The matching memories, including superseded ones. An id or a text also finds a saved session's copies."""
         if self.id is None:
             return self._fitting(snapshot)
         is_saved = any(_saved_copies(snapshot, self.id))
@@ -129,11 +129,11 @@ class LiteralText:
         return self._folded in folded(content)
 
     def is_only_inside_words_of(self, content: str) -> bool:
-        """For a text that holds it: whether it is there only as a part of longer words."""
+        """Whether a content that contains the text has it only as a part of longer words."""
         return not self._words.issubset(text.words(content, single_characters=True))
 
     def field_in(self, record: Record) -> str | None:
-        """The name of the first field that holds it, of all that a caller can write."""
+        """The name of the first field that contains the text, among those that a caller can write."""
         for name, value in _fields(record):
             if any(map(self.is_in, _texts(value))):
                 return name
@@ -151,7 +151,7 @@ def last_seen(snapshot: Snapshot, id: str) -> Record | None:
 
 
 def texts_of(record: Record) -> Iterator[str]:
-    """All that a caller can write in it."""
+    """The text of every field that a caller can write."""
     for _, value in _fields(record):
         yield from _texts(value)
 

@@ -1,4 +1,7 @@
-"""A session as records: its messages, its summary, a mark of when it was saved, and copies of the buffer."""
+"""The records of a session: its messages, its summary, when it was saved, and its copies of short-term items.
+
+Callers pass their whole history each time that they save, so this also works out which messages are new.
+"""
 
 from bisect import bisect_left
 from collections.abc import Sequence
@@ -17,7 +20,6 @@ from keepwell.storage.index.snapshot import Snapshot
 SUMMARY_CATEGORY = "session_summary"
 FAILURE_CATEGORY = "command_failure"
 
-# A message's role and content.
 RoleAndContent = tuple[str | None, str]
 # Fewer different messages than this may match by chance.
 _LEAST_RESENT = 3
@@ -44,7 +46,7 @@ def require(snapshot: Snapshot, session: str) -> None:
 
 
 def append(draft: Draft, session: str, messages: Sequence[Message]) -> int:
-    """Returns how many were new."""
+    """Add messages to a session, and return how many were new."""
     added = 0
     for message in messages:
         fields = records.stored_fields(author=message.get("author"), occurred_at=message.get("occurred_at"))
@@ -91,7 +93,7 @@ def missing_from_buffer(snapshot: Snapshot, session: str) -> list[Record]:
 
 
 def unsaved(stored: Sequence[Record], given: Sequence[Message]) -> list[Message]:
-    """What a history adds to the stored one, in time that is linear in both."""
+    """The given messages that are not stored yet. The time taken is linear in the length of both lists."""
     old: list[RoleAndContent] = [(record.role, record.content) for record in stored if record.role != "system"]
     known = {record.content for record in stored if record.role == "system"}
     new: list[RoleAndContent] = []
@@ -129,7 +131,7 @@ def _prefix_lengths(old: Sequence[RoleAndContent], new: Sequence[RoleAndContent]
 
 
 def _matched_length(old: Sequence[RoleAndContent], new: Sequence[RoleAndContent], start: int) -> int:
-    """How far `new` runs along `old` from `start`, past what was added to the store meanwhile or deleted from it."""
+    """How many `new` messages match `old` from `start`, skipping any added to the store or deleted from it since."""
     in_old, in_new = _places(old), _places(new)
     matched: list[RoleAndContent] = []
     at_old, at_new = start, 0

@@ -45,7 +45,7 @@ async def add_messages(
 async def save_session(
     memory: "Memory", session: Name, messages: Messages | None = None, *, namespace: Name | None = None
 ) -> SessionSaved:
-    """Keep the short-term buffer with the session, and those of `messages` that it does not end with already."""
+    """Save the short-term buffer with the session, and add those of `messages` that are not stored yet."""
 
     def decide(draft: Draft) -> SessionSaved:
         stored = session_records.messages_of(draft.snapshot, session) if messages else []
@@ -65,9 +65,9 @@ async def resume_session(
     cursor: Name | None = None,
     namespace: Name | None = None,
 ) -> SessionResumed:
-    """The session's latest messages and its summary. Its saved buffer joins the present one.
+    """Get the session's latest messages and its summary, and add its saved items to the short-term buffer.
 
-    The reply stays within `max_chars`, and its `next_cursor` leads to earlier messages.
+    The reply stays within `max_chars`. Its `next_cursor` leads to earlier messages.
     """
     start = paging.offset(cursor)
 
@@ -95,7 +95,7 @@ async def resume_session(
 async def list_sessions(
     memory: "Memory", *, cursor: Name | None = None, namespace: Name | None = None, whole: bool = True
 ) -> Sessions:
-    """Newest first. With `whole` false, they come in pages that a model can read."""
+    """List the sessions, newest first. If `whole` is false, they come in pages that a model can read."""
     start = paging.offset(cursor)
     return await memory._read(namespace, lambda snapshot: _page(snapshot, start, whole=whole))
 
@@ -131,7 +131,7 @@ async def summarize_session(
     *,
     namespace: Name | None = None,
 ) -> Summarized:
-    """Keep one summary for the session, as a long-term memory with its topics as tags."""
+    """Write or replace the session's summary. It is a long-term memory, with its topics as tags."""
     memory.resolve_namespace(namespace, writing=True)
     sources = await memory._read(namespace, lambda snapshot: _sources(snapshot, session))
     if summary:
@@ -183,7 +183,7 @@ def _resumed(snapshot: Snapshot, session: str, max_messages: int, max_chars: int
     places = sorted(range(len(messages)), key=lambda place: (messages[place].role != "system", -place))
     system_count = sum(message.role == "system" for message in messages)
     wanted = places[start : max(start + max_messages, system_count)]
-    # Texts are cut only if they do not all fit; then so that a summary and a message do, though each is held twice.
+    # Try the whole texts first. If they do not fit, cut them so that at least the summary and one message do.
     for longest in (max_chars, max(max_chars // 6, _SHORTEST_CUT)):
         result: SessionResumed = {"status": "ok", "session": session, "messages": [], "restored": 0}
         for summary in summaries:

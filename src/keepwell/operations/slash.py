@@ -1,4 +1,4 @@
-"""Reading a `/memory …` command. What follows the verb is the user's own text, so it is never split or unescaped."""
+"""Parsing a `/memory …` command. What follows the verb is the user's own text, so it is never split or unescaped."""
 
 from typing import Any, NamedTuple
 

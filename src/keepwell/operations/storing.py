@@ -68,7 +68,7 @@ async def store_memory(
     source: Content | None = None,
     namespace: Name | None = None,
 ) -> Stored:
-    """Keep a memory, durably. `quality` may also be a mapping of metrics, with optional `weights`."""
+    """Store a memory. `quality` is a number, or a mapping of metrics with optional `weights`."""
     fields = records.fields_among(locals())
     stored: Record
 
@@ -135,7 +135,7 @@ async def update_memory(
 ) -> Updated:
     """Change the given fields, empty those named in `clear`, or bring back a `revision` from the history.
 
-    With `if_revision`, it raises `Conflict` and changes nothing if the history has gone past that revision.
+    With `if_revision`, it raises `Conflict` and changes nothing if the memory has a later revision.
     """
     given = dict(locals())
     result = await memory._add(namespace, lambda draft: update(draft, id, given))
@@ -161,6 +161,7 @@ def update(draft: Draft, id: str, given: Mapping[str, Any]) -> Updated:
 
 
 def warn(result: Result, texts: Sequence[str | None], tags: Sequence[str] | None = None) -> None:
+    """Add a notice if a text seems to hold a credential, or a tag has a comma."""
     add_notice(result, comma_notice(tags))
     if any(part and credentials.are_in(part) for part in texts):
         add_notice(result, _CREDENTIAL)
@@ -196,7 +197,7 @@ def _changed_fields(given: Mapping[str, Any]) -> dict[str, Any]:
 def _add(
     draft: Draft, kind: str, content: str, fields: Mapping[str, Any], supersedes: Sequence[str]
 ) -> records.AddedRecord:
-    """A text that is stored again only to supersede another is that same memory, whatever else it was stored with."""
+    """A text that is stored again to supersede another counts as the earlier memory, even if other fields differ."""
     if not supersedes:
         return records.add(draft, kind, content, fields)
     origin = {name: fields[name] for name in ("author", "session", "occurred_at") if name in fields}

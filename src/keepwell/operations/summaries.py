@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 _TOPICS = 5
 _LONGEST = 1_500
-# Longer input is first cut down to its most telling sentences, so that it fits a small model's context.
+# Longer input is first cut down to its key sentences, so that it fits a small model's context.
 _SHOWN_TO_MODEL = 48_000
 _FILLER = frozenset(
     """hello hey thanks thank okay yes yeah sure great good nice like want need know think get got let one really help
@@ -48,7 +48,7 @@ class Summary(BaseModel):
 
 
 class SourcesChanged(Exception):
-    """What a summary was written from changed meanwhile, so it may repeat something that is gone."""
+    """A source changed while its summary was being written, so the summary may repeat something that is gone."""
 
     @classmethod
     def check(cls, draft: Draft, sources: Sequence[Record]) -> None:
@@ -59,7 +59,7 @@ class SourcesChanged(Exception):
 async def compress_memory(
     memory: "Memory", keep: Count = 10, summary: Content | None = None, *, namespace: Name | None = None
 ) -> Compressed:
-    """Fold all but the newest `keep` short-term items into one summary. They stay in history."""
+    """Replace all but the newest `keep` short-term items with one summary. The items stay in the history."""
     return await _compress(memory, namespace, keep, summary, least=1)
 
 
@@ -84,7 +84,7 @@ def topics_of(sources: Sequence[Record]) -> list[str]:
 
 
 async def compress_if_due(memory: "Memory", namespace: str | None) -> str:
-    """The notice for an automatic compression, if the buffer is full enough for one."""
+    """Compress the buffer if it is full enough, and return a notice of what happened."""
     due_at = max(math.ceil(round(memory.settings.short_term_limit * memory.settings.auto_compress_threshold, 6)), 2)
     keep = min(int(memory.settings.short_term_limit * _KEPT_SHARE), due_at // 2)
     try:
@@ -100,7 +100,7 @@ async def compress_if_due(memory: "Memory", namespace: str | None) -> str:
 
 
 def _key_sentences(sources: Sequence[Record], length: int) -> str:
-    """The sentences that cover the most of what recurs, in their own order and within `length` characters."""
+    """The sentences that best cover the recurring words, in their original order and within `length` characters."""
     importance = {sentence: record.importance for record in sources for sentence in text.sentences(record.content)}
     sentences = list(importance)
     words = [set(_key_words(sentence)) for sentence in sentences]

@@ -35,13 +35,13 @@ class OpenConflict(NamedTuple):
     id: str
     # The names of the fields; none if it was edited on one machine and deleted on another.
     fields: list[str]
-    # What stands now; None if the memory stays deleted.
+    # The current version. None if the memory stays deleted.
     kept: Record | None
-    # The version that gave way.
+    # The version that lost.
     other: Record
     # A sentence that holds no memory's text.
     reason: str
-    # Each `{label, tool, arguments}` settles it.
+    # The calls that would each settle it.
     answers: list[Answer]
 
     @property

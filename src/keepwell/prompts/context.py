@@ -21,9 +21,9 @@ HEADINGS = (PINNED, ABOUT, RULES, OTHER, COMING, ENTITIES, RELEVANT, RECENT) = (
     "Relevant memories",
     "Recent memories",
 )
-# The groups in the order in which they are served, each with the share of the budget that it may take at first.
+# The groups in the order in which they are added, each with the share of the budget that it may take at first.
 SHARES = {"pinned": 1.0, "bio": 1.0, "relevant": 0.5, "coming": 0.17, "entities": 0.15, "recent": 0.06, "important": 1}
-# Who the user is leaves room for what a query asks about.
+# With a query, facts about the user get a smaller share, to leave room for the relevant memories.
 _BIO_BESIDE_QUERY = 0.5
 _HEADING_OF_GROUP = {"pinned": PINNED, "relevant": RELEVANT, "entities": ENTITIES, "recent": RECENT}
 _LONGEST_LINE, _SHORTEST_LINE, _TITLE = text.PASSAGE_WIDTH, 20, 100
@@ -38,7 +38,7 @@ class Item(NamedTuple):
     record: Record
     # The part of a long text that matches a query.
     span: tuple[int, int] | None = None
-    # In place of its group's.
+    # Overrides the heading of its group.
     heading: str | None = None
     # Those of a hit's fields that say when it holds and what follows it.
     marks: Mapping[str, Any] = {}
@@ -55,7 +55,7 @@ class _ContextBlock:
         self.left = tokens
         self.lines: dict[str, str] = {}
         self._groups = groups
-        # One that is in several groups is shown as the first of these has it.
+        # A memory that is in several groups is shown as the first of these has it.
         self._items: dict[str, Item] = {}
         for name in ("pinned", "relevant", "bio", "coming", "important", "entities", "recent"):
             for item in groups[name]:
@@ -98,13 +98,13 @@ class _ContextBlock:
         return chain
 
     def _add(self, chain: list[str], reserved: int, longest: int, *, may_shorten: bool) -> None:
-        """An earlier fact is never told without the later, so they are added from the last."""
+        """Add a chain from its end, so that an earlier fact is never shown without the later one."""
         placed = [self._headings[id] for id in chain if id in self._headings]
         heading = next(iter(placed), self._items[chain[0]].heading or OTHER)
         for id in reversed(chain):
             if id in self.lines:
                 continue
-            # Only what the user pinned stands under that heading, but for a later neighbour of such a fact.
+            # That heading is only for pinned facts and the later facts that are read with them.
             if heading == PINNED and not self._items[chain[0]].record.pinned:
                 heading = self._items[id].heading or OTHER
             cost = 0 if heading in self._headings.values() else estimate_tokens(f"## {heading}\n")
@@ -158,7 +158,7 @@ def _put_together(ids: list[str], id: str, partner: str, *, is_partner_first: bo
 
 
 def _fair_length(items: Sequence[Item], tokens: int) -> int:
-    """The length to cut the longest to, so that all fit."""
+    """The greatest length of a line at which all the items fit."""
     contents = [item.record.content[:_LONGEST_LINE] for item in items]
     sizes = [(len(content), len(content.encode()) / max(len(content), 1)) for content in contents]
     length = _LONGEST_LINE

@@ -42,7 +42,7 @@ def choices(memories: Sequence[object]) -> tuple[str, str]:
 
 
 def questions(today: date, asked: Sequence[Sequence[Mapping[str, Any]]]) -> str:
-    """Each question is its memories, the earlier first."""
+    """The questions as JSON for the model. Each is given as its memories, the earlier first."""
     numbered = []
     for number, memories in enumerate(asked, 1):
         names = ("earlier", "later") if len(memories) == 2 else ("memory",)

@@ -36,7 +36,7 @@ class Tool:
     # Arguments of the method that the tool does not take.
     python_only: tuple[str, ...] = ("whole",)
     is_idempotent: bool = False
-    # Whether, with these arguments, ignoring a misspelt one could remove more than was meant.
+    # True if an unknown argument must be an error, because ignoring it could remove more than was meant.
     is_strict: Callable[[Mapping[str, Any]], bool] = lambda _: False
     # For a tool whose text is not made by `replies`.
     render: Callable[[Mapping[str, Any]], str] | None = None

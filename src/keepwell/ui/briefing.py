@@ -1,4 +1,4 @@
-"""What a new conversation is told, and what the hooks tell a coding session."""
+"""The page's view of the briefing that a new conversation gets, and the one that hooks give a coding session."""
 
 from dataclasses import replace
 from typing import get_args
@@ -64,7 +64,7 @@ async def hooks_briefing(memory: Memory, project: Name, *, namespace: Name | Non
 
 @operation
 async def mark_for_hooks(memory: Memory, id: Name, marked: bool, *, namespace: Name | None = None) -> Fields:
-    """Give a global memory the tag by which hooks may tell it in any project, or take that mark away."""
+    """Add or remove the tag that lets hooks recall a global memory in any project."""
 
     def decide(draft: Draft) -> Fields:
         record = records.current(draft.snapshot, id)
@@ -80,6 +80,6 @@ async def mark_for_hooks(memory: Memory, id: Name, marked: bool, *, namespace: N
 
 
 def global_namespaces() -> list[str]:
-    """Those whose memories the hooks tell only if they are marked. The one in use is first."""
+    """The namespaces whose memories hooks recall only if they are marked for coding. The one in use is first."""
     usual = load_settings(".", {}, per_project=False).namespace
     return list(dict.fromkeys([usual, Settings.model_fields["namespace"].default]))

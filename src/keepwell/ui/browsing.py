@@ -32,7 +32,7 @@ _UNFINISHED_WORD = re.compile(r"(?<!\S)[^\W\d_]{2,}\Z")
 
 Seconds = Annotated[float, Field(allow_inf_nan=False)]
 Edges = Annotated[Sequence[Seconds], Field(min_length=2, max_length=500)]
-# The viewer's, in seconds. It only has to put noon in the right day, so summer time does not matter.
+# The viewer's offset from UTC, in seconds. It only has to put noon in the right day, so summer time does not matter.
 Offset = Annotated[int, Field(ge=-86_400, le=86_400)]
 
 _REVISION_CHARS = 2_000
@@ -252,7 +252,7 @@ async def _sync(memory: Memory, namespace: str | None) -> Fields:
 
 
 async def _search_in_zone(memory: Memory, arguments: Fields, utc_offset: int) -> Fields:
-    """A search in which a memory with a bare date lies in that day of the viewer's."""
+    """Search, and treat a memory that has only a date as lying on that day in the viewer's time zone."""
     since, until = time_range(arguments.get("since"), arguments.get("until"))
     shift = overview.placed(0, utc_offset)
     start, end = since.timestamp() if since else -np.inf, until.timestamp() if until else np.inf
@@ -329,7 +329,7 @@ def _verdicts(snapshot: Snapshot, own: Fields, record: Record | None) -> list[Fi
         add("will_be_replaced_by", snapshot.get(successor_id), (successor_id, id), own["replaced_at"])
     for earlier in dict(snapshot.predecessors(id)):
         last = snapshot.revisions(earlier)[-1]
-        # The version that gave way in a sync's conflict is in the history, and nobody judged it.
+        # The version that lost in a sync's conflict is in the history, and nobody judged it.
         if last.successor == id and ".v" not in earlier:
             add("replaces", last.record, (id, earlier))
     if record is None:

@@ -1,4 +1,4 @@
-"""Looking through what was written, and taking it back. Nothing is done other than what was previewed."""
+"""Recent changes, and restoring a checkpoint or undoing one change. A restore does only what was previewed."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -88,12 +88,12 @@ async def restore_as_shown(
 
 
 def watched(memory: Memory, watcher: Callable[[Draft, Any], None]) -> Memory:
-    """The same memory, whose writes and dry runs each pass `watcher`."""
+    """The same memory, but `watcher` is called with the draft of each write and dry run."""
     return replace(memory, before_commit=watcher)
 
 
 def fingerprint(draft: Draft) -> str:
-    """The same for two drafts that do the same to the same revisions."""
+    """A digest that is equal for two drafts that make the same changes to the same revisions."""
     parts = []
     for before, after in _effects(draft, (*MEMORY_TYPES, "session")):
         parts.append([before and before.encode(), after and [after.id, after.content]])
@@ -189,7 +189,7 @@ def _outcome(before: Record | None, after: Record | None) -> str:
 
 
 def _finish_undo(draft: Draft, checkpoint: str) -> Fields:
-    """Let an undo bring entities back with their relations, and name what it leaves because it was changed again."""
+    """Restore the relations of the entities that an undo brings back, and list the memories that it leaves alone."""
     ids = []
     if history.is_token(checkpoint) and checkpoint != NOTHING_TO_UNDO:
         found = spans.differences(draft.snapshot, int(checkpoint.split("-")[1]) - 1, only_next_commit=True)

@@ -1,4 +1,4 @@
-"""The page's writes. None loses what the person was not shown, and all but an erase can be undone."""
+"""The page's writes. None overwrites a change that the user has not seen, and all but an erase can be undone."""
 
 from dataclasses import replace
 from functools import partial
@@ -23,7 +23,7 @@ from keepwell.ui.changes import watched
 
 class ShownMemory(TypedDict):
     id: Name
-    # Its row's. Only a memory that is still current has one.
+    # The `shown` digest of its row. Only a memory that is still current has one.
     shown: NotRequired[Name]
 
 
@@ -165,7 +165,7 @@ def _is_repeat(new: Record, earlier: Record) -> bool:
 
 
 def _reattach(draft: Draft, id: str) -> None:
-    """Put back what the commit that deleted a memory took from other records on its account."""
+    """Restore the saved copies and relations that were removed when this memory was deleted."""
     snapshot = draft.snapshot
     deletion = snapshot.revisions(id)[-1]
     if deletion.shown:

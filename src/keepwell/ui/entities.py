@@ -25,7 +25,6 @@ from keepwell.storage.index.snapshot import Snapshot
 
 MOST_NODES = 60
 _CHANGED = "It was changed elsewhere just now, so nothing was done."
-# What a renamed entity does not take along.
 _NOT_KEPT_ON_RENAME = ("id", "kind", "content", "details", "created_at", "updated_at", "supersedes", "joined")
 
 
@@ -169,7 +168,7 @@ def _add_relations(draft: Draft, record: Record, relations: tuple[EntityRelation
 
 
 def _is_back(draft: Draft, name: str, seq: int) -> bool:
-    """Whether this commit deleted the entity, and it is there again."""
+    """Whether the commit `seq` deleted the entity of this name, and the entity exists again."""
     target = draft.get(draft.snapshot.earlier_id(entity_key(name)) or "")
     return target is not None and any(r.seq == seq and not r.shown for r in draft.snapshot.revisions(target.id))
 

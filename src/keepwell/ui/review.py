@@ -57,7 +57,7 @@ async def questions(memory: Memory, skipped: Texts = (), *, namespace: Name | No
 
 @operation
 async def next_question(memory: Memory, queue: Batch[Queued] = (), *, namespace: Name | None = None) -> Fields:
-    """The places of those that are still `open`, and the memories of the first of them."""
+    """Which questions in the queue are still `open`, and the memories of the first of them."""
 
     def read(snapshot: Snapshot) -> Fields:
         conflicts = _sync_conflicts(snapshot)
@@ -128,7 +128,7 @@ def _queued(question: ReviewQuestion) -> Fields:
 
 
 def _sync_conflicts(snapshot: Snapshot) -> dict[str, list[Record]]:
-    """The versions of each memory that is in conflict: the one that gave way, and the one that stands, if any."""
+    """The versions of each memory that is in conflict, by its id."""
     return {each.id: each.sides for each in sync_state.open_conflicts(snapshot)}
 
 
@@ -140,7 +140,7 @@ def _sides(snapshot: Snapshot, conflicts: dict[str, list[Record]], ids: Sequence
 
 
 def _state(sides: Sequence[Record]) -> str:
-    """Other answers add verdicts, topics and tags to these memories, and that leaves this question as it was."""
+    """A digest of what a question is about. It ignores verdicts, topics and tags, which other answers may add."""
     # An observation's date is not stored, but worked out from its entity's history.
     dates = [side.as_dict(("occurred_at",)) for side in sides if not verdicts.entity_id(side.id)]
     return digest(*dates, *(side.as_dict(_ASKED_ABOUT) for side in sides))

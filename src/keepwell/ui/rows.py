@@ -157,7 +157,7 @@ def _changed_facts(before: EntityDetails, after: EntityDetails) -> list[Fields]:
 
 
 def _compare(before: str, after: str, units: Sequence[re.Pattern[str]]) -> Iterator[Piece]:
-    """By the first unit, and by the next within each stretch that differs."""
+    """Compare by the first unit, such as sentences, then by the next within each stretch that differs."""
     if not (units and before and after):
         yield from [("removed", before), ("added", after)]
         return
@@ -183,7 +183,7 @@ def _stretches(old: list[str], new: list[str]) -> Iterator[tuple[list[str], list
     if len(old) * len(new) > _MOST_PAIRS:
         yield old, new
     else:
-        # Spaces alone are no likeness, or a rewritten sentence would be shown word by word.
+        # Spaces do not count as a match, or a rewritten sentence would be shown word by word.
         for _, i, j, k, m in SequenceMatcher(str.isspace, old, new, autojunk=False).get_opcodes():
             yield old[i:j], new[k:m]
     yield ending, ending
@@ -197,7 +197,7 @@ def _shared_start(old: Sequence[str], new: Sequence[str]) -> int:
 
 
 def _shortened(whole: Sequence[Piece]) -> list[Piece]:
-    """What is the same is cut down to the surroundings of what is not."""
+    """Cut long pieces. Unchanged text is kept only next to a change."""
     shown = []
     for place, (kind, part) in enumerate(whole[:_MOST_PIECES]):
         keep = _CONTEXT_CHARS if kind == "same" else _CHANGED_CHARS
