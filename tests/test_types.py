@@ -48,7 +48,8 @@ def test_every_type_of_an_argument_or_a_result_can_be_imported():
     annotations = list(vars(results).values())
     for function in [*blocking.async_methods().values(), keepwell.Agent.__init__, keepwell.Agent.ask]:
         receiver = next(iter(inspect.signature(function).parameters))
-        annotations += [hint for name, hint in get_type_hints(function).items() if name != receiver]
+        hints = get_type_hints(function, localns={"Memory": keepwell.Memory})
+        annotations += [hint for name, hint in hints.items() if name != receiver]
     used = set(classes_in(annotations))
     assert types.Hit in used and types.Message in used
     assert sorted({cls.__name__ for cls in used} - set(types.__all__)) == [], "Add these to keepwell/types.py."
