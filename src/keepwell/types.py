@@ -4,7 +4,7 @@ from keepwell.agent.turn import Event, Turn
 from keepwell.hooks.recall import Recalled, Reminder
 from keepwell.importing.importing import Step
 from keepwell.importing.items import Skipped
-from keepwell.operations.arguments import MemoryType, Message, Quality, StoredType, Time
+from keepwell.operations.arguments import MemoryType, Message, Quality, RelationArgument, StoredType, Time
 from keepwell.operations.graph import Added, Addition, Additions, Deletion, Done, Edge, Edges, Graph, Node, Nodes
 from keepwell.providers.ports import AskModel, Embedder
 from keepwell.results import (
@@ -99,6 +99,7 @@ __all__ = [
     "Recalled",
     "Reindexed",
     "Relation",
+    "RelationArgument",
     "Reminder",
     "Restored",
     "Result",
