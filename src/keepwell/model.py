@@ -11,11 +11,24 @@ from typing import Any, NamedTuple, Self, TypeVar
 from keepwell import times
 from keepwell.keys import compact_json, digest, entity_key
 
-# What only one kind of record has. Each is stored as the JSON object of its fields.
+MEMORY_TYPES = ("long_term", "short_term", "episodic", "entity")
+# Records of these kinds describe the log rather than the user's memory, so a restore leaves them alone.
+BOOKKEEPING_KINDS = ("checkpoint", "file", "token", "grant", "sync")
+# The changes after which a record is no longer visible.
+HIDING_CHANGES = frozenset({"deleted", "superseded", "evicted", "expired", "compressed", "erased"})
+
+_ID_ALPHABET = "abcdefghjkmnpqrstuvwxyz23456789"
+# A body of format 2 keeps these among its details.
+_NESTED_FIELDS = ("topic", "cues", "pinned", "confirmed_at", "written_by", "token_id", "supersedes")
+_POSITION_BITS = 20
+
+D = TypeVar("D", bound="Details")
 
 
 @dataclass(frozen=True)
 class Details:
+    """What only one kind of record has. It is stored as the JSON object of its fields."""
+
     def as_dict(self) -> dict[str, Any]:
         return asdict(self)
 
@@ -41,7 +54,7 @@ class EntityRelation:
 
     @cached_property
     def link(self) -> tuple[str, str]:
-        """What two relations share when they are the same."""
+        """A key that is equal for two relations of the same type to the same target."""
         return self.type.casefold(), self.target_key
 
     def as_dict(self) -> dict[str, Any]:
@@ -62,7 +75,8 @@ class EntityDetails(Details):
     order: tuple[float, ...] = ()
     # It exists only to hold relations, since in server-memory one may start at a name that is no entity.
     implied: bool = False
-    # How often each part, by its digest, has gone or come back; odd means gone. It tells an import what was forgotten.
+    # How often each part, by its digest, was removed or came back. An odd count means that it is gone, which is how an
+    # import knows what was forgotten.
     flips: Mapping[str, int] = field(default_factory=dict)
 
     @classmethod
@@ -96,7 +110,7 @@ class EntityDetails(Details):
         return values
 
     def merged(self, other: "EntityDetails", *, overwrite: bool = True) -> Self:
-        """With all that `other` adds. Where both have a type or an attribute, `overwrite` lets the other's win."""
+        """This entity with all that `other` adds. With `overwrite`, the other's type and attributes win."""
         attributes = {**self.attributes, **{k: v for k, v in other.attributes.items() if v is not None}}
         entity_type = other.entity_type or self.entity_type
         if not overwrite:
@@ -119,13 +133,17 @@ class EntityDetails(Details):
         """Each attribute as `name=value`, by its name."""
         return {k: f"{k}={v if isinstance(v, str) else compact_json(v)}" for k, v in self.attributes.items()}
 
+    def facts(self) -> list[str]:
+        """Its attributes, observations and relations, each as a short text."""
+        relations = [f"{relation.type} {relation.target}" for relation in self.relations]
+        return [*self.attribute_texts().values(), *self.observations, *relations]
+
     def describe(self) -> str:
         """The text that a search finds it by."""
         title = self.name
         if self.entity_type:
             title += f" ({self.entity_type})"
-        relations = [f"{relation.type} {relation.target}" for relation in self.relations]
-        facts = [*self.attribute_texts().values(), *self.observations, *relations]
+        facts = self.facts()
         if not facts:
             return title
         return f"{title}: {'; '.join(facts)}"
@@ -186,7 +204,7 @@ class OAuthGrant(Details):
     used_refresh_hash: str | None = None
 
 
-BY_KIND: Mapping[str, type[Details]] = {
+_DETAILS_BY_KIND: Mapping[str, type[Details]] = {
     "entity": EntityDetails,
     "buffered": SavedItem,
     "checkpoint": CheckpointDetails,
@@ -194,21 +212,6 @@ BY_KIND: Mapping[str, type[Details]] = {
     "token": Token,
     "grant": OAuthGrant,
 }
-
-
-D = TypeVar("D", bound=Details)
-
-MEMORY_TYPES = ("long_term", "short_term", "episodic", "entity")
-# Records of these kinds describe the log rather than the user's memory, so a restore leaves them alone.
-BOOKKEEPING_KINDS = ("checkpoint", "file", "token", "grant", "sync")
-# The changes after which a record is no longer visible.
-HIDING_CHANGES = frozenset({"deleted", "superseded", "evicted", "expired", "compressed", "erased"})
-
-_ID_ALPHABET = "abcdefghjkmnpqrstuvwxyz23456789"
-_TIME_FIELDS = ("created_at", "updated_at", "occurred_at", "expires_at", "confirmed_at", "stated_at")
-# A body of format 2 keeps these among its details.
-_NESTED_FIELDS = ("topic", "cues", "pinned", "confirmed_at", "written_by", "token_id", "supersedes")
-_POSITION_BITS = 20
 
 
 def new_id() -> str:
@@ -279,7 +282,7 @@ class Record:
 
     @property
     def key(self) -> str:
-        """What two records share when they are the same thing: an entity's name, a memory's text and origin."""
+        """A key that is equal for two entities with one name, or two memories with the same text and origin."""
         if self.kind == "entity":
             return entity_key(self.entity.name)
         return digest(self.kind, self.content, self.author, self.session)
@@ -295,12 +298,12 @@ class Record:
 
     @property
     def known_at(self) -> datetime:
-        """When it had first either occurred or been stored."""
+        """When it occurred or was stored, whichever is earlier."""
         return min(self.occurred_at, self.created_at)
 
     @property
     def said_at(self) -> datetime:
-        """The moment that its text speaks from."""
+        """The time from which words such as "tomorrow" in its text count."""
         return self.stated_at or self.known_at
 
     @property
@@ -360,11 +363,11 @@ class Record:
             if name in details:
                 values[name] = details.pop(name)
         if details:
-            values["details"] = BY_KIND[values["kind"]].from_dict(details)
+            values["details"] = _DETAILS_BY_KIND[values["kind"]].from_dict(details)
         for name in _TIME_FIELDS:
             if name in values:
                 values[name] = datetime.fromisoformat(values[name])
-        for name in ("tags", "cues", "derived_from", "will_supersede"):
+        for name in _TUPLE_FIELDS:
             values[name] = tuple(values.get(name, ()))
         # Earlier formats marked a joined entity by an odd microsecond.
         if values["kind"] == "entity" and values["updated_at"].microsecond % 2:
@@ -373,6 +376,8 @@ class Record:
 
 
 _RECORD_FIELDS = tuple(item.name for item in fields(Record) if item.name != "token_id")
+_TIME_FIELDS = tuple(item.name for item in fields(Record) if item.type in (datetime, datetime | None))
+_TUPLE_FIELDS = tuple(item.name for item in fields(Record) if item.default == ())
 
 
 class Change(NamedTuple):
@@ -401,7 +406,7 @@ class Commit:
     by: str | None = None
     # Refs of earlier bodies that this commit prunes, but that stay in the log because a later body only adds to them.
     retired: tuple[int, ...] = ()
-    # The way in, such as "page" or an MCP client's name. A client names itself, so this grants nothing.
+    # How it arrived, such as "page" or an MCP client's name. A client names itself, so this grants nothing.
     via: str | None = None
 
     def header(self) -> str:

@@ -1,9 +1,10 @@
 """What most commands share: the store options, the guard on deletes, and calling one method of `Memory`."""
 
 import argparse
+import signal
 import sys
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +20,9 @@ if TYPE_CHECKING:
 Parser = argparse.ArgumentParser
 Args = argparse.Namespace
 
+# The options whose flag is not their name in `Args`.
+_FLAGS = {"memory_type": "type", "tags": "tag", "older_than_days": "older-than"}
+
 
 def add_store_options(parser: Parser, *, json: bool = True) -> None:
     # Suppressed defaults leave alone the same options given before the command.
@@ -28,7 +32,21 @@ def add_store_options(parser: Parser, *, json: bool = True) -> None:
     project = "use the namespace of the project that holds this folder"
     parser.add_argument("--project", dest="namespace", default=unset, type=_project, metavar="FOLDER", help=project)
     if json:
-        parser.add_argument("--json", action="store_true", default=unset, help="print the result as JSON")
+        add_json_option(parser)
+
+
+def add_json_option(parser: Parser) -> None:
+    parser.add_argument("--json", action="store_true", default=argparse.SUPPRESS, help="print the result as JSON")
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """Let Ctrl-C end a wait for input. The event loop's handler would only take effect once the user had answered."""
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
 
 
 def actions(parser: Parser) -> Callable[[str, str, str], Parser]:
@@ -52,7 +70,7 @@ def calls(parser: Parser, method: str, **fixed: Any) -> None:
 
 @asynccontextmanager
 async def open_memory(args: Args, embedder: str | None = None) -> AsyncIterator["Memory"]:
-    """The memory that the options name, with a project's name or folder settled to its namespace."""
+    """The memory that the options name, with a project's name or folder resolved to its namespace."""
     from keepwell.operations import namespaces
 
     async with keepwell.open(args.store, args.namespace, embedder=embedder) as memory:
@@ -66,6 +84,7 @@ def require_configured(memory: "Memory") -> None:
 
 
 async def call(args: Args) -> None:
+    """Call the method of `Memory` that the command names, and print its result."""
     from keepwell.config import load_settings
     from keepwell.operations import namespaces
     from keepwell.operations.operation import parameters
@@ -99,26 +118,10 @@ def add_type(parser: Parser, choices: str) -> None:
     parser.add_argument("--type", "--memory-type", dest="memory_type", metavar="TYPE", help=choices)
 
 
-def _project(folder: str) -> str:
-    if not folder.strip():
-        raise argparse.ArgumentTypeError("it is empty")
-    if not Path(folder).expanduser().is_dir():
-        raise argparse.ArgumentTypeError(f"{folder} is not a folder")
-    return projects.namespace_of(folder)
-
-
-def _comma_list(value: str) -> list[str]:
-    return [item.strip() for item in value.split(",")]
-
-
-# The options whose flag is not their name in `Args`.
-_FLAGS = {"memory_type": "type", "tags": "tag", "older_than_days": "older-than"}
-
-
 def refuse_empty(args: Args, *names: str) -> None:
-    """Raise if one of these options, or else of all, is empty.
+    """Raise if one of the named options is empty. With no names, check them all.
 
-    Elsewhere that counts as not given. Here an unset shell variable would then widen what goes.
+    An empty option usually counts as not given. In a delete, an unset shell variable would then widen what is deleted.
     """
     for name in names or vars(args):
         value = getattr(args, name)
@@ -129,6 +132,18 @@ def refuse_empty(args: Args, *names: str) -> None:
 
 
 async def call_guarded(args: Args) -> None:
-    """As `common.call`, once no option is empty."""
+    """As `call`, but refuse empty options."""
     refuse_empty(args)
     await call(args)
+
+
+def _project(folder: str) -> str:
+    if not folder.strip():
+        raise argparse.ArgumentTypeError("it is empty")
+    if not Path(folder).expanduser().is_dir():
+        raise argparse.ArgumentTypeError(f"{folder} is not a folder")
+    return projects.namespace_of(folder)
+
+
+def _comma_list(value: str) -> list[str]:
+    return [item.strip() for item in value.split(",")]

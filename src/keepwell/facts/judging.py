@@ -1,4 +1,4 @@
-"""The answers that a question about facts can have, and having a chat model choose among them."""
+"""Questions about facts, and having a chat model choose among their answers."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -13,13 +13,14 @@ from keepwell.results import Answer, Finding
 BATCH = 20
 
 
-class Question(NamedTuple):
-    # Of two, the earlier is first.
+class FactQuestion(NamedTuple):
+    # The earlier memory comes first.
     memories: Sequence[Mapping[str, Any]]
     answers: Sequence[Answer]
 
 
 def update(label: str, id: str, **arguments: Any) -> Answer:
+    """An answer that calls `update_memory`."""
     return {"label": label, "tool": "update_memory", "arguments": {"id": id, **arguments}}
 
 
@@ -29,8 +30,8 @@ def is_for_model(finding: Finding) -> bool:
     return finding["kind"] != "secret" and not is_pinned and not finding.get("from_sync")
 
 
-def about_similar(stored: Mapping[str, Any], similar: Sequence[Mapping[str, Any]]) -> list[Question]:
-    """The questions that a store's reply asks, but for those about pinned facts."""
+def about_similar(stored: Mapping[str, Any], similar: Sequence[Mapping[str, Any]]) -> list[FactQuestion]:
+    """A question for each similar fact in a store's reply, except for pinned ones."""
     stored = {"occurred_at": times.show(times.now()), **stored}
     questions = []
     for other in similar:
@@ -40,11 +41,11 @@ def about_similar(stored: Mapping[str, Any], similar: Sequence[Mapping[str, Any]
             update("It replaces the other", stored["id"], supersedes=other["id"]),
             update("Both are true", stored["id"], also_true=other["id"]),
         ]
-        questions.append(Question([other, stored], answers))
+        questions.append(FactQuestion([other, stored], answers))
     return questions
 
 
-async def ask(model: ChatModel, questions: Sequence[Question]) -> list[Answer | None]:
+async def ask(model: ChatModel, questions: Sequence[FactQuestion]) -> list[Answer | None]:
     """The model's answer to each. One that is unsure, missing or malformed is None. Raises `ModelError`."""
     asked = prompt.questions(times.local(times.now()).date(), [question.memories for question in questions])
     try:

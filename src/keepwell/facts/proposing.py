@@ -13,23 +13,28 @@ from keepwell.providers.chat import ask
 from keepwell.providers.ports import ChatModel
 
 
-class Proposed(NamedTuple):
+class ProposedFact(NamedTuple):
+    """Each field is an argument of `store_memory`."""
+
     content: str
     importance: float
     category: str
-    occurred_at: datetime | None
-    supersedes: str | None
-    topic: str | None
-    cues: tuple[str, ...]
-    pinned: bool | None
-    starts_at: str | None
-    ends_at: str | None
-    repeats: str | None
+    occurred_at: datetime | None = None
+    supersedes: str | None = None
+    topic: str | None = None
+    cues: tuple[str, ...] = ()
+    pinned: bool | None = None
+    starts_at: str | None = None
+    ends_at: str | None = None
+    repeats: str | None = None
+    source: str | None = None
+    tags: tuple[str, ...] = ()
+    author: str | None = None
 
 
 async def propose(
     model: ChatModel, settings: Settings, related: Iterable[Mapping[str, Any]], messages: Iterable[Mapping[str, Any]]
-) -> list[Proposed]:
+) -> list[ProposedFact]:
     """The new facts in `messages`. `related` are search hits, which the model need not repeat and may supersede."""
     known: dict[str, dict[str, str]] = {}
     for hit in related:
@@ -48,7 +53,7 @@ async def propose(
         # The model may retire only a memory that it was shown, and only once.
         if proposal.action == "supersede" and proposal.supersedes in known:
             outdated = known.pop(proposal.supersedes)["id"]
-        # A date is a nicety, and the sentence carries it too.
+        # A bad date is ignored, since the sentence states the date too.
         with suppress(InvalidInput):
             occurred_at = times.parse(proposal.date or "", "date")
         importance = min(1.0, max(0.0, proposal.importance))
@@ -56,12 +61,12 @@ async def propose(
         topic = (proposal.topic or "").strip()[: limits.NAME_CHARS] or None
         cues = tuple(dict.fromkeys(cue.strip()[: limits.NAME_CHARS] for cue in proposal.cues if cue.strip()))
         described = topic, cues[: limits.TAGS], proposal.pinned or None, *_stated_times(proposal)
-        facts.append(Proposed(proposal.content.strip(), importance, category, occurred_at, outdated, *described))
+        facts.append(ProposedFact(proposal.content.strip(), importance, category, occurred_at, outdated, *described))
     return facts
 
 
 def _stated_times(proposal: forming.Proposal) -> tuple[str | None, str | None, str | None]:
-    """None of them if they make no sense together; the sentence carries its dates too."""
+    """The start, end and repetition, or None for all three if they are invalid or contradict each other."""
     try:
         start = times.stated(proposal.starts_at, "starts_at") if proposal.starts_at else None
         end = times.stated(proposal.ends_at, "ends_at", end=True) if proposal.ends_at else None

@@ -1,4 +1,7 @@
-"""What a caller says of two facts: that one replaces the other, or that both are true."""
+"""Verdicts on two facts: that one replaces the other, or that both are true.
+
+A verdict can also be about one observation of an entity. For that, each observation has an id of its own.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -10,14 +13,19 @@ from keepwell.facts.similarity import pair_digest
 from keepwell.keys import compact_json, digest, folded
 from keepwell.model import Record
 from keepwell.operations import entity_records, history, records
+from keepwell.operations.arguments import distinct
 from keepwell.storage.draft import Draft
 from keepwell.storage.index.snapshot import Snapshot
 
 _SEPARATOR = ".o"
 
+# The newest are kept. A fact is only ever asked about beside its few nearest.
+_VERDICTS_KEPT = 200
+_QUOTED = 160
+
 
 def of_entity(entity: Record, span: tuple[int, int] | None = None) -> Iterator[Record]:
-    """Each as the memory that it would be, dated as its entity. With `span`, those in that part of its text."""
+    """An entity's observations as memories, with its dates. With `span`, only those in that part of its text."""
     for observation in entity.entity.observations:
         start = entity.content.find(observation) if span else 0
         if span is None or (start < span[1] and span[0] < start + len(observation)):
@@ -34,28 +42,29 @@ def of_entity(entity: Record, span: tuple[int, int] | None = None) -> Iterator[R
 
 
 def entity_id(id: str) -> str | None:
-    """None if the id does not have the form of an observation's."""
+    """The id of an observation's entity. None if the id is not that of an observation."""
     return id.rpartition(_SEPARATOR)[0] or None
 
 
 def find(entity: Record | None, id: str) -> Record | None:
+    """The entity's observation with this id, if it has one."""
     if entity is None or entity.kind != "entity":
         return None
     return next((observation for observation in of_entity(entity) if observation.id == id), None)
 
 
-def resolve(snapshot: Snapshot, id: str) -> Record | None:
+def resolve(source: Snapshot | Draft, id: str) -> Record | None:
     """The current memory or observation with this id."""
-    return snapshot.get(id) or find(snapshot.get(entity_id(id) or ""), id)
+    return source.get(id) or find(source.get(entity_id(id) or ""), id)
 
 
 def text_of(entity: Record, observation: Record) -> str:
-    """As its entity holds it."""
+    """An observation's text, without the entity's name in front."""
     return observation.content.removeprefix(f"{entity.entity.name}: ")
 
 
 def dated(snapshot: Snapshot, observations: list[Record]) -> list[Record]:
-    """Each dated by the revision that added it. Reading an entity's history is slow, so do it for those shown."""
+    """The observations, each with the date of the revision that added it. This is slow, so use it on few."""
     histories: dict[str, list[Record]] = {}
     found = []
     for observation in observations:
@@ -69,11 +78,6 @@ def dated(snapshot: Snapshot, observations: list[Record]) -> list[Record]:
         else:
             found.append(observation)
     return found
-
-
-# The newest are kept. A fact is only ever asked about beside its few nearest.
-_VERDICTS_KEPT = 200
-_QUOTED = 160
 
 
 def apply(
@@ -93,7 +97,7 @@ def apply(
 
 
 def take_back(draft: Draft, id: str, other_id: str) -> None:
-    """Drop whatever was said of two memories, so a review may ask again. If `id` replaced the other, that returns."""
+    """Remove any verdict on two memories, so that a review may ask again. If `id` replaced the other, restore that."""
     last = draft.snapshot.revisions(other_id)[-1:]
     if last and last[0].successor == id and last[0].record:
         draft.bring_back(other_id, last[0].ref)
@@ -109,7 +113,7 @@ def take_back(draft: Draft, id: str, other_id: str) -> None:
 
 
 def plain_text(record: Record) -> str:
-    """What two memories share when they differ only in case and spacing."""
+    """A memory's text, ignoring case and spacing."""
     return " ".join(record.content.casefold().split())
 
 
@@ -119,7 +123,7 @@ def can_confirm(record: Record) -> bool:
 
 
 def confirm(draft: Draft, id: str) -> None:
-    """Make a fact that has been stored again the later of any two."""
+    """Record that a fact was stored again, so that it counts as later than similar facts."""
     record = draft.get(id)
     # A colleague's memory is theirs to change.
     if record and record.written_by == draft.by:
@@ -156,7 +160,11 @@ def _supersede(draft: Draft, record: Record, id: str, at_once: bool) -> tuple[Re
 
 
 def _is_announced(new: Record, old: Record) -> bool:
-    """A rent that rises in May is not yet the rent, but an operation moved to May is no longer in March."""
+    """Whether the new fact replaces the old one only from its start date.
+
+    A rent that rises in May stays the same until May. But an operation that is moved to May is at once no longer in
+    March.
+    """
     start = new.start
     said_at = new.known_at
     if start is None or start <= said_at or plain_text(new) == plain_text(old):
@@ -166,14 +174,14 @@ def _is_announced(new: Record, old: Record) -> bool:
 
 
 def _inherited(old: Record, new: Record) -> dict[str, Any]:
-    """The new version is about the same thing and matters as much. A copy of the same text loses nothing at all."""
+    """The fields that the new fact takes over from the old. If their texts are the same, nothing is lost."""
     if new.kind == "entity":
         return {}
     fields: dict[str, Any] = {name: getattr(new, name) or getattr(old, name) for name in ("topic", "cues")}
     if plain_text(old) == plain_text(new):
         other_topic = [old.topic] if old.topic and folded(old.topic) != folded(fields["topic"]) else []
-        fields["cues"] = _united(new.cues, [*old.cues, *other_topic])
-        fields["tags"] = _united(new.tags, old.tags)
+        fields["cues"] = distinct([*new.cues, *old.cues, *other_topic])[: limits.TAGS]
+        fields["tags"] = distinct([*new.tags, *old.tags])[: limits.TAGS]
         fields["importance"] = max(old.importance, new.importance)
         fields["category"] = new.category or old.category
         fields["metadata"] = {**old.metadata, **new.metadata}
@@ -185,15 +193,8 @@ def _inherited(old: Record, new: Record) -> dict[str, Any]:
     return fields | {"pinned": new.pinned or old.pinned}
 
 
-def _united(first: Sequence[str], second: Sequence[str]) -> tuple[str, ...]:
-    names: dict[str, str] = {}
-    for name in (*first, *second):
-        names.setdefault(name.casefold(), name)
-    return tuple(names.values())[: limits.TAGS]
-
-
 def _detach_observation(draft: Draft, id: str) -> Record | None:
-    """Turn an observation into a memory, so that it is superseded like any other. None if the id is of none."""
+    """Turn an observation into a memory, so that it can be superseded. None if the id is not an observation's."""
     entity = draft.get(entity_id(id) or "")
     observation = find(entity, id)
     if entity is None or observation is None:
@@ -208,7 +209,7 @@ def _detach_observation(draft: Draft, id: str) -> Record | None:
 def _keep_both(draft: Draft, record: Record, id: str) -> tuple[Record, str]:
     if id == record.id:
         raise InvalidInput("also_true names this memory itself; give the id of the other one.")
-    other = draft.get(id) or find(draft.get(entity_id(id) or ""), id)
+    other = resolve(draft, id)
     notice = ""
     if other is None:
         last = records.revisions(draft.snapshot, id)[-1]

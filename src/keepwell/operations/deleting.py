@@ -10,8 +10,7 @@ from keepwell.errors import AccessDenied, Conflict, InvalidInput, KeepwellError,
 from keepwell.model import Filters, Record, new_id
 from keepwell.operations import entity_records, erasing, history, namespaces, paging, records, selection
 from keepwell.operations.arguments import MAY_BE_EMPTY, Choice, MemoryType, Name, Names, QueryText, Texts
-from keepwell.operations.listing import inside_words_notice
-from keepwell.operations.selection import Selector
+from keepwell.operations.selection import Selector, inside_words_notice
 from keepwell.operations.sync_state import CONFLICT_SUFFIX
 from keepwell.results import Deleted, Moved, add_notice
 from keepwell.storage.draft import Draft
@@ -21,14 +20,15 @@ from keepwell.storage.index.snapshot import Snapshot
 if TYPE_CHECKING:
     from keepwell.memory import Memory
 
-# Moving memories to another namespace. That takes a commit in each, and one undo token reverses both.
-
 # A memory, or a version that one has superseded, with the id of its successor.
-_Item = tuple[Record, str | None]
+_MovedItem = tuple[Record, str | None]
+
+_PREVIEWED = 20
+_PREVIEW_CHARS = 160
 
 
-async def move(memory: "Memory", ids: Sequence[str], to: str, namespace: str | None) -> Moved:
-    """The memories arrive before they leave, so a crash between the two commits loses none."""
+async def move_memories(memory: "Memory", ids: Texts, to: Name, *, namespace: Name | None = None) -> Moved:
+    """Move memories to another namespace, with the versions that they superseded. One undo token reverses the move."""
     if memory.grant:
         raise AccessDenied("Only the store's owner can move memories.")
     _, meant = await namespaces.settle(memory, to)
@@ -40,7 +40,7 @@ async def move(memory: "Memory", ids: Sequence[str], to: str, namespace: str | N
 
     def arrive(draft: Draft) -> Moved:
         draft.via = memory.via
-        new_ids = _add(draft, items)
+        new_ids = _add_moved(draft, items)
         moved = [new_ids[id] for id in dict.fromkeys(ids)]
         return {"status": "ok", "moved": len(moved), "ids": moved, "namespace": target, "undo": history.token(draft)}
 
@@ -55,7 +55,8 @@ async def move(memory: "Memory", ids: Sequence[str], to: str, namespace: str | N
                     draft.hide(copy.id)
         return draft.undo
 
-    # Not through `_write`, which would sign them as the mover's words.
+    # The memories arrive before they leave, so a crash between the two commits loses none. This commit does not go
+    # through `_write`, which would sign them as the mover's words.
     result = await memory.store.write(target, partial(memory._within_limits, arrive))
     arrival = result["undo"]
     try:
@@ -71,40 +72,6 @@ async def move(memory: "Memory", ids: Sequence[str], to: str, namespace: str | N
     return result
 
 
-def _with_superseded(ids: Sequence[str], snapshot: Snapshot) -> list[_Item]:
-    items: list[_Item] = [(records.current(snapshot, id), None) for id in dict.fromkeys(ids)]
-    # The list grows as it is read.
-    for record, _ in items:
-        for earlier in dict(snapshot.predecessors(record.id)):
-            last = snapshot.revisions(earlier)[-1]
-            if last.successor == record.id and last.record:
-                items.append((last.record, record.id))
-    return items
-
-
-def _add(draft: Draft, items: Sequence[_Item]) -> dict[str, str]:
-    """Returns the id that each has here: its own, unless that is taken."""
-    ids: dict[str, str] = {}
-    for record, successor in items:
-        if record.kind == "entity" and draft.snapshot.earlier_id(record.key):
-            if successor is None:
-                ids[record.id] = entity_records.merge(draft, record.entity, tags=record.tags).id
-            continue
-        if successor and successor not in ids:
-            continue
-        last = draft.snapshot.revisions(record.id)[-1:]
-        is_taken = any(revision.shown or revision.change == "erased" for revision in last)
-        ids[record.id] = new_id() if is_taken else record.id
-        draft.put(replace(record, id=ids[record.id]), "restored" if last and not is_taken else "created")
-        if successor:
-            draft.hide(ids[record.id], "superseded", successor=ids[successor])
-    return ids
-
-
-_PREVIEWED = 20
-_PREVIEW_CHARS = 160
-
-
 async def delete_memory(
     memory: "Memory",
     id: Name | None = None,
@@ -117,7 +84,7 @@ async def delete_memory(
     erase: bool = False,
     namespace: Name | None = None,
 ) -> Deleted:
-    """Delete the memories that fit every given selector. `erase` destroys one memory and its history."""
+    """Delete the memories that match all the given arguments. With `erase`, destroy one memory and its history."""
     if erase and not id:
         raise InvalidInput("erase needs an id; to erase in bulk, run `keepwell delete --erase` with filters.")
     selector = Selector(id, matching, tags, memory_type, author)
@@ -137,10 +104,10 @@ async def erase_memories(
     dry_run: bool = False,
     namespace: Name | None = None,
 ) -> Deleted:
-    """Erase every current memory that fits, and name what still holds the text. An empty selector is an error.
+    """Erase every current memory that matches, and report where else the text may remain.
 
-    With `everywhere`, `matching` is looked for in every field of every revision, of deleted memories too.
-    No tool offers this method, so that no model can call it by mistake.
+    An empty filter is an error. With `everywhere`, it looks for `matching` in every field of every revision, including
+    those of deleted memories. No tool offers this method, so a model cannot call it by mistake.
     """
     if tags == ():
         raise InvalidInput("tags is empty; give a tag, or leave it out.")
@@ -160,18 +127,51 @@ async def delete_in_all_namespaces(
     everywhere: bool = False,
     dry_run: bool = False,
 ) -> Deleted:
-    """Delete or erase what fits in every namespace that the caller may change. No tool offers this method."""
+    """Delete or erase the matching memories in every namespace that the caller may change.
+
+    No tool offers this method.
+    """
     if tags == ():
         raise InvalidInput("tags is empty; give a tag, or leave it out.")
     if everywhere and not erase:
         raise InvalidInput("everywhere goes with erase.")
     selector = Selector(id, matching, tags, memory_type, author)
-    return await _delete_in_all(memory, selector, erase=erase, everywhere=everywhere, dry_run=dry_run)
-
-
-async def move_memories(memory: "Memory", ids: Texts, to: Name, *, namespace: Name | None = None) -> Moved:
-    """Move memories to another namespace, with the versions that they superseded. One undo takes it back."""
-    return await move(memory, ids, to, namespace)
+    results: dict[str, Deleted] = {}
+    gone: set[str] = set()
+    texts: set[str] = set()
+    # A namespace that is allowed only by KEEPWELL_ALSO_READ is read-only.
+    allowed = memory.settings.allowed_namespaces
+    for name in await erasing.readable_namespaces(memory):
+        if allowed and name not in (*allowed, memory.settings.namespace):
+            continue
+        # Most namespaces will not have the id.
+        with suppress(NotFound):
+            if erase:
+                decide = partial(_draft_erase, selector, everywhere, dry_run)
+                results[name], erased = await memory._write(name, decide, dry_run=dry_run)
+                gone.update(erased.ids)
+                texts.update(erased.texts)
+            else:
+                results[name] = await memory._write(name, partial(_delete, selector, dry_run), dry_run=dry_run)
+    if selector.id and not results:
+        raise NotFound(f"No namespace has a memory with the id {selector.id}.")
+    results = {name: each for name, each in results.items() if each["deleted"]}
+    result: Deleted = {
+        "status": "ok",
+        "deleted": sum(each["deleted"] for each in results.values()),
+        "ids": [id for each in results.values() for id in each["ids"]],
+        "undo": None,
+        "by_namespace": {name: each["ids"] for name, each in results.items()},
+        "undo_by_namespace": {name: each["undo"] for name, each in results.items() if each["undo"]},
+    }
+    add_notice(result, *(each.get("notice", "") for each in results.values()))
+    if dry_run:
+        result["dry_run"] = True
+        result["preview"] = [brief for each in results.values() for brief in each["preview"]]
+    if erase:
+        result["erased"] = True
+        await erasing.finish(memory, None, erasing.Erased(gone, texts, selector.literal), result)
+    return result
 
 
 async def clear_memory(
@@ -183,7 +183,7 @@ async def clear_memory(
     """Delete every memory of one type, or of all types. Checkpoints stay."""
 
     def decide(draft: Draft) -> Deleted:
-        # Or a search of an earlier time would still find them.
+        # Superseded memories go too, because a search of an earlier time would still find them.
         for record in changes.superseded(draft.snapshot):
             if memory_type in ("all", record.kind):
                 draft.hide(record.id)
@@ -196,6 +196,59 @@ async def clear_memory(
         return delete_all(draft, draft.snapshot.ids(Filters()))
 
     return await memory._write(namespace, decide)
+
+
+def delete_all(draft: Draft, ids: Sequence[str], *, dry_run: bool = False, keep_saved: bool = False) -> Deleted:
+    """Draft the delete of these memories, of the relations to them, and of their copies in saved sessions."""
+    snapshot = draft.snapshot
+    result = _report(snapshot, ids, dry_run)
+    chosen = dict.fromkeys(ids)
+    copies = [copy for copy in snapshot.ids(selection.SAVED_COPIES) if selection.original_of(copy) in chosen]
+    for copy in copies:
+        if not keep_saved:
+            draft.hide(copy)
+    for original in set(map(selection.original_of, copies)):
+        # Only its copies were left to delete.
+        if snapshot.get(original) is None and not snapshot.revisions(original)[-1].successor:
+            del chosen[original]
+    history.carry_out_announced(draft, chosen)
+    for id in chosen:
+        draft.hide(id)
+    entity_records.unlink(draft, entity_records.keys_among(snapshot, ids))
+    if not dry_run:
+        result["undo"] = history.token(draft)
+    _list_ids(result, ids)
+    return result
+
+
+def _with_superseded(ids: Sequence[str], snapshot: Snapshot) -> list[_MovedItem]:
+    items: list[_MovedItem] = [(records.current(snapshot, id), None) for id in dict.fromkeys(ids)]
+    # The list grows as it is read.
+    for record, _ in items:
+        for earlier in dict(snapshot.predecessors(record.id)):
+            last = snapshot.revisions(earlier)[-1]
+            if last.successor == record.id and last.record:
+                items.append((last.record, record.id))
+    return items
+
+
+def _add_moved(draft: Draft, items: Sequence[_MovedItem]) -> dict[str, str]:
+    """Add the items to the target namespace, and return their ids there. An id changes only if it is taken."""
+    ids: dict[str, str] = {}
+    for record, successor in items:
+        if record.kind == "entity" and draft.snapshot.earlier_id(record.key):
+            if successor is None:
+                ids[record.id] = entity_records.merge(draft, record.entity, tags=record.tags).id
+            continue
+        if successor and successor not in ids:
+            continue
+        last = draft.snapshot.revisions(record.id)[-1:]
+        is_taken = any(revision.shown or revision.change == "erased" for revision in last)
+        ids[record.id] = new_id() if is_taken else record.id
+        draft.put(replace(record, id=ids[record.id]), "restored" if last and not is_taken else "created")
+        if successor:
+            draft.hide(ids[record.id], "superseded", successor=ids[successor])
+    return ids
 
 
 def _delete(selector: Selector, dry_run: bool, draft: Draft) -> Deleted:
@@ -229,70 +282,6 @@ async def _erase(
     result, erased = await memory._write(namespace, decide, dry_run=dry_run)
     ids, result["ids"] = result["ids"], []
     await erasing.finish(memory, memory.resolve_namespace(namespace), erased, result)
-    _list_ids(result, ids)
-    return result
-
-
-async def _delete_in_all(
-    memory: "Memory", selector: Selector, *, erase: bool, everywhere: bool, dry_run: bool
-) -> Deleted:
-    results: dict[str, Deleted] = {}
-    gone: set[str] = set()
-    texts: set[str] = set()
-    # One that KEEPWELL_ALSO_READ alone opens can only be read.
-    allowed = memory.settings.allowed_namespaces
-    for name in await erasing.readable_namespaces(memory):
-        if allowed and name not in (*allowed, memory.settings.namespace):
-            continue
-        # An id is in few of them.
-        with suppress(NotFound):
-            if erase:
-                decide = partial(_draft_erase, selector, everywhere, dry_run)
-                results[name], erased = await memory._write(name, decide, dry_run=dry_run)
-                gone.update(erased.ids)
-                texts.update(erased.texts)
-            else:
-                results[name] = await memory._write(name, partial(_delete, selector, dry_run), dry_run=dry_run)
-    if selector.id and not results:
-        raise NotFound(f"No namespace has a memory with the id {selector.id}.")
-    results = {name: each for name, each in results.items() if each["deleted"]}
-    result: Deleted = {
-        "status": "ok",
-        "deleted": sum(each["deleted"] for each in results.values()),
-        "ids": [id for each in results.values() for id in each["ids"]],
-        "undo": None,
-        "by_namespace": {name: each["ids"] for name, each in results.items()},
-        "undo_by_namespace": {name: each["undo"] for name, each in results.items() if each["undo"]},
-    }
-    add_notice(result, *(each.get("notice", "") for each in results.values()))
-    if dry_run:
-        result["dry_run"] = True
-        result["preview"] = [brief for each in results.values() for brief in each["preview"]]
-    if erase:
-        result["erased"] = True
-        await erasing.finish(memory, None, erasing.Erased(gone, texts, selector.literal), result)
-    return result
-
-
-def delete_all(draft: Draft, ids: Sequence[str], *, dry_run: bool = False, keep_saved: bool = False) -> Deleted:
-    """Draft the delete of these memories, of the relations to them, and of their copies in saved sessions."""
-    snapshot = draft.snapshot
-    result = _report(snapshot, ids, dry_run)
-    chosen = dict.fromkeys(ids)
-    copies = [copy for copy in snapshot.ids(selection.SAVED_COPIES) if selection.original_of(copy) in chosen]
-    for copy in copies:
-        if not keep_saved:
-            draft.hide(copy)
-    for original in set(map(selection.original_of, copies)):
-        # Only its copies were left to delete.
-        if snapshot.get(original) is None and not snapshot.revisions(original)[-1].successor:
-            del chosen[original]
-    history.carry_out_announced(draft, chosen)
-    for id in chosen:
-        draft.hide(id)
-    entity_records.unlink(draft, entity_records.keys_among(snapshot, ids))
-    if not dry_run:
-        result["undo"] = history.token(draft)
     _list_ids(result, ids)
     return result
 

@@ -1,4 +1,8 @@
-"""Entities in a draft. A record's `entity` is the truth, and its `content` is that written out for search."""
+"""Finding, saving and merging entities in a draft.
+
+A record's `entity` holds the data, and its `content` is the same data as text, for search. To merge two versions of an
+entity, each is taken apart into its type, attributes, observations and relations.
+"""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
@@ -13,15 +17,13 @@ from keepwell.operations import records
 from keepwell.storage.draft import Draft
 from keepwell.storage.index.snapshot import Snapshot
 
-# An entity as a set of parts, so that two versions of it can be merged part by part.
-
 T = TypeVar("T")
 
-# The latest. An attribute that changes daily would otherwise grow its entity for ever.
+# Only the latest are kept, or an attribute that changes daily would make its entity grow for ever.
 _FLIPS_KEPT = 500
 
 
-class Part(NamedTuple):
+class EntityPart(NamedTuple):
     field: Literal["type", "attribute", "observation", "relation"]
     value: Any
     # An attribute's name.
@@ -29,24 +31,24 @@ class Part(NamedTuple):
 
     @property
     def place(self) -> tuple[str, str] | None:
-        """What two parts share when an entity can have only one of them."""
+        """A key that two parts share if an entity can have only one of them."""
         if self.field in ("type", "attribute"):
             return self.field, self.name
         return None
 
 
-def parts_of(entity: EntityDetails) -> dict[str, Part]:
+def parts_of(entity: EntityDetails) -> dict[str, EntityPart]:
     """The entity's parts in order, each under a short digest that is the same in every store."""
-    parts = [Part("attribute", value, name) for name, value in entity.attributes.items()]
-    parts += [Part("observation", text) for text in entity.observations]
-    parts += [Part("relation", relation) for relation in entity.relations]
+    parts = [EntityPart("attribute", value, name) for name, value in entity.attributes.items()]
+    parts += [EntityPart("observation", text) for text in entity.observations]
+    parts += [EntityPart("relation", relation) for relation in entity.relations]
     if entity.entity_type:
-        parts.append(Part("type", entity.entity_type))
+        parts.append(EntityPart("type", entity.entity_type))
     return {_digest(part): part for part in parts}
 
 
-def with_parts(entity: EntityDetails, parts: Iterable[Part]) -> EntityDetails:
-    """The entity with these parts and no others. Of two for one place, the later stays."""
+def with_parts(entity: EntityDetails, parts: Iterable[EntityPart]) -> EntityDetails:
+    """The entity with only these parts. If two have the same `place`, the later one is kept."""
     parts = list(parts)
     types = [part.value for part in parts if part.field == "type"]
     return replace(
@@ -59,9 +61,9 @@ def with_parts(entity: EntityDetails, parts: Iterable[Part]) -> EntityDetails:
 
 
 def with_flips(before: EntityDetails, after: EntityDetails) -> EntityDetails:
-    """`after`, noting the parts that have gone or come back since `before`, so that an export can tell of them."""
+    """`after`, with a count of each part that was removed or came back since `before`. Exports carry these."""
     if after.flips == before.flips:
-        # What both have has not flipped, and a large entity's digests take longer than the rest of its write.
+        # Skip the parts that both have, because digesting a large entity takes longer than the rest of its write.
         had, has = parts_of(_apart_from(before, after)), parts_of(_apart_from(after, before))
     else:
         had, has = parts_of(before), parts_of(after)
@@ -92,7 +94,7 @@ def joined(older: EntityDetails, newer: EntityDetails) -> EntityDetails:
     parts = new | added
     if parts.keys() == old.keys():
         return with_parts(newer, old.values())
-    # Where the two part ways, the order comes from the parts alone, so that it is the same in every store.
+    # After their common start, the order depends only on the parts, so that it is the same in every store.
     order = []
     for field in ("type", "attribute", "observation", "relation"):
         first = [key for key, part in old.items() if part.field == field and key in parts]
@@ -100,32 +102,6 @@ def joined(older: EntityDetails, newer: EntityDetails) -> EntityDetails:
         shared = [pair[0] for pair in takewhile(lambda pair: pair[0] == pair[1], zip(first, second, strict=False))]
         order += shared + sorted({*first, *second} - set(shared), key=lambda key: repr(parts[key]))
     return with_parts(newer, (parts[key] for key in order))
-
-
-def _apart_from(entity: EntityDetails, other: EntityDetails) -> EntityDetails:
-    return replace(
-        entity,
-        observations=_not_among(entity.observations, other.observations),
-        relations=_not_among(entity.relations, other.relations),
-    )
-
-
-def _not_among(items: tuple[T, ...], others: tuple[T, ...]) -> tuple[T, ...]:
-    # Usually one only adds to the other.
-    if items[: len(others)] == others[: len(items)]:
-        return items[len(others) :]
-    known = set(others)
-    return tuple(item for item in items if item not in known)
-
-
-def _digest(part: Part) -> str:
-    value = part.value
-    if part.field == "relation":
-        value = [value.type, value.target_key]
-    return digest(part.field, part.name, value)[:12]
-
-
-# Entities in a draft. A record's `entity` is the truth, and its `content` is that written out for search.
 
 
 def find(draft: Draft, name: str) -> Record | None:
@@ -183,9 +159,32 @@ def unlink(draft: Draft, keys: Collection[str]) -> None:
 
 
 def drop_relations(draft: Draft, source: Record, is_unwanted: Callable[[EntityRelation], bool]) -> None:
-    """An entity that existed only to hold them goes with the last."""
+    """Remove some of an entity's relations. One that existed only to hold relations is deleted with its last."""
     kept = tuple(relation for relation in source.entity.relations if not is_unwanted(relation))
     if kept or is_node(source):
         save(draft, source, replace(source.entity, relations=kept))
     else:
         draft.hide(source.id)
+
+
+def _apart_from(entity: EntityDetails, other: EntityDetails) -> EntityDetails:
+    return replace(
+        entity,
+        observations=_not_among(entity.observations, other.observations),
+        relations=_not_among(entity.relations, other.relations),
+    )
+
+
+def _not_among(items: tuple[T, ...], others: tuple[T, ...]) -> tuple[T, ...]:
+    # Usually one only adds to the other.
+    if items[: len(others)] == others[: len(items)]:
+        return items[len(others) :]
+    known = set(others)
+    return tuple(item for item in items if item not in known)
+
+
+def _digest(part: EntityPart) -> str:
+    value = part.value
+    if part.field == "relation":
+        value = [value.type, value.target_key]
+    return digest(part.field, part.name, value)[:12]

@@ -18,9 +18,15 @@ from keepwell.results import add_notice
 
 Method = TypeVar("Method", bound=Callable[..., Awaitable[Any]])
 
+# Many arguments share a type, and building a validator takes about a millisecond.
+_ADAPTERS: dict[int, TypeAdapter[Any]] = {}
+
 
 def operation(method: Method) -> Method:
-    """Answer for a memory that is not configured, check the arguments, settle the namespace, and mask credentials."""
+    """Wrap a method of `Memory` to check its arguments, resolve its namespace and mask credentials in its result.
+
+    If memory is not configured, the method is not called, and the result says so.
+    """
     names = list(parameters(method))
 
     @functools.wraps(method)
@@ -34,7 +40,7 @@ def operation(method: Method) -> Method:
         if "namespace" not in names:
             return credentials.masked_in(await method(self, **arguments))
         if isinstance(given.get("namespace"), Project):
-            # Checking made it plain text.
+            # Validation turned it into a plain string, which has no checkout.
             arguments["namespace"] = given["namespace"]
         memory, meant = await namespaces.settle(self, arguments.get("namespace"))
         if "namespace" in arguments:
@@ -61,7 +67,7 @@ def checked(method: Callable[..., Any], given: Mapping[str, Any]) -> dict[str, A
 
 @functools.cache
 def parameters(method: Callable[..., Any]) -> dict[str, inspect.Parameter]:
-    """Those of a method of `Memory`, or of a function that takes one first, without that first one."""
+    """The parameters of a method of `Memory`, without `self` or `memory`."""
     declared = inspect.signature(method).parameters
     return {name: parameter for name, parameter in declared.items() if name not in ("self", "memory")}
 
@@ -72,10 +78,6 @@ def adapter(method: Callable[..., Any], name: str) -> TypeAdapter[Any]:
     if get_origin(annotation) in (Union, UnionType):
         (annotation,) = (choice for choice in get_args(annotation) if choice is not NoneType)
     return _adapter_for(annotation)
-
-
-# Many arguments share a type, and building a validator takes about a millisecond.
-_ADAPTERS: dict[int, TypeAdapter[Any]] = {}
 
 
 def _adapter_for(annotation: Any) -> TypeAdapter[Any]:

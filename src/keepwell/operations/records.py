@@ -48,10 +48,16 @@ def stored_fields(**given: Any) -> dict[str, Any]:
         if given.get(name):
             given[name] = times.stated(given[name], name, end=name == "ends_at")
     if given.get("repeats") and given.get("starts_at") and (given.get("ends_at") or "")[:10] == given["starts_at"][:10]:
-        # That is when one birthday or class ends. No series is meant to stop on its first day.
+        # The caller gave the end of one occurrence, such as a birthday. No series is meant to stop on its first day.
         given["ends_at"] = None
     given["quality"] = quality_score(given.get("quality"), given.get("metadata"))
     return {name: value for name, value in given.items() if value not in (None, (), {})}
+
+
+def fields_among(arguments: Mapping[str, Any], **others: Any) -> dict[str, Any]:
+    """As `stored_fields`, for `others` and for those arguments that are named after a field that callers may set."""
+    names = ("importance", "occurred_at", *OPTIONAL_FIELDS)
+    return stored_fields(**{name: arguments.get(name) for name in names}, **others)
 
 
 def add(draft: Draft, kind: str, content: str, fields: Mapping[str, Any]) -> AddedRecord:
@@ -64,23 +70,15 @@ def add(draft: Draft, kind: str, content: str, fields: Mapping[str, Any]) -> Add
 
 
 def repeat_of(draft: Draft, record: Record, occurred_at: datetime | None) -> Record | None:
+    """The stored memory that this record exactly repeats, if there is one."""
     # The same thing can be said, or happen, twice.
     if record.kind == "episodic" and occurred_at is None:
         return None
     for earlier in draft.with_key(record.key, occurred_at):
         is_as_dated = occurred_at is not None or earlier.occurred_at == earlier.created_at
-        if is_as_dated and earlier.role == record.role and _still_stands(draft, earlier, record):
+        if is_as_dated and earlier.role == record.role and _is_still_current(draft, earlier, record):
             return earlier
     return None
-
-
-def _still_stands(draft: Draft, earlier: Record, repeat: Record) -> bool:
-    """The same words about another day are another appointment, and said of what is over they are news."""
-    if earlier.is_expired(draft.now) or earlier.id in draft.snapshot.replaced_on_schedule(draft.now):
-        return False
-    if repeat.starts_at or repeat.ends_at:
-        return earlier.is_at_time_of(repeat)
-    return not earlier.has_ended(draft.now)
 
 
 def revise(draft: Draft, record: Record, fields: Mapping[str, Any]) -> Record:
@@ -122,10 +120,10 @@ def revisions(snapshot: Snapshot, id: str) -> list[Revision]:
 
 
 def whole(record: Record) -> Fields:
+    """A memory as `get_memory` shows it, with its empty fields too."""
     fields = record.as_dict()
-    fields.pop("details", None)
-    fields.pop("supersedes", None)
-    fields.pop("joined", None)
+    for name in ("details", "supersedes", "joined"):
+        fields.pop(name, None)
     if record.has_started(times.now()):
         fields.pop("will_supersede", None)
     if record.also_true:
@@ -139,3 +137,12 @@ def whole(record: Record) -> Fields:
 
 def brief(record: Record, length: int = 300) -> Brief:
     return {"id": record.id, "content": text.shorten(credentials.masked_part(record.content, 0, length + 1), length)}
+
+
+def _is_still_current(draft: Draft, earlier: Record, repeat: Record) -> bool:
+    """False if the earlier memory is outdated or about another day. The same words are then a new memory."""
+    if earlier.is_expired(draft.now) or earlier.id in draft.snapshot.replaced_on_schedule(draft.now):
+        return False
+    if repeat.starts_at or repeat.ends_at:
+        return earlier.is_at_time_of(repeat)
+    return not earlier.has_ended(draft.now)

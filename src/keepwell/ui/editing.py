@@ -1,4 +1,4 @@
-"""The page's writes. None loses what the person was not shown, and all but an erase can be undone."""
+"""The page's writes. None overwrites a change that the user has not seen, and all but an erase can be undone."""
 
 from dataclasses import replace
 from functools import partial
@@ -21,9 +21,9 @@ from keepwell.ui import changes, entities, rows
 from keepwell.ui.changes import watched
 
 
-class Seen(TypedDict):
+class ShownMemory(TypedDict):
     id: Name
-    # Its row's. Only a memory that is still current has one.
+    # The `shown` digest of its row. Only a memory that is still current has one.
     shown: NotRequired[Name]
 
 
@@ -111,7 +111,7 @@ async def take_back(memory: Memory, id: Name, other: Name, *, namespace: Name | 
 
 
 @operation
-async def delete_as_shown(memory: Memory, seen: Batch[Seen], *, namespace: Name | None = None) -> Fields:
+async def delete_as_shown(memory: Memory, seen: Batch[ShownMemory], *, namespace: Name | None = None) -> Fields:
     """Delete memories in one commit. Those that have `changed` since they were shown stay, and some may be `gone`."""
 
     def decide(draft: Draft) -> Fields:
@@ -165,7 +165,7 @@ def _is_repeat(new: Record, earlier: Record) -> bool:
 
 
 def _reattach(draft: Draft, id: str) -> None:
-    """Put back what the commit that deleted a memory took from other records on its account."""
+    """Restore the saved copies and relations that were removed when this memory was deleted."""
     snapshot = draft.snapshot
     deletion = snapshot.revisions(id)[-1]
     if deletion.shown:

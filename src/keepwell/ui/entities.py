@@ -16,7 +16,7 @@ from keepwell.memory import Memory
 from keepwell.model import EntityDetails, EntityRelation, Filters, Record
 from keepwell.operations import entity_records, history, records
 from keepwell.operations.arguments import Content, Json, Name, Relations, Texts
-from keepwell.operations.entity_records import Part
+from keepwell.operations.entity_records import EntityPart
 from keepwell.operations.operation import operation
 from keepwell.results import Fields, Updated
 from keepwell.storage.draft import Draft
@@ -25,8 +25,7 @@ from keepwell.storage.index.snapshot import Snapshot
 
 MOST_NODES = 60
 _CHANGED = "It was changed elsewhere just now, so nothing was done."
-# What a renamed entity does not take along.
-_OF_ONE_NAME = ("id", "kind", "content", "details", "created_at", "updated_at", "supersedes", "joined")
+_NOT_KEPT_ON_RENAME = ("id", "kind", "content", "details", "created_at", "updated_at", "supersedes", "joined")
 
 
 @operation
@@ -108,7 +107,9 @@ async def rename_entity(
             raise InvalidInput(f"Another entity is called {name}. Choose another name, or delete that one first.")
         else:
             # A name keeps its id for good, so a new name is a new record, which supersedes the old.
-            kept = {each.name: getattr(record, each.name) for each in fields(record) if each.name not in _OF_ONE_NAME}
+            kept = {
+                each.name: getattr(record, each.name) for each in fields(record) if each.name not in _NOT_KEPT_ON_RENAME
+            }
             renamed = entity_records.save(draft, None, entity, **kept)
             draft.hide(id, "superseded", successor=renamed.id)
         sources = [renamed.id, *(source.id for source in draft.snapshot.labelled("target", record.key))]
@@ -167,7 +168,7 @@ def _add_relations(draft: Draft, record: Record, relations: tuple[EntityRelation
 
 
 def _is_back(draft: Draft, name: str, seq: int) -> bool:
-    """Whether this commit deleted the entity, and it is there again."""
+    """Whether the commit `seq` deleted the entity of this name, and the entity exists again."""
     target = draft.get(draft.snapshot.earlier_id(entity_key(name)) or "")
     return target is not None and any(r.seq == seq and not r.shown for r in draft.snapshot.revisions(target.id))
 
@@ -199,7 +200,7 @@ def _refuse_masked(*texts: str | None) -> None:
         raise InvalidInput(f"Nothing was changed, because the text has {credentials.MASK} in place of a credential.")
 
 
-def _rewritten(part: Part, value: str, name: str | None) -> Part:
+def _rewritten(part: EntityPart, value: str, name: str | None) -> EntityPart:
     if part.field == "relation":
         if len(value) > limits.NAME_CHARS:
             raise InvalidInput(f"An entity's name has at most {limits.NAME_CHARS:,} characters.")
