@@ -6,19 +6,23 @@ import sqlite3
 import stat
 import subprocess
 import sys
-from contextlib import closing
+from contextlib import asynccontextmanager, closing
+from dataclasses import replace
 from pathlib import Path
 
 import psutil
 import pytest
+from backend_support import add, open_store
+from backend_support import contents as stored_contents
 from raw_stdio import RawServer
 from support import cli, cli_json, contents
 
 import keepwell
 from keepwell import StoreError
-from keepwell.storage import migrations
+from keepwell.storage import migrations, stamps
 from keepwell.storage.backup import backup
 from keepwell.storage.index import schema
+from keepwell.storage.index.follower import Follower
 
 # In another process, since closing a copied file would drop this one's locks on it.
 _COPY = "import shutil, sys; shutil.copy(*sys.argv[1:])"
@@ -181,3 +185,45 @@ async def test_a_migration_takes_a_backup_first_which_an_erase_then_names(store,
         (backup,) = (await memory.delete_memory(id, erase=True))["backups"]
     found = run_sql(backup, "PRAGMA user_version", "SELECT content FROM memories")
     assert found == [[(migrations.version() - 1,)], [("The kiln fires on Fridays",)]]
+
+
+async def test_a_write_succeeds_when_a_reader_holds_back_its_checkpoint(tmp_path):
+    path = tmp_path / "memory.db"
+    async with open_store(str(path)) as store:
+        await add(store, "first")
+        database = await store.database()
+        await database.empty_wal(patience=2)
+        # The file's header gets its new length here, and its last page changes again below.
+        await database.write(lambda db: db.execute("CREATE TABLE last (text)").close())
+        with closing(sqlite3.connect(path)) as reader:
+            reader.execute("BEGIN")
+            reader.execute("SELECT * FROM last").fetchall()
+            await database.alone(lambda db: db.execute("PRAGMA wal_autocheckpoint = 1").close())
+            await database.write(lambda db: db.execute("INSERT INTO last VALUES (1)").close(), durable=True)
+            assert stamps.of_file_alone(path) is None
+        await add(store, "second")
+        assert await stored_contents(store) == ["first", "second"]
+
+
+async def test_a_write_that_the_log_has_taken_succeeds_whatever_fails_afterwards(tmp_path, monkeypatch):
+    @asynccontextmanager
+    async def lock_that_cannot_be_released(namespace):
+        yield
+        raise StoreError("The connection broke.")
+
+    async def lose_the_first_race(namespace, commit):
+        monkeypatch.setattr(store.log, "append", append)
+        await append(namespace, replace(commit, nonce="rival", changes=(), bodies={}))
+        return False
+
+    async def fail(*_):
+        raise RuntimeError
+
+    async with open_store(str(tmp_path / "memory.db")) as store:
+        await store.database()
+        append = store.log.append
+        monkeypatch.setattr(store.log, "append", lose_the_first_race)
+        monkeypatch.setattr(store.log, "turn", lock_that_cannot_be_released)
+        monkeypatch.setattr(Follower, "apply", fail)
+        await add(store, "kept")
+        assert await stored_contents(store) == ["kept"]

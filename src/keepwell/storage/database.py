@@ -30,7 +30,8 @@ class SqliteConnection(aiosqlite.Connection):
     """
 
     def __init__(self, uri: str) -> None:
-        super().__init__(partial(sqlite3.connect, uri, sqlite_file.WAIT_SECONDS, isolation_level=None, uri=True), 64)
+        connect = partial(sqlite3.connect, uri, timeout=sqlite_file.WAIT_SECONDS, isolation_level=None, uri=True)
+        super().__init__(connect, iter_chunk_size=64)
         self.is_closed = False
         # The key of each function that is waiting or running.
         self.keys: list[str] = []
@@ -213,7 +214,7 @@ class Database:
             with _transaction(db, "BEGIN IMMEDIATE"):
                 result = work(db)
                 stamps.renew(db, stamps.current(db))
-            if durable and self._watch and not self._watch.is_sound():
+            if durable and self._watch and not self._watch.is_sound_after_commit():
                 raise StoreError(
                     f"The store {self.path} was deleted or replaced during a write, which may or may not have been "
                     "kept; check first."

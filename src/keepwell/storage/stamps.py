@@ -64,11 +64,14 @@ def renew(db: sqlite3.Connection, previous: Stamp) -> None:
     db.execute("UPDATE stamp SET mark = ?", (_MARK + _LAYOUT.pack(*previous) + _LAYOUT.pack(*stamp),))
 
 
-def of_file_alone(path: Path) -> Stamp | None:
+def of_file_alone(path: Path, *, may_be_short: bool = False) -> Stamp | None:
     """The stamp in the file, whatever its log holds. None if it cannot be told, as in the middle of a checkpoint."""
     try:
         # Through SQLite, because closing a descriptor of our own would drop this process's locks on the file.
         with closing(sqlite3.connect(sqlite_file.uri(path, "immutable=1"), uri=True)) as db:
+            if may_be_short:
+                # With this, SQLite reads a file that has fewer pages than its header says.
+                db.execute("PRAGMA writable_schema = ON")
             return current(db)
     except sqlite3.DatabaseError as error:
         if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_NOTADB or not path.exists():

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 from weakref import WeakValueDictionary
 
 from keepwell import times
-from keepwell.errors import KeepwellError, StoreError, StoreUnavailable
+from keepwell.errors import KeepwellError, StoreUnavailable
 from keepwell.keys import digest
 from keepwell.model import MEMORY_TYPES, Commit, Filters, Record, commit_of
 from keepwell.storage import index_cache, sqlite_file, tasks
@@ -302,23 +302,28 @@ class Store:
             draft = new_draft(snapshot, now)
             return [decide(draft)], draft.to_commit(with_additions=self._takes_additions)
 
-        # The first try takes no turn, since a turn holds up every namespace for as long as the draft takes.
-        turn: AbstractAsyncContextManager[None] = nullcontext()
+        # The first try takes no lock, since the lock holds up every namespace for as long as the draft takes.
+        lock: AbstractAsyncContextManager[None] = nullcontext()
         while True:
-            async with turn:
-                results, commit = await self.read(namespace, draft_commit)
-                is_kept = commit is None or await self._append(namespace, commit)
-            if is_kept and commit:
-                # The write is safe in the log. If the index cannot take it, the next read says why.
-                with suppress(StoreError):
+            is_kept = False
+            try:
+                async with lock:
+                    results, commit = await self.read(namespace, draft_commit)
+                    is_kept = commit is None or await self._append(namespace, commit)
+                if is_kept and commit:
                     await self._follower.apply(namespace, commit)
+            except Exception as error:
+                if not is_kept:
+                    raise
+                # The write is safe in the log. If the index cannot take it, the next read says why.
+                logger.debug("A write was kept, and then met %s.", type(error).__name__)
             if is_kept and results:
                 return results[0]
             # Without jitter, writers that clashed once clash again.
             await asyncio.sleep(random.random() * 0.005)
-            # Now, so that the turn is not spent on indexing a large commit.
+            # Catch up first, so that the lock is not held while a large commit is indexed.
             await self.catch_up(namespace)
-            turn = self.log.turn(namespace)
+            lock = self.log.turn(namespace)
 
     async def _append(self, namespace: str, commit: Commit) -> bool:
         deadline = time.monotonic() + APPEND_PATIENCE_SECONDS

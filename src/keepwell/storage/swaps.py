@@ -48,6 +48,19 @@ class Watch:
         self._look, self._stamp = look, stamp
         return True
 
+    def is_sound_after_commit(self) -> bool:
+        """As `is_sound`, but allows for the checkpoint that the commit may have run. Call it under the write lock.
+
+        A reader can hold back part of a checkpoint. The file by itself may then be shorter than its header says, and
+        so look damaged, although it is whole together with its write-ahead log.
+        """
+        if self.is_sound():
+            return True
+        if _look(self._path).inodes != self._look.inodes:
+            return False
+        stamp = stamps.of_file_alone(self._path, may_be_short=True)
+        return stamp is not None and self._continues(stamp)
+
     def let_go(self, db: sqlite3.Connection, *, rescue: bool) -> str | None:
         """Save what only `db` still reaches, under the write lock. Says what befell the store, unless it is whole."""
         path, look = self._path, _when_still(self._path)
