@@ -6,7 +6,7 @@ from importlib import import_module
 from keepwell.errors import ConfigError
 from keepwell.storage.ports import Log, VectorStore
 
-ENTRY_POINT_GROUP = "keepwell.backends"
+_ENTRY_POINT_GROUP = "keepwell.backends"
 
 # By name, so that only the chosen one is imported.
 _LOGS = {
@@ -58,7 +58,7 @@ def _build(name: str, url: str) -> object:
 def _build_installed(scheme: str, url: str) -> object:
     from importlib.metadata import entry_points
 
-    installed = entry_points(group=ENTRY_POINT_GROUP)
+    installed = entry_points(group=_ENTRY_POINT_GROUP)
     if scheme not in installed.names:
         known = ", ".join(f"{name}://" for name in [*_LOGS, *sorted(installed.names)])
         raise ConfigError(f"No backend handles {scheme}://; set KEEPWELL_STORE to a file path or one of {known}.")

@@ -56,6 +56,13 @@ def existing_log(store: str) -> Log:
     return log
 
 
+def lasting_log(store: str) -> Log:
+    """The log of a store that outlasts the command. Refuses `none` and `memory://`."""
+    if not store.strip() or store.lower() == "none" or store.lower().startswith("memory://"):
+        raise InvalidInput("That store keeps nothing between commands; name a file or a database.")
+    return log_for(store)
+
+
 async def copy_log(source: Log, target: Store) -> dict[str, int]:
     """Copy and verify every namespace, and return the last commit of each."""
     names = await source.namespaces()
@@ -75,21 +82,21 @@ async def copy_log(source: Log, target: Store) -> dict[str, int]:
 
 
 async def is_start_of(shorter: Log, longer: Log, namespace: str) -> bool:
-    """Whether one log holds nothing of this namespace but the first commits of the other."""
-    head = await head_of(shorter, namespace)
+    """Whether this namespace's commits in `shorter` are the first of those in `longer`."""
+    head = await _head_of(shorter, namespace)
     return not head or await shorter.nonces(namespace, head - 1, 1) == await longer.nonces(namespace, head - 1, 1)
 
 
 async def copy_namespace(source: Log, target: Store, namespace: str) -> int:
     """Add the commits that the target lacks, verify all, and return the number of the last."""
-    head = await _append_rest(source, target.log, namespace, await head_of(target.log, namespace))
+    head = await _append_rest(source, target.log, namespace, await _head_of(target.log, namespace))
     await _verify(source, target.log, namespace, head)
     # Proves that the copy can be used, and finds the erasures that must be carried out in it.
     await target.catch_up(namespace)
     return head
 
 
-async def head_of(log: Log, namespace: str) -> int:
+async def _head_of(log: Log, namespace: str) -> int:
     """The number of the last commit, found by doubling and halving."""
     found, missing = 0, 1
     while await log.nonces(namespace, missing - 1, 1):
@@ -101,8 +108,8 @@ async def head_of(log: Log, namespace: str) -> int:
 
 
 async def _append_rest(source: Log, target: Log, namespace: str, head: int) -> int:
-    # Fixed first, or writers that are faster than the copy would keep it going for ever.
-    end = await head_of(source, namespace)
+    # The end is fixed first, or writers that are faster than the copy would keep it going for ever.
+    end = await _head_of(source, namespace)
     awaiting_erase: set[int] = set()
     async for commit in _commits(source, namespace, head):
         # A body that was erased during the copy is missing, so the commit that erased it must come too.
@@ -148,10 +155,3 @@ async def _commits(log: Log, namespace: str, after: int) -> AsyncIterator[Commit
 
 def _missing_bodies(commit: Commit) -> set[int]:
     return {change.ref for change in commit.changes if commit_of(change.ref) == commit.seq} - commit.bodies.keys()
-
-
-def lasting_log(store: str) -> Log:
-    """The log of a store that outlasts the command."""
-    if not store.strip() or store.lower() == "none" or store.lower().startswith("memory://"):
-        raise InvalidInput("That store keeps nothing between commands; name a file or a database.")
-    return log_for(store)

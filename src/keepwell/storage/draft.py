@@ -1,4 +1,4 @@
-"""A commit in the making."""
+"""A draft collects the changes of one write, and turns them into a commit."""
 
 import secrets
 from collections.abc import Iterator
@@ -27,7 +27,7 @@ class Draft:
         self.blanks: set[int] = set()
         self._changes: dict[str, Change] = {}
         self._written: dict[str, Record] = {}
-        # Each is decoded once, since a large entity's body takes longer than the rest of a write.
+        # Entities are cached, since decoding a large one takes longer than the rest of a write.
         self._entities: dict[str, Record] = {}
         self._refs: dict[str, int] = {}
         self._ids_by_key: dict[tuple[str, datetime | None], dict[str, None]] = {}
@@ -69,7 +69,7 @@ class Draft:
         return self.snapshot.count(Filters(kinds=kinds)) - before + after
 
     def first(self, kinds: tuple[str, ...], order: Order, count: int) -> list[Record]:
-        """The first `count` records that this commit leaves alone, then all that it writes."""
+        """The first `count` stored records that this draft does not change, then all that it writes."""
         stored = self.snapshot.select(Filters(kinds=kinds), order, count + len(self._changes))
         untouched = [record for record in stored if not self.touches(record.id)][:count]
         return untouched + [record for record in self.written() if record.kind in kinds]

@@ -18,7 +18,7 @@ _UNUSED_SECONDS = 30 * 86_400
 
 
 async def open_for(identity: str) -> Database | None:
-    """None if it cannot be had, as in a home folder that is read-only."""
+    """Open this machine's index of a store. None if that fails, as in a home folder that is read-only."""
     # A file for each format, so that versions of Keepwell on one machine do not lock each other out.
     path = folders.cache_folder() / "indexes" / f"{digest(identity, migrations.version())}.db"
     try:
@@ -33,16 +33,16 @@ async def open_for(identity: str) -> Database | None:
 
 
 async def open_cache(path: Path) -> Database:
-    """Open a file that holds only an index. One that is damaged is started again."""
+    """Open a file that holds only an index. A damaged one is replaced with an empty one."""
     try:
-        return await Database.open_file(path, is_cache=True)
+        return await Database(path, is_cache=True).open()
     except StoreError as error:
         if not sqlite_file.is_damage(error):
             raise
     logger.warning("The index %s is damaged; building it again.", path)
     with sqlite_file.reporting_errors(path):
         _remove(path)
-    return await Database.open_file(path, is_cache=True)
+    return await Database(path, is_cache=True).open()
 
 
 def _remove_unused(folder: Path) -> None:

@@ -20,10 +20,6 @@ def _create(db: sqlite3.Connection) -> None:
     schema.run_script(db, schema.INDEX)
 
 
-def version() -> int:
-    return len(MIGRATIONS)
-
-
 def _to_format_2(db: sqlite3.Connection) -> None:
     stamps.create(db)
 
@@ -34,7 +30,7 @@ def _reindex(db: sqlite3.Connection) -> None:
     names = []
     try:
         names = db.execute("SELECT ns, name FROM namespaces").fetchall()
-        carry_vectors(db)
+        _carry_vectors(db)
     except sqlite3.DatabaseError as error:
         # A damaged index must not keep a sound log from opening.
         if error.sqlite_errorcode not in (sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CORRUPT):
@@ -45,6 +41,10 @@ def _reindex(db: sqlite3.Connection) -> None:
 
 # Step N takes a file from version N to N + 1. The last must leave an index of today's shape.
 MIGRATIONS: list[Callable[[sqlite3.Connection], None]] = [_create, _to_format_2, _reindex]
+
+
+def version() -> int:
+    return len(MIGRATIONS)
 
 
 def set_up(db: sqlite3.Connection, path: Path | None, *, keeps_backup: bool = False) -> None:
@@ -66,7 +66,7 @@ def set_up(db: sqlite3.Connection, path: Path | None, *, keeps_backup: bool = Fa
         for step in MIGRATIONS[checked_version(db, path) :]:
             step(db)
         if backup:
-            schema.note_backup(db, backup)
+            _note_backup(db, backup)
         db.execute(f"PRAGMA user_version = {version()}")
     if path:
         schema.empty_wal(db, patience=0.1)
@@ -88,14 +88,9 @@ def checked_version(db: sqlite3.Connection, path: Path | None) -> int:
     return found
 
 
-def carry_vectors(db: sqlite3.Connection) -> None:
-    """A record's passages are numbered in the order of their parts."""
-    db.execute(
-        "INSERT OR IGNORE INTO carried_vectors SELECT r.ns, r.ref, passage - first_passage, model, nonce, vector "
-        "FROM records r CROSS JOIN vectors ON passage BETWEEN first_passage AND last_passage "
-        "CROSS JOIN commits c ON c.ns = r.ns AND c.seq = r.ref / ?",
-        (body_ref(1, 0),),
-    )
+def noted_backups(db: sqlite3.Connection) -> list[str]:
+    """The paths of the backups that migrations made."""
+    return [path for (path,) in db.execute("SELECT path FROM backups ORDER BY at")]
 
 
 def has_carried_vectors(db: sqlite3.Connection, ns: int) -> bool:
@@ -103,7 +98,7 @@ def has_carried_vectors(db: sqlite3.Connection, ns: int) -> bool:
 
 
 def take_carried_vectors(db: sqlite3.Connection, ns: int, ref: int, nonce: str, first_passage: int) -> None:
-    """Give them to a body's new passages. The nonce tells it from a body of another log with the same ref."""
+    """Give a body's new passages their old vectors. The nonce guards against another log's body with the same ref."""
     db.execute(
         "INSERT OR IGNORE INTO vectors (passage, model, vector) SELECT passage, model, vector FROM carried_vectors "
         "CROSS JOIN passages ON passage = ? + part WHERE ns = ? AND ref = ? AND nonce = ?",
@@ -114,3 +109,18 @@ def take_carried_vectors(db: sqlite3.Connection, ns: int, ref: int, nonce: str, 
 
 def drop_carried_vectors(db: sqlite3.Connection, ns: int, ref: int) -> None:
     db.execute("DELETE FROM carried_vectors WHERE ns = ? AND ref = ?", (ns, ref))
+
+
+def _carry_vectors(db: sqlite3.Connection) -> None:
+    """Move the vectors to `carried_vectors`. A record's passages are numbered in the order of their parts."""
+    db.execute(
+        "INSERT OR IGNORE INTO carried_vectors SELECT r.ns, r.ref, passage - first_passage, model, nonce, vector "
+        "FROM records r CROSS JOIN vectors ON passage BETWEEN first_passage AND last_passage "
+        "CROSS JOIN commits c ON c.ns = r.ns AND c.seq = r.ref / ?",
+        (body_ref(1, 0),),
+    )
+
+
+def _note_backup(db: sqlite3.Connection, path: Path) -> None:
+    """A migration cannot write to the log, so it lists its backup in a table."""
+    db.execute("INSERT OR REPLACE INTO backups VALUES (?, strftime('%Y-%m-%dT%H:%M:%fZ'))", (str(path),))

@@ -36,7 +36,7 @@ class Log(ABC):
     location: str
     # The most memories that a namespace may hold before the oldest are dropped.
     capacity: int | None = None
-    # What tells this store from all others, without a password. With it, a machine keeps its index between runs.
+    # Identifies this store, without a password. If it is set, a machine keeps its index between runs.
     identity: str | None = None
 
     async def open(self) -> None:  # noqa: B027
@@ -74,7 +74,7 @@ class Log(ABC):
 
     @asynccontextmanager
     async def turn(self, namespace: str) -> AsyncIterator[None]:
-        """Held around a write that has lost a race. With a lock here it wins the next; correctness never needs it."""
+        """An optional lock, held around a write that has lost a race so that it wins the next. No write needs it."""
         yield
 
     async def open_index(self) -> "Database | None":
@@ -90,7 +90,7 @@ class Log(ABC):
         return None
 
 
-# A passage is named by its body's ref and a number below 2**63 that tells it from the body's other passages.
+# A passage's id is its body's ref and a number below 2**63 that is unique within that body.
 PassageId = tuple[int, int]
 
 

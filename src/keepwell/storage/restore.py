@@ -16,7 +16,7 @@ from keepwell.storage import revocations, sqlite_file, stamps, swaps
 from keepwell.storage.adapters import sqlite
 from keepwell.storage.adapters.jsonl import JsonlLog
 from keepwell.storage.adapters.sqlite import SqliteLog
-from keepwell.storage.backup import add, pass_on, write_copy
+from keepwell.storage.backup import add, copy_list, write_copy
 from keepwell.storage.copying import copy_log, copy_namespace, existing_log, is_start_of, lasting_log
 from keepwell.storage.database import Database, WriteLock
 from keepwell.storage.draft import Draft
@@ -25,32 +25,32 @@ from keepwell.storage.index.snapshot import Snapshot
 from keepwell.storage.ports import Log
 from keepwell.storage.store import Store
 
-# Not checkpoints, which name commits of their own log.
+# What a restore brings back. Checkpoints are left out, because they name commits of their own log.
 _SHOWN = Filters(kinds=(*MEMORY_TYPES, "session", "buffered"))
 # By namespace, the kind of record that a restore leaves as it is now: who has access, and how each folder is synced.
 _KEPT = {"/tokens": "token", "/grants": "grant", "/sync": "link"}
 
 
-class PutBack(TypedDict):
+class RestoredBackup(TypedDict):
     status: Literal["ok"]
     source: str
     store: str
     namespaces: int
-    # Of a file or a folder: where what it held is now.
+    # For a file or a folder: where its former content is now.
     previous: NotRequired[str]
-    # Of a database: the token that takes each changed namespace back.
+    # For a database: the undo token of each namespace that changed.
     undo: NotRequired[dict[str, str]]
     # By namespace, the memories that were erased after the backup was made, and are back.
     erased_since: NotRequired[dict[str, list[str]]]
 
 
-async def restore(store: str, file: str | Path) -> PutBack:
+async def restore(store: str, file: str | Path) -> RestoredBackup:
     """`file` is a SQLite store or a JSON Lines folder. It is only read, and checked whole before anything changes."""
     log = lasting_log(store)
     async with opened(store, file) as source:
         path, copy = Path(file).expanduser().resolve(), Path(source.log.location)
         count = len(await source.namespaces())
-        result: PutBack = {"status": "ok", "source": str(path), "store": log.location, "namespaces": count}
+        result: RestoredBackup = {"status": "ok", "source": str(path), "store": log.location, "namespaces": count}
         if not isinstance(log, SqliteLog | JsonlLog):
             await _revoke_again(source)
             async with Store(log, keep_index=False) as target:
@@ -116,42 +116,45 @@ def _show(wanted: dict[str, Record], keeps_later: bool, draft: Draft) -> str | N
         is_united = (
             keeps_later and not snapshot.get(id) and record.kind != "episodic" and any(draft.with_key(record.key))
         )
-        if snapshot.get(id) != record and not is_united and id not in _erased(snapshot, [id]):
+        if snapshot.get(id) != record and not is_united and not _was_erased(snapshot, id):
             draft.put(record, "restored")
     return None if draft.is_empty else draft.undo
 
 
-def _erased(snapshot: Snapshot, ids: list[str]) -> list[str]:
-    return [id for id in ids if any(step.change == "erased" for step in changes.steps(snapshot, id))]
+def _was_erased(snapshot: Snapshot, id: str) -> bool:
+    return any(step.change == "erased" for step in changes.steps(snapshot, id))
 
 
 async def _carry_over(store: str, backup: Store) -> dict[str, list[str]]:
-    """Give a backup's copy the store's present access and links. Returns what the store has erased and the copy has."""
+    """Copy the store's present tokens, grants and sync links into the backup's copy.
+
+    Returns, by namespace, the ids that the store has erased and the backup still holds.
+    """
     present, erased = {}, {}
     # A store that is missing or damaged has nothing to give.
     with suppress(KeepwellError):
         async with Store(existing_log(store)) as current:
             for name, kind in _KEPT.items():
-                present[name] = await current.read(name, partial(_all_of, kind))
+                present[name] = await current.read(name, partial(_live_and_ended, kind))
             for name in await backup.namespaces():
                 ids = await current.read(name, changes.erased_ids)
-                erased[name] = await backup.read(name, partial(_still_held, ids))
+                erased[name] = await backup.read(name, partial(_with_text, ids))
     for name, (live, ended) in present.items():
-        await backup.write(name, partial(_keep, live, ended))
+        await backup.write(name, partial(_apply_kept, live, ended))
     return {name: ids for name, ids in erased.items() if ids}
 
 
-def _all_of(kind: str, snapshot: Snapshot) -> tuple[list[Record], list[Record]]:
+def _live_and_ended(kind: str, snapshot: Snapshot) -> tuple[list[Record], list[Record]]:
     """The records of a kind that are in force, and those that have ended."""
     live = list(snapshot.select(Filters(kinds=(kind,))))
     return live, [record for record in snapshot.past() if record.kind == kind and not snapshot.get(record.id)]
 
 
-def _still_held(ids: set[str], snapshot: Snapshot) -> list[str]:
+def _with_text(ids: set[str], snapshot: Snapshot) -> list[str]:
     return sorted(id for id in ids if "~" not in id and any(revision.record for revision in snapshot.revisions(id)))
 
 
-def _keep(live: list[Record], ended: list[Record], draft: Draft) -> None:
+def _apply_kept(live: list[Record], ended: list[Record], draft: Draft) -> None:
     for record in live:
         if draft.get(record.id) != record:
             draft.put(record)
@@ -163,7 +166,7 @@ def _keep(live: list[Record], ended: list[Record], draft: Draft) -> None:
 
 
 async def _revoke_again(backup: Store) -> None:
-    """For a store that is lost, and so cannot say what it had revoked."""
+    """Repeat the revocations noted on this machine, since a store that is lost cannot supply them."""
 
     def decide(draft: Draft) -> None:
         for id in filter(draft.get, revocations.ids()):
@@ -174,7 +177,7 @@ async def _revoke_again(backup: Store) -> None:
 
 
 def _folder_of(log: Log) -> Path | None:
-    """On the store's own disk, so that what is made there can be renamed into place."""
+    """A folder on the store's own disk, so that what is made there can be renamed into place."""
     if not isinstance(log, SqliteLog | JsonlLog):
         return None
     folder = log.path.parent if isinstance(log, SqliteLog) else log.folder
@@ -190,7 +193,7 @@ async def _make_checked_copy(path: Path, copy: Path) -> None:
         else:
             _copy_file(path, copy)
         # As a cache, so that bringing it to this format leaves no backup of the backup.
-        await (await Database.open_file(copy, is_cache=True)).close()
+        await (await Database(copy, is_cache=True).open()).close()
         async with Store(SqliteLog(copy)) as store:
             await store.database()
             for name in await store.log.namespaces():
@@ -233,7 +236,7 @@ async def _replace(log: SqliteLog | JsonlLog, copy: Path, origin: Path) -> Path 
         if is_there:
             with suppress(StoreError):
                 async with Store(log) as store:
-                    await pass_on(store, source)
+                    await copy_list(store, source)
             await add(source, previous)
         await add(source, origin)
         if isinstance(log, JsonlLog):
@@ -256,7 +259,7 @@ async def _replace_folder(log: JsonlLog, source: Store, staging: Path, previous:
 
 async def _replace_file(path: Path, copy: Path, previous: Path | None) -> None:
     try:
-        database = await Database.open_file(path, is_cache=previous is None)
+        database = await Database(path, is_cache=previous is None).open()
         try:
             await database.alone(partial(_overwrite, copy, previous))
             await database.empty_wal(patience=2)
@@ -269,7 +272,7 @@ async def _replace_file(path: Path, copy: Path, previous: Path | None) -> None:
 
 
 def _overwrite(copy: Path, previous: Path | None, db: sqlite3.Connection) -> None:
-    """In one transaction, which every other connection sees like any other."""
+    """Overwrite the store in one transaction, which other connections see like any other write."""
     if previous:
         schema.copy_database(db, previous)
     with closing(sqlite3.connect(copy)) as backup:

@@ -1,7 +1,8 @@
-"""Telling whether a write-ahead log was made for the SQLite file beside it.
+"""Detecting whether a write-ahead log belongs to the SQLite file beside it.
 
-SQLite applies any log that it finds, which ruins a file that was put in another's place. So each transaction renews a
-stamp, in a row that holds the previous one too. The log then names every state that its own file can be in.
+SQLite applies any log that it finds, which ruins a file that was put in another's place. So each transaction writes a
+new stamp, in a row that also holds the previous one. A log therefore contains the stamp of every state that its own
+file can be in.
 """
 
 import re
@@ -24,17 +25,17 @@ _WAL_HEADER_BYTES, _FRAME_HEADER_BYTES = 32, 24
 
 
 class Stamp(NamedTuple):
-    # The same through a file's life, and another in each backup.
+    # Stays the same for the life of a file. Each backup gets a new one.
     lineage: bytes
     transactions: int
     random: bytes
 
     def follows(self, earlier: "Stamp") -> bool:
-        """Whether a file can have come to this from `earlier` by being written to."""
+        """Whether writing to a file with the stamp `earlier` can have led to this one."""
         return earlier == NONE or (self.lineage == earlier.lineage and self.transactions >= earlier.transactions)
 
 
-# Of a file that is empty, older than stamps, or no store.
+# The stamp of a file that is empty, older than stamps, or not a store.
 NONE = Stamp(bytes(8), 0, bytes(8))
 
 
@@ -56,7 +57,7 @@ def current(db: sqlite3.Connection) -> Stamp:
 
 
 def renew(db: sqlite3.Connection, previous: Stamp) -> None:
-    """Write the stamp that comes after `previous`. After `NONE` comes a new lineage."""
+    """Write the stamp that comes after `previous`. A stamp after `NONE` starts a new lineage."""
     lineage = previous.lineage
     if previous == NONE:
         lineage = secrets.token_bytes(8)
@@ -65,7 +66,7 @@ def renew(db: sqlite3.Connection, previous: Stamp) -> None:
 
 
 def of_file_alone(path: Path, *, may_be_short: bool = False) -> Stamp | None:
-    """The stamp in the file, whatever its log holds. None if it cannot be told, as in the middle of a checkpoint."""
+    """The stamp in the file, ignoring its log. None if it cannot be read, as in the middle of a checkpoint."""
     try:
         # Through SQLite, because closing a descriptor of our own would drop this process's locks on the file.
         with closing(sqlite3.connect(sqlite_file.uri(path, "immutable=1"), uri=True)) as db:
@@ -80,7 +81,7 @@ def of_file_alone(path: Path, *, may_be_short: bool = False) -> Stamp | None:
 
 
 def wal_fits(path: Path, stamp: Stamp | None) -> bool:
-    """False only if the log is known to be another file's than the one with this stamp."""
+    """False only if the log is known not to belong to the file with this stamp."""
     if stamp is None:
         return True
     has_stamps = False

@@ -19,33 +19,33 @@ logger = logging.getLogger(__name__)
 STILL_SECONDS = 0.25
 
 
-class _Look(NamedTuple):
+class _FileState(NamedTuple):
     # Of the file, its write-ahead log and its shared memory. None for one that is missing.
     inodes: tuple[int | None, ...]
     size: int
     modified: int
 
 
-class Watch:
-    """Follows the files that a connection has open. Make it under the write lock."""
+class FileWatch:
+    """Watches the files that a connection has open. Create it under the write lock."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._look = _look(path)
+        self._state = _state_of(path)
         self._stamp = stamps.of_file_alone(path) or stamps.NONE
 
     def is_sound(self) -> bool:
         """Whether the files are still those that were opened. Only under the write lock is False certain."""
-        look = _look(self._path)
-        if look == self._look:
+        state = _state_of(self._path)
+        if state == self._state:
             return True
-        if look.inodes != self._look.inodes:
+        if state.inodes != self._state.inodes:
             return False
         # Every checkpoint changes the file too.
         stamp = stamps.of_file_alone(self._path)
         if stamp is None or not self._continues(stamp):
             return False
-        self._look, self._stamp = look, stamp
+        self._state, self._stamp = state, stamp
         return True
 
     def is_sound_after_commit(self) -> bool:
@@ -56,24 +56,27 @@ class Watch:
         """
         if self.is_sound():
             return True
-        if _look(self._path).inodes != self._look.inodes:
+        if _state_of(self._path).inodes != self._state.inodes:
             return False
         stamp = stamps.of_file_alone(self._path, may_be_short=True)
         return stamp is not None and self._continues(stamp)
 
-    def let_go(self, db: sqlite3.Connection, *, rescue: bool) -> str | None:
-        """Save what only `db` still reaches, under the write lock. Says what befell the store, unless it is whole."""
-        path, look = self._path, _when_still(self._path)
-        if look.inodes[0] is None:
+    def release(self, db: sqlite3.Connection, *, rescue: bool) -> str | None:
+        """Save what only `db` can still read. Call it under the write lock.
+
+        Returns what happened to the store, for a message, or None if nothing was lost.
+        """
+        path, state = self._path, _wait_until_unchanged(self._path)
+        if state.inodes[0] is None:
             # It may have been moved, and is then whole in its new place.
             _checkpoint(db)
             clear_foreign_wal(path)
             return "deleted or moved"
-        is_same_file = look.inodes[0] == self._look.inodes[0]
+        is_same_file = state.inodes[0] == self._state.inodes[0]
         stamp = stamps.of_file_alone(path)
         has_empty_wal = not sqlite_file.wal_bytes(path)
         if stamp is None or self._continues(stamp):
-            if look.inodes[1] == self._look.inodes[1]:
+            if state.inodes[1] == self._state.inodes[1]:
                 return None
             if is_same_file and has_empty_wal:
                 # Only the log was deleted, and this connection still has it open.
@@ -108,11 +111,11 @@ def has_foreign_wal(path: Path) -> bool:
 
 def clear_foreign_wal(path: Path) -> None:
     """Remove what an earlier file of this name left beside it. Call it under the write lock."""
-    if not _look(path).size:
+    if not _state_of(path).size:
         remove_side_files(path)
     elif has_foreign_wal(path):
         logger.warning("The file %s was put in another's place; removing the other's write-ahead log.", path)
-        _when_still(path)
+        _wait_until_unchanged(path)
         _detach(path)
 
 
@@ -122,7 +125,7 @@ def remove_side_files(path: Path) -> None:
 
 
 def _detach(path: Path) -> None:
-    """Make it a new file with the same bytes, which no connection that is still open can reach."""
+    """Replace the file with a copy of itself, which no open connection can reach."""
     with atomic.replacing(path, f"{path.name}.partial") as partial:
         shutil.copyfile(path, partial)
         remove_side_files(path)
@@ -138,8 +141,8 @@ def _rescue(db: sqlite3.Connection, path: Path) -> Path | None:
         # Named by its state, so that several servers leave one copy.
         copy = path.with_name(f"{path.name}.replaced-{stamps.current(db).random.hex()[:8]}.backup")
         if not copy.exists():
-            with closing(db.execute("PRAGMA quick_check(1)")) as verdict:
-                if verdict.fetchone() != ("ok",):
+            with closing(db.execute("PRAGMA quick_check(1)")) as check:
+                if check.fetchone() != ("ok",):
                     return None
             schema.copy_database(db, copy)
     except (sqlite3.DatabaseError, OSError) as error:
@@ -148,22 +151,22 @@ def _rescue(db: sqlite3.Connection, path: Path) -> Path | None:
     return copy
 
 
-def _when_still(path: Path) -> _Look:
+def _wait_until_unchanged(path: Path) -> _FileState:
     deadline = time.monotonic() + sqlite_file.WAIT_SECONDS
     while time.monotonic() < deadline:
-        look = _look(path)
+        state = _state_of(path)
         time.sleep(STILL_SECONDS)
-        if _look(path) == look:
-            return look
+        if _state_of(path) == state:
+            return state
     raise TimeoutError
 
 
-def _look(path: Path) -> _Look:
+def _state_of(path: Path) -> _FileState:
     file, wal, shared = _stat(f"{path}"), _stat(f"{path}-wal"), _stat(f"{path}-shm")
     inodes = (file and file.st_ino, wal and wal.st_ino, shared and shared.st_ino)
     if file is None:
-        return _Look(inodes, 0, 0)
-    return _Look(inodes, file.st_size, file.st_mtime_ns)
+        return _FileState(inodes, 0, 0)
+    return _FileState(inodes, file.st_size, file.st_mtime_ns)
 
 
 def _stat(name: str) -> os.stat_result | None:

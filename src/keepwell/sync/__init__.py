@@ -1,1 +1,1 @@
-"""Keeping stores equal through a folder that something else carries between machines."""
+"""Keeping stores equal through a folder that a carrier, such as Dropbox, Syncthing or git, copies between machines."""

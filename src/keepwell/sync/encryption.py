@@ -36,10 +36,10 @@ _FORMAT = 2
 
 @dataclass(frozen=True)
 class Keyring:
-    """What one machine knows of a folder's keys, all in hex. An empty one stands for a folder in clear."""
+    """A folder's keys as one machine knows them, all in hex. An empty keyring stands for an unencrypted folder."""
 
     secret: str = field(default="", repr=False)
-    # That of the key with which this machine writes.
+    # The salt of the key with which this machine writes.
     salt: str = ""
     # By salt.
     keys: dict[str, str] = field(default_factory=dict, repr=False)
@@ -75,7 +75,7 @@ class Keyring:
             values["replaces"] = self.replaces
         header, nonce = compact_json(values).encode(), secrets.token_bytes(_NONCE_BYTES)
         cipher = AESGCM(bytes.fromhex(self.keys[self.salt]))
-        sealed = cipher.encrypt(nonce, b"".join(lines), _place(header, machine.id, number))
+        sealed = cipher.encrypt(nonce, b"".join(lines), _associated_data(header, machine.id, number))
         # As text, because git may change line ends.
         return folder.write(machine, number, b"%s\n%s\n" % (header, base64.b64encode(nonce + sealed)), self.salt)
 
@@ -92,7 +92,7 @@ class Keyring:
 
     def changed(self, passphrase: str) -> "Keyring":
         """With a new passphrase. The old keys stay, for the files that are still to be encrypted anew."""
-        new = _begin(_secret_of(passphrase))
+        new = _new_keyring(_secret_of(passphrase))
         return replace(new, keys=self.keys | new.keys, replaces=sorted({*self.replaces, *self.keys}))
 
 
@@ -116,7 +116,7 @@ def unlock(path: Path, machines: Sequence[Machine], kept: Keyring | None, passph
     samples = _samples(machines)
     own = kept if kept and kept.secret == secret else None
     replaced = set(kept.replaces if kept else ()).union(*(_replaced_by(data) for _, data in samples))
-    keys, strangers = dict(own.keys if own else {}), []
+    keys, unopened = dict(own.keys if own else {}), []
     opened, confirmed = set(), set(kept.replaces if kept else ())
     for file, data in samples:
         if own and file.salt in own.replaces:
@@ -127,21 +127,21 @@ def unlock(path: Path, machines: Sequence[Machine], kept: Keyring | None, passph
             opened.add(file.salt)
             confirmed.update(_replaced_by(data))
         else:
-            strangers.append(file)
-    if own and own.salt not in replaced and (opened or not strangers):
+            unopened.append(file)
+    if own and own.salt not in replaced and (opened or not unopened):
         return replace(own, keys=keys, replaces=sorted(confirmed))
     if opened:
         return Keyring(secret, min(opened), keys, sorted(confirmed))
-    if strangers and passphrase is not None:
+    if unopened and passphrase is not None:
         raise WrongPassphrase(f"That is not the passphrase of {path}, so nothing was done; try again.")
-    if strangers:
+    if unopened:
         raise PassphraseNeeded(f"The passphrase of {path} has been changed on another machine{_remedy(path)}")
     if is_encrypted(machines):
         raise StoreUnavailable(
             f"The passphrase cannot be checked, because every file in {path} is incomplete or altered; "
             "let the folder finish copying, and sync again."
         )
-    return _begin(secret)
+    return _new_keyring(secret)
 
 
 def load(link: str) -> Keyring | None:
@@ -153,7 +153,7 @@ def load(link: str) -> Keyring | None:
 
 
 def keep(link: str, keyring: Keyring) -> None:
-    """Outside the store, and for its owner alone."""
+    """Save a keyring outside the store, in a file that only its owner can read."""
     path = _keyring_path(link)
     if not keyring.salt:
         path.unlink(missing_ok=True)
@@ -175,7 +175,7 @@ def _keyring_path(link: str) -> Path:
     return data_folder() / "sync-keys" / f"{link}.json"
 
 
-def _begin(secret: str) -> Keyring:
+def _new_keyring(secret: str) -> Keyring:
     salt = secrets.token_hex(16)
     return Keyring(secret, salt, {salt: _derive(bytes.fromhex(secret), bytes.fromhex(salt), SCRYPT_COST).hex()})
 
@@ -207,7 +207,10 @@ def _samples(machines: Iterable[Machine]) -> list[tuple[SyncFile, bytes]]:
 
 
 def _replaced_by(data: bytes) -> list[str]:
-    """It is in clear, so that a machine with the old key learns to stop. A forged one can only stop a sync."""
+    """The salts that a key file replaces. They are unencrypted, so that a machine with an old key learns to stop.
+
+    Forging them can only stop a sync.
+    """
     try:
         return [salt for salt in json.loads(data.partition(b"\n")[0])["replaces"] if isinstance(salt, str)]
     except (ValueError, TypeError, KeyError, RecursionError):
@@ -218,12 +221,12 @@ def _decrypted(key: str, file: SyncFile, data: bytes) -> bytes | None:
     header, _, body = data.partition(b"\n")
     try:
         sealed = base64.b64decode(body)
-        place = _place(header, file.machine, file.number)
-        return AESGCM(bytes.fromhex(key)).decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], place)
+        associated = _associated_data(header, file.machine, file.number)
+        return AESGCM(bytes.fromhex(key)).decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], associated)
     except (InvalidTag, ValueError):
         return None
 
 
-def _place(header: bytes, machine: str, number: int) -> bytes:
+def _associated_data(header: bytes, machine: str, number: int) -> bytes:
     """Authenticated with a file's content, so that it opens only where it was written."""
     return b"%s %s %d" % (header, machine.encode(), number)

@@ -15,7 +15,7 @@ from keepwell.language import text
 from keepwell.operations import sync_state
 from keepwell.operations.listing import listed
 from keepwell.results import add_notice
-from keepwell.storage import store
+from keepwell.storage import redating
 from keepwell.storage.draft import Draft
 from keepwell.storage.index import changes
 from keepwell.storage.index.snapshot import Snapshot
@@ -39,6 +39,8 @@ _INCOMPLETE = (
 
 
 class SyncReport:
+    """Collects what a sync did and what went wrong, for its result."""
+
     def __init__(self) -> None:
         self.sent: set[tuple[str, str]] = set()
         self.undo: list[tuple[str, str]] = []
@@ -144,7 +146,7 @@ class Exchange:
         self._state, self._store, self._link = self.own.state, self.own.state.store, self.own.state.link
         self._keyring = self.own.keyring
         # By namespace, this sync's own commits that hold nothing to send, and so need not be looked through.
-        self._settled: defaultdict[str, list[int]] = defaultdict(list)
+        self._nothing_to_send: defaultdict[str, list[int]] = defaultdict(list)
         self._first_commits: dict[str, int] = {}
         self._has_sent_erasure = False
         self._is_new_machine = False
@@ -161,7 +163,7 @@ class Exchange:
             self._link.is_paused = False
             await self._state.save(gone=self._state.known)
         for namespace in await self._store.namespaces():
-            # Any write sets right the dates that a clock gave while it was ahead, even one that drafts nothing.
+            # Any write corrects the dates from a clock that was ahead, even a write that drafts nothing.
             await self._store.write(namespace, lambda _: None)
         # Sent first, so that an edit which is about to lose a conflict still reaches the others' histories.
         await self._send_all()
@@ -171,7 +173,7 @@ class Exchange:
         await self._check_for_losses()
         await self._convert()
         for namespace in {namespace for namespace, _ in [*self.report.sent, *self.report.undo]}:
-            await self._store.write(namespace, store.put_before_later_arrivals)
+            await self._store.write(namespace, redating.put_before_later_arrivals)
         await self._send_all()
         await self._scrub()
         await self._compact()
@@ -193,7 +195,7 @@ class Exchange:
                 self.report.refuse(refused, _why_refused(machine, refused[0], is_own=machine is self.own.machine))
 
     async def _convert(self) -> None:
-        """Copy the lines of the files from before the passphrase into this machine's own, and delete those files.
+        """Copy the lines of files that predate the passphrase into encrypted files, and delete the originals.
 
         Lines are copied rather than sent from the store, whose limits may have dropped some.
         """
@@ -211,7 +213,7 @@ class Exchange:
                     await self.own.add(found)
                     copied.add(file.key)
         done = [file for file in old if file.key in copied]
-        # Or they would count as lost.
+        # Forget them first, or they would count as lost.
         await self._state.save(gone=[key for key in self._state.known if ".".join(key.split(".")[:3]) in copied])
         stuck = folder.remove(file.path for file in done)
         link.converting = sorted({file.key for file in old if file.key not in copied or file.path in stuck})
@@ -272,12 +274,12 @@ class Exchange:
         def look(snapshot: Snapshot) -> tuple[list[str], int, bool, int, str]:
             after, is_everything = self._state.sent_up_to(snapshot)
             last = snapshot.commit(snapshot.head)
-            ids = sending.changed_ids(snapshot, after, [] if is_everything else self._settled[namespace])
+            ids = sending.changed_ids(snapshot, after, [] if is_everything else self._nothing_to_send[namespace])
             return ids, after, is_everything, snapshot.head, last[0] if last else ""
 
         def take(batch: Sequence[str], draft: Draft) -> tuple[list[VersionLine], list[int], str]:
             found = sending.outgoing(batch, after, None if is_everything else self._link.id, self._link.writer, draft)
-            return found, _number_of(draft), draft.nonce
+            return found, _commit_numbers(draft), draft.nonce
 
         ids, after, is_everything, head, nonce = await self._store.read(namespace, look)
         if head == after:
@@ -285,9 +287,9 @@ class Exchange:
         for start in range(0, len(ids), _LINES_PER_COMMIT):
             batch = ids[start : start + _LINES_PER_COMMIT]
             found, commit, its_nonce = await self._store.write(namespace, partial(take, batch))
-            self._settled[namespace] += commit
+            self._nothing_to_send[namespace] += commit
             if commit == [head + 1]:
-                # It only notes what is being sent.
+                # That commit only notes what is being sent, so it counts as sent too.
                 head, nonce = head + 1, its_nonce
             if found:
                 await self.own.add(await asyncio.to_thread(list, map(lines.encode, found)))
@@ -371,8 +373,8 @@ class Exchange:
         for line in batch:
             by_namespace.setdefault(line.namespace, []).append(line)
         for namespace, found in by_namespace.items():
-            done, settled = await self._store.write(namespace, partial(self._decide, found))
-            self._settled[namespace] += settled
+            done, commits = await self._store.write(namespace, partial(self._decide, found))
+            self._nothing_to_send[namespace] += commits
             self.report.extend(done)
             if done.undo:
                 self.report.is_first |= self._is_new_machine and done.has_added
@@ -387,13 +389,13 @@ class Exchange:
         else:
             report.notices += self.apply_limits(draft)
             report.add(receiver, receiver.finish())
-        if receiver.has_news or report.notices:
+        if receiver.needs_sending or report.notices:
             return report, []
-        return report, _number_of(draft)
+        return report, _commit_numbers(draft)
 
 
-def _number_of(draft: Draft) -> list[int]:
-    """The number of the commit that a draft makes, if it makes one."""
+def _commit_numbers(draft: Draft) -> list[int]:
+    """A list of the draft's commit number, or an empty list if the draft makes no commit."""
     return [] if draft.is_empty else [draft.seq]
 
 

@@ -1,8 +1,8 @@
 """The files of a sync folder. Each machine has a folder of its own there.
 
-A file is named by its number and a digest of what it holds, and never changes: another of the same number replaces it.
-So a carrier has nothing to merge, and a half-copied file is told from a whole one under any name that a carrier gives.
-An encrypted file's name also has the salt of its key.
+The carrier is whatever copies the folder between machines. A file is named by its number and a digest of its content,
+and never changes: another of the same number replaces it. So the carrier has nothing to merge, and a half-copied file
+can be recognised whatever the carrier renames it to. An encrypted file's name also has the salt of its key.
 """
 
 import codecs
@@ -52,7 +52,7 @@ class SyncFile(NamedTuple):
         """None if it is incomplete, damaged or gone. It may wait for a carrier, so call it on a thread."""
         try:
             # git and editors may add these.
-            data = read_bytes(self.path).removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n")
+            data = _read_bytes(self.path).removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n")
         except FileNotFoundError:
             return None
         return data if _digest(data) == self.digest else None
@@ -112,7 +112,7 @@ def write(machine: Machine, number: int, data: bytes, salt: str) -> SyncFile:
 
 
 def remove(paths: Iterable[Path]) -> list[Path]:
-    """Returns those that stay. Windows refuses to delete a file that a scanner has open; a later sync tries again."""
+    """Returns the paths that could not be deleted, as when a scanner on Windows has one open."""
     staying = []
     for path in paths:
         try:
@@ -122,7 +122,14 @@ def remove(paths: Iterable[Path]) -> list[Path]:
     return staying
 
 
-def read_bytes(path: Path) -> bytes:
+def mark_heard(machine: Machine, now: datetime) -> None:
+    """Leave an empty file whose name tells the others when this machine last synced."""
+    mark = machine.path / f"heard-{now:{_MOMENT}}Z"
+    mark.touch(mode=0o600)
+    remove(earlier for earlier in machine.path.glob("heard-*") if earlier != mark)
+
+
+def _read_bytes(path: Path) -> bytes:
     """Gives up on a read that hangs, as that of a file which iCloud has evicted can. That read may end later."""
     future = _reading.get(path)
     if future is None:
@@ -133,13 +140,6 @@ def read_bytes(path: Path) -> bytes:
         return future.result(READ_SECONDS)
     except TimeoutError:
         raise OSError(errno.EAGAIN, "the carrier has not downloaded it", str(path)) from None
-
-
-def mark_heard(machine: Machine, now: datetime) -> None:
-    """Leave an empty file whose name tells the others when this machine last synced."""
-    mark = machine.path / f"heard-{now:{_MOMENT}}Z"
-    mark.touch(mode=0o600)
-    remove(earlier for earlier in machine.path.glob("heard-*") if earlier != mark)
 
 
 def _read_into(path: Path, future: Future[bytes]) -> None:

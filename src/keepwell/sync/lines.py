@@ -16,7 +16,7 @@ from keepwell.operations.arguments import validated
 from keepwell.sync import versions
 from keepwell.sync.versions import Side
 
-# The one namespace of Keepwell's own that travels. It tells which clones are the same project.
+# The only one of Keepwell's own namespaces that is synced. It records which clones are the same project.
 PROJECTS = "/projects"
 
 # No later than the year 9999.

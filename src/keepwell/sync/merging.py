@@ -1,4 +1,4 @@
-"""Merging two records that were written apart. Sync and import both decide here, in the same way on every machine."""
+"""Merging two records that were edited separately. Sync and import both use this, with the same result everywhere."""
 
 import re
 import secrets
@@ -21,7 +21,7 @@ _LOSER = re.compile(r"\.v[0-9a-f]{20}$")
 
 
 class Branch(NamedTuple):
-    """One of two records, with the fields that it has changed since they parted."""
+    """One of two records, with the fields that it has changed since they diverged."""
 
     record: Record
     # For each field, a text that sorts the later of two changes last.
@@ -63,18 +63,18 @@ def resolve_by_history(history: Sequence[Record], other: Record, *, is_newer: bo
     That record is taken to come from the revision, no later than itself, which it differs from least.
     """
     own = history[-1]
-    ours = theirs = differing_fields(own, other)
+    own_changes = other_changes = differing_fields(own, other)
     earlier = [number for number, record in enumerate(history) if record.updated_at <= other.updated_at]
     if earlier:
         start = min(reversed(earlier), key=lambda number: len(differing_fields(history[number], other)))
         base = history[start]
-        ours = set[str]().union(*(differing_fields(base, record) for record in history[start:]))
+        own_changes = set[str]().union(*(differing_fields(base, record) for record in history[start:]))
         # A later record that differs in nothing has been changed back.
         if differing_fields(base, other) or other.updated_at == base.updated_at:
-            theirs = differing_fields(base, other)
+            other_changes = differing_fields(base, other)
     if is_newer:
-        return resolve(Branch(own, dict.fromkeys(ours, "1")), Branch(other, dict.fromkeys(theirs, "2")))
-    return resolve(Branch(other, dict.fromkeys(theirs, "1")), Branch(own, dict.fromkeys(ours, "2")))
+        return resolve(Branch(own, dict.fromkeys(own_changes, "1")), Branch(other, dict.fromkeys(other_changes, "2")))
+    return resolve(Branch(other, dict.fromkeys(other_changes, "1")), Branch(own, dict.fromkeys(own_changes, "2")))
 
 
 def differing_fields(one: Record, other: Record) -> set[str]:
@@ -89,7 +89,7 @@ def says_the_same(one: Record, other: Record) -> bool:
 
 
 def keep_loser(draft: Draft, id: str, loser: Record) -> tuple[str, int]:
-    """Put a version that gave way in a memory's history, unless it is there. Returns its id and commit there."""
+    """Put the loser of a conflict in a memory's history, unless it is there. Returns its id and commit there."""
     snapshot = draft.snapshot
     for holder in [id, *(earlier for earlier, _ in snapshot.predecessors(id) if is_loser(earlier))]:
         for revision in reversed(snapshot.revisions(holder)):
@@ -126,11 +126,11 @@ def duplicates(draft: Draft, record: Record) -> Iterator[Record]:
     # The same thing can be said, or happen, twice.
     elif record.kind in MEMORY_TYPES and not record.is_expired(draft.now) and (is_dated or record.kind != "episodic"):
         for other in draft.with_key(record.key, record.occurred_at if is_dated else None):
-            is_as_dated = is_dated or other.occurred_at == other.created_at
+            has_same_date = is_dated or other.occurred_at == other.created_at
             # "I prefer tabs" from two colleagues is two facts.
-            is_as_said = (other.role, other.written_by) == (record.role, record.written_by)
-            is_as_dated &= other.is_at_time_of(record)
-            if is_as_dated and is_as_said and other.id != record.id and not other.is_expired(draft.now):
+            has_same_speaker = (other.role, other.written_by) == (record.role, record.written_by)
+            has_same_date &= other.is_at_time_of(record)
+            if has_same_date and has_same_speaker and other.id != record.id and not other.is_expired(draft.now):
                 yield other
 
 

@@ -13,11 +13,11 @@ from keepwell.storage.index.snapshot import Snapshot
 from keepwell.sync import merging, sending, versions
 from keepwell.sync.lines import VersionLine
 from keepwell.sync.state import Link
-from keepwell.sync.versions import RESTORED, Combined, Held, Side, Version
+from keepwell.sync.versions import RESTORED, Combined, LocalVersion, Side, Version
 
 
 class Loss(NamedTuple):
-    """The version that gave way in a conflict, the fields in which it did, and its id and commit in the history."""
+    """The version that lost a conflict, the fields that conflicted, and its id and commit in the history."""
 
     record: Record
     fields: Sequence[str]
@@ -34,7 +34,7 @@ class Receiver:
         self._first_commit = first_commit
         self.conflicts: dict[str, Loss] = {}
         self.erased: list[str] = []
-        self._held: dict[str, Held | None] = {}
+        self._local: dict[str, LocalVersion | None] = {}
         self._records: dict[str, Record | None] = {}
         self._changed: dict[str, None] = {}
 
@@ -53,8 +53,8 @@ class Receiver:
                 if self._may_change(id):
                     self._merge(id, side)
         for id in list(self._changed):
-            self._break_circle(id)
-            self._part_duplicates(id)
+            self._break_cycle(id)
+            self._separate_duplicates(id)
         for id in list(self._changed):
             self._unite(id)
 
@@ -65,33 +65,33 @@ class Receiver:
             side, record = self._side(id), self.draft.get(id)
             if side and record and record != side.record:
                 # A limit has promoted it.
-                self._hold(id, versions.revised(Side(side.version, record)))
-            held = self._held[id]
-            assert held
-            versions.save(self.draft, id, held)
+                self._remember(id, versions.revised(Side(side.version, record)))
+            local = self._local[id]
+            assert local
+            versions.save(self.draft, id, local)
             counts[_outcome(self.draft.snapshot.get(id), record)] += 1
         for id, loss in self.conflicts.items():
             merging.note_conflict(self.draft, id, loss.fields, loss.place)
         return counts
 
     @property
-    def has_news(self) -> bool:
+    def needs_sending(self) -> bool:
         """Whether the draft holds anything that the machines behind the folder lack, or an erasure to carry out."""
-        return bool(self.erased) or any(held and held.via is None for held in map(self._held.get, self._changed))
+        return bool(self.erased) or any(local and local.via is None for local in map(self._local.get, self._changed))
 
     def _side(self, id: str) -> Side | None:
-        if id not in self._held:
+        if id not in self._local:
             snapshot = self.draft.snapshot
             steps = changes.steps(snapshot, id)
-            held = versions.current(snapshot, id, steps, self._writer)
-            if held and held.is_undone:
-                held = None
+            local = versions.current(snapshot, id, steps, self._writer)
+            if local and local.is_undone:
+                local = None
             self._records[id] = snapshot.body(steps[-1].ref) if steps else None
-            if held and not held.is_saved:
-                held = sending.with_apart(snapshot, held, self._records[id])
-            self._held[id] = held
-        held = self._held[id]
-        return Side(held.version, self._records[id]) if held else None
+            if local and not local.is_saved:
+                local = sending.with_apart(snapshot, local, self._records[id])
+            self._local[id] = local
+        local = self._local[id]
+        return Side(local.version, self._records[id]) if local else None
 
     def _may_change(self, id: str) -> bool:
         # A session's copy of a memory goes with that memory.
@@ -124,9 +124,9 @@ class Receiver:
         combined = versions.combine(own, other, lambda: self._history(id))
         side, is_conflict = combined.side, self._keep_loser(id, combined, own, other)
         if side.version.name == own.version.name and not is_conflict:
-            held = self._held[id]
-            assert held
-            self._held[id] = held._replace(version=side.version)
+            local = self._local[id]
+            assert local
+            self._local[id] = local._replace(version=side.version)
             self._changed[id] = None
         else:
             self._write(id, side, self._via if side.version.name == other.version.name else None, anew=is_conflict)
@@ -135,7 +135,7 @@ class Receiver:
         return [revision.record for revision in self.draft.snapshot.revisions(id) if revision.record]
 
     def _keep_loser(self, id: str, combined: Combined, own: Side, other: Side) -> bool:
-        """Put an edit that gave way in the memory's history. False if that changes nothing."""
+        """Put the edit that lost in the memory's history. False if that changes nothing."""
         loser, winner = combined.loser, combined.side
         if loser is None or loser.kind not in MEMORY_TYPES:
             return False
@@ -180,13 +180,13 @@ class Receiver:
             was = before and (before.version.hidden, before.version.successor)
             if is_new_body or was != (version.hidden, version.successor):
                 draft.hide(id, version.hidden, successor=version.successor)
-        self._hold(id, Side(version, record or last), via)
+        self._remember(id, Side(version, record or last), via)
 
-    def _hold(self, id: str, side: Side, via: str | None = None) -> None:
-        self._held[id], self._records[id] = Held(side.version, self.draft.seq, via), side.record
+    def _remember(self, id: str, side: Side, via: str | None = None) -> None:
+        self._local[id], self._records[id] = LocalVersion(side.version, self.draft.seq, via), side.record
         self._changed[id] = None
 
-    def _break_circle(self, start: str) -> None:
+    def _break_cycle(self, start: str) -> None:
         """If memories have superseded one another on different machines, the later decision stands."""
         passed: dict[str, Side] = {}
         id: str | None = start
@@ -200,19 +200,19 @@ class Receiver:
             turns = side.version.turns + side.version.is_deleted
             self._write(id, versions.revised(side, hidden=None, successor=None, turns=turns))
 
-    def _part_duplicates(self, id: str) -> None:
-        """Take back a union from earlier in this sync, if later files show that its heir was gone or had changed."""
-        heir = self.draft.get(id)
+    def _separate_duplicates(self, id: str) -> None:
+        """Undo a union made earlier in this sync, if later files show that the surviving id was gone or had changed."""
+        successor = self.draft.get(id)
         for earlier, seq in self.draft.snapshot.predecessors(id):
             duplicate, own = self._side(earlier), self._side(id)
-            held = self._held[earlier]
+            local = self._local[earlier]
             if (
-                not (own and held and duplicate and duplicate.record and duplicate.version.is_united)
+                not (own and local and duplicate and duplicate.record and duplicate.version.is_united)
                 or own.version.is_united
             ):
                 continue
-            is_hasty = seq >= self._first_commit and held.via is None and duplicate.version.successor == id
-            if is_hasty and (heir is None or heir.key != duplicate.record.key):
+            was_premature = seq >= self._first_commit and local.via is None and duplicate.version.successor == id
+            if was_premature and (successor is None or successor.key != duplicate.record.key):
                 self._write(earlier, versions.revised(duplicate, hidden=None, successor=None))
 
     def _unite(self, id: str) -> None:
@@ -238,28 +238,28 @@ def _erase_with_copies(draft: Draft, id: str, erasure: Version) -> tuple[list[st
     """
     snapshot = draft.snapshot
     record = _last_body(snapshot, id)
-    doomed = [id]
+    to_erase = [id]
     freed: list[str] = []
-    heir = _united_into(snapshot, id)
-    if heir and heir != erasure.successor and _is_duplicate(record, _last_body(snapshot, heir)):
-        doomed.append(heir)
+    successor = _united_into(snapshot, id)
+    if successor and successor != erasure.successor and _is_duplicate(record, _last_body(snapshot, successor)):
+        to_erase.append(successor)
     # The list grows as it is read, to reach the duplicates of duplicates.
-    for each in doomed:
+    for each in to_erase:
         for earlier, _ in snapshot.predecessors(each):
-            if earlier not in doomed + freed and _united_into(snapshot, earlier) == each:
+            if earlier not in to_erase + freed and _united_into(snapshot, earlier) == each:
                 if record and record.kind == "entity":
                     freed.append(earlier)
                 else:
-                    doomed.append(earlier)
+                    to_erase.append(earlier)
         losers = [loser for loser, _ in snapshot.predecessors(each) if _is_kept_loser(snapshot, loser)]
         for holder in [each, *losers, *snapshot.attached_ids(each)]:
             steps = changes.steps(snapshot, holder)
             if not steps:
-                # Its erasure has come before it. This leaves the mark that keeps it out.
+                # The erasure has arrived before the memory. This record keeps the memory out when it comes.
                 draft.put(Record.new(versions.KIND, "", draft.now, id=holder), "created")
             draft.blanks.update(step.ref for step in steps)
             draft.hide(holder, "erased")
-    return doomed, freed
+    return to_erase, freed
 
 
 def _last_body(snapshot: Snapshot, id: str) -> Record | None:
@@ -268,9 +268,9 @@ def _last_body(snapshot: Snapshot, id: str) -> Record | None:
 
 
 def _united_into(snapshot: Snapshot, id: str) -> str | None:
-    held = versions.current(snapshot, id, changes.steps(snapshot, id))
-    if held and held.version.is_united:
-        return held.version.successor
+    local = versions.current(snapshot, id, changes.steps(snapshot, id))
+    if local and local.version.is_united:
+        return local.version.successor
     return None
 
 

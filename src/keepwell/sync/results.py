@@ -10,10 +10,10 @@ class SyncConflict(TypedDict):
 
     namespace: str
     id: str
-    # What stands now, on every machine.
+    # What every machine now has.
     outcome: Literal["kept", "deleted"]
     content: str | None
-    # The version that gave way, and is in the memory's history.
+    # The version that lost, which is kept in the memory's history.
     other: str
 
 
@@ -43,7 +43,7 @@ class Synced(Result):
     conflicts: list[SyncConflict]
     # The namespaces in which memories changed.
     namespaces: list[str]
-    # The token that takes that back, if one does. Else there is one for each commit, to be used last first.
+    # The undo token, if one is enough. `undo_steps` has one for each commit, to be used last first.
     undo: str | None
     undo_steps: list[SyncUndo]
     # The other machines.

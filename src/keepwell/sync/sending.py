@@ -1,7 +1,7 @@
-"""Finding what a store has to tell the other machines, and keeping that in this machine's files.
+"""Finding the versions to send to the other machines, and writing them to this machine's files.
 
-A file is always written, then noted in the store, and only then is the one that it replaces removed. After a crash
-at any point there is at worst a file too many, which is read like any other.
+A file is always written, then noted in the store, and only then is the one that it replaces removed. After a crash at
+any point there is at worst a file too many, which is read like any other.
 """
 
 import asyncio
@@ -25,7 +25,7 @@ from keepwell.sync.encryption import Keyring
 from keepwell.sync.folder import Machine, SyncFile
 from keepwell.sync.lines import VersionLine
 from keepwell.sync.state import LinkState
-from keepwell.sync.versions import Held, Side, Version
+from keepwell.sync.versions import LocalVersion, Side, Version
 
 # The last file is written again with each change until it has this size, so that files do not pile up.
 _OPEN_BYTES = 16_000
@@ -46,16 +46,16 @@ def outgoing(ids: Sequence[str], after: int, but_via: str | None, writer: str, d
     snapshot, found = draft.snapshot, []
     for id in ids:
         steps = changes.steps(snapshot, id)
-        held = versions.current(snapshot, id, steps, writer)
-        if held is None or held.is_undone or held.since <= after or (but_via and held.via == but_via):
+        local = versions.current(snapshot, id, steps, writer)
+        if local is None or local.is_undone or local.since <= after or (but_via and local.via == but_via):
             continue
         record = snapshot.body(steps[-1].ref) if steps else None
-        if not _travels(id, held, steps, record):
+        if not _is_synced(id, local, steps, record):
             continue
-        if not held.is_saved:
-            held = with_apart(snapshot, held, record)
-            versions.save(draft, id, held)
-        version = held.version
+        if not local.is_saved:
+            local = with_apart(snapshot, local, record)
+            versions.save(draft, id, local)
+        version = local.version
         # What superseded a memory shows it in its history. A deleted one's text has no reason to be in the folder.
         if version.hidden not in (None, "superseded"):
             version, record = replace(version, parts={}), None
@@ -63,33 +63,24 @@ def outgoing(ids: Sequence[str], after: int, but_via: str | None, writer: str, d
     return found
 
 
-def with_apart(snapshot: Snapshot, held: Held, record: Record | None) -> Held:
-    """Names the other ids that the text has had here, or a machine that is behind would take them for one fact."""
+def with_apart(snapshot: Snapshot, local: LocalVersion, record: Record | None) -> LocalVersion:
+    """Add the other ids that the text has had here, so that a machine that is behind does not unite them."""
     if record is None or record.kind not in ("long_term", "short_term"):
-        return held
+        return local
     apart = tuple(sorted(changes.ids_with_key(snapshot, record.key) - {record.id}))
-    return held._replace(version=replace(held.version, apart=apart))
-
-
-def _travels(id: str, held: Held, steps: Sequence[RecordStep], record: Record | None) -> bool:
-    # Each machine keeps the losers of conflicts for itself.
-    if merging.is_loser(id) and not any(step.shown for step in steps):
-        return False
-    if held.version.hidden == "erased":
-        return True
-    if record and record.kind not in export_lines.KINDS:
-        return False
-    return bool(held.version.hidden or (record and steps[-1].shown))
+    return local._replace(version=replace(local.version, apart=apart))
 
 
 def stamped_key(file: SyncFile) -> str:
-    """Changes when something else touches the file, so that its owner checks it again."""
+    """The file's key with its size and time. It changes when anything touches the file, which is then checked again."""
     status = file.path.stat()
     return f"{file.key}.{status.st_size}.{int(status.st_mtime)}"
 
 
 @dataclass
 class OwnFiles:
+    """The files that one machine has written to the folder."""
+
     machine: Machine
     state: LinkState
     keyring: Keyring
@@ -135,7 +126,7 @@ class OwnFiles:
                 self.stuck.append(file.path)
                 continue
             if wanted.intersection(_ID.findall(b"".join(lines))):
-                await self._keep(file, lines, is_kept)
+                await self._filter_file(file, lines, is_kept)
 
     def has_doubled(self) -> bool:
         return self._bytes() >= 2 * self.state.link.compacted_bytes + _LEAST_COMPACTED_BYTES
@@ -164,7 +155,7 @@ class OwnFiles:
             return is_first and not ("memory" in values and values["id"] in deleted.get(values["namespace"], ()))
 
         for file in readable:
-            await self._keep(file, await self._read(file) or [], is_kept)
+            await self._filter_file(file, await self._read(file) or [], is_kept)
         self.state.link.compacted_bytes = self._bytes()
         await self.state.save()
 
@@ -176,11 +167,11 @@ class OwnFiles:
         return max(map(_number_in, self._known()), default=0)
 
     def unknown(self) -> list[SyncFile]:
-        """After a crash or a restored backup, or a carrier's copies."""
+        """The files that the store has not noted: left by a crash or a restored backup, or copied by the carrier."""
         return [file for file in self.machine.files if stamped_key(file) not in self.state.known]
 
     def lost(self) -> set[str]:
-        """The keys of files that this machine wrote, and of whose number no whole one is left."""
+        """The keys of the files that this machine wrote and that are now missing or damaged."""
         whole = {file.number for file in self.machine.files if stamped_key(file) in self.state.known}
         return {key for key in self._known() if _number_in(key) not in whole}
 
@@ -196,7 +187,7 @@ class OwnFiles:
         except InvalidInput:
             return None
 
-    async def _keep(self, file: SyncFile, lines: list[bytes], is_kept: Callable[[bytes], bool]) -> None:
+    async def _filter_file(self, file: SyncFile, lines: list[bytes], is_kept: Callable[[bytes], bool]) -> None:
         kept = list(filter(is_kept, lines))
         if kept != lines:
             await self._replace([file], {file.number: kept})
@@ -215,8 +206,19 @@ class OwnFiles:
         return sum(file.path.stat().st_size for file in self.machine.files)
 
 
+def _is_synced(id: str, local: LocalVersion, steps: Sequence[RecordStep], record: Record | None) -> bool:
+    # Each machine keeps the losers of conflicts for itself.
+    if merging.is_loser(id) and not any(step.shown for step in steps):
+        return False
+    if local.version.hidden == "erased":
+        return True
+    if record and record.kind not in export_lines.KINDS:
+        return False
+    return bool(local.version.hidden or (record and steps[-1].shown))
+
+
 def _not_outdated(earlier: Sequence[bytes], later: Sequence[bytes]) -> list[bytes]:
-    """Without the versions of a run that the later lines go on with, so that frequent edits take one line."""
+    """The earlier lines, without those whose run the later lines continue, so that frequent edits take one line."""
 
     if sum(map(len, later)) > _OPEN_BYTES:
         return list(earlier)

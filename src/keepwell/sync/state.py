@@ -68,7 +68,7 @@ class LinkState:
         return sent["seq"], False
 
     async def note_sent(self, namespace: str, seq: int, nonce: str) -> None:
-        """Keep the link as it is now, and note that the folder has the namespace up to this commit."""
+        """Save the link, and note that the folder has the namespace up to this commit."""
         self.sent[namespace] = {"seq": seq, "nonce": nonce, "round": self.link.round}
         id = digest(self.link.id, namespace)
 
@@ -80,7 +80,7 @@ class LinkState:
         await self.store.write(NAMESPACE, decide)
 
     async def save(self, read: Iterable[str] = (), gone: Iterable[str] = ()) -> None:
-        """Keep the link as it is now, and note files as read or gone, all in one commit."""
+        """Save the link, and note files as read or gone, all in one commit."""
         read = set(read)
         added, removed = read - self.known, self.known.intersection(gone) - read
 
@@ -100,13 +100,8 @@ class LinkState:
             draft.put(Record.new("link", "", draft.now, id=self.link.id, metadata=asdict(self.link)))
 
 
-def host_name() -> str:
-    """This machine's name as part of a file name, without the domain, which changes with the network."""
-    return re.sub(r"[^A-Za-z0-9-]+", "-", platform.node().partition(".")[0])[:40] or "machine"
-
-
 async def read_all(store: Store) -> list[Link]:
-    """Those of other machines too, if the store is shared with them or was copied from one."""
+    """Every link, including those of other machines if the store is shared with them or was copied from one."""
     records = await store.read(NAMESPACE, lambda snapshot: list(snapshot.select(Filters(kinds=("link",)))))
     return [Link(**record.metadata) for record in records]
 
@@ -115,7 +110,7 @@ def is_own(link: Link, store: Store) -> bool:
     """A store that has been moved keeps its links. A copy makes new ones."""
     is_moved = Path(link.store).is_absolute() and not Path(link.store).exists()
     # A container may lose its id at each start, and keep its host name.
-    is_here = link.host == host_name() or (link.machine != "" and link.machine == machine_id())
+    is_here = link.host == _host_name() or (link.machine != "" and link.machine == machine_id())
     return is_here and (link.store == store.log.location or is_moved)
 
 
@@ -126,8 +121,8 @@ def to_folder(links: Iterable[Link], folder: Path, machines: Collection[str]) ->
 
 
 def choose(links: Iterable[Link], store: Store, folder: Path) -> Link:
-    """This machine's among the links to a folder, or else a new one."""
-    link = next((link for link in links if is_own(link, store)), Link(secrets.token_hex(6), host_name(), "", ""))
+    """This machine's link among those to a folder, or else a new one."""
+    link = next((link for link in links if is_own(link, store)), Link(secrets.token_hex(6), _host_name(), "", ""))
     link.store, link.folder = store.log.location, str(folder)
     return link
 
@@ -161,7 +156,7 @@ async def last_undo(store: Store) -> tuple[list[tuple[str, str]], str | None]:
 
 
 async def note_problem(store: Store, folder: Path, problem: str, patience: float = 0) -> None:
-    """Keep what is wrong with a folder, to be told once it has lasted `patience` seconds."""
+    """Record what is wrong with a folder. The user is told once it has lasted `patience` seconds."""
     id = digest("problem", str(folder))
 
     def decide(draft: Draft) -> None:
@@ -175,7 +170,7 @@ async def note_problem(store: Store, folder: Path, problem: str, patience: float
 
 
 async def clear_problems(store: Store, folder: Path) -> None:
-    """Drop those of this folder, and of folders that were tried but never used."""
+    """Drop the problems of this folder, and of folders that were tried but never used."""
 
     def decide(draft: Draft) -> None:
         used = {link.metadata["folder"] for link in draft.snapshot.select(Filters(kinds=("link",)))}
@@ -184,3 +179,8 @@ async def clear_problems(store: Store, folder: Path) -> None:
                 draft.hide(problem.id)
 
     await store.write(NAMESPACE, decide)
+
+
+def _host_name() -> str:
+    """This machine's name as part of a file name, without the domain, which changes with the network."""
+    return re.sub(r"[^A-Za-z0-9-]+", "-", platform.node().partition(".")[0])[:40] or "machine"

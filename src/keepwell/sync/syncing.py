@@ -1,4 +1,7 @@
-"""Running a sync: getting a store and a folder ready, which only one process does at a time."""
+"""The entry points of sync: running one, undoing one, and restoring a backup to a store that syncs.
+
+Only one process syncs a store at a time.
+"""
 
 import asyncio
 from collections.abc import AsyncIterator, Mapping, Sequence
@@ -29,7 +32,7 @@ from keepwell.storage import backup, restore
 from keepwell.storage.copying import existing_log, lasting_log
 from keepwell.storage.draft import Draft
 from keepwell.storage.index import changes
-from keepwell.storage.restore import PutBack
+from keepwell.storage.restore import RestoredBackup
 from keepwell.storage.store import Store
 from keepwell.sync import encryption, folder, state, versions
 from keepwell.sync.encryption import Keyring
@@ -37,18 +40,7 @@ from keepwell.sync.exchange import Exchange, SyncReport
 from keepwell.sync.folder import Machine
 from keepwell.sync.results import Synced
 from keepwell.sync.sending import OwnFiles
-from keepwell.sync.state import (
-    Link,
-    LinkState,
-    choose,
-    clear_problems,
-    last_undo,
-    note_problem,
-    note_undo,
-    read_all,
-    state_of,
-    to_folder,
-)
+from keepwell.sync.state import Link, LinkState
 
 if TYPE_CHECKING:
     from keepwell.memory import Memory
@@ -66,6 +58,27 @@ class SyncOptions(NamedTuple):
     is_automatic: bool = False
 
 
+async def sync(
+    memory: "Memory",
+    folder: Annotated[str | Path, "a path"] | None = None,
+    *,
+    passphrase: Annotated[str | None, MAY_BE_EMPTY] = None,
+    plain: bool = False,
+    new_passphrase: Annotated[str | None, MAY_BE_EMPTY] = None,
+) -> Synced:
+    """Exchange changes with the other machines, in every namespace. `folder` defaults to `KEEPWELL_SYNC_FOLDER`.
+
+    A machine's first sync needs `passphrase`, `KEEPWELL_SYNC_PASSPHRASE` or `plain`, and later ones remember it.
+    """
+    _require_owner(memory)
+    folder = folder or memory.settings.sync_folder
+    if not folder:
+        raise InvalidInput("Name the folder to sync through, or set KEEPWELL_SYNC_FOLDER.")
+    if plain and (passphrase or new_passphrase):
+        raise InvalidInput("A folder is either plain or has a passphrase; give only one of the two.")
+    return await run_sync(memory.store, memory.settings, folder, SyncOptions(passphrase, plain, new_passphrase))
+
+
 async def run_sync(store: Store, settings: Settings, given: str | Path, options: SyncOptions) -> Synced:
     """One whole exchange. The folder is made if its parent is there. A failure is noted for the briefing too."""
     try:
@@ -77,11 +90,11 @@ async def run_sync(store: Store, settings: Settings, given: str | Path, options:
     try:
         result = await _sync(store, settings, path, options)
     except KeepwellError as error:
-        # Whoever mistyped a name or a passphrase has just been told.
+        # A mistyped name or passphrase is not noted, since the user has just seen the error.
         with suppress(KeepwellError):
             is_in_use = str(path) in await sync_state.folders(store) and not isinstance(error, WrongPassphrase)
             if options.is_automatic or is_in_use or isinstance(error, PassphraseNeeded):
-                await note_problem(store, path, str(error))
+                await state.note_problem(store, path, str(error))
         raise
     if result["erased"]:
         if not await store.finish_erasures():
@@ -90,24 +103,26 @@ async def run_sync(store: Store, settings: Settings, given: str | Path, options:
     return result
 
 
-async def undo_last(store: Store, settings: Settings) -> Restored:
-    """Take back the last sync that changed memories."""
+async def undo_sync(memory: "Memory") -> Restored:
+    """Take back the last sync that changed memories here. The next sync passes that on, unless it was a first."""
+    _require_owner(memory)
+    store, settings = memory.store, memory.settings
     result: Restored = {"status": "ok", "added": 0, "removed": 0, "changed": 0, "undo": None}
-    async with _turn(store):
-        tokens, first_of = await last_undo(store)
+    async with _sync_lock(store):
+        tokens, first_of = await state.last_undo(store)
         if not tokens:
             raise NotFound("There is no sync to undo: none has changed a memory here since the last undo.")
         notice = "The next sync does the same on the other machines."
-        for link in await read_all(store):
+        for link in await state.read_all(store):
             if link.id == first_of:
-                state = await state_of(store, link)
+                link_state = await state.state_of(store, link)
                 link.is_paused = True
-                await state.save()
-                notice = f"The other machines keep everything. {_paused(link)}"
+                await link_state.save()
+                notice = f"The other machines keep everything. {_paused_notice(link)}"
         while tokens:
             namespace, token = tokens.pop()
             done = await store.write(namespace, partial(_reverse, token, settings.undo_days, bool(first_of)))
-            await note_undo(store, tokens, first_of)
+            await state.note_undo(store, tokens, first_of)
             for count in ("added", "removed", "changed"):
                 result[count] += done[count]
             add_notice(result, done.get("notice", ""))
@@ -115,32 +130,43 @@ async def undo_last(store: Store, settings: Settings) -> Restored:
     return result
 
 
-def _reverse(token: str, days: int, is_only_here: bool, draft: Draft) -> Restored:
-    draft.via = "sync"
-    result = history.reverse(draft, token, days, dry_run=False)
-    if is_only_here:
-        for id in draft.touched_ids():
-            held = versions.current(draft.snapshot, id, changes.steps(draft.snapshot, id))
-            if held:
-                versions.save(draft, id, held._replace(is_undone=True))
-    return result
-
-
-def _paused(link: Link) -> str:
-    command = sync_state.command_for(link.folder)
-    return f"This machine has stopped syncing, because its first sync was undone; `{command}` brings it all again."
-
-
-@asynccontextmanager
-async def _turn(store: Store) -> AsyncIterator[None]:
-    database = await store.database()
-    # Not in the folder, which would carry it to the other machines.
-    lock = f"{database.path or data_folder() / digest(store.log.location)}.sync.lock"
+async def folders_of(settings: Settings, file: str | Path) -> list[str]:
+    """The folders that the store syncs through on this machine, or if it is lost, those that the backup did."""
+    found = []
     try:
-        async with filelock.AsyncFileLock(lock, _WAIT_SECONDS, mode=0o600, run_in_executor=False):
-            yield
-    except filelock.Timeout:
-        raise StoreUnavailable("Another process has been syncing this store for a long time; try again.") from None
+        async with Store(existing_log(settings.store), keep_index=False) as store:
+            found = await sync_state.folders(store)
+    except KeepwellError:
+        async with restore.opened(settings.store, file) as backup:
+            found = await sync_state.folders(backup)
+    if settings.sync_folder:
+        found.append(str(Path(settings.sync_folder).expanduser().resolve()))
+    return list(dict.fromkeys(found))
+
+
+async def bring_back(settings: Settings, file: str | Path) -> RestoredBackup:
+    """Make the backup's memories current again as new changes, which a sync carries to every machine."""
+    try:
+        async with Store(existing_log(settings.store), keep_index=False) as store:
+            await state.read_all(store)
+    except KeepwellError:
+        await restore.restore(settings.store, file)
+    async with restore.opened(settings.store, file) as backup, Store(lasting_log(settings.store)) as store:
+        # A delete that this machine has not heard of yet would win over the memory that is brought back.
+        folders = [link.folder for link in await state.read_all(store) if state.is_own(link, store)]
+        for each in folders:
+            try:
+                await run_sync(store, settings, each, SyncOptions())
+            except KeepwellError as error:
+                raise StoreError(f"Nothing was brought back, because the store must sync first. {error}") from error
+        tokens = await restore.show_as_in(backup, store, keeps_later=True)
+        count, source = len(await backup.namespaces()), str(Path(file).expanduser().resolve())
+        return {"status": "ok", "source": source, "store": store.log.location, "namespaces": count, "undo": tokens}
+
+
+def _require_owner(memory: "Memory") -> None:
+    if memory.grant:
+        raise AccessDenied("Only the store's owner can sync; run `keepwell sync` beside the store.")
 
 
 async def _sync(store: Store, settings: Settings, path: Path, options: SyncOptions) -> Synced:
@@ -151,7 +177,7 @@ async def _sync(store: Store, settings: Settings, path: Path, options: SyncOptio
             raise InvalidInput(
                 f"Cannot sync through {path}: {path.parent} is missing; check the name, or mount its drive."
             )
-        async with _turn(store):
+        async with _sync_lock(store):
             report = SyncReport()
             if options.new_passphrase is not None:
                 # First with the old one, so that all that the others have sent is here.
@@ -164,12 +190,12 @@ async def _sync(store: Store, settings: Settings, path: Path, options: SyncOptio
 
 async def _exchange(store: Store, settings: Settings, path: Path, options: SyncOptions, report: SyncReport) -> Synced:
     machines = folder.machines(path) if path.exists() else {}
-    known = to_folder(await read_all(store), path, machines)
-    link = choose(known, store, path)
+    known = state.to_folder(await state.read_all(store), path, machines)
+    link = state.choose(known, store, path)
     if link.is_paused and options.is_automatic:
-        raise InvalidInput(_paused(link))
-    state = await state_of(store, link)
-    keyring = await _choose_keys(state, known, path, list(machines.values()), options)
+        raise InvalidInput(_paused_notice(link))
+    link_state = await state.state_of(store, link)
+    keyring = await _choose_keys(link_state, known, path, list(machines.values()), options)
     path.mkdir(mode=0o700, exist_ok=True)
     own_path = folder.make_own(path, link.id, link.host)
     own = machines.pop(link.id, Machine(link.id, link.host, own_path, [], []))._replace(path=own_path)
@@ -177,21 +203,21 @@ async def _exchange(store: Store, settings: Settings, path: Path, options: SyncO
         await asyncio.to_thread(keyring.write_key_file, own)
     inherited = await _inherited(store, link, known, machines, keyring)
     others, limits = list(machines.values()), partial(_apply_limits, settings, store.log.capacity)
-    await Exchange(OwnFiles(own, state, keyring), others, inherited, limits, report).run()
+    await Exchange(OwnFiles(own, link_state, keyring), others, inherited, limits, report).run()
     if report.problems:
-        await note_problem(store, path, " ".join(dict.fromkeys(report.problems)))
+        await state.note_problem(store, path, " ".join(dict.fromkeys(report.problems)))
     elif report.waiting_notices():
-        await note_problem(store, path, report.waiting_notices()[0], _COPYING_SECONDS)
+        await state.note_problem(store, path, report.waiting_notices()[0], _COPYING_SECONDS)
     else:
-        await clear_problems(store, path)
+        await state.clear_problems(store, path)
     return report.result(str(path), others, is_encrypted=bool(keyring.salt))
 
 
 async def _choose_keys(
-    state: LinkState, known: Sequence[Link], path: Path, machines: Sequence[Machine], options: SyncOptions
+    link_state: LinkState, known: Sequence[Link], path: Path, machines: Sequence[Machine], options: SyncOptions
 ) -> Keyring:
     """Settle how the folder is encrypted, and keep that. If this raises, nothing has changed."""
-    link = state.link
+    link = link_state.link
     kept = encryption.load(link.id)
     is_encrypted = encryption.is_encrypted(machines)
     was_encrypted = is_encrypted or kept is not None or any(each.mode == "encrypted" for each in known)
@@ -219,7 +245,7 @@ async def _choose_keys(
     if link.machine != machine:
         link.machine, link.writer = machine, ""
     # Before the folder is touched, or a crash would leave files there that belong to no store.
-    await state.save()
+    await link_state.save()
     if keyring != (kept or Keyring()):
         await asyncio.to_thread(encryption.keep, link.id, keyring)
     return keyring
@@ -232,7 +258,7 @@ async def _inherited(
     found = {}
     for link in known:
         if link.id in machines and link.store == own.store and Path(link.store).is_absolute():
-            files = OwnFiles(machines[link.id], await state_of(store, link), keyring)
+            files = OwnFiles(machines[link.id], await state.state_of(store, link), keyring)
             if files.written() >= {file.key for file in files.machine.files}:
                 found[link.id] = files
     return list(found.values())
@@ -246,70 +272,29 @@ def _apply_limits(settings: Settings, capacity: int | None, draft: Draft) -> lis
     return policies.enforce(draft, settings, capacity)
 
 
-async def sync(
-    memory: "Memory",
-    folder: Annotated[str | Path, "a path"] | None = None,
-    *,
-    passphrase: Annotated[str | None, MAY_BE_EMPTY] = None,
-    plain: bool = False,
-    new_passphrase: Annotated[str | None, MAY_BE_EMPTY] = None,
-) -> Synced:
-    """Exchange changes with the other machines, in every namespace. `folder` defaults to `KEEPWELL_SYNC_FOLDER`.
-
-    A machine's first sync needs `passphrase`, `KEEPWELL_SYNC_PASSPHRASE` or `plain`, and later ones remember it.
-    """
-    # Late, so that other commands start without it.
-
-    _require_owner(memory)
-    folder = folder or memory.settings.sync_folder
-    if not folder:
-        raise InvalidInput("Name the folder to sync through, or set KEEPWELL_SYNC_FOLDER.")
-    if plain and (passphrase or new_passphrase):
-        raise InvalidInput("A folder is either plain or has a passphrase; give only one of the two.")
-    return await run_sync(memory.store, memory.settings, folder, SyncOptions(passphrase, plain, new_passphrase))
+def _reverse(token: str, days: int, is_only_here: bool, draft: Draft) -> Restored:
+    draft.via = "sync"
+    result = history.reverse(draft, token, days, dry_run=False)
+    if is_only_here:
+        for id in draft.touched_ids():
+            local = versions.current(draft.snapshot, id, changes.steps(draft.snapshot, id))
+            if local:
+                versions.save(draft, id, local._replace(is_undone=True))
+    return result
 
 
-async def undo_sync(memory: "Memory") -> Restored:
-    """Take back the last sync that changed memories here. The next sync passes that on, unless it was a first."""
-
-    _require_owner(memory)
-    return await undo_last(memory.store, memory.settings)
+def _paused_notice(link: Link) -> str:
+    command = sync_state.command_for(link.folder)
+    return f"This machine has stopped syncing, because its first sync was undone; `{command}` brings it all again."
 
 
-def _require_owner(memory: "Memory") -> None:
-    if memory.grant:
-        raise AccessDenied("Only the store's owner can sync; run `keepwell sync` beside the store.")
-
-
-async def folders_of(settings: Settings, file: str | Path) -> list[str]:
-    """The folders that the store syncs through on this machine, or if it is lost, those that the backup did."""
-    found = []
+@asynccontextmanager
+async def _sync_lock(store: Store) -> AsyncIterator[None]:
+    database = await store.database()
+    # Not in the folder, which would carry it to the other machines.
+    lock = f"{database.path or data_folder() / digest(store.log.location)}.sync.lock"
     try:
-        async with Store(existing_log(settings.store), keep_index=False) as store:
-            found = await sync_state.folders(store)
-    except KeepwellError:
-        async with restore.opened(settings.store, file) as backup:
-            found = await sync_state.folders(backup)
-    if settings.sync_folder:
-        found.append(str(Path(settings.sync_folder).expanduser().resolve()))
-    return list(dict.fromkeys(found))
-
-
-async def bring_back(settings: Settings, file: str | Path) -> PutBack:
-    """Make the backup's memories current again as new changes, which a sync carries to every machine."""
-    try:
-        async with Store(existing_log(settings.store), keep_index=False) as store:
-            await state.read_all(store)
-    except KeepwellError:
-        await restore.restore(settings.store, file)
-    async with restore.opened(settings.store, file) as backup, Store(lasting_log(settings.store)) as store:
-        # A delete that this machine has not heard of yet would win over the memory that is brought back.
-        folders = [link.folder for link in await state.read_all(store) if state.is_own(link, store)]
-        for each in folders:
-            try:
-                await run_sync(store, settings, each, SyncOptions())
-            except KeepwellError as error:
-                raise StoreError(f"Nothing was brought back, because the store must sync first. {error}") from error
-        tokens = await restore.show_as_in(backup, store, keeps_later=True)
-        count, source = len(await backup.namespaces()), str(Path(file).expanduser().resolve())
-        return {"status": "ok", "source": source, "store": store.log.location, "namespaces": count, "undo": tokens}
+        async with filelock.AsyncFileLock(lock, _WAIT_SECONDS, mode=0o600, run_in_executor=False):
+            yield
+    except filelock.Timeout:
+        raise StoreUnavailable("Another process has been syncing this store for a long time; try again.") from None

@@ -1,10 +1,11 @@
-"""A version of a memory: what became of it, and which other versions its writer had seen.
+"""Versions of a memory: noting them in the store, and combining two that were made on different machines.
 
-Which of two came first is told by `seen`. A clock only helps to choose between two that were made apart.
+A version lists in `seen` the versions that its writer had seen, and that decides which of two came first. Clocks only
+help to choose between two that were made independently.
 
-A memory's first versions are named by the commits that made them, so a copied store gives them the same names. After
-that, the names that one store gives all end alike, and form a run. The latest of a run stands for those before it, so
-`seen` stays small however often a memory is edited.
+A memory's first versions are named after the commits that made them, so a copied store gives them the same names. After
+that, all the names that one store gives have the same ending, and form a run. The latest name of a run stands for those
+before it, so `seen` stays small however often a memory is edited.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -27,7 +28,7 @@ KIND = "sync"
 # The id of the record that holds a memory's version. As one of its attachments, it goes when the memory is erased.
 SUFFIX = "~sync"
 # These follow from one machine's own limits, so they make no version.
-LOCAL_CHANGES = frozenset({"evicted", "expired"})
+_LOCAL_CHANGES = frozenset({"evicted", "expired"})
 # Two keys of `Version.fields` that name no field: all the fields not listed, and the choice of a revision.
 OTHER_FIELDS, RESTORED = "*", "restored"
 _NAMED_BY_COMMIT = 4
@@ -41,7 +42,7 @@ class Version:
     name: str
     # Its own name is among them.
     seen: frozenset[str]
-    # How often it has been deleted or brought back, so odd while it is deleted.
+    # How often it has been deleted or brought back, so odd while it is deleted. The name is a key in sync files.
     turns: int = 0
     # The change that hides it, if any.
     hidden: str | None = None
@@ -65,7 +66,7 @@ class Version:
 
     @property
     def is_united(self) -> bool:
-        """A sync hid it as a second id of one fact. That is nobody's decision, so any edit overrules it."""
+        """A sync hid it as a duplicate of another id. No user decided that, so any edit overrules it."""
         return self.hidden == "superseded" and not self.is_deleted
 
     @property
@@ -104,7 +105,7 @@ class Version:
         return replace(self.having_seen([name]), name=name, **changed)
 
     def as_dict(self) -> dict[str, Any]:
-        """Without what is empty or goes without saying, which `from_dict` puts back."""
+        """Leaves out empty and default values, which `from_dict` puts back."""
         values = {name: getattr(self, name) for name in self.__dataclass_fields__}
         values["seen"] = sorted(self.seen - {self.name})
         if self.edit == self.name:
@@ -118,11 +119,11 @@ class Version:
         return cls(**{"edit": name, **values, **made})
 
 
-class Held(NamedTuple):
+class LocalVersion(NamedTuple):
     """The version that this store has of a memory."""
 
     version: Version
-    # The commit with which it came to be here.
+    # The commit that brought it to this store.
     since: int
     # The link to a folder through which it came; None if it was made here.
     via: str | None = None
@@ -131,38 +132,101 @@ class Held(NamedTuple):
     is_undone: bool = False
 
 
-def saved(snapshot: Snapshot, id: str) -> tuple[Held | None, int]:
+class Side(NamedTuple):
+    """A version together with its record, as one side of a merge."""
+
+    version: Version
+    # None for a memory that is deleted, or whose body has been pruned.
+    record: Record | None
+
+
+class Combined(NamedTuple):
+    side: Side
+    # The record that lost a conflict, if any, and the fields that conflicted.
+    loser: Record | None = None
+    conflicts: Sequence[str] = ()
+
+
+def saved(snapshot: Snapshot, id: str) -> tuple[LocalVersion | None, int]:
     """The version that a sync last noted, and the commit up to which that takes account of the memory's changes."""
     record = snapshot.get(id + SUFFIX)
     if record is None:
         return None, 0
     noted = record.metadata
-    held = Held(Version.from_dict(noted["version"]), noted["since"], noted.get("via"), True, "undone" in noted)
-    return held, noted["seq"]
+    local = LocalVersion(Version.from_dict(noted["version"]), noted["since"], noted.get("via"), True, "undone" in noted)
+    return local, noted["seq"]
 
 
-def save(draft: Draft, id: str, held: Held) -> None:
-    """Note a version in the commit that applies or sends it, so that a crash cannot part the two."""
-    noted = {"version": held.version.as_dict(), "since": held.since, "via": held.via, "seq": draft.seq}
-    if held.is_undone:
+def save(draft: Draft, id: str, local: LocalVersion) -> None:
+    """Note a version in the commit that applies or sends it, so that a crash cannot separate the two."""
+    noted = {"version": local.version.as_dict(), "since": local.since, "via": local.via, "seq": draft.seq}
+    if local.is_undone:
         noted["undone"] = True
     draft.put(Record.new(KIND, "", draft.now, id=id + SUFFIX, metadata=noted))
 
 
-def current(snapshot: Snapshot, id: str, steps: list[RecordStep], writer: str = "") -> Held | None:
+def current(snapshot: Snapshot, id: str, steps: list[RecordStep], writer: str = "") -> LocalVersion | None:
     """The noted version, followed by one for each of the memory's `steps` since. `writer` names this store's run."""
     successor = None
     for step in steps:
         if step.change == "erased":
-            return Held(_first(id, step, step.at, hidden="erased", successor=successor), step.seq, is_saved=True)
+            return LocalVersion(
+                _first(id, step, step.at, hidden="erased", successor=successor), step.seq, is_saved=True
+            )
         successor = step.successor
-    held, noted_at = saved(snapshot, id)
+    local, noted_at = saved(snapshot, id)
     ref = None
     for step in steps:
-        if step.seq > noted_at and step.change not in LOCAL_CHANGES:
-            held = Held(_after(held.version if held else None, snapshot, id, step, ref, writer), step.seq)
+        if step.seq > noted_at and step.change not in _LOCAL_CHANGES:
+            local = LocalVersion(_after(local.version if local else None, snapshot, id, step, ref, writer), step.seq)
         ref = step.ref
-    return held
+    return local
+
+
+def combine(own: Side, other: Side, history: Callable[[], list[Record]]) -> Combined:
+    """A deletion beats an edit, and two edits are merged. `history` gives the revisions that led to `own`."""
+    low, high = sorted((own, other), key=lambda side: side.version.rank)
+    winner = Side(high.version.having_seen(low.version.seen), high.record or low.record)
+    if low.version.is_deleted or low.record is None or high.version.has_seen(low.version.edit):
+        return Combined(winner)
+    if high.version.is_deleted:
+        return Combined(winner, None if low.version.hidden else low.record)
+    # The higher one may only have brought back a body that the lower one has edited.
+    if high.record is None or low.version.has_seen(high.version.edit):
+        merged = Combined(low)
+    else:
+        merged = _merge(own, other, history)
+    body = merged.side.version
+    edit = high.version.edit if merged.side.record == high.record else low.version.edit
+    version = replace(winner.version, edit=edit, fields=body.fields, parts=body.parts)
+    if not low.version.hidden:
+        version = replace(version, hidden=None, successor=None)
+    side = Side(version, merged.side.record)
+    if (side.record, version.hidden) != (high.record, high.version.hidden):
+        side = revised(side)
+        if side.record not in (low.record, high.record):
+            side = Side(side.version.setting(()), side.record)
+    return merged._replace(side=side)
+
+
+def unite(one: Side, other: Side) -> tuple[Side, Side]:
+    """Unite two ids of one fact: the older gets what both say, and supersedes the younger."""
+    elder, younger = sorted((one, other), key=lambda side: merging.age(_record(side)))
+    united, version = merging.united(_record(elder), _record(younger)), elder.version
+    if united.kind == "entity":
+        merged = _join_parts(younger, elder, united).side
+        united = _record(merged)
+        version = replace(version.having_seen(younger.version.seen), parts=merged.version.parts)
+    if Side(version, united) != elder:
+        version = revised(Side(version, united)).version
+        elder = Side(version.setting(merging.differing_fields(_record(elder), united)), united)
+    return elder, revised(younger, hidden="superseded", successor=united.id)
+
+
+def revised(side: Side, **changed: Any) -> Side:
+    """A version that the sync itself makes. Machines that make the same one give it the same name."""
+    body = side.record.as_dict() if side.record else None
+    return Side(side.version.followed(sorted(side.version.seen), body, changed, **changed), side.record)
 
 
 def _after(
@@ -189,7 +253,7 @@ def _after(
     if step.change == "restored":
         version = replace(version, fields={**version.fields, RESTORED: version.name})
     if record and record.kind == "entity":
-        # What it had when it was united lives on in its twin, so on its own again it starts afresh.
+        # Its parts from before the union now belong to the other entity, so once separated it starts afresh.
         known = {} if before and before.is_united else version.parts
         keys = entity_records.parts_of(record.entity)
         version = replace(version, parts={key: known.get(key, version.name) for key in keys})
@@ -207,65 +271,6 @@ def _by_run(names: Iterable[str]) -> dict[str, str]:
 
 def _name(milliseconds: int, *origin: object) -> str:
     return f"{milliseconds:012x}{digest(*origin)[:8]}"
-
-
-class Side(NamedTuple):
-    version: Version
-    # None for a memory that is deleted, or whose body has been pruned.
-    record: Record | None
-
-
-class Combined(NamedTuple):
-    side: Side
-    # What gave way, if anything did, and the fields in which it did.
-    loser: Record | None = None
-    conflicts: Sequence[str] = ()
-
-
-def combine(own: Side, other: Side, history: Callable[[], list[Record]]) -> Combined:
-    """A deletion beats an edit, and two edits are merged. `history` gives the revisions that led to `own`."""
-    low, high = sorted((own, other), key=lambda side: side.version.rank)
-    standing = Side(high.version.having_seen(low.version.seen), high.record or low.record)
-    if low.version.is_deleted or low.record is None or high.version.has_seen(low.version.edit):
-        return Combined(standing)
-    if high.version.is_deleted:
-        return Combined(standing, None if low.version.hidden else low.record)
-    # The higher one may only have brought back a body that the lower one has edited.
-    if high.record is None or low.version.has_seen(high.version.edit):
-        merged = Combined(low)
-    else:
-        merged = _merge(own, other, history)
-    body = merged.side.version
-    edit = high.version.edit if merged.side.record == high.record else low.version.edit
-    version = replace(standing.version, edit=edit, fields=body.fields, parts=body.parts)
-    if not low.version.hidden:
-        version = replace(version, hidden=None, successor=None)
-    side = Side(version, merged.side.record)
-    if (side.record, version.hidden) != (high.record, high.version.hidden):
-        side = revised(side)
-        if side.record not in (low.record, high.record):
-            side = Side(side.version.setting(()), side.record)
-    return merged._replace(side=side)
-
-
-def unite(one: Side, other: Side) -> tuple[Side, Side]:
-    """One fact under two ids becomes the elder id with what both say, and the younger hidden in its favour."""
-    elder, younger = sorted((one, other), key=lambda side: merging.age(_record(side)))
-    united, version = merging.united(_record(elder), _record(younger)), elder.version
-    if united.kind == "entity":
-        merged = _join_parts(younger, elder, united).side
-        united = _record(merged)
-        version = replace(version.having_seen(younger.version.seen), parts=merged.version.parts)
-    if Side(version, united) != elder:
-        version = revised(Side(version, united)).version
-        elder = Side(version.setting(merging.differing_fields(_record(elder), united)), united)
-    return elder, revised(younger, hidden="superseded", successor=united.id)
-
-
-def revised(side: Side, **changed: Any) -> Side:
-    """A version that the sync itself makes. Machines that make the same one give it the same name."""
-    body = side.record.as_dict() if side.record else None
-    return Side(side.version.followed(sorted(side.version.seen), body, changed, **changed), side.record)
 
 
 def _merge(own: Side, other: Side, history: Callable[[], list[Record]]) -> Combined:

@@ -1,1 +1,1 @@
-"""The backends other than SQLite. Each module is imported only when its scheme is chosen."""
+"""The backends and vector stores. Each module is imported only when its scheme is chosen."""

@@ -18,7 +18,7 @@ from keepwell.storage.urls import Place
 
 T = TypeVar("T")
 
-# Their collections start with this, so that an import can tell them from the user's own.
+# Keepwell's collections start with this, so that an import can tell them from the user's own.
 COLLECTION_PREFIX = "keepwell-vectors-"
 _WAIT_SECONDS = 30
 _POLL_SECONDS = 0.2
@@ -65,7 +65,7 @@ class BlockingVectors(VectorStore):
             try:
                 if self._client is None:
                     if self._place.folder:
-                        self._take(self._place.folder)
+                        self._lock_folder(self._place.folder)
                     self._client = self._connect()
                 return work(self._client)
             except BaseException:
@@ -75,7 +75,7 @@ class BlockingVectors(VectorStore):
         if self._thread is None:
             self._thread = ThreadPoolExecutor(1, "keepwell-vectors")
             if self._place.folder:
-                self._watcher = asyncio.create_task(self._give_way(self._thread, self._place.folder))
+                self._watcher = asyncio.create_task(self._release_on_request(self._thread, self._place.folder))
         try:
             return await asyncio.wait_for(asyncio.wrap_future(self._thread.submit(connected)), _WAIT_SECONDS + 5)
         except KeepwellError:
@@ -90,7 +90,7 @@ class BlockingVectors(VectorStore):
                 f"{remedy}, or unset KEEPWELL_VECTORS."
             ) from None
 
-    def _take(self, folder: Path) -> None:
+    def _lock_folder(self, folder: Path) -> None:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._lock = filelock.FileLock(folder / ".keepwell.lock", mode=0o600)
         deadline = time.monotonic() + _WAIT_SECONDS
@@ -100,14 +100,14 @@ class BlockingVectors(VectorStore):
             except TimeoutError:
                 if time.monotonic() > deadline:
                     raise
-                _request(folder).touch(mode=0o600)
+                _request_file(folder).touch(mode=0o600)
         with suppress(OSError):
-            _request(folder).unlink()
+            _request_file(folder).unlink()
 
-    async def _give_way(self, thread: ThreadPoolExecutor, folder: Path) -> None:
+    async def _release_on_request(self, thread: ThreadPoolExecutor, folder: Path) -> None:
         while True:
             await asyncio.sleep(_POLL_SECONDS)
-            if self._client is not None and _request(folder).exists():
+            if self._client is not None and _request_file(folder).exists():
                 await asyncio.wrap_future(thread.submit(self._disconnect))
 
     def _disconnect(self) -> None:
@@ -120,5 +120,5 @@ class BlockingVectors(VectorStore):
                 self._lock.release()
 
 
-def _request(folder: Path) -> Path:
+def _request_file(folder: Path) -> Path:
     return folder / ".keepwell.wanted"

@@ -9,14 +9,14 @@ from keepwell.model import Commit, commit_of
 from keepwell.storage.database import Database
 from keepwell.storage.ports import Log
 
-DEFAULT_MAX_SIZE = 10_000
+_DEFAULT_MAX_SIZE = 10_000
 
 
 class InMemoryLog(Log):
     def __init__(self, url: str = "memory://") -> None:
         place, _, query = url.partition("://")[2].partition("?")
         options = parse_qs(query, keep_blank_values=True)
-        size = options.pop("max_size", [str(DEFAULT_MAX_SIZE)])[0]
+        size = options.pop("max_size", [str(_DEFAULT_MAX_SIZE)])[0]
         if place.strip("/") or options or not size.isdecimal() or not int(size):
             raise ConfigError("memory:// takes one option, a positive size: memory://?max_size=500.")
         self.location = url
@@ -27,7 +27,7 @@ class InMemoryLog(Log):
         return True
 
     async def open_index(self) -> Database:
-        return await Database.open_private(in_memory=True)
+        return await Database(None, in_memory=True).open()
 
     async def append(self, namespace: str, commit: Commit) -> bool:
         if commit.seq != len(self._commits.get(namespace, ())) + 1:

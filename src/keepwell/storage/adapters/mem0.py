@@ -87,8 +87,8 @@ class Mem0Vectors(BlockingVectors):
             owned = Filter(must=[FieldCondition(key="user_id", match=MatchValue(value=namespace))])
             for name in collection_names(client):
                 if name.startswith(COLLECTION_PREFIX):
-                    doomed = [point.id for point in points(client, name, owned) if point.payload["ref"] in gone]
-                    for batch in batches(doomed):
+                    ids = [point.id for point in points(client, name, owned) if point.payload["ref"] in gone]
+                    for batch in batches(ids):
                         client.delete(name, batch)
 
         gone = set(refs)

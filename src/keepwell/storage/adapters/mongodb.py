@@ -17,9 +17,12 @@ if TYPE_CHECKING:
 
 with needs_extra("mongodb"):
     from pymongo import AsyncMongoClient, ReadPreference, WriteConcern, errors
+    from pymongo.asynchronous.client_session import AsyncClientSession
     from pymongo.read_concern import ReadConcern
 
 T = TypeVar("T")
+logger = logging.getLogger(__name__)
+
 Document = dict[str, Any]
 
 # The URL can set others. An election usually takes a little over ten seconds.
@@ -31,57 +34,8 @@ _DEFAULTS: dict[str, Any] = {
 }
 _MAJORITY = WriteConcern("majority", wtimeout=15_000, j=True)
 # The server's codes for a member that is unreachable, shutting down, or changing its role.
-_PASSING_CODES = {6, 7, 89, 91, 133, 134, 189, 262, 9001, 10107, 11600, 11602, 13435, 13436}
+_TRANSIENT_CODES = {6, 7, 89, 91, 133, 134, 189, 262, 9001, 10107, 11600, 11602, 13435, 13436}
 _VALUES_PER_QUERY = 10_000
-
-
-class MongoConnection:
-    """Reads and writes need a majority, whatever the URL asks for."""
-
-    def __init__(self, url: str) -> None:
-        self.location = without_secrets(url)
-        self._url = url
-
-    def open(self) -> None:
-        given = {name.lower() for name in parse_qs(self._url.partition("?")[2])}
-        options = {name: value for name, value in _DEFAULTS.items() if name.lower() not in given}
-        try:
-            client: AsyncMongoClient[Document] = AsyncMongoClient(self._url, **options)
-        except (errors.PyMongoError, ValueError, OSError):
-            # The driver's message can quote the URL.
-            raise ConfigError("The store is not a valid URL; write mongodb://USER:PASSWORD@HOST/DATABASE.") from None
-        self.database = client.get_default_database(
-            "keepwell",
-            read_preference=ReadPreference.PRIMARY,
-            write_concern=_MAJORITY,
-            read_concern=ReadConcern("majority"),
-        )
-
-    async def close(self) -> None:
-        await self.database.client.close()
-
-    @contextmanager
-    def reporting_errors(self) -> Iterator[None]:
-        # The driver's own messages quote whole replies, so only the server's name for the error is shown.
-        try:
-            yield
-        except errors.PyMongoError as error:
-            is_passing = isinstance(error, errors.ConnectionFailure | errors.WriteConcernError) or error.timeout
-            if is_passing or getattr(error, "code", None) in _PASSING_CODES:
-                raise StoreUnavailable(
-                    f"Cannot reach the store {self.location}; check that MongoDB is running, that most of its members "
-                    "are up and that the URL is right, then try again."
-                ) from None
-            cause = (getattr(error, "details", None) or {}).get("codeName", type(error).__name__)
-            raise StoreError(
-                f"Cannot use the store {self.location} ({cause}); check the URL, the user's rights and MongoDB's log."
-            ) from None
-
-
-def batches(values: Sequence[T]) -> Iterator[list[T]]:
-    """A query is a document too, and has the same size limit."""
-    return (list(values[start : start + _VALUES_PER_QUERY]) for start in range(0, len(values), _VALUES_PER_QUERY))
-
 
 # A character takes up to four bytes.
 _PIECE_CHARS = 1_000_000
@@ -90,116 +44,15 @@ _PIECE_OVERHEAD_BYTES = 64
 # No body has this ref, since commits are numbered from 1.
 _HEADER_REF = 0
 
-
-class Piece(TypedDict):
-    """Some or all of the text of a body, which has `of` pieces."""
-
-    ref: int
-    of: int
-    text: str
-
-
-def split(commit: Commit) -> list[list[Piece]]:
-    parts: list[list[Piece]] = [[]]
-    size = 0
-    for ref, text in ((_HEADER_REF, commit.header()), *commit.bodies.items()):
-        starts = range(0, len(text) or 1, _PIECE_CHARS)
-        for start in starts:
-            piece = Piece(ref=ref, of=len(starts), text=text[start : start + _PIECE_CHARS])
-            needed = len(piece["text"].encode()) + _PIECE_OVERHEAD_BYTES
-            if size + needed > _PART_BYTES:
-                parts.append([])
-                size = 0
-            parts[-1].append(piece)
-            size += needed
-    return parts
-
-
-def join(seq: int, parts: Iterable[list[Piece]]) -> Commit:
-    by_ref: dict[int, list[Piece]] = {}
-    for part in parts:
-        for piece in part:
-            by_ref.setdefault(int(piece["ref"]), []).append(piece)
-    # A body that lacks some of its pieces is being blanked.
-    texts = {ref: "".join(piece["text"] for piece in its) for ref, its in by_ref.items() if len(its) == its[0]["of"]}
-    return Commit.from_header(seq, texts.pop(_HEADER_REF), texts)
-
-
-# Vectors in MongoDB, so that each passage is embedded once for the whole cluster.
-
-with needs_extra("mongodb"):
-    from pymongo import WriteConcern, errors
-    from pymongo.read_concern import ReadConcern
-
-
 _DUPLICATE_KEY = 11000
-
-
-class MongoVectors(VectorStore):
-    def __init__(self, client: MongoConnection) -> None:
-        self._client = client
-
-    async def set_up(self) -> None:
-        self._vectors = self._client.database["keepwell_vectors"]
-        # A vector that a failover loses is made again, so only dropping one waits for a majority.
-        self._quick = self._vectors.with_options(write_concern=WriteConcern(1), read_concern=ReadConcern("local"))
-        await self._vectors.create_index(["namespace", "ref", "passage", "model"], unique=True)
-
-    async def put(self, namespace: str, model: str, vectors: "Mapping[PassageId, NDArray[np.float32]]") -> None:
-        if not vectors:
-            return
-        documents = (
-            {
-                "namespace": namespace,
-                "ref": ref,
-                "passage": passage,
-                "model": model,
-                "vector": v.astype("<f4").tobytes(),
-            }
-            for (ref, passage), v in vectors.items()
-        )
-        with self._client.reporting_errors():
-            try:
-                await self._quick.insert_many(documents, ordered=False)
-            except errors.BulkWriteError as error:
-                if any(failure["code"] != _DUPLICATE_KEY for failure in error.details["writeErrors"]):
-                    raise
-
-    async def get(
-        self, namespace: str, model: str, passages: Sequence[PassageId]
-    ) -> "Mapping[PassageId, NDArray[np.float32]]":
-        import numpy as np
-
-        asked, vectors = set(passages), {}
-        with self._client.reporting_errors():
-            for refs in batches(list({ref for ref, _ in asked})):
-                async for found in self._quick.find({"namespace": namespace, "ref": {"$in": refs}, "model": model}):
-                    passage = (found["ref"], found["passage"])
-                    if passage in asked:
-                        vectors[passage] = np.frombuffer(found["vector"], "<f4").astype(np.float32)
-        return vectors
-
-    async def drop(self, namespace: str, refs: Sequence[int]) -> None:
-        with self._client.reporting_errors():
-            for some in batches(refs):
-                await self._vectors.delete_many({"namespace": namespace, "ref": {"$in": some}})
-
-
-with needs_extra("mongodb"):
-    from pymongo import errors
-    from pymongo.asynchronous.client_session import AsyncClientSession
-    from pymongo.read_concern import ReadConcern
-
-logger = logging.getLogger(__name__)
-
 # The server's code for a missing right, and Atlas's.
 _NOT_ALLOWED_CODES = (13, 8000)
 
 
 class MongoLog(Log):
     def __init__(self, url: str) -> None:
-        self._client = MongoConnection(url)
-        self._vectors = MongoVectors(self._client)
+        self._client = _Client(url)
+        self._vectors = _MongoVectors(self._client)
         self.location = self._client.location
         self.identity = f"mongodb://{identity_of(url)}"
 
@@ -235,7 +88,7 @@ class MongoLog(Log):
 
     async def append(self, namespace: str, commit: Commit) -> bool:
         key = {"namespace": namespace, "seq": commit.seq, "nonce": commit.nonce}
-        first, *rest = split(commit)
+        first, *rest = _split(commit)
         with self._client.reporting_errors():
             for number, pieces in enumerate(rest, 1):
                 with suppress(errors.DuplicateKeyError):
@@ -265,7 +118,7 @@ class MongoLog(Log):
 
     async def blank(self, namespace: str, refs: Sequence[int]) -> None:
         with self._client.reporting_errors():
-            for some in batches(refs):
+            for some in _batches(refs):
                 holders = {"namespace": namespace, "seq": {"$in": list({commit_of(ref) for ref in some})}}
                 for collection in (self._commits, self._parts):
                     await collection.update_many(holders, {"$pull": {"pieces": {"ref": {"$in": some}}}})
@@ -309,10 +162,146 @@ class MongoLog(Log):
             parts += await self._parts.find(key, session=session).sort("part").to_list()
         if len(parts) != document["parts"] + 1:
             raise StoreError(f"The log in {self.location} lacks part of commit {document['seq']}; restore a backup.")
-        return join(document["seq"], [part["pieces"] for part in parts])
+        return _join(document["seq"], [part["pieces"] for part in parts])
 
     async def _drop_parts_of_losers(self, namespace: str, seq: int) -> None:
         key = {"namespace": namespace, "seq": seq}
         winner = await self._commits.find_one(key, {"nonce": 1})
         if winner:
             await self._parts.delete_many({**key, "nonce": {"$ne": winner["nonce"]}})
+
+
+class _Client:
+    """Reads and writes need a majority, whatever the URL asks for."""
+
+    def __init__(self, url: str) -> None:
+        self.location = without_secrets(url)
+        self._url = url
+
+    def open(self) -> None:
+        given = {name.lower() for name in parse_qs(self._url.partition("?")[2])}
+        options = {name: value for name, value in _DEFAULTS.items() if name.lower() not in given}
+        try:
+            client: AsyncMongoClient[Document] = AsyncMongoClient(self._url, **options)
+        except (errors.PyMongoError, ValueError, OSError):
+            # The driver's message can quote the URL.
+            raise ConfigError("The store is not a valid URL; write mongodb://USER:PASSWORD@HOST/DATABASE.") from None
+        self.database = client.get_default_database(
+            "keepwell",
+            read_preference=ReadPreference.PRIMARY,
+            write_concern=_MAJORITY,
+            read_concern=ReadConcern("majority"),
+        )
+
+    async def close(self) -> None:
+        await self.database.client.close()
+
+    @contextmanager
+    def reporting_errors(self) -> Iterator[None]:
+        # The driver's own messages quote whole replies, so only the server's name for the error is shown.
+        try:
+            yield
+        except errors.PyMongoError as error:
+            is_transient = isinstance(error, errors.ConnectionFailure | errors.WriteConcernError) or error.timeout
+            if is_transient or getattr(error, "code", None) in _TRANSIENT_CODES:
+                raise StoreUnavailable(
+                    f"Cannot reach the store {self.location}; check that MongoDB is running, that most of its members "
+                    "are up and that the URL is right, then try again."
+                ) from None
+            cause = (getattr(error, "details", None) or {}).get("codeName", type(error).__name__)
+            raise StoreError(
+                f"Cannot use the store {self.location} ({cause}); check the URL, the user's rights and MongoDB's log."
+            ) from None
+
+
+class _MongoVectors(VectorStore):
+    """Keeps vectors in MongoDB, so that each passage is embedded once for the whole cluster."""
+
+    def __init__(self, client: _Client) -> None:
+        self._client = client
+
+    async def set_up(self) -> None:
+        self._vectors = self._client.database["keepwell_vectors"]
+        # A vector that a failover loses is made again, so only dropping one waits for a majority.
+        self._quick = self._vectors.with_options(write_concern=WriteConcern(1), read_concern=ReadConcern("local"))
+        await self._vectors.create_index(["namespace", "ref", "passage", "model"], unique=True)
+
+    async def put(self, namespace: str, model: str, vectors: "Mapping[PassageId, NDArray[np.float32]]") -> None:
+        if not vectors:
+            return
+        documents = (
+            {
+                "namespace": namespace,
+                "ref": ref,
+                "passage": passage,
+                "model": model,
+                "vector": v.astype("<f4").tobytes(),
+            }
+            for (ref, passage), v in vectors.items()
+        )
+        with self._client.reporting_errors():
+            try:
+                await self._quick.insert_many(documents, ordered=False)
+            except errors.BulkWriteError as error:
+                if any(failure["code"] != _DUPLICATE_KEY for failure in error.details["writeErrors"]):
+                    raise
+
+    async def get(
+        self, namespace: str, model: str, passages: Sequence[PassageId]
+    ) -> "Mapping[PassageId, NDArray[np.float32]]":
+        import numpy as np
+
+        asked, vectors = set(passages), {}
+        with self._client.reporting_errors():
+            for refs in _batches(list({ref for ref, _ in asked})):
+                async for found in self._quick.find({"namespace": namespace, "ref": {"$in": refs}, "model": model}):
+                    passage = (found["ref"], found["passage"])
+                    if passage in asked:
+                        vectors[passage] = np.frombuffer(found["vector"], "<f4").astype(np.float32)
+        return vectors
+
+    async def drop(self, namespace: str, refs: Sequence[int]) -> None:
+        with self._client.reporting_errors():
+            for some in _batches(refs):
+                await self._vectors.delete_many({"namespace": namespace, "ref": {"$in": some}})
+
+
+class _Piece(TypedDict):
+    """Some or all of the text of a body, which has `of` pieces."""
+
+    ref: int
+    of: int
+    text: str
+
+
+def _batches(values: Sequence[T]) -> Iterator[list[T]]:
+    """A query is a document too, and has the same size limit."""
+    return (list(values[start : start + _VALUES_PER_QUERY]) for start in range(0, len(values), _VALUES_PER_QUERY))
+
+
+def _split(commit: Commit) -> list[list[_Piece]]:
+    """Cut a commit into parts that each fit in one document."""
+    parts: list[list[_Piece]] = [[]]
+    size = 0
+    for ref, text in ((_HEADER_REF, commit.header()), *commit.bodies.items()):
+        starts = range(0, len(text) or 1, _PIECE_CHARS)
+        for start in starts:
+            piece = _Piece(ref=ref, of=len(starts), text=text[start : start + _PIECE_CHARS])
+            needed = len(piece["text"].encode()) + _PIECE_OVERHEAD_BYTES
+            if size + needed > _PART_BYTES:
+                parts.append([])
+                size = 0
+            parts[-1].append(piece)
+            size += needed
+    return parts
+
+
+def _join(seq: int, parts: Iterable[list[_Piece]]) -> Commit:
+    by_ref: dict[int, list[_Piece]] = {}
+    for part in parts:
+        for piece in part:
+            by_ref.setdefault(int(piece["ref"]), []).append(piece)
+    # A body that lacks some of its pieces is being blanked.
+    whole = {ref: pieces for ref, pieces in by_ref.items() if len(pieces) == pieces[0]["of"]}
+    texts = {ref: "".join(piece["text"] for piece in pieces) for ref, pieces in whole.items()}
+    return Commit.from_header(seq, texts.pop(_HEADER_REF), texts)

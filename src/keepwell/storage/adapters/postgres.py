@@ -22,9 +22,10 @@ with needs_extra("postgres"):
     from psycopg_pool import ConnectionPool, PoolTimeout
 
 T = TypeVar("T")
+
 Connection = psycopg.Connection[tuple[Any, ...]]
 
-CONNECTIONS = 10
+_CONNECTIONS = 10
 WAIT_SECONDS = 5.0
 _ANSWER_SECONDS = 30
 # Without these, a server that vanishes is noticed only after hours. The URL can set others.
@@ -42,99 +43,19 @@ _DEFAULTS = {
 # The pool warns of each attempt that fails, and callers are told of the outage anyway.
 logging.getLogger("psycopg.pool").setLevel(logging.ERROR)
 
-
-class Pool:
-    """Blocking connections on threads, because psycopg's async ones refuse the default event loop of Windows."""
-
-    def __init__(self, url: str) -> None:
-        self.location = without_secrets(url)
-        try:
-            given = conninfo_to_dict(f"postgresql://{url.partition('://')[2]}")
-        except (psycopg.Error, ValueError):
-            # The driver's message quotes the URL.
-            raise ConfigError("The store is not a valid URL; write postgresql://USER:PASSWORD@HOST/DATABASE.") from None
-        self._options: dict[str, Any] = {**_DEFAULTS, **given, "autocommit": True, "client_encoding": "UTF8"}
-
-    async def open(self, set_up: Callable[[Connection], None]) -> None:
-        def connect() -> None:
-            # Not through the pool, which would hide a wrong password behind a timeout.
-            with psycopg.connect(**self._options) as connection:
-                set_up(connection)
-
-        with self._reporting_errors():
-            await asyncio.wait_for(asyncio.to_thread(connect), _ANSWER_SECONDS)
-        self._threads = ThreadPoolExecutor(CONNECTIONS, "keepwell-postgres")
-        self._pool: ConnectionPool[Connection] = ConnectionPool(
-            kwargs=self._options,
-            min_size=1,
-            max_size=CONNECTIONS,
-            timeout=WAIT_SECONDS,
-            # Retries slow down as they go on. Giving up early lets the next call start afresh.
-            reconnect_timeout=WAIT_SECONDS / 2,
-            open=True,
-        )
-
-    async def close(self) -> None:
-        self._threads.shutdown(wait=False, cancel_futures=True)
-        await asyncio.to_thread(self._pool.close, 1)
-
-    async def query(self, sql: str, **values: Any) -> list[tuple[Any, ...]]:
-        """Run one statement, which must be safe to repeat, as its own transaction."""
-
-        def attempt() -> list[tuple[Any, ...]]:
-            with self._pool.connection() as connection:
-                cursor = connection.execute(sql, values, binary=True)
-                return cursor.fetchall() if cursor.description else []
-
-        def run() -> list[tuple[Any, ...]]:
-            try:
-                return attempt()
-            except PoolTimeout:
-                raise
-            except (psycopg.OperationalError, psycopg.errors.ReadOnlySqlTransaction):
-                # After a restart or a failover every idle connection is as useless as this one.
-                self._pool.drain()
-                return attempt()
-
-        with self._reporting_errors():
-            answer = asyncio.get_running_loop().run_in_executor(self._threads, run)
-            return await asyncio.wait_for(answer, _ANSWER_SECONDS)
-
-    @contextmanager
-    def _reporting_errors(self) -> Iterator[None]:
-        remedy = "check that PostgreSQL is running and that the URL is right, then try again"
-        try:
-            yield
-        except (TimeoutError, PoolTimeout) as error:
-            raise StoreUnavailable(f"Cannot reach the store {self.location}; {remedy}.") from error
-        except psycopg.Error as error:
-            # Only the first line: the details can quote a row.
-            cause = " ".join((error.diag.message_primary or str(error)).partition("\n")[0].split())
-            is_passing = isinstance(error, psycopg.OperationalError | psycopg.errors.ReadOnlySqlTransaction)
-            if is_passing and not isinstance(error, psycopg.errors.DiskFull | psycopg.errors.ProgramLimitExceeded):
-                raise StoreUnavailable(f"Cannot reach the store {self.location} ({cause}); {remedy}.") from None
-            raise StoreError(f"Cannot use the store {self.location} ({cause}); mend that in PostgreSQL.") from None
-
-
-# Vectors in PostgreSQL, so that each passage is embedded once for the whole cluster.
-
-with needs_extra("postgres"):
-    import psycopg
-
-
-_TABLE = """
+_VECTOR_TABLE = """
 CREATE TABLE keepwell_vectors (
     namespace text COLLATE "C", ref bigint, passage bigint, model text COLLATE "C", embedding {} NOT NULL,
     PRIMARY KEY (namespace, ref, passage, model))
 """
 
 # Both column types convert to and from real[], so the statements are the same with and without pgvector.
-_PUT = """
+_PUT_VECTORS = """
 INSERT INTO keepwell_vectors SELECT %(namespace)s, ref, passage, %(model)s, embedding::real[]
 FROM unnest(%(refs)s::bigint[], %(passages)s::bigint[], %(embeddings)b::text[]) AS given (ref, passage, embedding)
 ORDER BY ref, passage ON CONFLICT DO NOTHING
 """
-_GET = """
+_GET_VECTORS = """
 SELECT ref, passage, array_send(embedding::real[]) FROM keepwell_vectors
 JOIN unnest(%(refs)s::bigint[], %(passages)s::bigint[]) AS given (ref, passage) USING (ref, passage)
 WHERE namespace = %(namespace)s AND model = %(model)s
@@ -142,46 +63,8 @@ WHERE namespace = %(namespace)s AND model = %(model)s
 # `array_send` gives a header, then each number after its length. numpy reads that far faster than a list is built.
 _ARRAY_HEADER_BYTES = 20
 
-
-class PgVectors(VectorStore):
-    def __init__(self, pool: Pool) -> None:
-        self._pool = pool
-
-    def set_up(self, connection: Connection) -> None:
-        if connection.execute("SELECT to_regclass('keepwell_vectors')").fetchone() != (None,):
-            return
-        # The extension may be missing, or need a superuser. Plain arrays serve Keepwell as well.
-        with suppress(psycopg.Error), connection.transaction():
-            connection.execute("CREATE EXTENSION IF NOT EXISTS vector")
-        has_pgvector = connection.execute("SELECT to_regtype('vector')").fetchone() != (None,)
-        connection.execute(_TABLE.format("vector" if has_pgvector else "real[]"))
-
-    async def put(self, namespace: str, model: str, vectors: "Mapping[PassageId, NDArray[np.float32]]") -> None:
-        embeddings = ["{" + ",".join(map(repr, vector.tolist())) + "}" for vector in vectors.values()]
-        await self._pool.query(_PUT, namespace=namespace, model=model, embeddings=embeddings, **_columns(list(vectors)))
-
-    async def get(
-        self, namespace: str, model: str, passages: Sequence[PassageId]
-    ) -> "Mapping[PassageId, NDArray[np.float32]]":
-        import numpy as np
-
-        rows = await self._pool.query(_GET, namespace=namespace, model=model, **_columns(passages))
-        return {
-            (ref, passage): np.frombuffer(packed, ">f4", offset=_ARRAY_HEADER_BYTES)[1::2].astype(np.float32)
-            for ref, passage, packed in rows
-        }
-
-    async def drop(self, namespace: str, refs: Sequence[int]) -> None:
-        query = "DELETE FROM keepwell_vectors WHERE namespace = %(namespace)s AND ref = ANY(%(refs)s::bigint[])"
-        await self._pool.query(query, namespace=namespace, refs=list(refs))
-
-
-def _columns(passages: Sequence[PassageId]) -> dict[str, list[int]]:
-    return {"refs": [ref for ref, _ in passages], "passages": [passage for _, passage in passages]}
-
-
 # The writer chooses `seq`, because numbers from a sequence can become visible out of order.
-_TABLES = f"""
+_LOG_TABLES = f"""
 CREATE TABLE keepwell_format (format integer NOT NULL);
 INSERT INTO keepwell_format VALUES ({LOG_FORMAT});
 CREATE TABLE keepwell_commits (
@@ -189,8 +72,8 @@ CREATE TABLE keepwell_commits (
 CREATE TABLE keepwell_bodies (namespace text COLLATE "C", ref bigint, body bytea NOT NULL, PRIMARY KEY (namespace, ref))
 """
 
-# A server looks at the format only when it starts, and one that went on would show what a newer one has hidden. So an
-# upgrade moves the commits to another table, and leaves a view under the old name that says why.
+# A server checks the format only when it starts, and an older one that kept running would show what a newer one hid.
+# So an upgrade moves the commits to another table, and leaves a view under the old name that raises an error.
 _COMMITS = [f"keepwell_commits_{number}" for number in range(LOG_FORMAT, 1, -1)] + ["keepwell_commits"]
 _UPGRADE = f"""
 ALTER TABLE {{commits}} RENAME TO {_COMMITS[0]};
@@ -230,8 +113,8 @@ SELECT name FROM found WHERE name IS NOT NULL
 
 class PostgresLog(Log):
     def __init__(self, url: str) -> None:
-        self._pool = Pool(url)
-        self._vectors = PgVectors(self._pool)
+        self._pool = _Pool(url)
+        self._vectors = _PgVectors(self._pool)
         self.location = self._pool.location
         self.identity = f"postgresql://{identity_of(url)}"
         self._commits = "keepwell_commits"
@@ -291,7 +174,7 @@ class PostgresLog(Log):
         with connection.transaction():
             connection.execute("SELECT pg_advisory_xact_lock(hashtext('keepwell'))")
             if connection.execute("SELECT to_regclass('keepwell_format')").fetchone() == (None,):
-                connection.execute(_TABLES)
+                connection.execute(_LOG_TABLES)
             self._commits = next(
                 name for name in _COMMITS if connection.execute("SELECT to_regclass(%s)", [name]).fetchone() != (None,)
             )
@@ -301,3 +184,117 @@ class PostgresLog(Log):
                     connection.execute(_UPGRADE.format(commits=self._commits))
                     self._commits = _COMMITS[0]
             self._vectors.set_up(connection)
+
+
+class _Pool:
+    """Blocking connections on threads, because psycopg's async ones refuse the default event loop of Windows."""
+
+    def __init__(self, url: str) -> None:
+        self.location = without_secrets(url)
+        try:
+            given = conninfo_to_dict(f"postgresql://{url.partition('://')[2]}")
+        except (psycopg.Error, ValueError):
+            # The driver's message quotes the URL.
+            raise ConfigError("The store is not a valid URL; write postgresql://USER:PASSWORD@HOST/DATABASE.") from None
+        self._options: dict[str, Any] = {**_DEFAULTS, **given, "autocommit": True, "client_encoding": "UTF8"}
+
+    async def open(self, set_up: Callable[[Connection], None]) -> None:
+        def connect() -> None:
+            # Not through the pool, which would hide a wrong password behind a timeout.
+            with psycopg.connect(**self._options) as connection:
+                set_up(connection)
+
+        with self._reporting_errors():
+            await asyncio.wait_for(asyncio.to_thread(connect), _ANSWER_SECONDS)
+        self._threads = ThreadPoolExecutor(_CONNECTIONS, "keepwell-postgres")
+        self._pool: ConnectionPool[Connection] = ConnectionPool(
+            kwargs=self._options,
+            min_size=1,
+            max_size=_CONNECTIONS,
+            timeout=WAIT_SECONDS,
+            # Retries slow down as they go on. Giving up early lets the next call start afresh.
+            reconnect_timeout=WAIT_SECONDS / 2,
+            open=True,
+        )
+
+    async def close(self) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+        await asyncio.to_thread(self._pool.close, 1)
+
+    async def query(self, sql: str, **values: Any) -> list[tuple[Any, ...]]:
+        """Run one statement, which must be safe to repeat, as its own transaction."""
+
+        def attempt() -> list[tuple[Any, ...]]:
+            with self._pool.connection() as connection:
+                cursor = connection.execute(sql, values, binary=True)
+                return cursor.fetchall() if cursor.description else []
+
+        def run() -> list[tuple[Any, ...]]:
+            try:
+                return attempt()
+            except PoolTimeout:
+                raise
+            except (psycopg.OperationalError, psycopg.errors.ReadOnlySqlTransaction):
+                # After a restart or a failover every idle connection is as useless as this one.
+                self._pool.drain()
+                return attempt()
+
+        with self._reporting_errors():
+            answer = asyncio.get_running_loop().run_in_executor(self._threads, run)
+            return await asyncio.wait_for(answer, _ANSWER_SECONDS)
+
+    @contextmanager
+    def _reporting_errors(self) -> Iterator[None]:
+        remedy = "check that PostgreSQL is running and that the URL is right, then try again"
+        try:
+            yield
+        except (TimeoutError, PoolTimeout) as error:
+            raise StoreUnavailable(f"Cannot reach the store {self.location}; {remedy}.") from error
+        except psycopg.Error as error:
+            # Only the first line: the details can quote a row.
+            cause = " ".join((error.diag.message_primary or str(error)).partition("\n")[0].split())
+            is_transient = isinstance(error, psycopg.OperationalError | psycopg.errors.ReadOnlySqlTransaction)
+            if is_transient and not isinstance(error, psycopg.errors.DiskFull | psycopg.errors.ProgramLimitExceeded):
+                raise StoreUnavailable(f"Cannot reach the store {self.location} ({cause}); {remedy}.") from None
+            raise StoreError(f"Cannot use the store {self.location} ({cause}); mend that in PostgreSQL.") from None
+
+
+class _PgVectors(VectorStore):
+    """Keeps vectors in PostgreSQL, so that each passage is embedded once for the whole cluster."""
+
+    def __init__(self, pool: _Pool) -> None:
+        self._pool = pool
+
+    def set_up(self, connection: Connection) -> None:
+        if connection.execute("SELECT to_regclass('keepwell_vectors')").fetchone() != (None,):
+            return
+        # The extension may be missing, or need a superuser. Plain arrays serve Keepwell as well.
+        with suppress(psycopg.Error), connection.transaction():
+            connection.execute("CREATE EXTENSION IF NOT EXISTS vector")
+        has_pgvector = connection.execute("SELECT to_regtype('vector')").fetchone() != (None,)
+        connection.execute(_VECTOR_TABLE.format("vector" if has_pgvector else "real[]"))
+
+    async def put(self, namespace: str, model: str, vectors: "Mapping[PassageId, NDArray[np.float32]]") -> None:
+        embeddings = ["{" + ",".join(map(repr, vector.tolist())) + "}" for vector in vectors.values()]
+        await self._pool.query(
+            _PUT_VECTORS, namespace=namespace, model=model, embeddings=embeddings, **_columns(list(vectors))
+        )
+
+    async def get(
+        self, namespace: str, model: str, passages: Sequence[PassageId]
+    ) -> "Mapping[PassageId, NDArray[np.float32]]":
+        import numpy as np
+
+        rows = await self._pool.query(_GET_VECTORS, namespace=namespace, model=model, **_columns(passages))
+        return {
+            (ref, passage): np.frombuffer(packed, ">f4", offset=_ARRAY_HEADER_BYTES)[1::2].astype(np.float32)
+            for ref, passage, packed in rows
+        }
+
+    async def drop(self, namespace: str, refs: Sequence[int]) -> None:
+        query = "DELETE FROM keepwell_vectors WHERE namespace = %(namespace)s AND ref = ANY(%(refs)s::bigint[])"
+        await self._pool.query(query, namespace=namespace, refs=list(refs))
+
+
+def _columns(passages: Sequence[PassageId]) -> dict[str, list[int]]:
+    return {"refs": [ref for ref, _ in passages], "passages": [passage for _, passage in passages]}

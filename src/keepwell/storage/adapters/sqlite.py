@@ -18,47 +18,6 @@ from keepwell.storage.ports import Log
 T = TypeVar("T")
 
 
-class PrivateCopy(Database):
-    """A search may have to migrate a store or fill its index, so it works on a temporary copy of the file.
-
-    The copy is made again if the file changes, as it can when another machine has it mounted for writing.
-    """
-
-    def __init__(self, original: Path) -> None:
-        super().__init__(None)
-        self._original = original
-        self._copied: list[tuple[int, int]] = []
-
-    async def read(self, work: Work[T], key: str = "") -> T:
-        if self._copied != self._look():
-            await self._connect()
-        return await super().read(work, key)
-
-    async def _connect(self, *, again: bool = False) -> None:
-        def copy() -> None:
-            look = self._look()
-            with closing(open_untouched(self._original)) as original:
-                migrations.checked_version(original, self._original)
-                original.backup(self._writer.db)
-            migrations.set_up(self._writer.db, None)
-            schema.start_new_epoch(self._writer.db)
-            self._copied = look
-
-        with sqlite_file.reporting_errors(self._original):
-            await self._writer.run(copy)
-
-    def _look(self) -> list[tuple[int, int]]:
-        with sqlite_file.reporting_errors(self._original):
-            status = self._original.stat()
-        return [(status.st_mtime_ns, status.st_size), (0, sqlite_file.wal_bytes(self._original))]
-
-
-def open_untouched(path: Path) -> sqlite3.Connection:
-    """A connection that writes to no file, and reads the write-ahead log if there is one of this store's."""
-    options = "mode=ro" if sqlite_file.wal_bytes(path) and not swaps.has_foreign_wal(path) else "immutable=1"
-    return sqlite3.connect(sqlite_file.uri(path, options), uri=True)
-
-
 # Steps from name to name, where DISTINCT would read every commit.
 _NAMESPACES = """
 WITH RECURSIVE found (name) AS (
@@ -78,13 +37,13 @@ class SqliteLog(Log):
         except (RuntimeError, ValueError, OSError) as error:
             raise ConfigError(f"The store's path cannot be used ({error}); set KEEPWELL_STORE to another.") from None
         self.location = str(self.path)
-        self._turn = asyncio.Lock()
+        self._task_lock = asyncio.Lock()
 
     async def open(self) -> None:
         if os.path.isfile(self.path) and sqlite_file.is_read_only(self.path):  # noqa: PTH113
-            self._database: Database = await PrivateCopy(self.path).open()
+            self._database: Database = await _PrivateCopy(self.path).open()
         else:
-            self._database = await Database.open_file(self.path)
+            self._database = await Database(self.path).open()
 
     async def mark_format(self) -> bool:
         # Opening the file has migrated it.
@@ -98,11 +57,11 @@ class SqliteLog(Log):
 
     @asynccontextmanager
     async def turn(self, namespace: str) -> AsyncIterator[None]:
-        async with self._turn, self._database.turn():
+        async with self._task_lock, self._database.write_lock():
             yield
 
     async def append(self, namespace: str, commit: Commit) -> bool:
-        if isinstance(self._database, PrivateCopy):
+        if isinstance(self._database, _PrivateCopy):
             raise sqlite_file.read_only(self.path)
 
         def insert(db: sqlite3.Connection) -> bool:
@@ -146,3 +105,44 @@ class SqliteLog(Log):
 
     async def namespaces(self) -> list[str]:
         return await self._database.read(lambda db: [name for (name,) in db.execute(_NAMESPACES)])
+
+
+def open_untouched(path: Path) -> sqlite3.Connection:
+    """A connection that writes to no file, and reads the write-ahead log if there is one of this store's."""
+    options = "mode=ro" if sqlite_file.wal_bytes(path) and not swaps.has_foreign_wal(path) else "immutable=1"
+    return sqlite3.connect(sqlite_file.uri(path, options), uri=True)
+
+
+class _PrivateCopy(Database):
+    """A temporary copy of a read-only store, since even a search may have to migrate it or fill its index.
+
+    The copy is made again if the file changes, as it can when another machine has it mounted for writing.
+    """
+
+    def __init__(self, original: Path) -> None:
+        super().__init__(None)
+        self._original = original
+        self._copied: list[tuple[int, int]] = []
+
+    async def read(self, work: Work[T], key: str = "") -> T:
+        if self._copied != self._file_state():
+            await self._connect()
+        return await super().read(work, key)
+
+    async def _connect(self, *, again: bool = False) -> None:
+        def copy() -> None:
+            state = self._file_state()
+            with closing(open_untouched(self._original)) as original:
+                migrations.checked_version(original, self._original)
+                original.backup(self._writer.db)
+            migrations.set_up(self._writer.db, None)
+            schema.start_new_epoch(self._writer.db)
+            self._copied = state
+
+        with sqlite_file.reporting_errors(self._original):
+            await self._writer.run(copy)
+
+    def _file_state(self) -> list[tuple[int, int]]:
+        with sqlite_file.reporting_errors(self._original):
+            status = self._original.stat()
+        return [(status.st_mtime_ns, status.st_size), (0, sqlite_file.wal_bytes(self._original))]

@@ -32,7 +32,7 @@ def steps(snapshot: Snapshot, id: str) -> list[RecordStep]:
 
 
 def ids_changed_after(snapshot: Snapshot, seq: int, but_in: Sequence[int]) -> list[str]:
-    """The records that later commits changed, other than those `but_in`, in the order in which they first did."""
+    """The ids that commits after `seq` changed, in order of first change. Commits in `but_in` are skipped."""
     rows = snapshot.db.execute(
         "SELECT id FROM spans INDEXED BY spans_by_birth "
         "WHERE ns = ? AND born > ? AND born NOT IN (SELECT value FROM json_each(?)) ORDER BY born, ref",
@@ -49,7 +49,7 @@ def superseded(snapshot: Snapshot) -> Iterator[Record]:
 
 
 def commits_via(snapshot: Snapshot, first: int, last: int) -> list[int]:
-    """The commits from `first` to `last` that came the same way in as the first."""
+    """The commits from `first` to `last` that have the same `via` as the first."""
     query = (
         "SELECT seq FROM commits WHERE ns = ?1 AND seq BETWEEN ?2 AND ?3 "
         "AND via IS (SELECT via FROM commits WHERE ns = ?1 AND seq = ?2) ORDER BY seq"

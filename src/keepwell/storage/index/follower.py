@@ -1,4 +1,4 @@
-"""Bringing the index up to the log, and keeping a cached index small.
+"""Bringing the index up to the log, keeping a cached index small, and finishing erasures.
 
 The index lists each erasure with its next step, so any process can finish one that a crash interrupted.
 """
@@ -24,129 +24,15 @@ from keepwell.storage.index import writer
 from keepwell.storage.index.snapshot import Snapshot
 from keepwell.storage.ports import Log, VectorStore
 
-# A use is written down only if the last one is this many seconds older, so that reading stays free of writes.
-USE_STEP = 60.0
+T = TypeVar("T")
+logger = logging.getLogger(__name__)
 
 
-def last_nonces(db: sqlite3.Connection, namespace: str) -> tuple[int, list[str]]:
-    """The number of the last whole commit; and its nonce, then that of a commit which is half applied."""
-    found = db.execute(
-        "SELECT head, nonce FROM namespaces n CROSS JOIN commits c ON c.ns = n.ns AND seq >= head "
-        "WHERE name = ? ORDER BY seq",
-        (namespace,),
-    ).fetchall()
-    if not found:
-        return 0, []
-    return found[0][0], [nonce for _, nonce in found]
-
-
-def is_in_log(db: sqlite3.Connection, namespace: str, commit: Commit) -> bool:
-    """For a log that is kept in the index's own file."""
-    query = "SELECT 1 FROM log_commits WHERE namespace = ? AND seq = ? AND instr(header, ?)"
-    return db.execute(query, (namespace, commit.seq, commit.nonce)).fetchone() is not None
-
-
-def is_behind_log(db: sqlite3.Connection, namespace: str, head: int) -> bool:
-    """For a log that is kept in the index's own file."""
-    query = "SELECT 1 FROM log_commits WHERE namespace = ? AND seq > ?"
-    return db.execute(query, (namespace, head)).fetchone() is not None
-
-
-def unfinished(db: sqlite3.Connection) -> list[str]:
-    """The namespaces that an upgrade or a crash has left to be indexed."""
-    return [name for (name,) in db.execute("SELECT name FROM namespaces WHERE steps OR NOT head")]
-
-
-def last_uses(db: sqlite3.Connection) -> dict[str, float]:
-    return dict(db.execute("SELECT name, used_at FROM namespaces"))
-
-
-def note_uses(db: sqlite3.Connection, uses: Mapping[str, float]) -> None:
-    db.executemany("UPDATE namespaces SET used_at = ?2 WHERE name = ?1", uses.items())
-
+# A namespace's last use is recorded at most this often, so that reading rarely writes.
+_USE_STEP_SECONDS = 60.0
 
 # A rewrite takes a temporary copy of the file, and another in its write-ahead log.
 _COPIES_TO_REWRITE = 2.2
-
-
-async def finish(log: Log, vectors: VectorStore | None, database: Database, patience: float) -> bool:
-    """False if another process still reads old pages, so that the last step must be tried again."""
-    rows = await database.read(lambda db: db.execute("SELECT erasure, namespace, refs, step FROM erasures").fetchall())
-    if not rows:
-        return True
-    last = max(row[0] for row in rows)
-    unblanked = _by_namespace((namespace, refs) for _, namespace, refs, step in rows if step in ("blank", "replayed"))
-    for namespace, refs in unblanked.items():
-        await log.blank(namespace, refs)
-    steps = {step for *_, step in rows}
-    # An index meets a namespace's old erasures each time it loads it, and never held their text.
-    if steps & {"blank", "scrub"} or (unblanked and log.is_kept_in(database)):
-        if unblanked:
-            await _move_on(database, last, "scrub")
-        try:
-            await scrub(database)
-        except StoreError:
-            # All that takes no room is done all the same, and a failed attempt gives back the room it took.
-            with suppress(StoreError):
-                await database.empty_wal(patience)
-            raise
-    if steps != {"wal"}:
-        await _move_on(database, last, "wal")
-    is_emptied = await database.empty_wal(patience)
-    # Last, so that a vector store that is down does not keep the text in our own files.
-    if vectors:
-        for namespace, refs in _by_namespace(row[1:3] for row in rows).items():
-            await vectors.drop(namespace, refs)
-    if is_emptied:
-        await database.write(lambda db: db.execute("DELETE FROM erasures WHERE erasure <= ?", (last,)).close())
-    return is_emptied
-
-
-def abandon(db: sqlite3.Connection, namespace: str) -> None:
-    """For a log that has been replaced, in which the same refs may name other text."""
-    db.execute("DELETE FROM erasures WHERE namespace = ?", (namespace,))
-
-
-async def scrub(database: Database) -> None:
-    """FTS5 keeps deleted words until its segments merge, and a page split can leave a copy of a row behind."""
-    if database.in_memory:
-        return
-    if database.path:
-        _require_room(database.path, await database.read(_bytes_in_use))
-    await database.write(lambda db: db.execute("INSERT INTO words (words) VALUES ('optimize')").close())
-    await database.alone(lambda db: db.execute("VACUUM").close())
-
-
-def _bytes_in_use(db: sqlite3.Connection) -> int:
-    pages, free, size = (
-        db.execute(f"PRAGMA {name}").fetchone()[0] for name in ("page_count", "freelist_count", "page_size")
-    )
-    return int((pages - free) * size)
-
-
-def _require_room(path: Path, size: int) -> None:
-    with sqlite_file.reporting_errors(path):
-        lacking = size * _COPIES_TO_REWRITE - shutil.disk_usage(path.parent).free
-    if lacking > 0:
-        raise StoreError(
-            f"The disk is too full to rewrite the store {path}; free {math.ceil(lacking / 1e6):,} MB more on it."
-        )
-
-
-async def _move_on(database: Database, last: int, step: str) -> None:
-    query = "UPDATE erasures SET step = ? WHERE erasure <= ?"
-    await database.write(lambda db: db.execute(query, (step, last)).close())
-
-
-def _by_namespace(erasures: Iterable[tuple[str, str]]) -> dict[str, list[int]]:
-    merged: dict[str, list[int]] = {}
-    for namespace, refs in erasures:
-        merged.setdefault(namespace, []).extend(json.loads(refs))
-    return merged
-
-
-T = TypeVar("T")
-logger = logging.getLogger(__name__)
 
 _COMMITS_PER_READ = 32
 # Long enough for another process, which asks for the write lock every millisecond, to get it.
@@ -156,7 +42,10 @@ SCRUB_SECONDS = 60.0
 
 
 class Follower:
-    """A bounded index holds only the namespaces used most recently. Any other holds all that were ever used."""
+    """Keeps an index up to date with a log.
+
+    A bounded index holds only the namespaces used most recently. Any other holds all that were ever used.
+    """
 
     def __init__(self, log: Log, database: Database, cached_namespaces: int, *, is_bounded: bool) -> None:
         self._log, self._database, self._cached_namespaces = log, database, cached_namespaces
@@ -173,7 +62,7 @@ class Follower:
     async def read(self, namespace: str, work: Callable[[Snapshot], T], caught_up_to: int | None = None) -> T:
         def run(db: sqlite3.Connection) -> list[T]:
             snapshot = Snapshot(db, namespace)
-            is_behind = is_behind_log(db, namespace, snapshot.head) if head is None else snapshot.head < head
+            is_behind = _is_behind_log(db, namespace, snapshot.head) if head is None else snapshot.head < head
             if is_behind or snapshot.is_half_applied:
                 return []
             return [work(snapshot)]
@@ -187,7 +76,7 @@ class Follower:
             # A log in the same file is asked in the same transaction, which saves two trips to its thread.
             if head is None and not self._shares_file:
                 head = await self._catch_up(namespace)
-            # Empty if the index is behind, the namespace has left it, or a large commit is on its way in.
+            # The result is empty if the index is behind, has dropped the namespace, or has half applied a commit.
             while not (result := await self._database.read(run, namespace)):
                 head = await self._catch_up(namespace)
             return result[0]
@@ -205,7 +94,7 @@ class Follower:
         if self._is_bounded:
             held = await self._trim()
         else:
-            held = await self._database.read(unfinished)
+            held = await self._database.read(_unfinished)
         for namespace in dict.fromkeys([*self._recent, *held]):
             if namespace not in self._recent and namespace not in held:
                 continue
@@ -219,18 +108,18 @@ class Follower:
             finally:
                 self._leave(namespace)
         if self._scrub_at is not None and (is_last or self._scrub_at <= time.monotonic()):
-            await scrub(self._database)
+            await _scrub(self._database)
             self._scrub_at = None
             await self._database.empty_wal(patience=0.02)
 
     async def _catch_up(self, namespace: str) -> int:
         while True:
-            head, nonces = await self._database.read(lambda db: last_nonces(db, namespace), namespace)
+            head, nonces = await self._database.read(lambda db: _last_nonces(db, namespace), namespace)
             if nonces and self._can_diverge:
                 in_log = await self._log.nonces(namespace, max(head - 1, 0), 2)
                 if in_log[: len(nonces)] != nonces:
                     logger.warning("The log in %s has been replaced; reading it again.", self._log.location)
-                    await self._database.write(lambda db: abandon(db, namespace))
+                    await self._database.write(lambda db: _abandon_erasures(db, namespace))
                     await self._forget(namespace, scrub_after=0)
                     continue
                 if head and len(in_log) == 1:
@@ -247,7 +136,7 @@ class Follower:
     async def _apply(self, namespace: str, commits: Sequence[Commit]) -> None:
         def apply_slice(db: sqlite3.Connection) -> bool:
             # The file may have been restored since these were read from it.
-            if self._shares_file and not is_in_log(db, namespace, commits[-1]):
+            if self._shares_file and not _is_in_log(db, namespace, commits[-1]):
                 return True
             return writer.apply(db, namespace, commits)
 
@@ -275,10 +164,10 @@ class Follower:
 
     async def _trim(self) -> list[str]:
         """Bound what all processes together have left in the index. Returns the namespaces that stay."""
-        used = await self._database.read(last_uses)
-        later = {name: at for name, at in self._recent.items() if name in used and at > used[name] + USE_STEP}
+        used = await self._database.read(_last_uses)
+        later = {name: at for name, at in self._recent.items() if name in used and at > used[name] + _USE_STEP_SECONDS}
         if later:
-            await self._database.write(lambda db: note_uses(db, later))
+            await self._database.write(lambda db: _note_uses(db, later))
         used |= later
         for name in sorted(used, key=used.__getitem__)[: -self._cached_namespaces]:
             if name not in self._recent:
@@ -291,3 +180,116 @@ class Follower:
         due = time.monotonic() + scrub_after
         await self._database.write(lambda db: writer.forget(db, namespace))
         self._scrub_at = min(due, self._scrub_at or due)
+
+
+async def finish_erasures(log: Log, vectors: VectorStore | None, database: Database, patience: float) -> bool:
+    """Carry out the listed erasures. False if another process still reads old pages, so that this must run again."""
+    rows = await database.read(lambda db: db.execute("SELECT erasure, namespace, refs, step FROM erasures").fetchall())
+    if not rows:
+        return True
+    last = max(row[0] for row in rows)
+    unblanked = _by_namespace((namespace, refs) for _, namespace, refs, step in rows if step in ("blank", "replayed"))
+    for namespace, refs in unblanked.items():
+        await log.blank(namespace, refs)
+    steps = {step for *_, step in rows}
+    # An index replays old erasures each time it loads a namespace. It never held their text, so needs no scrub.
+    if steps & {"blank", "scrub"} or (unblanked and log.is_kept_in(database)):
+        if unblanked:
+            await _set_step(database, last, "scrub")
+        try:
+            await _scrub(database)
+        except StoreError:
+            # Emptying the write-ahead log needs no room, and frees what the failed attempt took.
+            with suppress(StoreError):
+                await database.empty_wal(patience)
+            raise
+    if steps != {"wal"}:
+        await _set_step(database, last, "wal")
+    is_emptied = await database.empty_wal(patience)
+    # Last, so that a vector store that is down does not keep the text in our own files.
+    if vectors:
+        for namespace, refs in _by_namespace(row[1:3] for row in rows).items():
+            await vectors.drop(namespace, refs)
+    if is_emptied:
+        await database.write(lambda db: db.execute("DELETE FROM erasures WHERE erasure <= ?", (last,)).close())
+    return is_emptied
+
+
+async def _scrub(database: Database) -> None:
+    """Rewrite the file, since FTS5 keeps deleted words until it merges, and a page split can leave a row behind."""
+    if database.in_memory:
+        return
+    if database.path:
+        _require_room(database.path, await database.read(_bytes_in_use))
+    await database.write(lambda db: db.execute("INSERT INTO words (words) VALUES ('optimize')").close())
+    await database.alone(lambda db: db.execute("VACUUM").close())
+
+
+def _bytes_in_use(db: sqlite3.Connection) -> int:
+    pages, free, size = (
+        db.execute(f"PRAGMA {name}").fetchone()[0] for name in ("page_count", "freelist_count", "page_size")
+    )
+    return int((pages - free) * size)
+
+
+def _require_room(path: Path, size: int) -> None:
+    with sqlite_file.reporting_errors(path):
+        lacking = size * _COPIES_TO_REWRITE - shutil.disk_usage(path.parent).free
+    if lacking > 0:
+        raise StoreError(
+            f"The disk is too full to rewrite the store {path}; free {math.ceil(lacking / 1e6):,} MB more on it."
+        )
+
+
+async def _set_step(database: Database, last: int, step: str) -> None:
+    query = "UPDATE erasures SET step = ? WHERE erasure <= ?"
+    await database.write(lambda db: db.execute(query, (step, last)).close())
+
+
+def _by_namespace(erasures: Iterable[tuple[str, str]]) -> dict[str, list[int]]:
+    merged: dict[str, list[int]] = {}
+    for namespace, refs in erasures:
+        merged.setdefault(namespace, []).extend(json.loads(refs))
+    return merged
+
+
+def _abandon_erasures(db: sqlite3.Connection, namespace: str) -> None:
+    """For a log that has been replaced, in which the same refs may name other text."""
+    db.execute("DELETE FROM erasures WHERE namespace = ?", (namespace,))
+
+
+def _last_nonces(db: sqlite3.Connection, namespace: str) -> tuple[int, list[str]]:
+    """The number of the last whole commit, and a list of its nonce and that of any half-applied commit."""
+    found = db.execute(
+        "SELECT head, nonce FROM namespaces n CROSS JOIN commits c ON c.ns = n.ns AND seq >= head "
+        "WHERE name = ? ORDER BY seq",
+        (namespace,),
+    ).fetchall()
+    if not found:
+        return 0, []
+    return found[0][0], [nonce for _, nonce in found]
+
+
+def _is_in_log(db: sqlite3.Connection, namespace: str, commit: Commit) -> bool:
+    """For a log that is kept in the index's own file."""
+    query = "SELECT 1 FROM log_commits WHERE namespace = ? AND seq = ? AND instr(header, ?)"
+    return db.execute(query, (namespace, commit.seq, commit.nonce)).fetchone() is not None
+
+
+def _is_behind_log(db: sqlite3.Connection, namespace: str, head: int) -> bool:
+    """For a log that is kept in the index's own file."""
+    query = "SELECT 1 FROM log_commits WHERE namespace = ? AND seq > ?"
+    return db.execute(query, (namespace, head)).fetchone() is not None
+
+
+def _unfinished(db: sqlite3.Connection) -> list[str]:
+    """The namespaces that an upgrade or a crash has left to be indexed."""
+    return [name for (name,) in db.execute("SELECT name FROM namespaces WHERE steps OR NOT head")]
+
+
+def _last_uses(db: sqlite3.Connection) -> dict[str, float]:
+    return dict(db.execute("SELECT name, used_at FROM namespaces"))
+
+
+def _note_uses(db: sqlite3.Connection, uses: Mapping[str, float]) -> None:
+    db.executemany("UPDATE namespaces SET used_at = ?2 WHERE name = ?1", uses.items())

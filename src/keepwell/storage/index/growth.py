@@ -1,8 +1,8 @@
-"""Entities that grow, kept in space that grows only as much as they do.
+"""Storing an entity that grows without repeating its text in every revision.
 
-A revision that only adds to the one before is logged as that addition. Such revisions form a chain from a whole body,
-its root. In the index the last of a chain is whole, and each earlier one is a stub that says where to cut the last.
-So no body of a chain holds any text that the later ones lack.
+A revision that only adds to the one before is logged as that addition. Such revisions form a chain, which starts at a
+whole body called the root. In the index the last revision of a chain is whole, and each earlier one is a stub that says
+where to cut the last. So no body of a chain holds any text that the later ones lack.
 """
 
 import json
@@ -26,7 +26,7 @@ _ADDITION_START = '{"details":{"extends":'
 
 
 def addition_body(base_ref: int, base: Record, record: Record) -> str | None:
-    """The body that adds to `base` what `record` has more. None if they differ in another way too."""
+    """The body that holds only what `record` adds to `base`. None if they also differ in another way."""
     old, new = base.entity, record.entity
     attributes = dict(islice(new.attributes.items(), len(old.attributes), None))
     observations, relations = new.observations[len(old.observations) :], new.relations[len(old.relations) :]
@@ -118,9 +118,9 @@ def can_grow(db: sqlite3.Connection, ns: int, ref: int) -> bool:
 
 
 def split_blanks(db: sqlite3.Connection, ns: int, refs: Collection[int]) -> tuple[set[int], set[int]]:
-    """Of bodies that are to go: those that the log can lose now, and those that a later body still builds on.
+    """Split bodies that are to go into those that the log can blank now, and those that a later body builds on.
 
-    The first also names bodies that were retired earlier, once nothing builds on them any more.
+    The second set is called retired. The first also includes bodies retired earlier that nothing builds on any more.
     """
     blanks, retired = set(refs), set[int]()
     query = "SELECT DISTINCT root FROM growth WHERE ns = ? AND ref IN (SELECT value FROM json_each(?))"

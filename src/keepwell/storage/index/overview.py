@@ -1,4 +1,4 @@
-"""Questions about a namespace as a whole, for a person who is looking through it."""
+"""Summaries of a whole namespace, for the web page and for checks of the index."""
 
 import heapq
 import sqlite3
@@ -18,7 +18,7 @@ from keepwell.storage.index.writer import PASSAGE_BITS
 _PASSAGES_SAMPLED = 200
 _DAY = 86_400
 # What a sync notes about a record is no change to it. Once erased, such a note is known only by its id.
-_IS_NEWS = "s.id NOT LIKE '%~sync'"
+_NOT_SYNC_NOTE = "s.id NOT LIKE '%~sync'"
 
 
 class CommitSummary(NamedTuple):
@@ -74,7 +74,7 @@ def time_span(snapshot: Snapshot, filters: Filters, utc_offset: int) -> list[flo
 
 
 def by_period(snapshot: Snapshot, filters: Filters, edges: Sequence[float], utc_offset: int) -> Counter[int]:
-    """How many records occurred from each edge up to the next, by the edge's place."""
+    """How many records occurred from each edge up to the next, keyed by the edge's index."""
     moments = snapshot.query("occurred_at", filters)
     return Counter(bisect_right(edges, placed(moment, utc_offset)) - 1 for (moment,) in moments)
 
@@ -113,7 +113,7 @@ def commits_before(snapshot: Snapshot, seq: int, limit: int, via: str | None = N
     changes = (
         "SELECT change, count(*), count(r.ref) FROM spans s INDEXED BY spans_by_birth "
         "LEFT JOIN records r ON r.ns = s.ns AND r.ref = s.ref "
-        f"WHERE s.ns = ? AND born = ? AND {_IS_NEWS} GROUP BY change"
+        f"WHERE s.ns = ? AND born = ? AND {_NOT_SYNC_NOTE} GROUP BY change"
     )
     summaries = []
     values = {"ns": snapshot.ns, "seq": seq, "via": via, "limit": limit}
@@ -133,7 +133,7 @@ def changed_in(snapshot: Snapshot, seq: int, start: int = 0, limit: int = -1) ->
             SELECT iif(shown, ref, NULL) FROM spans WHERE ns = s.ns AND id = s.id AND born < s.born
             ORDER BY born DESC LIMIT 1)
         FROM spans s INDEXED BY spans_by_birth CROSS JOIN records r ON r.ns = s.ns AND r.ref = s.ref
-        WHERE s.ns = ? AND s.born = ? AND {_IS_NEWS} ORDER BY s.ref LIMIT ? OFFSET ?
+        WHERE s.ns = ? AND s.born = ? AND {_NOT_SYNC_NOTE} ORDER BY s.ref LIMIT ? OFFSET ?
         """,
         (snapshot.ns, seq, limit, start),
     )

@@ -110,25 +110,16 @@ def empty_wal(db: sqlite3.Connection, patience: float) -> bool:
     finally:
         db.execute(f"PRAGMA busy_timeout = {sqlite_file.WAIT_SECONDS * 1000}")
     if not is_busy:
-        # So that the log still says which file it is for.
+        # A new stamp, so that the empty log still identifies its file.
         stamps.renew(db, stamps.current(db))
     return not is_busy
 
 
 def copy_database(db: sqlite3.Connection, target: Path) -> None:
-    """Write a consistent copy that appears whole or not at all, for its owner alone."""
+    """Write a consistent copy that only its owner can read. It appears whole or not at all."""
     with atomic.replacing(target, f"{target.name}.partial") as partial, closing(sqlite3.connect(partial)) as copy:
         db.backup(copy)
         copy.execute("PRAGMA journal_mode = DELETE")
         if stamps.current(copy) != stamps.NONE:
             with copy:
                 stamps.renew(copy, stamps.NONE)
-
-
-def noted_backups(db: sqlite3.Connection) -> list[str]:
-    return [path for (path,) in db.execute("SELECT path FROM backups ORDER BY at")]
-
-
-def note_backup(db: sqlite3.Connection, path: Path) -> None:
-    """A migration cannot write to the log, so it lists its backup in a table."""
-    db.execute("INSERT OR REPLACE INTO backups VALUES (?, strftime('%Y-%m-%dT%H:%M:%fZ'))", (str(path),))

@@ -54,7 +54,7 @@ class Snapshot:
         found = db.execute(query, (namespace,)).fetchone()
         self.ns: int = found[0] if found else 0
         self.head: int = found[1] if found else 0
-        # Another number once the namespace is indexed anew or the store is replaced. Caches must then start again.
+        # Changes when the namespace is indexed again or the store is replaced. Caches must then be dropped.
         self.epoch: int = found[2] if found else 0
         self.is_half_applied = bool(found and found[3])
         # The last commit that erased or pruned anything.
@@ -114,7 +114,7 @@ class Snapshot:
         return [self._decode(body) for (body,) in rows]
 
     def announced(self) -> dict[str, Record]:
-        """For each id that a change announced ahead has not hidden yet, the memory that announces it."""
+        """For each id that a scheduled change will supersede and has not hidden yet, the memory that announces it."""
         rows = self.db.execute(
             "SELECT value, body FROM labels l CROSS JOIN records r USING (row) "
             "WHERE l.ns = ? AND label = 'will_supersede' AND live AND NOT EXISTS "
@@ -212,10 +212,11 @@ class Snapshot:
             "WHERE s.ns = ? AND s.id = ? ORDER BY born",
             (self.ns, id),
         )
-        return [
-            Revision(seq, times.from_timestamp(at), ref, bool(shown), change, heir, body and self._decode(body), *who)
-            for seq, at, ref, shown, change, heir, body, *who in rows
-        ]
+        revisions = []
+        for seq, at, ref, shown, change, successor, body, by, via in rows:
+            moment, record = times.from_timestamp(at), body and self._decode(body)
+            revisions.append(Revision(seq, moment, ref, bool(shown), change, successor, record, by, via))
+        return revisions
 
     def predecessors(self, id: str) -> list[tuple[str, int]]:
         """The memories that this one superseded, each with the commit that did it."""

@@ -1,4 +1,4 @@
-"""Questions about the past: what a restore or an undo would change, and what a prune may free."""
+"""Questions about the past: what a restore or an undo would change, what a prune may free, and clock jumps."""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -10,11 +10,11 @@ from keepwell.storage.index.snapshot import Snapshot
 
 # Clocks that differ by less may only have their time zones wrong.
 TOLERANCE = timedelta(days=1)
-# A silence this long may be a clock that jumped ahead.
+# A gap this long between commits may mean that the clock jumped ahead.
 _LONG_SILENCE = timedelta(days=90)
 # A clock that has kept its new time for this long is believed.
 PROBATION = timedelta(days=7)
-# No right clock is earlier than this, since Keepwell is younger.
+# A clock that shows an earlier time is wrong, since Keepwell did not exist then.
 _EARLIEST = datetime(2025, 1, 1, tzinfo=UTC)
 
 
@@ -23,61 +23,6 @@ class Jump(NamedTuple):
 
     before: datetime
     after: datetime
-
-
-def trusted_time(snapshot: Snapshot, now: datetime) -> datetime:
-    """`now`, or in the first week after a long silence, the time of the last commit before it."""
-    query = "SELECT at FROM commits WHERE ns = ? AND at <= ? ORDER BY seq DESC LIMIT 1"
-    found = snapshot.db.execute(query, (snapshot.ns, (now - PROBATION).timestamp())).fetchone()
-    if found and now - _moment(found[0]) > _LONG_SILENCE:
-        return _moment(found[0])
-    return now
-
-
-def last_written(snapshot: Snapshot) -> datetime | None:
-    """The time of the last commit."""
-    found = snapshot.commit(snapshot.head)
-    if found is None:
-        return None
-    return found[1]
-
-
-def misdated_ids(snapshot: Snapshot, now: datetime) -> list[str]:
-    """The records written during a short spell of a clock that was ahead, if that spell has just ended."""
-    last = last_written(snapshot)
-    if last is None or last <= now + TOLERANCE or now < _EARLIEST:
-        return []
-    query = "SELECT min(seq) FROM commits WHERE ns = :ns AND at > :limit"
-    values = {"ns": snapshot.ns, "limit": (now + TOLERANCE).timestamp(), "spell": (last - PROBATION).timestamp()}
-    # If commits lead up to the later time step by step, it is the present clock that is behind.
-    if snapshot.db.execute(f"{query} AND at < :spell", values).fetchone()[0]:
-        return []
-    query = (
-        "SELECT DISTINCT id FROM commits c CROSS JOIN spans s INDEXED BY spans_by_birth "
-        "ON s.ns = c.ns AND born = seq WHERE c.ns = :ns AND at > :limit ORDER BY seq"
-    )
-    return [id for (id,) in snapshot.db.execute(query, values)]
-
-
-def last_step_back(snapshot: Snapshot) -> Jump | None:
-    """The last place in the log at which time runs backwards."""
-    found = snapshot.db.execute(
-        "SELECT previous, at FROM (SELECT seq, at, lag(at) OVER (ORDER BY seq) AS previous FROM commits WHERE ns = ?) "
-        "WHERE previous - at > ? ORDER BY seq DESC LIMIT 1",
-        (snapshot.ns, TOLERANCE.total_seconds()),
-    ).fetchone()
-    if found is None:
-        return None
-    return Jump(_moment(found[0]), _moment(found[1]))
-
-
-def _moment(timestamp: float) -> datetime:
-    return times.from_timestamp(timestamp)
-
-
-def visible(span: str, seq: str) -> str:
-    """The one definition of "visible at commit `seq`", as SQL."""
-    return f"{span}.shown AND {span}.born <= {seq} AND {seq} < {span}.died"
 
 
 class Difference(NamedTuple):
@@ -95,6 +40,11 @@ class Difference(NamedTuple):
     # For a record that is hidden both then and now: the memory that had superseded it, or None if it was deleted.
     successor_then: str | None
     was_stored: bool
+
+
+def visible(span: str, seq: str) -> str:
+    """The one definition of "visible at commit `seq`", as SQL."""
+    return f"{span}.shown AND {span}.born <= {seq} AND {seq} < {span}.died"
 
 
 def differences(snapshot: Snapshot, seq: int, *, only_next_commit: bool = False) -> list[Difference]:
@@ -135,12 +85,12 @@ def last_commit_before(snapshot: Snapshot, moment: datetime, now: datetime) -> i
         "SELECT coalesce(max(seq), 0) FROM commits WHERE ns = :ns AND at <= :moment AND seq < coalesce("
         "(SELECT min(seq) FROM commits WHERE ns = :ns AND at > :moment AND at <= :latest), :head + 1)"
     )
-    times = {"moment": moment.timestamp(), "latest": (now + TOLERANCE).timestamp()}
-    return int(snapshot.db.execute(query, {"ns": snapshot.ns, "head": snapshot.head, **times}).fetchone()[0])
+    bounds = {"moment": moment.timestamp(), "latest": (now + TOLERANCE).timestamp()}
+    return int(snapshot.db.execute(query, {"ns": snapshot.ns, "head": snapshot.head, **bounds}).fetchone()[0])
 
 
 def unneeded_refs(snapshot: Snapshot, horizon: int, lapsed: Sequence[str] = ()) -> list[int]:
-    """Bodies that are not visible at any commit from `horizon` on, nor at any checkpoint that is, bar the `lapsed`."""
+    """Bodies that no commit from `horizon` on shows, and that no checkpoint needs except the `lapsed` ones."""
     # Decided per body and not per span, because a restore makes several spans share one body.
     recent = "WITH recent AS (SELECT ref FROM spans WHERE ns = :ns AND iif(shown, died, born) > :horizon)"
     values = {"ns": snapshot.ns, "horizon": horizon, "lapsed": json.dumps(lapsed)}
@@ -172,3 +122,49 @@ def refs_not_visible_at(snapshot: Snapshot, id: str, commits: Iterable[int]) -> 
     for seq in commits:
         refs -= {ref for (ref,) in snapshot.db.execute(f"{query} AND {visible('spans', ':seq')}", key | {"seq": seq})}
     return refs
+
+
+def trusted_time(snapshot: Snapshot, now: datetime) -> datetime:
+    """`now`, or in the first week after a long gap between commits, the time of the last commit before the gap."""
+    query = "SELECT at FROM commits WHERE ns = ? AND at <= ? ORDER BY seq DESC LIMIT 1"
+    found = snapshot.db.execute(query, (snapshot.ns, (now - PROBATION).timestamp())).fetchone()
+    if found and now - times.from_timestamp(found[0]) > _LONG_SILENCE:
+        return times.from_timestamp(found[0])
+    return now
+
+
+def last_written(snapshot: Snapshot) -> datetime | None:
+    """The time of the last commit."""
+    found = snapshot.commit(snapshot.head)
+    if found is None:
+        return None
+    return found[1]
+
+
+def misdated_ids(snapshot: Snapshot, now: datetime) -> list[str]:
+    """The records written while the clock was briefly ahead, if it has just been set back."""
+    last = last_written(snapshot)
+    if last is None or last <= now + TOLERANCE or now < _EARLIEST:
+        return []
+    query = "SELECT min(seq) FROM commits WHERE ns = :ns AND at > :limit"
+    values = {"ns": snapshot.ns, "limit": (now + TOLERANCE).timestamp(), "spell": (last - PROBATION).timestamp()}
+    # If commits lead up to the later time step by step, it is the present clock that is behind.
+    if snapshot.db.execute(f"{query} AND at < :spell", values).fetchone()[0]:
+        return []
+    query = (
+        "SELECT DISTINCT id FROM commits c CROSS JOIN spans s INDEXED BY spans_by_birth "
+        "ON s.ns = c.ns AND born = seq WHERE c.ns = :ns AND at > :limit ORDER BY seq"
+    )
+    return [id for (id,) in snapshot.db.execute(query, values)]
+
+
+def last_step_back(snapshot: Snapshot) -> Jump | None:
+    """The last place in the log at which time runs backwards."""
+    found = snapshot.db.execute(
+        "SELECT previous, at FROM (SELECT seq, at, lag(at) OVER (ORDER BY seq) AS previous FROM commits WHERE ns = ?) "
+        "WHERE previous - at > ? ORDER BY seq DESC LIMIT 1",
+        (snapshot.ns, TOLERANCE.total_seconds()),
+    ).fetchone()
+    if found is None:
+        return None
+    return Jump(times.from_timestamp(found[0]), times.from_timestamp(found[1]))
