@@ -8,13 +8,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-# Seconds, about two in all.
+# The pauses between tries, in seconds. They add up to about two.
 _PAUSES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.4, 0.6, 0.6)
 
 
 @contextmanager
 def replacing(target: Path, partial_name: str | None = None) -> Iterator[Path]:
-    """Give an empty file to fill, which takes the target's place, durably, unless the block fails."""
+    """Yield an empty file to fill, which then durably replaces the target, unless the block fails."""
     with beside(target, partial_name) as partial:
         yield partial
         sync(partial)
@@ -23,7 +23,7 @@ def replacing(target: Path, partial_name: str | None = None) -> Iterator[Path]:
 
 @contextmanager
 def beside(target: Path, name: str | None = None) -> Iterator[Path]:
-    """An empty file for its owner alone, gone after the block. A fixed `name` also clears what a crash left."""
+    """Yield an empty private file, removed after the block. A fixed `name` also clears what a crash left."""
     partial = target.with_name(name or f".keepwell-{secrets.token_hex(4)}.partial")
     remove(partial)
     partial.touch(mode=0o600, exist_ok=False)
@@ -37,23 +37,13 @@ def beside(target: Path, name: str | None = None) -> Iterator[Path]:
 
 def put_in_place(partial: Path, target: Path) -> None:
     """Rename a file that has been synced, and make the new name last."""
-    _when_free(lambda: partial.replace(target))
+    _retry_if_busy(lambda: partial.replace(target))
     sync_folder(target.parent)
 
 
 def remove(path: Path) -> None:
     """Delete a file, if it is there."""
-    _when_free(lambda: path.unlink(missing_ok=True))
-
-
-def _when_free(action: Callable[[], object]) -> None:
-    """Windows refuses to replace or delete a file for as long as a virus scanner or a sync client has it open."""
-    for pause in _PAUSES if sys.platform == "win32" else ():
-        with suppress(PermissionError):
-            action()
-            return
-        time.sleep(pause)
-    action()
+    _retry_if_busy(lambda: path.unlink(missing_ok=True))
 
 
 def sync(path: Path) -> None:
@@ -79,3 +69,13 @@ def sync_folder(folder: Path) -> None:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
+
+
+def _retry_if_busy(action: Callable[[], object]) -> None:
+    """Windows refuses to replace or delete a file for as long as a virus scanner or a sync client has it open."""
+    for pause in _PAUSES if sys.platform == "win32" else ():
+        with suppress(PermissionError):
+            action()
+            return
+        time.sleep(pause)
+    action()

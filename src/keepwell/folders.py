@@ -1,4 +1,4 @@
-"""Where Keepwell keeps its files, unless it is told another place."""
+"""Where Keepwell keeps its files by default."""
 
 import secrets
 import sys
@@ -18,14 +18,14 @@ def data_folder() -> Path:
 
 
 def cache_folder() -> Path:
-    """For what can be made again."""
+    """The folder for files that can be made again."""
     return platformdirs.user_cache_path("keepwell", appauthor=False)
 
 
 def machine_id(*, create: bool = False) -> str:
-    """Random and outside the store, since a host name can change with the network. Empty if there is none."""
+    """A random id for this machine, since a host name can change with the network. Empty if there is none."""
     path = data_folder() / "machine-id"
-    # Without it, the host name still tells the machine.
+    # Without the id, the host name still identifies the machine.
     with suppress(OSError):
         if create and not path.exists():
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)

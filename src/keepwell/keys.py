@@ -1,4 +1,4 @@
-"""Canonical forms and digests, by which two things are told to be the same."""
+"""Canonical forms and digests, which decide whether two things are the same."""
 
 import hashlib
 import json
@@ -7,7 +7,7 @@ import unicodedata
 from itertools import groupby
 from typing import Literal
 
-# Whatever may be, or decompose into, combining marks: no letter does, but for two half-width ones.
+# Runs that may be, or decompose into, combining marks. No letter does, except two half-width ones.
 _LONG_RUN = re.compile(r"(?:[^\w\x00-\x7f]|[\uff9e\uff9f]){32,}")
 _COMPACT = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False)
 

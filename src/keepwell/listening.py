@@ -15,7 +15,36 @@ from keepwell.errors import ConfigError
 _PROGRESS_BYTES = 1_000
 
 
-class _Impatient(H11Protocol):
+def resolve(host: str, port: int) -> tuple[socket.AddressFamily, Any]:
+    if not 0 <= port <= 65_535:
+        raise ConfigError(f"There is no port {port}; give --port a number from 0 to 65535.")
+    try:
+        found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
+    except (OSError, ValueError):
+        raise ConfigError(f"Cannot find the address {host}; give --host an address of this machine.") from None
+    family, _, _, _, address = min(found, key=lambda entry: entry[0])
+    return family, address
+
+
+def listen(family: socket.AddressFamily, address: Any) -> socket.socket:
+    try:
+        listener = socket.create_server(address, family=family, backlog=2048)
+    except OSError as error:
+        place, reason = f"{address[0]} port {address[1]}", str(error.strerror).partition(" (")[0]
+        raise ConfigError(f"Cannot listen on {place}: {reason}; choose another --port.") from None
+    # Accepted sockets inherit it. Without it each reply waits some 40 ms for an acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+async def serve(app: ASGIApp, listener: socket.socket) -> None:
+    config = uvicorn.Config(
+        app, http=_IdleTimeoutProtocol, log_config=None, access_log=False, ws="none", timeout_graceful_shutdown=3
+    )
+    await uvicorn.Server(config).serve([listener])
+
+
+class _IdleTimeoutProtocol(H11Protocol):
     """Ends a connection on which the client does nothing. Uvicorn does so only after a reply, until the next byte."""
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
@@ -49,37 +78,8 @@ class _Impatient(H11Protocol):
         unsent = self.transport.get_write_buffer_size()
         is_answering = self.cycle is not None and not self.cycle.response_complete
         # A call in progress and an event stream wait for the server, and so does a body that it has not asked for.
-        is_our_turn = is_answering and not unsent and (not self.cycle.more_body or self.flow.read_paused)
-        if is_our_turn or unsent != self._unsent:
+        waits_for_server = is_answering and not unsent and (not self.cycle.more_body or self.flow.read_paused)
+        if waits_for_server or unsent != self._unsent:
             self._wait()
         else:
             self.transport.abort()
-
-
-def resolve(host: str, port: int) -> tuple[socket.AddressFamily, Any]:
-    if not 0 <= port <= 65_535:
-        raise ConfigError(f"There is no port {port}; give --port a number from 0 to 65535.")
-    try:
-        found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
-    except (OSError, ValueError):
-        raise ConfigError(f"Cannot find the address {host}; give --host an address of this machine.") from None
-    family, _, _, _, address = min(found, key=lambda entry: entry[0])
-    return family, address
-
-
-def listen(family: socket.AddressFamily, address: Any) -> socket.socket:
-    try:
-        listener = socket.create_server(address, family=family, backlog=2048)
-    except OSError as error:
-        place, reason = f"{address[0]} port {address[1]}", str(error.strerror).partition(" (")[0]
-        raise ConfigError(f"Cannot listen on {place}: {reason}; choose another --port.") from None
-    # Accepted sockets inherit it. Without it each reply waits some 40 ms for an acknowledgement.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
-
-
-async def serve(app: ASGIApp, listener: socket.socket) -> None:
-    config = uvicorn.Config(
-        app, http=_Impatient, log_config=None, access_log=False, ws="none", timeout_graceful_shutdown=3
-    )
-    await uvicorn.Server(config).serve([listener])

@@ -22,17 +22,6 @@ _DOWNLOAD_PATIENCE_SECONDS = 30.0
 _SERVER_DOWNLOAD_PATIENCE_SECONDS = 5.0
 
 
-class _UnusableStore(Store):
-    """Lets a server start with a wrong store setting, so that its tools can tell the user what is wrong."""
-
-    def __init__(self, error: KeepwellError) -> None:
-        super().__init__(backends.log_for("memory://"))
-        self._problem = str(error)
-
-    async def database(self) -> NoReturn:
-        raise ConfigError(self._problem)
-
-
 @asynccontextmanager
 async def open(
     store: str | PathLike[str] | None = None,
@@ -81,23 +70,6 @@ def build(
     return Memory(settings, store, engine, _chat_model(settings, llm))
 
 
-def _store(settings: Settings) -> Store:
-    if not settings.is_configured:
-        return Store(backends.log_for("memory://"))
-    vectors = None
-    if settings.vectors:
-        vectors = backends.vector_store_for(settings.vectors)
-    return Store(backends.log_for(settings.store), vectors, settings.cached_namespaces, keep_index=settings.keep_index)
-
-
-def _chat_model(settings: Settings, llm: AskModel | None) -> ChatModel | None:
-    if llm:
-        return FunctionModel(llm)
-    if settings.llm_model:
-        return NamedModel(settings.llm_model)
-    return None
-
-
 async def close(memory: Memory, patience: float = 60) -> None:
     """`patience` is how long to wait for a model that is still loading."""
     try:
@@ -122,3 +94,31 @@ async def run_until_stopped(settings: Settings, serve: Callable[[Memory], Awaita
     finally:
         warming.cancel()
         await close(memory, patience=0)
+
+
+class _UnusableStore(Store):
+    """Lets a server start with a wrong store setting, so that its tools can tell the user what is wrong."""
+
+    def __init__(self, error: KeepwellError) -> None:
+        super().__init__(backends.log_for("memory://"))
+        self._problem = str(error)
+
+    async def database(self) -> NoReturn:
+        raise ConfigError(self._problem)
+
+
+def _store(settings: Settings) -> Store:
+    if not settings.is_configured:
+        return Store(backends.log_for("memory://"))
+    vectors = None
+    if settings.vectors:
+        vectors = backends.vector_store_for(settings.vectors)
+    return Store(backends.log_for(settings.store), vectors, settings.cached_namespaces, keep_index=settings.keep_index)
+
+
+def _chat_model(settings: Settings, llm: AskModel | None) -> ChatModel | None:
+    if llm:
+        return FunctionModel(llm)
+    if settings.llm_model:
+        return NamedModel(settings.llm_model)
+    return None

@@ -1,4 +1,4 @@
-"""Whose words a record holds, and whose records a caller may change. Every caller's write is drafted here."""
+"""Signing what a caller writes, and refusing changes that it may not make. Every caller's write is drafted here."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -15,17 +15,21 @@ _RULE = "Nothing was done, because this token may change only what it wrote"
 
 
 class SignedDraft(Draft):
-    """A draft of one caller: the holder of `grant`, or with None the store's owner."""
+    """A draft by the holder of `grant`, or by the store's owner if that is None."""
 
     def __init__(self, snapshot: Snapshot, now: datetime, grant: Grant | None) -> None:
         super().__init__(snapshot, now)
         self._grant = grant
         self.by = grant.name if grant else None
-        self._is_confined = grant is not None and grant.only_own
+        self._only_own = grant is not None and grant.only_own
 
     def put(self, record: Record, change: str = "updated") -> Record:
         """New words get the caller's name. Words that are only kept, copied or brought back keep their writer's."""
-        writers = [_signature(source) for source in self._sources(record, change) if source and _says(source, record)]
+        writers = [
+            _signature(source)
+            for source in self._sources(record, change)
+            if source and _has_all_words_of(source, record)
+        ]
         if _signature(record) not in writers:
             own = (self.by, self._grant.id if self._grant else None)
             name, token_id = next(iter(writers), own)
@@ -41,7 +45,7 @@ class SignedDraft(Draft):
 
     def first(self, kinds: tuple[str, ...], order: Order, count: int) -> list[Record]:
         """Limits choose from these what to drop, so a contributor makes room among its own records."""
-        if not self._is_confined:
+        if not self._only_own:
             return super().first(kinds, order, count)
         stored = self.snapshot.select(Filters(kinds=kinds, written_by=self.by), order)
         own = list(islice((r for r in stored if self._may_change(r) and not self.touches(r.id)), count))
@@ -51,13 +55,28 @@ class SignedDraft(Draft):
 
     def check(self) -> None:
         """Raise if the finished draft changes anything that the caller may not."""
-        if not self._is_confined:
+        if not self._only_own:
             return
         for change in self._changes.values():
             for record in self._affected_by(change):
                 self.require_right_to(record)
         for ref in self.blanks:
             self.require_right_to(self.snapshot.body(ref))
+
+    def require_right_to(self, record: Record | None) -> None:
+        # A sync's note on a memory has no text and no writer, and goes wherever that memory goes.
+        if record is None or record.kind == "sync" or self._may_change(record):
+            return
+        if record.written_by is None:
+            writer = "was written by the store's owner"
+        elif record.written_by == self.by:
+            writer = f"was written with another token called {self.by}"
+        else:
+            writer = f"was written by {record.written_by}"
+        remedy = "add a memory of your own instead"
+        if record.kind in ("session", "checkpoint"):
+            remedy = "use one under another name"
+        raise AccessDenied(f"{_RULE}, and {_describe(record)} {writer}; {remedy}, or ask someone with a --write token.")
 
     def _sources(self, record: Record, change: str) -> Iterator[Record | None]:
         """The bodies that a record can have been made from."""
@@ -91,35 +110,20 @@ class SignedDraft(Draft):
             yield from (r for r in self.snapshot.select(Filters(kinds=("checkpoint",))) if r.content == after.content)
 
     def _has_saved(self, session: str | None) -> bool:
-        """A saved session holds copies of everyone's short-term items, and they are the saver's to renew or drop."""
+        """Whether the caller saved this session. It may then renew or drop the session's copies of anyone's items."""
         marks = [*self.snapshot.select(Filters(kinds=("session",), session=session))]
         marks = marks or [r for r in self.written() if r.kind == "session" and r.session == session]
         return any(map(self._may_change, marks))
 
     def _may_change(self, record: Record) -> bool:
-        return self._grant is None or not self._is_confined or self._grant.may_change(record)
-
-    def require_right_to(self, record: Record | None) -> None:
-        # A sync's note on a memory has no text and no writer, and goes wherever that memory goes.
-        if record is None or record.kind == "sync" or self._may_change(record):
-            return
-        if record.written_by is None:
-            writer = "was written by the store's owner"
-        elif record.written_by == self.by:
-            writer = f"was written with another token called {self.by}"
-        else:
-            writer = f"was written by {record.written_by}"
-        remedy = "add a memory of your own instead"
-        if record.kind in ("session", "checkpoint"):
-            remedy = "use one under another name"
-        raise AccessDenied(f"{_RULE}, and {_named(record)} {writer}; {remedy}, or ask someone with a --write token.")
+        return self._grant is None or not self._only_own or self._grant.may_change(record)
 
 
 def _signature(record: Record) -> tuple[str | None, str | None]:
     return record.written_by, record.token_id
 
 
-def _says(source: Record, record: Record) -> bool:
+def _has_all_words_of(source: Record, record: Record) -> bool:
     """Whether the record has no words that the source lacks."""
     if record.kind == source.kind == "entity":
         is_longer = len(record.entity.observations) > len(source.entity.observations)
@@ -127,7 +131,7 @@ def _says(source: Record, record: Record) -> bool:
     return source.content == record.content
 
 
-def _named(record: Record) -> str:
+def _describe(record: Record) -> str:
     if record.kind == "entity":
         return f"the entity {record.entity.name}"
     if record.kind in ("session", "checkpoint"):

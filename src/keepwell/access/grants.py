@@ -9,7 +9,13 @@ from keepwell import times
 from keepwell.errors import AccessDenied, ConfigError, KeepwellError, StoreError, StoreUnavailable
 from keepwell.model import Record
 
+logger = logging.getLogger(__name__)
+
+
 Access = Literal["read", "contribute", "write"]
+
+# Callers without a token are counted by address, and there is no limit to addresses.
+_MOST_CALLERS = 10_000
 
 
 @dataclass(frozen=True)
@@ -36,13 +42,11 @@ class Grant:
         return self.can_write and (not self.only_own or record.token_id == self.id)
 
 
-# What a token's holder is told of a failure. Only the store's owner may learn where the store is.
-
-logger = logging.getLogger(__name__)
-
-
 def for_token_holder(error: KeepwellError) -> KeepwellError:
-    """The error itself if it is about the call. One about the server is logged, and replaced by a plain one."""
+    """The error as a token's holder may see it, since only the store's owner may learn where the store is.
+
+    An error about the call is returned as it is. One about the server is logged, and replaced by a general one.
+    """
     if not isinstance(error, StoreError | ConfigError):
         return error
     # Nothing of the text is passed on, because drivers and other people's adapters word their own causes.
@@ -56,16 +60,12 @@ def for_token_holder(error: KeepwellError) -> KeepwellError:
     return StoreError("The server cannot use its store, so this failed; tell whoever runs it, whose log says why.")
 
 
-# Strangers are told apart by their address, and there is no end of those.
-_MOST_CALLERS = 10_000
-
-
 class RateLimit:
     """A bucket for each caller, which holds one minute's calls and refills evenly."""
 
     def __init__(self, per_minute: int) -> None:
         self._per_minute = per_minute
-        # What was left and when, the caller who was seen longest ago first.
+        # Each caller's remaining calls and the time of its last, least recent first.
         self._buckets: dict[str, tuple[float, float]] = {}
 
     def take(self, caller: str) -> int:
@@ -82,7 +82,7 @@ class RateLimit:
         return 0
 
     def give_back(self, caller: str) -> None:
-        """Uncount a call that has just been taken."""
+        """Undo the last `take`."""
         if caller in self._buckets:
             left, then = self._buckets[caller]
             self._buckets[caller] = (left + 1, then)

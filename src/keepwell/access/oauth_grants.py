@@ -67,7 +67,7 @@ async def approve(store: Store, client_name: str, terms: OAuthGrant) -> str:
 
 async def with_code(store: Store, code: str) -> OAuthGrant | None:
     """The grant that waits for this authorization code."""
-    record = await _named_by(store, code)
+    record = await _claimed_grant(store, code)
     if record and tokens.matches(code, _terms(record).code_hash):
         return _terms(record)
     return None
@@ -75,7 +75,7 @@ async def with_code(store: Store, code: str) -> OAuthGrant | None:
 
 async def with_refresh_token(store: Store, secret: str) -> OAuthGrant | None:
     """The grant that this token renews. If a used one comes back, two parties have had it, so its grant ends."""
-    record = await _named_by(store, secret)
+    record = await _claimed_grant(store, secret)
     if record is None:
         return None
     terms = _terms(record)
@@ -85,8 +85,8 @@ async def with_refresh_token(store: Store, secret: str) -> OAuthGrant | None:
 
 
 async def with_access_token(store: Store, secret: str) -> OAuthGrant | None:
-    """The grant that this access token is of, until it expires or is replaced."""
-    record = await _named_by(store, secret)
+    """The grant that issued this access token, until the token expires or is replaced."""
+    record = await _claimed_grant(store, secret)
     if record is None or record.updated_at + ACCESS_LIFETIME <= times.now():
         return None
     return _terms(record) if tokens.matches(secret, _terms(record).access_hash) else None
@@ -105,7 +105,7 @@ async def grant_for(store: Store, access_token: str) -> Grant | None:
 
 async def redeem(store: Store, secret: str) -> Issued | None:
     """Swap a code or a refresh token for new tokens. Each works once, even if two servers get it together."""
-    record = await _named_by(store, secret)
+    record = await _claimed_grant(store, secret)
     if record is None or await tokens.grant_of(store, _terms(record).approved_by) is None:
         return None
     id = record.id
@@ -164,8 +164,8 @@ def _id_in(secret: str) -> str | None:
     return found[1] if found else None
 
 
-async def _named_by(store: Store, secret: str) -> Record | None:
-    """The grant that a secret claims to be of. The claim is still to be checked."""
+async def _claimed_grant(store: Store, secret: str) -> Record | None:
+    """The grant whose id is in a secret. The caller must still check the secret itself."""
     id = _id_in(secret)
     if id is None:
         return None

@@ -1,4 +1,4 @@
-"""Serving Streamable HTTP at /mcp and legacy SSE at /sse, on one port."""
+"""Serving Streamable HTTP at /mcp and legacy SSE at /sse on one port, and checking each request's host and token."""
 
 import ipaddress
 import logging
@@ -23,16 +23,67 @@ from keepwell.access.grants import Grant
 from keepwell.errors import ConfigError, KeepwellError, StoreUnavailable
 from keepwell.keys import digest
 from keepwell.memory import Memory
-from keepwell.server.callers import VERDICT, NamedSessions
+from keepwell.server.callers import ACCESS_KEY, NamedSessions
 from keepwell.server.handlers import build_server
 from keepwell.server.oauth.clients import PublicAddress
 from keepwell.server.oauth.routes import SignIn
 
+logger = logging.getLogger(__name__)
+
+
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _PROXY_HEADERS = ("forwarded", "via", "x-real-ip", "cf-connecting-ip", "true-client-ip")
 _UNAVAILABLE = "The server cannot reach its store just now, so nothing was done; try again."
-# Access tokens are renewed every hour, so there is no end of them.
+# Access tokens are renewed every hour, so the table of known ones needs a limit.
 _MOST_KNOWN = 10_000
+
+
+async def serve(memory: Memory, host: str, port: int, *, no_auth: bool) -> None:
+    """Serve until stopped. Raises `ConfigError` rather than let others reach the memory without a token."""
+    public_url = memory.settings.public_url
+    if public_url and no_auth:
+        raise ConfigError("Refusing to serve a public URL without authentication; leave out --no-auth.")
+    family, address = listening.resolve(host, port)
+    is_exposed = not ipaddress.ip_address(address[0]).is_loopback
+    if is_exposed and (no_auth or not await tokens.listed(memory.store)):
+        raise ConfigError(
+            f"Refusing to serve on {host} without authentication, because others could read your memory; "
+            "make a token with `keepwell token create` and leave out --no-auth, or bind to 127.0.0.1."
+        )
+    app = build_app(memory, needs_token=is_exposed, open_to_all=no_auth)
+    listener = listening.listen(family, address)
+    url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+    logger.warning("Serving %s/mcp (Streamable HTTP) and %s/sse.", url, url)
+    if public_url:
+        logger.warning(
+            "Connectors sign in at %s/mcp, with a token from `keepwell token create`.",
+            PublicAddress.parse(public_url).url,
+        )
+    await listening.serve(app, listener)
+
+
+def build_app(memory: Memory, *, needs_token: bool = False, open_to_all: bool = False) -> ASGIApp:
+    """The whole web application. With the setting `public_url`, it offers OAuth and always needs a token."""
+    sign_in = None
+    if memory.settings.public_url:
+        sign_in = SignIn(memory.store, PublicAddress.parse(memory.settings.public_url))
+    server = build_server(memory)
+    # `RequestGuard` makes these checks for every route, and says how to allow a host.
+    left_to_guard = TransportSecuritySettings(enable_dns_rebinding_protection=False)
+    app = server.streamable_http_app(
+        # With no sessions, any server of a group can answer any request.
+        stateless_http=True,
+        json_response=True,
+        transport_security=left_to_guard,
+        max_request_body_size=limits.MESSAGE_BYTES,
+    )
+    sse = SseServerTransport("/messages/", left_to_guard, limits.MESSAGE_BYTES)
+    app.router.routes += [
+        Route("/sse", _SseEndpoint(server, sse), methods=["GET"]),
+        Mount("/messages/", sse.handle_post_message),
+    ]
+    needs_token = needs_token or sign_in is not None
+    return RequestGuard(NamedSessions(app), memory, needs_token=needs_token, open_to_all=open_to_all, sign_in=sign_in)
 
 
 class RequestGuard:
@@ -49,7 +100,7 @@ class RequestGuard:
         }
         if sign_in:
             self._hosts.add(_hostname(sign_in.address.url))
-        # Who has been let in before, so that in an outage they can be told what is wrong.
+        # The grant id of each secret that was accepted before, so that in an outage its holder hears what is wrong.
         self._known: dict[str, str] = {}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -76,11 +127,11 @@ class RequestGuard:
         return await self._authorise(scope, headers) or self._app
 
     async def _authorise(self, scope: Scope, headers: Headers) -> Response | None:
-        """Leave the verdict in the scope, or return the refusal."""
+        """Leave the caller's access in the scope, or return the refusal."""
         secret = _bearer(headers)
-        store, seen_as = self._memory.store, digest(secret)
-        scope[VERDICT] = None
-        # Whatever the store says, since a restore or a new store may have left it with no tokens.
+        store, secret_digest = self._memory.store, digest(secret)
+        scope[ACCESS_KEY] = None
+        # A proxied request needs a token whatever the store says, since a restore may have left it with none.
         is_proxied = self._memory.settings.is_configured and not _is_local(headers, scope["server"][0])
         try:
             self._needs_token = self._needs_token or (not self._open_to_all and await tokens.were_ever_made(store))
@@ -88,22 +139,22 @@ class RequestGuard:
                 return None
             grant = await self._grant_for(secret)
         except KeepwellError as error:
-            if (self._needs_token or is_proxied) and seen_as not in self._known:
+            if (self._needs_token or is_proxied) and secret_digest not in self._known:
                 return _refuse(503, _UNAVAILABLE, {"Retry-After": "5"})
-            # Let in to hear why, and to do nothing. Only the owner may learn where the store is, and a store that
-            # has never answered cannot say whether it has tokens.
+            # The request is let in only to be answered with the error. Only the owner may learn where the store is, and
+            # a store that has never answered cannot say whether it has tokens.
             is_owner = not self._needs_token and not secret and _is_local(headers, scope["server"][0])
-            scope[VERDICT] = error if is_owner else StoreUnavailable(_UNAVAILABLE)
+            scope[ACCESS_KEY] = error if is_owner else StoreUnavailable(_UNAVAILABLE)
         else:
-            self._known.pop(seen_as, None)
+            self._known.pop(secret_digest, None)
             if grant is None:
                 return self._challenge(scope["path"], was_sent=bool(secret))
-            scope[VERDICT], self._known[seen_as] = grant, grant.id
+            scope[ACCESS_KEY], self._known[secret_digest] = grant, grant.id
             if len(self._known) > _MOST_KNOWN:
                 del self._known[next(iter(self._known))]
-        if seen_as in self._known:
+        if secret_digest in self._known:
             # The SDK ties an SSE stream to this user, so that no other token can post to it.
-            scope["user"] = AuthenticatedUser(AccessToken(token="", client_id=self._known[seen_as], scopes=[]))
+            scope["user"] = AuthenticatedUser(AccessToken(token="", client_id=self._known[secret_digest], scopes=[]))
         return None
 
     async def _grant_for(self, secret: str) -> Grant | None:
@@ -127,6 +178,18 @@ class RequestGuard:
         except KeepwellError:
             return JSONResponse({"status": "unavailable"}, 503)
         return JSONResponse({"status": "ok"})
+
+
+@dataclass
+class _SseEndpoint:
+    """A class, because Starlette calls a plain function with a request instead."""
+
+    server: Server[Any]
+    transport: SseServerTransport
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async with self.transport.connect_sse(scope, receive, send) as (read, write):
+            await self.server.run(read, write, self.server.create_initialization_options())
 
 
 def _bearer(headers: Headers) -> str:
@@ -161,66 +224,3 @@ def _are_ours(urls: list[str], hosts: Collection[str | None]) -> bool:
 def _refuse(status: int, message: str, headers: dict[str, str] | None = None) -> Response:
     # In JSON-RPC's shape, because clients show such a message to the user.
     return JSONResponse({"jsonrpc": "2.0", "id": None, "error": {"code": -32000, "message": message}}, status, headers)
-
-
-logger = logging.getLogger(__name__)
-
-
-@dataclass
-class _SseEndpoint:
-    """A class, because Starlette calls a plain function with a request instead."""
-
-    server: Server[Any]
-    transport: SseServerTransport
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async with self.transport.connect_sse(scope, receive, send) as (read, write):
-            await self.server.run(read, write, self.server.create_initialization_options())
-
-
-def build_app(memory: Memory, *, needs_token: bool = False, open_to_all: bool = False) -> ASGIApp:
-    """The whole web application. With the setting `public_url`, it offers OAuth and always needs a token."""
-    sign_in = None
-    if memory.settings.public_url:
-        sign_in = SignIn(memory.store, PublicAddress.parse(memory.settings.public_url))
-    server = build_server(memory)
-    # The gate makes these checks for every route, and says how to allow a host.
-    left_to_gate = TransportSecuritySettings(enable_dns_rebinding_protection=False)
-    app = server.streamable_http_app(
-        # With no sessions, any server of a group can answer any request.
-        stateless_http=True,
-        json_response=True,
-        transport_security=left_to_gate,
-        max_request_body_size=limits.MESSAGE_BYTES,
-    )
-    sse = SseServerTransport("/messages/", left_to_gate, limits.MESSAGE_BYTES)
-    app.router.routes += [
-        Route("/sse", _SseEndpoint(server, sse), methods=["GET"]),
-        Mount("/messages/", sse.handle_post_message),
-    ]
-    needs_token = needs_token or sign_in is not None
-    return RequestGuard(NamedSessions(app), memory, needs_token=needs_token, open_to_all=open_to_all, sign_in=sign_in)
-
-
-async def serve(memory: Memory, host: str, port: int, *, no_auth: bool) -> None:
-    """Serve until stopped. Raises `ConfigError` rather than let others reach the memory without a token."""
-    public_url = memory.settings.public_url
-    if public_url and no_auth:
-        raise ConfigError("Refusing to serve a public URL without authentication; leave out --no-auth.")
-    family, address = listening.resolve(host, port)
-    is_exposed = not ipaddress.ip_address(address[0]).is_loopback
-    if is_exposed and (no_auth or not await tokens.listed(memory.store)):
-        raise ConfigError(
-            f"Refusing to serve on {host} without authentication, because others could read your memory; "
-            "make a token with `keepwell token create` and leave out --no-auth, or bind to 127.0.0.1."
-        )
-    app = build_app(memory, needs_token=is_exposed, open_to_all=no_auth)
-    listener = listening.listen(family, address)
-    url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
-    logger.warning("Serving %s/mcp (Streamable HTTP) and %s/sse.", url, url)
-    if public_url:
-        logger.warning(
-            "Connectors sign in at %s/mcp, with a token from `keepwell token create`.",
-            PublicAddress.parse(public_url).url,
-        )
-    await listening.serve(app, listener)

@@ -1,4 +1,4 @@
-"""A server's life, from its settings to its end."""
+"""Running a server: its transport, the listener for hooks, and the sync in the background."""
 
 import asyncio
 import gc
@@ -19,13 +19,41 @@ from keepwell.storage import tasks
 
 logger = logging.getLogger(__name__)
 
+
 PAUSE_SECONDS = 5.0
-# Where a sync is slow even with nothing to do, as with thousands of namespaces, it takes a small share of the time.
+# The pause grows with the time that a sync takes, so that a slow one uses only a small share of the time.
 _PAUSE_PER_SECOND_SPENT = 20
 _LONGEST_PAUSE_SECONDS = 60.0
 # Clients kill a server that is slow to end. What this cuts short goes with the next sync.
 _LAST_SYNC_SECONDS = 1.5
 _IDS_LOGGED = 20
+
+
+async def over_stdio(settings: Settings) -> None:
+    """Serve one client on standard input and output, until it leaves."""
+    wire = Wire()
+
+    async def serve(memory: Memory) -> None:
+        async with listener.hooks(memory), in_background(memory):
+            await _import_on_thread("keepwell.server.stdio")
+            from keepwell.server import stdio
+
+            await stdio.serve(memory, wire)
+
+    await wiring.run_until_stopped(settings, serve)
+
+
+async def over_http(settings: Settings, host: str, port: int, *, no_auth: bool) -> None:
+    """Serve any number of clients, until the process is told to end."""
+
+    async def serve(memory: Memory) -> None:
+        async with listener.hooks(memory), in_background(memory):
+            await _import_on_thread("keepwell.server.http")
+            from keepwell.server import http
+
+            await http.serve(memory, host, port, no_auth=no_auth)
+
+    await wiring.run_until_stopped(settings, serve)
 
 
 @asynccontextmanager
@@ -74,55 +102,27 @@ class _Syncer:
             return
         for namespace in result["namespaces"]:
             self._memory.engine.fill_later(namespace)
-        # Not the notice, which may quote memories.
-        self._warn(
-            "".join(
-                f"The sync cannot use the file {name}; `keepwell doctor` says why." for name in result["waiting"][:1]
-            )
-        )
+        # The result's notice is not logged, because it may quote memories.
+        trouble = ""
+        if result["waiting"]:
+            trouble = f"The sync cannot use the file {result['waiting'][0]}; `keepwell doctor` says why."
+        self._warn(trouble)
         if result["conflicts"]:
             ids = ", ".join(conflict["id"] for conflict in result["conflicts"][:_IDS_LOGGED])
             logger.warning("Changed on two machines, with the other version now in its history: %s.", ids)
 
     def _warn(self, trouble: str) -> None:
-        """Say it once, for as long as it lasts."""
+        """Log a problem once, however long it lasts."""
         if trouble and trouble != self._trouble:
             logger.warning("%s", trouble)
         self._trouble = trouble
 
 
-async def over_stdio(settings: Settings) -> None:
-    """Serve one client on standard input and output, until it leaves."""
-    wire = Wire()
-
-    async def serve(memory: Memory) -> None:
-        async with listener.hooks(memory), in_background(memory):
-            await _import_aside("keepwell.server.stdio")
-            from keepwell.server import stdio
-
-            await stdio.serve(memory, wire)
-
-    await wiring.run_until_stopped(settings, serve)
-
-
-async def over_http(settings: Settings, host: str, port: int, *, no_auth: bool) -> None:
-    """Serve any number of clients, until the process is told to end."""
-
-    async def serve(memory: Memory) -> None:
-        async with listener.hooks(memory), in_background(memory):
-            await _import_aside("keepwell.server.http")
-            from keepwell.server import http
-
-            await http.serve(memory, host, port, no_auth=no_auth)
-
-    await wiring.run_until_stopped(settings, serve)
-
-
-async def _import_aside(module: str) -> None:
+async def _import_on_thread(module: str) -> None:
     """The SDK takes most of a start to import, so the store opens and loads meanwhile."""
     # What an import makes is there to stay, and looking for garbage in it would take a tenth of the time.
     gc.disable()
-    # The loading needs Python's lock often and briefly, and would wait the whole interval each time.
+    # Loading the store needs the GIL often and briefly, and would wait the whole interval each time.
     usual_interval = sys.getswitchinterval()
     sys.setswitchinterval(usual_interval / 10)
     try:

@@ -1,9 +1,11 @@
-"""Clients. A registered one's id is its registration, written out; another's is the address of its metadata document.
+"""OAuth clients, and the public address at which they reach this server.
 
-Anyone may register, so a registration proves nothing and needs no signature. Kept in the id, it holds on every server
-and for good, and strangers can write nothing to the store.
+A registered client's id is its registration, encoded. Anyone may register, so a registration proves nothing and needs
+no signature. Because it is kept in the id, it is valid on every server and for good, and strangers can write nothing to
+the store.
 
-A stranger chooses the address, so it must not lead into this server's own network, nor keep the server busy.
+Any other client's id is the address of its metadata document. A stranger chooses that address, so fetching it must not
+reach this server's own network, nor keep the server busy.
 """
 
 import asyncio
@@ -31,6 +33,21 @@ from keepwell.language import text
 LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
 # What a user may type into a client after the address.
 RESOURCE_PATHS = ("/mcp", "/sse", "")
+
+_NAME_CHARS = 80
+_ID_CHARS = 2_000
+# A browser runs or reads these itself. Any other scheme is that of an installed app, such as cursor://.
+_BROWSER_SCHEMES = ("javascript", "vbscript", "data", "blob", "file", "filesystem", "about", "ftp", "ws", "wss")
+
+# Limits on fetching a metadata document.
+SECONDS = 5.0
+LARGEST_BYTES = 16_000
+_CACHE_LIFETIME = timedelta(minutes=5)
+_MOST_CACHED = 200
+_FETCHES_A_MINUTE = 10
+_URL = re.compile(r"https://[A-Za-z0-9.:\[\]-]+(/(?!\.\.?(/|$))[\w~.%+=,:@-]*)+(\?[\w~.%+=,:@&-]*)?", re.ASCII)
+# Public IPv6 addresses lie in here. This leaves out those that stand for an IPv4 address, except 6to4's.
+_IPV6_UNICAST = ipaddress.ip_network("2000::/3")
 
 
 @dataclass(frozen=True)
@@ -69,12 +86,6 @@ class PublicAddress:
         return str(build_resource_metadata_url(AnyHttpUrl(self.url + resource)))
 
 
-_NAME_CHARS = 80
-_ID_CHARS = 2_000
-# A browser runs or reads these itself. Any other scheme is that of an installed app, such as cursor://.
-_BROWSER_SCHEMES = ("javascript", "vbscript", "data", "blob", "file", "filesystem", "about", "ftp", "ws", "wss")
-
-
 class OAuthClient(OAuthClientInformationFull):
     """Its `client_secret` is the hash of the secret."""
 
@@ -90,34 +101,35 @@ class OAuthClient(OAuthClientInformationFull):
         return super().validate_redirect_uri(redirect_uri)
 
 
-def _without_port(uri: AnyUrl) -> tuple[str | None, ...]:
-    return uri.scheme, uri.username, uri.password, uri.host, uri.path or "/", uri.query, uri.fragment
+class Documents:
+    """Fetches and caches metadata documents."""
 
+    def __init__(self) -> None:
+        self._cache: dict[str, tuple[datetime, OAuthClient]] = {}
+        self._fetches = RateLimit(_FETCHES_A_MINUTE)
 
-def _is_safe_return(uri: AnyUrl) -> bool:
-    if uri.fragment is not None or uri.username or uri.password or uri.scheme in _BROWSER_SCHEMES:
-        return False
-    return uri.scheme != "http" or uri.host in LOOPBACK
-
-
-def _plain_name(name: str) -> str:
-    return text.shorten(" ".join(controls.removed(name).split()), _NAME_CHARS) or "An unnamed client"
-
-
-class _Registration(NamedTuple):
-    name: Annotated[str, AfterValidator(_plain_name)]
-    redirect_uris: Annotated[list[AnyUrl], Field(min_length=1)]
-    method: Literal["none", "client_secret_post", "client_secret_basic"]
-    # The hash of its secret. A client with no secret has one too, which sets it apart from its namesakes.
-    hash: Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
-
-
-_REGISTRATION = TypeAdapter(_Registration)
+    async def client(self, id: str, sender: str) -> OAuthClient | None:
+        """The client with this id, whole. Raises `InvalidInput` if it has a document that cannot be used."""
+        client = from_id(id)
+        if client is None or not has_document(id):
+            return client
+        if id in self._cache and self._cache[id][0] > times.now():
+            return self._cache[id][1]
+        try:
+            if wait := self._fetches.take(sender):
+                raise InvalidInput(f"too many were asked for from this address; try again in {wait} s")
+            client = _from_document(id, await _fetch(id))
+        except InvalidInput as error:
+            raise InvalidInput(f"The client's metadata document cannot be used: {error}.") from None
+        self._cache[id] = times.now() + _CACHE_LIFETIME, client
+        if len(self._cache) > _MOST_CACHED:
+            del self._cache[next(iter(self._cache))]
+        return client
 
 
 def id_for(client: OAuthClientInformationFull) -> str:
     """The id from which `from_id` makes this client again. Raises `RegistrationError` if it cannot be served."""
-    if not all(map(_is_safe_return, client.redirect_uris or ())):
+    if not all(map(_is_safe_redirect, client.redirect_uris or ())):
         raise RegistrationError(
             "invalid_redirect_uri",
             "A redirect URI is https, http on loopback or an app's own scheme, with no user or fragment.",
@@ -135,7 +147,7 @@ def has_document(id: str) -> bool:
 
 
 def from_id(id: str) -> OAuthClient | None:
-    """The client with this id, or None if there can be none. One that has a document comes without what that says."""
+    """The client with this id, or None if the id is not valid. A metadata document is not fetched."""
     if len(id) > _ID_CHARS:
         return None
     if has_document(id):
@@ -144,7 +156,7 @@ def from_id(id: str) -> OAuthClient | None:
         found = _REGISTRATION.validate_json(base64.urlsafe_b64decode(id + "=="))
     except ValueError:
         return None
-    if not all(map(_is_safe_return, found.redirect_uris)):
+    if not all(map(_is_safe_redirect, found.redirect_uris)):
         return None
     return OAuthClient(
         client_id=id,
@@ -153,81 +165,6 @@ def from_id(id: str) -> OAuthClient | None:
         token_endpoint_auth_method=found.method,
         client_secret=None if found.method == "none" else found.hash,
     )
-
-
-class _Document(BaseModel):
-    client_id: str
-    client_name: str = ""
-    redirect_uris: list[AnyUrl]
-    token_endpoint_auth_method: str = "none"
-    token_endpoint_auth_methods_supported: list[str] = []
-
-
-def from_document(id: str, body: bytes) -> OAuthClient:
-    """The client that a metadata document describes. Raises `InvalidInput` if it cannot be served."""
-    try:
-        found = _Document.model_validate_json(body)
-    except ValueError:
-        raise InvalidInput("it is not JSON with a client_id and redirect_uris") from None
-    if found.client_id != id:
-        raise InvalidInput("its client_id is not its own address")
-    if "none" not in (found.token_endpoint_auth_method, *found.token_endpoint_auth_methods_supported):
-        raise InvalidInput("it does not allow the token_endpoint_auth_method none; register the client instead")
-    if not found.redirect_uris or not all(map(_is_safe_return, found.redirect_uris)):
-        raise InvalidInput("a redirect URI must be https, http on loopback or an app's own scheme")
-    name = _plain_name(found.client_name)
-    return OAuthClient(
-        client_id=id, client_name=name, redirect_uris=found.redirect_uris, token_endpoint_auth_method="none"
-    )
-
-
-SECONDS = 5.0
-LARGEST_BYTES = 16_000
-_KEPT = timedelta(minutes=5)
-_MOST_KEPT = 200
-_FETCHES_A_MINUTE = 10
-_URL = re.compile(r"https://[A-Za-z0-9.:\[\]-]+(/(?!\.\.?(/|$))[\w~.%+=,:@-]*)+(\?[\w~.%+=,:@&-]*)?", re.ASCII)
-# Public IPv6 addresses lie in here. This leaves out those that stand for an IPv4 address, except 6to4's.
-_IPV6_UNICAST = ipaddress.ip_network("2000::/3")
-
-
-class Documents:
-    def __init__(self) -> None:
-        self._kept: dict[str, tuple[datetime, OAuthClient]] = {}
-        self._fetches = RateLimit(_FETCHES_A_MINUTE)
-
-    async def client(self, id: str, sender: str) -> OAuthClient | None:
-        """The client with this id, whole. Raises `InvalidInput` if it has a document that cannot be used."""
-        client = from_id(id)
-        if client is None or not has_document(id):
-            return client
-        if id in self._kept and self._kept[id][0] > times.now():
-            return self._kept[id][1]
-        try:
-            if wait := self._fetches.take(sender):
-                raise InvalidInput(f"too many were asked for from this address; try again in {wait} s")
-            client = from_document(id, await fetch(id))
-        except InvalidInput as error:
-            raise InvalidInput(f"The client's metadata document cannot be used: {error}.") from None
-        self._kept[id] = times.now() + _KEPT, client
-        if len(self._kept) > _MOST_KEPT:
-            del self._kept[next(iter(self._kept))]
-        return client
-
-
-async def fetch(address: str) -> bytes:
-    if not _URL.fullmatch(address):
-        raise InvalidInput("its address must be https, with a path, and without a user, a fragment or dot segments")
-    try:
-        url = httpx2.URL(address)
-        async with asyncio.timeout(SECONDS):
-            places = await resolve(url.host)
-            if all(map(is_public, places)):
-                return await _get(url, places)
-    except (OSError, ValueError, OverflowError, httpx2.HTTPError, httpx2.InvalidURL):
-        pass
-    # One message for all of these, so that nobody learns which names exist on this server's network.
-    raise InvalidInput(f"it could not be fetched from a public address, over HTTPS, within {SECONDS:g} s")
 
 
 async def resolve(host: str) -> list[str]:
@@ -240,6 +177,72 @@ def is_public(place: str) -> bool:
     if isinstance(address, ipaddress.IPv6Address) and (address not in _IPV6_UNICAST or address.sixtofour):
         return False
     return address.is_global and not address.is_multicast
+
+
+def _plain_name(name: str) -> str:
+    return text.shorten(" ".join(controls.removed(name).split()), _NAME_CHARS) or "An unnamed client"
+
+
+class _Registration(NamedTuple):
+    name: Annotated[str, AfterValidator(_plain_name)]
+    redirect_uris: Annotated[list[AnyUrl], Field(min_length=1)]
+    method: Literal["none", "client_secret_post", "client_secret_basic"]
+    # The hash of its secret. A client with no secret has one too, which sets it apart from its namesakes.
+    hash: Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
+
+
+_REGISTRATION = TypeAdapter(_Registration)
+
+
+class _Document(BaseModel):
+    client_id: str
+    client_name: str = ""
+    redirect_uris: list[AnyUrl]
+    token_endpoint_auth_method: str = "none"
+    token_endpoint_auth_methods_supported: list[str] = []
+
+
+def _without_port(uri: AnyUrl) -> tuple[str | None, ...]:
+    return uri.scheme, uri.username, uri.password, uri.host, uri.path or "/", uri.query, uri.fragment
+
+
+def _is_safe_redirect(uri: AnyUrl) -> bool:
+    if uri.fragment is not None or uri.username or uri.password or uri.scheme in _BROWSER_SCHEMES:
+        return False
+    return uri.scheme != "http" or uri.host in LOOPBACK
+
+
+def _from_document(id: str, body: bytes) -> OAuthClient:
+    """The client that a metadata document describes. Raises `InvalidInput` if it cannot be served."""
+    try:
+        found = _Document.model_validate_json(body)
+    except ValueError:
+        raise InvalidInput("it is not JSON with a client_id and redirect_uris") from None
+    if found.client_id != id:
+        raise InvalidInput("its client_id is not its own address")
+    if "none" not in (found.token_endpoint_auth_method, *found.token_endpoint_auth_methods_supported):
+        raise InvalidInput("it does not allow the token_endpoint_auth_method none; register the client instead")
+    if not found.redirect_uris or not all(map(_is_safe_redirect, found.redirect_uris)):
+        raise InvalidInput("a redirect URI must be https, http on loopback or an app's own scheme")
+    name = _plain_name(found.client_name)
+    return OAuthClient(
+        client_id=id, client_name=name, redirect_uris=found.redirect_uris, token_endpoint_auth_method="none"
+    )
+
+
+async def _fetch(address: str) -> bytes:
+    if not _URL.fullmatch(address):
+        raise InvalidInput("its address must be https, with a path, and without a user, a fragment or dot segments")
+    try:
+        url = httpx2.URL(address)
+        async with asyncio.timeout(SECONDS):
+            places = await resolve(url.host)
+            if all(map(is_public, places)):
+                return await _get(url, places)
+    except (OSError, ValueError, OverflowError, httpx2.HTTPError, httpx2.InvalidURL):
+        pass
+    # One message for all of these, so that nobody learns which names exist on this server's network.
+    raise InvalidInput(f"it could not be fetched from a public address, over HTTPS, within {SECONDS:g} s")
 
 
 async def _get(url: httpx2.URL, places: list[str]) -> bytes:

@@ -106,7 +106,7 @@ class ConsentPage:
 
 
 class _Question(BaseModel):
-    """A request whose client and way back have been checked."""
+    """A request whose client and redirect URI have been checked."""
 
     asked: AuthorizationRequest
     client_name: str

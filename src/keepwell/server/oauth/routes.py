@@ -50,9 +50,60 @@ from keepwell.server.oauth import clients, consent
 from keepwell.server.oauth.clients import RESOURCE_PATHS, Documents, PublicAddress
 from keepwell.storage.store import Store
 
+_METADATA_PATH = "/.well-known/oauth-authorization-server"
+_BODY_BYTES = 32_000
+_REGISTRATIONS_A_MINUTE = 20
+_POSTS_A_MINUTE = 120
+
+
+class SignIn:
+    """The ASGI application for signing in. It answers at `paths`."""
+
+    def __init__(self, store: Store, address: PublicAddress) -> None:
+        self.address = address
+        self._provider, self._documents = _Provider(store, address), Documents()
+        routes = _sdk_routes(self._provider)
+        routes.append(Route(AUTHORIZATION_PATH, self._authorize, methods=["GET", "POST"]))
+        # Their credentials are in the request and never in a cookie, so the pages of other sites may call them.
+        self.cross_origin_paths = {route.path for route in routes}
+        page = consent.ConsentPage(store, address.url, self._documents)
+        routes.append(Route(consent.PATH, page.handle, methods=["GET", "POST"]))
+        self.paths = {route.path for route in routes}
+        app = Starlette(routes=routes, exception_handlers={KeepwellError: _unavailable})
+        self._app = RequestBodyLimitMiddleware(app, _BODY_BYTES)
+        self._registrations = RateLimit(_REGISTRATIONS_A_MINUTE)
+        self._posts = RateLimit(_POSTS_A_MINUTE)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await (self._refusal(Request(scope)) or self._app)(scope, receive, send)
+
+    async def _authorize(self, request: Request) -> Response:
+        asked = await request.form() if request.method == "POST" else request.query_params
+        try:
+            client = await self._documents.client(str(asked.get("client_id", "")), consent.address_of(request))
+        except InvalidInput as error:
+            return JSONResponse({"error": "invalid_client", "error_description": str(error)}, 400)
+        response = await AuthorizationHandler(replace(self._provider, described=client)).handle(request)
+        # An error that goes back to the client names its issuer too (RFC 9207), and the SDK leaves that out.
+        location = response.headers.get("location")
+        if location and not location.startswith(f"{self.address.url}{consent.PATH}?"):
+            response.headers["location"] = construct_redirect_uri(location, iss=self.address.url)
+        return response
+
+    def _refusal(self, request: Request) -> Response | None:
+        if request.method != "POST":
+            return None
+        limit = self._registrations if request.scope["path"] == REGISTRATION_PATH else self._posts
+        wait = limit.take(consent.address_of(request))
+        if wait:
+            return _try_later(429, f"Too many requests from this address; try again in {wait} s.", wait)
+        return None
+
 
 @dataclass(frozen=True)
-class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken, AccessToken]):
+class _Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken, AccessToken]):
+    """What the SDK's OAuth handlers call to find clients, and to issue and revoke tokens."""
+
     store: Store
     address: PublicAddress
     # The client secrets that one request came with. The SDK compares secrets whole, and only their hashes are known.
@@ -142,60 +193,10 @@ class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken,
         )
 
 
-_METADATA_PATH = "/.well-known/oauth-authorization-server"
-_BODY_BYTES = 32_000
-_REGISTRATIONS_A_MINUTE = 20
-_POSTS_A_MINUTE = 120
-
-
-class SignIn:
-    """The application that answers at `paths`."""
-
-    def __init__(self, store: Store, address: PublicAddress) -> None:
-        self.address = address
-        self._provider, self._documents = Provider(store, address), Documents()
-        routes = _sdk_routes(self._provider)
-        routes.append(Route(AUTHORIZATION_PATH, self._authorize, methods=["GET", "POST"]))
-        # Their credentials are in the request and never in a cookie, so the pages of other sites may call them.
-        self.cross_origin_paths = {route.path for route in routes}
-        page = consent.ConsentPage(store, address.url, self._documents)
-        routes.append(Route(consent.PATH, page.handle, methods=["GET", "POST"]))
-        self.paths = {route.path for route in routes}
-        app = Starlette(routes=routes, exception_handlers={KeepwellError: _unavailable})
-        self._app = RequestBodyLimitMiddleware(app, _BODY_BYTES)
-        self._registrations = RateLimit(_REGISTRATIONS_A_MINUTE)
-        self._posts = RateLimit(_POSTS_A_MINUTE)
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await (self._refusal(Request(scope)) or self._app)(scope, receive, send)
-
-    async def _authorize(self, request: Request) -> Response:
-        asked = await request.form() if request.method == "POST" else request.query_params
-        try:
-            client = await self._documents.client(str(asked.get("client_id", "")), consent.address_of(request))
-        except InvalidInput as error:
-            return JSONResponse({"error": "invalid_client", "error_description": str(error)}, 400)
-        response = await AuthorizationHandler(replace(self._provider, described=client)).handle(request)
-        # An error that goes back to the client names its issuer too (RFC 9207), and the SDK leaves that out.
-        location = response.headers.get("location")
-        if location and not location.startswith(f"{self.address.url}{consent.PATH}?"):
-            response.headers["location"] = construct_redirect_uri(location, iss=self.address.url)
-        return response
-
-    def _refusal(self, request: Request) -> Response | None:
-        if request.method != "POST":
-            return None
-        limit = self._registrations if request.scope["path"] == REGISTRATION_PATH else self._posts
-        wait = limit.take(consent.address_of(request))
-        if wait:
-            return _try_later(429, f"Too many requests from this address; try again in {wait} s.", wait)
-        return None
-
-
 class _HashedSecrets(ClientAuthenticator):
     """Shows the provider the secrets in a request, and leaves every decision to the SDK."""
 
-    provider: Provider
+    provider: _Provider
 
     async def authenticate_request(self, request: Request) -> OAuthClientInformationFull:
         presented = [str((await request.form()).get("client_secret", ""))]
@@ -205,7 +206,7 @@ class _HashedSecrets(ClientAuthenticator):
         return await ClientAuthenticator(replace(self.provider, presented=presented)).authenticate_request(request)
 
 
-def _sdk_routes(provider: Provider) -> list[Route]:
+def _sdk_routes(provider: _Provider) -> list[Route]:
     # By way of these settings an address keeps its exact form, which clients compare letter by letter.
     url = provider.address.url
     resources = [
