@@ -72,7 +72,7 @@ async def ask(
 
     def ask_all(snapshot: Snapshot) -> list[Case]:
         view = View(snapshot)
-        ids = {ref: snapshot.body(ref).id for ref in set(view.traits["ref"][view.alive].tolist())}
+        ids = {ref: snapshot.body(ref).id for ref in set(view.features["ref"][view.alive].tolist())}
         cases = []
         for question in history.conversation.questions:
             now, known_by = times.viewpoint(question.as_of)
@@ -83,7 +83,7 @@ async def ask(
             if len(found.rows):
                 signals = np.array([signal(found) for signal in SIGNALS.values()], np.float32).T
             shown = worth_showing(found, matches(found)) if len(found.rows) else np.zeros(0, bool)
-            refs = found.traits["ref"]
+            refs = found.features["ref"]
             own = signals, found.voices, refs, [covers[ids[ref]] for ref in refs.tolist()], shown
             cases.append(Case(history.title, history.conversation.name, question, *own, found.is_listing))
         return cases

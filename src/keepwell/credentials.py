@@ -125,7 +125,7 @@ def masked_in(value: Any, name: str = "") -> Any:
     return value
 
 
-def are_in(text: str) -> bool:
+def found_in(text: str) -> bool:
     return removed(text) != text
 
 
@@ -135,7 +135,7 @@ def _masked_setting(name: str, value: Any) -> Any:
         return masked_in(value, "metadata") if isinstance(value, dict) else [_masked_setting(name, v) for v in value]
     if isinstance(value, str) and masked(value) != value:
         return masked(value)
-    return MASK if isinstance(value, str | int) and are_in(f"{name}={value}") else value
+    return MASK if isinstance(value, str | int) and found_in(f"{name}={value}") else value
 
 
 def _replace(text: str, pattern: re.Pattern[str], is_secret: Callable[[str], bool]) -> str:

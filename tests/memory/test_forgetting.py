@@ -168,5 +168,5 @@ async def test_a_token_for_several_commits_leaves_what_came_another_way(memory):
     await importer.store_memory("Imported too")
     last = await importer.update_memory(id, "Imported twice")
     await importer.store_memory("Another import")
-    await memory.restore_checkpoint(history.spanning(first["undo"], last["undo"]))
+    await memory.restore_checkpoint(history.token_spanning(first["undo"], last["undo"]))
     assert sorted(await contents(memory)) == ["Another import", "Mine", "Stored meanwhile"]

@@ -184,8 +184,8 @@ async def test_a_french_memory_is_found_by_an_english_question(store, torch_mode
 @pytest.mark.parametrize(
     ("model", "turned_away"),
     [
-        (MULTILINGUAL, 80),
-        ("sentence-transformers:sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", 85),
+        (MULTILINGUAL, 90),
+        ("sentence-transformers:sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", 90),
         ("sentence-transformers:sentence-transformers/all-MiniLM-L12-v2", 90),
     ],
 )

@@ -23,9 +23,9 @@ CASES = {
     "cues": ("antibiotics", fact("Emil reacts badly", cues=["penicillin"]), fact("Emil reacts well"), []),
     "feedback": (
         "pets",
-        fact("Biscuit needs a walk"),
-        fact("The ladder needs paint"),
-        [fact(f"My dog Biscuit is a pet of {age}") for age in range(5)],
+        turn("Biscuit needs a walk"),
+        turn("The ladder needs paint"),
+        [turn(f"My dog Biscuit is a pet of {age}") for age in range(5)],
     ),
     "near_copy": (
         "allergy",
@@ -35,9 +35,9 @@ CASES = {
     ),
     "commonplace": (
         "notes",
-        fact("The ladder needs paint"),
-        fact("My dog likes the park"),
-        [fact(f"My dog likes park {number}") for number in range(3)],
+        turn("The ladder needs paint", author="user"),
+        turn("My dog likes the park", author="user"),
+        [turn(f"My dog likes park {number}", author="user") for number in range(3)],
     ),
     "following": ("harbour", turn("Guess where."), turn("Guess what.", "b"), []),
     "stretch": (
@@ -47,7 +47,7 @@ CASES = {
         [turn("A harbour."), turn("Oh."), turn("Yes."), turn("So.")],
     ),
     "opening": ("news", turn("Big day."), turn("Long day."), []),
-    "standing": ("book a table tonight", fact("Never eats pork"), fact("Ate pork once"), []),
+    "preference": ("book a table tonight", fact("Never eats pork"), fact("Ate pork once"), []),
     "personal": ("soup", turn("I avoid soup.", author="user"), turn("Soup is hot.", author="user"), []),
     "later_part": ("zebra", turn("A zebra.", author="user"), turn("Well then. " * 90 + "A zebra.", author="user"), []),
     "outlook": (

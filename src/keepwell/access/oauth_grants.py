@@ -36,7 +36,7 @@ class Issued(NamedTuple):
     refresh_token: str
 
 
-class Listed(TypedDict):
+class ListedGrant(TypedDict):
     id: str
     client: str
     redirect_uri: str
@@ -131,7 +131,7 @@ async def redeem(store: Store, secret: str) -> Issued | None:
     return await store.write(_NAMESPACE, decide)
 
 
-async def listed(store: Store) -> list[Listed]:
+async def listed(store: Store) -> list[ListedGrant]:
     """The grants that are in force, oldest first."""
     rights = {token["id"]: token["access"] for token in await tokens.listed(store)}
     records = await store.read(_NAMESPACE, _all)
@@ -183,7 +183,7 @@ def _terms(record: Record) -> OAuthGrant:
     return record.details_as(OAuthGrant)
 
 
-def _shown(record: Record, token_access: str) -> Listed:
+def _shown(record: Record, token_access: str) -> ListedGrant:
     terms = _terms(record)
     return {
         "id": record.id,

@@ -49,7 +49,7 @@ COMMANDS = {
     "uninstall": ("setup", "take Keepwell out of a client; memories stay"),
     "doctor": ("setup", "check the store, the model and the clients, and say how to mend them"),
     "hook": ("hook", "recall and capture for a coding agent, which runs it with an event on stdin"),
-    "token": ("serving", "create, list or revoke access tokens, and list or revoke OAuth grants"),
+    "token": ("tokens", "create, list or revoke access tokens, and list or revoke OAuth grants"),
 }
 
 

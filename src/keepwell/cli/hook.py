@@ -11,7 +11,7 @@ from keepwell.cli import common
 from keepwell.cli.common import Args, Parser
 from keepwell.errors import KeepwellError
 from keepwell.hooks import clients
-from keepwell.hooks.handling import is_new_warning
+from keepwell.hooks.session_state import is_new_warning
 
 logger = logging.getLogger(__name__)
 

@@ -68,11 +68,11 @@ async def run_reindex(args: Args) -> None:
 
         async with common.open_memory(args, embedder=args.embedder) as memory:
             if args.embedder:
-                await installing.fetch(memory.settings)
+                await installing.fetch_models(memory.settings)
             result = await memory.reindex(rebuild=args.rebuild, progress=progress)
     # Only now, so that searches keep the old model until the new one has all its vectors.
     if args.embedder:
-        add_notice(result, installing.choose(args.embedder), "Restart your clients to use it.")
+        add_notice(result, installing.choose_embedder(args.embedder), "Restart your clients to use it.")
     output.show(result, replies.render("reindex", result), as_json=args.json)
 
 

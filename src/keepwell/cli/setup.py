@@ -49,7 +49,7 @@ async def run_install(args: Args) -> None:
         result = installing.connect(client, args.config, Remote.at(args.url, args.token_env), args.name)
     try:
         if not args.no_download and args.url is None:
-            await installing.fetch(load_settings(**given))
+            await installing.fetch_models(load_settings(**given))
     except ModelError as error:
         later = f"Search is by keywords for now, because {error}; the server tries again when it starts."
         result["notice"] = f"{result.get('notice', '')} {later}".lstrip()

@@ -11,7 +11,7 @@ import numpy as np
 
 from keepwell import times
 from keepwell.facts import schedule, similarity
-from keepwell.facts.similarity import Neighbours
+from keepwell.facts.similarity import FactSet
 from keepwell.language import text
 from keepwell.model import Filters, Record
 from keepwell.operations import listing, sync_state
@@ -167,22 +167,22 @@ def _top_facts(
     rows = np.flatnonzero(similarity.current_rows(snapshot, view, now, as_of))
     if not len(rows):
         return []
-    traits = view.traits[rows]
-    days, is_about_user = timing.days_ahead(traits, now), _is_about_user(view, rows)
+    features = view.features[rows]
+    days, is_about_user = timing.days_ahead(features, now), _is_about_user(view, rows)
     worth = _worth(snapshot, view, rows, is_about_user, now)
-    is_core = traits["pinned"] | traits["is_bio"]
+    is_core = features["pinned"] | features["is_bio"]
     soonest = best(-np.nan_to_num(days, nan=np.inf), _RECENT)
     chosen = np.union1d(np.flatnonzero(is_core), best(worth - 10 * is_core, most))
     chosen = np.union1d(chosen, soonest[days[soonest] <= _COMING_DAYS])
-    compared = np.union1d(chosen, best(traits["known_at"], similarity.ALL_COMPARED))
-    near = Neighbours.of(snapshot, view, table, rows[compared], now)
-    places = {near.places[int(traits["ordinal"][place])]: place for place in compared.tolist()}
-    wanted = [near.places[ordinal] for ordinal in traits["ordinal"][chosen].tolist()]
+    compared = np.union1d(chosen, best(features["known_at"], similarity.ALL_COMPARED))
+    near = FactSet.of(snapshot, view, table, rows[compared], now)
+    places = {near.places[int(features["ordinal"][place])]: place for place in compared.tolist()}
+    wanted = [near.places[ordinal] for ordinal in features["ordinal"][chosen].tolist()]
     laters: dict[int, int] = {}
     for pair in filter(near.is_open, near.ordered_pairs(wanted)):
         laters.setdefault(pair.earlier, pair.later)
     successors = {id: new for id, new in view.announced(snapshot).items() if as_of is None or new.known_at <= as_of}
-    announcing = [int(view.traits["ordinal"][view.first_row(snapshot, new.id)]) for new in successors.values()]
+    announcing = [int(view.features["ordinal"][view.first_row(snapshot, new.id)]) for new in successors.values()]
     facts = []
     for own in dict.fromkeys([*wanted, *laters.values(), *(near.places[o] for o in announcing if o in near.places)]):
         record, place = near.record(own), places[own]
@@ -193,8 +193,8 @@ def _top_facts(
                 later=near.record(laters[own]).id if own in laters else None,
                 successor=successors.get(record.id),
                 days_ahead=float(days[place]) if days[place] <= _COMING_DAYS else None,
-                is_about_user=bool(traits["is_about_user"][place]),
-                is_rule=bool(traits["is_standing"][place]),
+                is_about_user=bool(features["is_about_user"][place]),
+                is_rule=bool(features["is_preference"][place]),
                 worth=float(worth[place]),
             )
         )
@@ -202,29 +202,29 @@ def _top_facts(
 
 
 def _is_about_user(view: View, rows: Rows) -> Scores:
-    subjects = view.traits["subject"][rows]
+    subjects = view.features["subject"][rows]
     names, counts = np.unique(subjects[subjects != 0], return_counts=True)
     is_named = np.isin(subjects, names[counts >= _OWN_NAME_SHARE * len(rows)])
-    scores: Scores = (view.traits["is_about_user"][rows] | is_named).astype(float)
+    scores: Scores = (view.features["is_about_user"][rows] | is_named).astype(float)
     return scores
 
 
 def _worth(snapshot: Snapshot, view: View, rows: Rows, is_about_user: Scores, now: datetime) -> Scores:
-    traits = view.traits[rows]
-    age = np.argsort(np.argsort(np.maximum(traits["known_at"], traits["confirmed_at"]), kind="stable"))
+    features = view.features[rows]
+    age = np.argsort(np.argsort(np.maximum(features["known_at"], features["confirmed_at"]), kind="stable"))
     parts = {
         "user": is_about_user,
-        "rule": traits["is_standing"],
+        "rule": features["is_preference"],
         "new": age / len(rows),
         # People begin by saying who they are.
         "first": 0.5 ** (age / 3),
         # Someone has taken the trouble to keep it up to date.
-        "changed": np.isin(traits["ref"], index.superseding_refs(snapshot)),
-        "ahead": (timing.days_ahead(traits, now) <= _COMING_DAYS) & (traits["repeats"] == 0),
-        "behind": timing.is_behind(traits, now),
-        "event": traits["is_event"],
+        "changed": np.isin(features["ref"], index.superseding_refs(snapshot)),
+        "ahead": (timing.days_ahead(features, now) <= _COMING_DAYS) & (features["repeats"] == 0),
+        "behind": timing.is_behind(features, now),
+        "event": features["is_event"],
     }
-    worth: Scores = traits["importance"] + sum(_WORTH[name] * part for name, part in parts.items())
+    worth: Scores = features["importance"] + sum(_WORTH[name] * part for name, part in parts.items())
     return worth
 
 

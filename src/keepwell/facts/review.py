@@ -13,7 +13,7 @@ from keepwell import credentials, times
 from keepwell.errors import InvalidInput, ModelError
 from keepwell.facts import judging, schedule, similar, similarity, verdicts
 from keepwell.facts.judging import update
-from keepwell.facts.similarity import Neighbours
+from keepwell.facts.similarity import FactSet
 from keepwell.keys import compact_json, folded
 from keepwell.language import text
 from keepwell.model import MEMORY_TYPES, Filters, Record
@@ -196,7 +196,7 @@ def _review(
     now: datetime,
 ) -> Review:
     rows = np.flatnonzero(similarity.current_rows(snapshot, view, now))
-    newest = rows[best(view.traits["known_at"][rows], _MOST_FACTS)]
+    newest = rows[best(view.features["known_at"][rows], _MOST_FACTS)]
     notices = []
     if len(rows) > _MOST_FACTS:
         notices.append(f"Only the newest {_MOST_FACTS:,} facts were compared; {len(rows) - _MOST_FACTS:,} are older.")
@@ -204,7 +204,7 @@ def _review(
         notices.append(f"Only {_MOST_OBSERVATIONS:,} observations of the newest entities were compared.")
     questions = [*_secrets(snapshot), *_sync_conflicts(snapshot)]
     if len(newest):
-        facts = Neighbours(snapshot, view, table, newest, now)
+        facts = FactSet(snapshot, view, table, newest, now)
         duplicates = list(_duplicates(facts))
         copies = {question.records[0].id for question in duplicates}
         others = [
@@ -229,7 +229,7 @@ def _sync_conflicts(snapshot: Snapshot) -> Iterator[ReviewQuestion]:
         yield ReviewQuestion("conflict", _SYNC, tuple(conflict.sides), conflict.reason, tuple(conflict.answers))
 
 
-def _duplicates(facts: Neighbours) -> Iterator[ReviewQuestion]:
+def _duplicates(facts: FactSet) -> Iterator[ReviewQuestion]:
     groups: dict[object, list[Record]] = defaultdict(list)
     for place in range(len(facts.rows)):
         record = facts.record(place)
@@ -247,7 +247,7 @@ def _identity(record: Record) -> object:
     return verdicts.plain_text(record), folded(record.author or ""), record.written_by, moment
 
 
-def _pairs(facts: Neighbours) -> Iterator[ReviewQuestion]:
+def _pairs(facts: FactSet) -> Iterator[ReviewQuestion]:
     pairs = {pair[:2]: pair for pair in facts.pairs(range(len(facts.rows)), _WORTH_ASKING)}
     for pair in filter(facts.is_open, pairs.values()):
         earlier, later = facts.record(pair.earlier), facts.record(pair.later)
@@ -257,7 +257,7 @@ def _pairs(facts: Neighbours) -> Iterator[ReviewQuestion]:
 
 
 def _with_observations(
-    snapshot: Snapshot, view: View, facts: Neighbours, observations: list[Record], vectors: Vectors | None
+    snapshot: Snapshot, view: View, facts: FactSet, observations: list[Record], vectors: Vectors | None
 ) -> Iterator[ReviewQuestion]:
     if not observations:
         return
@@ -290,8 +290,8 @@ def _about_pair(earlier: Record, later: Record, likeness: float) -> ReviewQuesti
     return ReviewQuestion("conflict", priority, (earlier, later), reason)
 
 
-def _passed(facts: Neighbours, now: datetime) -> Iterator[ReviewQuestion]:
-    for place in np.flatnonzero(timing.is_behind(facts.traits, now) & ~facts.traits["is_event"]).tolist():
+def _passed(facts: FactSet, now: datetime) -> Iterator[ReviewQuestion]:
+    for place in np.flatnonzero(timing.is_behind(facts.features, now) & ~facts.features["is_event"]).tolist():
         record = facts.record(place)
         if day := schedule.names_day(record, now):
             reason = f"It names {day}, which is past. Did that day end it, or begin it?"

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from keepwell import times
 from keepwell.facts import schedule, similarity, verdicts
-from keepwell.facts.similarity import Neighbours
+from keepwell.facts.similarity import FactSet
 from keepwell.keys import folded
 from keepwell.language import text
 from keepwell.model import Record
@@ -89,8 +89,8 @@ def _nearest(record: Record, now: datetime, snapshot: Snapshot, view: View, tabl
     others = similarity.current_rows(snapshot, view, now, ended_by=min(record.known_at, now))
     others[row] = False
     rows = _by_meaning(view, table, others, row) if table else _by_words(snapshot, view, others, record, _COMPARED)
-    facts = Neighbours(snapshot, view, table, np.append(rows, row), now)
-    own = facts.places[int(view.traits["ordinal"][row])]
+    facts = FactSet(snapshot, view, table, np.append(rows, row), now)
+    own = facts.places[int(view.features["ordinal"][row])]
     scores = facts.likeness([own])[0]
     nearest = Nearest(observations=_near_observations(snapshot, view, table, record, row))
     for place in np.argsort(-scores)[: 2 * _MOST].tolist():
@@ -113,7 +113,7 @@ def _add_observations(
     row = view.first_row(snapshot, record.id)
     if not row:
         return
-    own = Neighbours(snapshot, view, table, np.array([row]), times.now())
+    own = FactSet(snapshot, view, table, np.array([row]), times.now())
     scores = own.likeness_to([observation.content for observation in nearest.observations], vectors)[:, 0]
     scores = scores - similarity.by_chance(view)
     places = [place for place in best(scores, _MOST).tolist() if scores[place] >= _WORTH_ASKING]
@@ -123,7 +123,7 @@ def _add_observations(
 
 def _by_meaning(view: View, table: VectorTable, others: NDArray[np.bool_], row: int) -> Rows:
     found = [table.closest(table.unit(np.array([row]))[0], others, _COMPARED)]
-    if view.traits["has_label"][row]:
+    if view.features["has_label"][row]:
         labels = np.roll(others, -1) & (view.families == LABELS)
         found.append(table.closest(table.unit(np.array([row - 1]))[0], labels, _COMPARED) + 1)
     return distinct(np.concatenate(found))
@@ -144,12 +144,12 @@ def _near_observations(
 ) -> list[Record]:
     if not view.has_entities:
         return []
-    entities = view.alive & ~view.superseded & view.traits["is_entity"]
+    entities = view.alive & ~view.superseded & view.features["is_entity"]
     rows = _by_words(snapshot, view, entities, record, _ENTITY_PASSAGES)
     if table:
         rows = np.union1d(rows, table.closest(table.unit(np.array([row]))[0], entities, _ENTITY_PASSAGES))
     found = {}
-    for ref, start, end in view.traits[["ref", "start", "end"]][rows].tolist():
+    for ref, start, end in view.features[["ref", "start", "end"]][rows].tolist():
         entity = snapshot.body(ref)
         for observation in verdicts.of_entity(entity, (start, end)) if entity else ():
             found[observation.id] = observation

@@ -40,7 +40,7 @@ ALL_COMPARED = 1_000
 
 
 class Pair(NamedTuple):
-    """Two facts, by their places among the `Neighbours`."""
+    """Two facts, by their places among the `FactSet`."""
 
     earlier: int
     later: int
@@ -75,34 +75,34 @@ def current_rows(
     What is told of an earlier day can replace a plan that was open then, so `ended_by` can lie before `now`.
     """
     if "fact_starts" not in view.derived:
-        starts = (view.families == FACTS) & (view.traits["part"] == 0) & ~view.traits["is_entity"]
+        starts = (view.families == FACTS) & (view.features["part"] == 0) & ~view.features["is_entity"]
         view.derived["fact_starts"] = starts
     allowed = view.allowed(snapshot, Filters(unexpired_at=now, known_by=as_of))
     current: NDArray[np.bool_] = allowed & view.derived["fact_starts"]
     planned = timing.planned_rows(view)
-    current[planned[timing.has_ended(view.traits[planned], ended_by or now)]] = False
+    current[planned[timing.has_ended(view.features[planned], ended_by or now)]] = False
     return current
 
 
-class Neighbours:
+class FactSet:
     """Some facts side by side, oldest first. Use it only inside `Store.read`."""
 
     def __init__(self, snapshot: Snapshot, view: View, table: VectorTable | None, rows: Rows, now: datetime) -> None:
         self._snapshot, self._table, self._by_chance = snapshot, table, by_chance(view)
-        found = view.traits[rows]
+        found = view.features[rows]
         confirmed_at = np.where(found["confirmed_at"] <= now.timestamp(), found["confirmed_at"], -np.inf)
         order = np.lexsort((found["ordinal"], np.maximum(found["known_at"], confirmed_at)))
-        self.rows, self.traits = rows[order], found[order]
-        self.places = {ordinal: place for place, ordinal in enumerate(self.traits["ordinal"].tolist())}
-        self._is_event = (self.traits["is_event"] & np.isnan(self.traits["first_day"])).tolist()
-        self._has_label = self.traits["has_label"].tolist()
+        self.rows, self.features = rows[order], found[order]
+        self.places = {ordinal: place for place, ordinal in enumerate(self.features["ordinal"].tolist())}
+        self._is_event = (self.features["is_event"] & np.isnan(self.features["first_day"])).tolist()
+        self._has_label = self.features["has_label"].tolist()
         self._records: dict[int, Record] = {}
         self._nearest: dict[int, list[tuple[int, float]]] = {}
 
     @classmethod
-    def of(cls, snapshot: Snapshot, view: View, table: VectorTable | None, rows: Rows, now: datetime) -> "Neighbours":
+    def of(cls, snapshot: Snapshot, view: View, table: VectorTable | None, rows: Rows, now: datetime) -> "FactSet":
         """The same object as last time, with all that it has worked out, if nothing has changed."""
-        are_confirmed = view.traits["confirmed_at"][rows] <= now.timestamp()
+        are_confirmed = view.features["confirmed_at"][rows] <= now.timestamp()
         key = rows.tobytes(), table and (table.model, table.count), are_confirmed.tobytes()
         known_key, found = view.derived.get("neighbours", (None, None))
         if known_key != key:
@@ -114,7 +114,7 @@ class Neighbours:
 
     def record(self, place: int) -> Record:
         if place not in self._records:
-            record = self._snapshot.body(int(self.traits["ref"][place]))
+            record = self._snapshot.body(int(self.features["ref"][place]))
             assert record is not None
             self._records[place] = record
         return self._records[place]
@@ -173,7 +173,7 @@ class Neighbours:
         return _SAME_WORDS * max(2 * len(one & other) / (len(one) + len(other)) - _USUAL_SAME_WORDS, 0)
 
     def _are_one_list(self, pair: Pair) -> bool:
-        first, second = self.traits[pair.earlier], self.traits[pair.later]
+        first, second = self.features[pair.earlier], self.features[pair.later]
         is_one_commit = commit_of(int(first["ordinal"])) == commit_of(int(second["ordinal"]))
         return bool(is_one_commit and first["known_at"] == second["known_at"] > second["confirmed_at"])
 
@@ -199,7 +199,7 @@ class Neighbours:
     @cached_property
     def _vectors(self) -> Vectors:
         """For each fact, a blend of its text's and that of its topic and cues, less what the namespace shares."""
-        table, labelled = self._table, np.flatnonzero(self.traits["has_label"])
+        table, labelled = self._table, np.flatnonzero(self.features["has_label"])
         if table and self._has_vectors:
             vectors = table.centred(self.rows) * table.has_direction(self.rows)[:, None]
             # A label is the row before its memory's first.

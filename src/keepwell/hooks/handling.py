@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 from keepwell import limits, projects, wiring
 from keepwell.config import Settings, load_settings
-from keepwell.errors import StoreError
 from keepwell.hooks import capture, recall
 from keepwell.hooks.clients import HookEvent
 from keepwell.hooks.recall import Recalled, Reminder
@@ -44,14 +43,6 @@ class Invocation(NamedTuple):
 class HookOutput(NamedTuple):
     stdout: str = ""
     notice: str = ""
-
-
-def is_new_warning(session: str, warning: str) -> bool:
-    """Some clients show each warning to the user, so a session gets each only once."""
-    try:
-        return not session or bool(SessionState("warnings", session).claim([warning]))
-    except StoreError:
-        return True
 
 
 def settings_for(event: HookEvent, call: Invocation) -> Settings | None:

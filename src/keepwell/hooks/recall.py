@@ -18,7 +18,7 @@ from keepwell.config import Settings, load_settings
 from keepwell.facts.briefing import current_facts
 from keepwell.hooks.capture import AnyPath, AnyText
 from keepwell.importing import digests, failures, speech
-from keepwell.importing.digests import CODING
+from keepwell.importing.digests import CODING_TAG
 from keepwell.importing.failures import Signature
 from keepwell.importing.transcripts.reader import output_to_keep
 from keepwell.keys import folded
@@ -191,7 +191,7 @@ class _RecallScope:
         self._project_of = cache(projects.namespace_of)
 
     def allows(self, namespace: str, record: Record) -> bool:
-        if namespace in self.global_namespaces and CODING not in map(folded, (*record.tags, record.topic or "")):
+        if namespace in self.global_namespaces and CODING_TAG not in map(folded, (*record.tags, record.topic or "")):
             return False
         if _is_history(record):
             return not self._is_in_context(record) and not self._is_of_another_project(namespace, record)
@@ -204,7 +204,7 @@ class _RecallScope:
         def read(snapshot: Snapshot) -> list[Record]:
             wanted = [replace(filters, unexpired_at=self.now)]
             if snapshot.namespace in self.global_namespaces:
-                wanted = [replace(wanted[0], tags=(CODING,)), replace(wanted[0], topic=CODING)]
+                wanted = [replace(wanted[0], tags=(CODING_TAG,)), replace(wanted[0], topic=CODING_TAG)]
             found = {record.id: record for each in wanted for record in snapshot.select(each, order, _RECORDS_READ)}
             return [record for record in found.values() if self.allows(snapshot.namespace, record)]
 
@@ -488,7 +488,7 @@ def _describe_failure(failure: Record, *, briefly: bool) -> str:
 
 def _fact(section: Section, record: Record, passage: str) -> Reminder:
     # Remove credentials before shortening, because half of one would not be recognised.
-    if credentials.are_in(record.content):
+    if credentials.found_in(record.content):
         passage = credentials.removed(record.content)
     speaker = record.written_by or record.author
     content = text.shorten(passage, _ANSWER_CHARS if section == "relevant" else text.PASSAGE_WIDTH)

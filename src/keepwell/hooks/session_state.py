@@ -70,3 +70,11 @@ def _transaction() -> Iterator[sqlite3.Connection]:
             yield db
     except (OSError, sqlite3.Error) as error:
         raise StoreError(f"Cannot use {path} ({error}); it holds no memories, so delete it if it is damaged.") from None
+
+
+def is_new_warning(session: str, warning: str) -> bool:
+    """Some clients show each warning to the user, so a session gets each only once."""
+    try:
+        return not session or bool(SessionState("warnings", session).claim([warning]))
+    except StoreError:
+        return True

@@ -24,7 +24,7 @@ from keepwell.operations.session_records import FAILURE_CATEGORY, SUMMARY_CATEGO
 from keepwell.storage.draft import Draft
 
 # Hooks show a memory of the global namespace only if it has this tag.
-CODING = "coding"
+CODING_TAG = "coding"
 _REQUEST_WORDS, _REQUEST_CHARS = 4, 120
 _OUTCOME_CHARS, _REMARK_CHARS, _ENDING_CHARS = 500, 240, 120
 # Replies of this length count as equally full. Of two, the later wins, because it may correct the earlier.
@@ -203,7 +203,7 @@ class Work:
         fields = {"derived_from": tuple(dict.fromkeys(sources)), "occurred_at": moment or draft.now}
         known = draft.get(id)
         if known is None and not draft.snapshot.revisions(id):
-            labels = {"category": category, "session": self.session, "tags": (CODING,), "metadata": metadata}
+            labels = {"category": category, "session": self.session, "tags": (CODING_TAG,), "metadata": metadata}
             draft.put(Record.new("episodic", content, draft.now, id=id, **labels, **fields), "created")
         elif known and known.metadata.get("checksum") == digest(known.content)[:8]:
             # A resumed session's transcript has only a part of the earlier one.

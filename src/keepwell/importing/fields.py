@@ -10,11 +10,11 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from keepwell.errors import InvalidInput
-from keepwell.importing import dates
 from keepwell.importing.containers.files import SourceFile
 from keepwell.importing.items import Item, Skipped
 from keepwell.importing.speech import COLOUR_CODE, HALF_CHARACTER
 from keepwell.importing.transcripts.reader import objects_in
+from keepwell.language import written_dates
 
 # What people and spreadsheets write in place of a value.
 NO_VALUE = frozenset({"", "-", "–", "—", "n/a", "#n/a", "na", "null", "none", "nan", "\\n"})
@@ -86,7 +86,7 @@ class Fields:
             # Programs write 0 for a time that they do not know.
             value = self.get(name)
             if value:
-                return dates.read(value, name, day_first=self.file.day_first)
+                return written_dates.read(value, name, day_first=self.file.day_first)
         return None
 
     def sequence(self, *names: str) -> list[Any]:

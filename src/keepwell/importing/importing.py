@@ -129,7 +129,7 @@ class _ImportReport:
             "skips": [{"where": skip.where, "reason": skip.reason} for skip in self._skips],
             "namespaces": list(self._namespaces),
             "checkpoints": self.checkpoints,
-            "undo": {name: history.spanning(*tokens) for name, tokens in self._undo.items()},
+            "undo": {name: history.token_spanning(*tokens) for name, tokens in self._undo.items()},
             "dry_run": self.dry_run,
             "undated": self._counts["undated"],
             "credentials": self.counted[CREDENTIALS],

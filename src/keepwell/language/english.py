@@ -3,6 +3,7 @@
 import re
 
 from keepwell import lazy
+from keepwell.language.dates import MONTHS
 
 
 def _any_of(pattern: str) -> re.Pattern[str]:
@@ -12,13 +13,26 @@ def _any_of(pattern: str) -> re.Pattern[str]:
 
 FIRST_PERSON = lazy.pattern(r"\b(?:i(?:['’](?:m|ve|d|ll))?|my|mine|we|our)\b")
 # A preference or a rule, which holds until it is changed.
-STANDING = _any_of(
+PREFERENCE = _any_of(
     r"prefers?|preferences?|likes?|dislikes?|loves?|hates?|wants?|favou?rites?|always|never|must|avoids?|refuses?|"
     r"(?:do|does|will|can) ?not|(?:don|doesn|won|can)['’]t|would rather|should|banned|required?s?|conventions?|"
     r"allerg(?:y|ic|ies)|intolerant|^use|^no|^every"
 )
 # The user is its subject, rather than the user's friend or sister.
 ABOUT_USER = lazy.pattern(r"(?:(?:the )?user(?!['’]s (?!name\b))|i|my name)\b")
+# "May" is left out, because it is usually the verb.
+TIME_WORD = _any_of(
+    r"yesterday|today|tonight|tomorrow|ago|last|next|recently|since|weekend|(week|month|year)s?|"
+    r"(mon|tues|wednes|thurs|fri|satur|sun)day|(19|20)\d\d|" + "|".join(name for name in MONTHS if name != "may")
+)
+# Words with which a sentence introduces the list after it.
+POINTS_AHEAD = re.compile(r"\b(?:the following|as follows|below|these)\b", re.IGNORECASE)
+FORBIDS = re.compile(r"\b(?:never|do not|not|no|don.t|avoid|forbidden|banned|deprecated|rejected)\b", re.IGNORECASE)
+# Words of a conversation that say nothing of its subject.
+FILLER = frozenset(
+    """hello hey thanks thank okay yes yeah sure great good nice like want need know think get got let one really help
+    use using well make going user assistant""".split()  # noqa: SIM905
+)
 JOBS = frozenset(
     """developer dev engineer programmer coder designer manager teacher professor lecturer student nurse doctor
     surgeon dentist vet lawyer attorney paralegal accountant consultant architect researcher writer author editor

@@ -21,7 +21,7 @@ from keepwell.language import text
 from keepwell.model import Filters, Record, SavedFile
 from keepwell.operations import history, paging
 from keepwell.operations.arguments import Name, Texts
-from keepwell.operations.listing import listed
+from keepwell.operations.listing import join_names
 from keepwell.results import Checkpoint, CheckpointCreated, Checkpoints, Deleted, Restored, add_notice
 from keepwell.storage.draft import Draft
 from keepwell.storage.index.snapshot import Snapshot
@@ -138,7 +138,7 @@ async def restore_checkpoint(
             result = await memory._write(namespace, decide)
             put_in_place(result["undo"])
     if plan.changed_since:
-        names = text.shorten(listed(plan.changed_since, _FILES_NAMED), _NOTICE_CHARS)
+        names = text.shorten(join_names(plan.changed_since, _FILES_NAMED), _NOTICE_CHARS)
         add_notice(result, f"These files have changed since, and were left alone: {names}.")
     paths = [copy.path for copy in plan.wanted]
     if wanted and paging.fill("restore_checkpoint", result, "files", paths) < len(paths):

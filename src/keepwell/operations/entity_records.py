@@ -83,7 +83,7 @@ def without_forgotten(entity: EntityDetails, other: EntityDetails) -> EntityDeta
     return replace(with_parts(entity, kept), flips=flips)
 
 
-def joined(older: EntityDetails, newer: EntityDetails) -> EntityDetails:
+def merge_versions(older: EntityDetails, newer: EntityDetails) -> EntityDetails:
     """What either version has added and neither has dropped. The newer one's type and attributes win."""
     older, newer = without_forgotten(older, newer), without_forgotten(newer, older)
     old, new = parts_of(older), parts_of(newer)

@@ -14,7 +14,7 @@ from keepwell.errors import AccessDenied, StoreError
 from keepwell.language import text
 from keepwell.model import MEMORY_TYPES, Filters, Record
 from keepwell.operations import entity_records, history, paging, sync_state
-from keepwell.operations.listing import listed
+from keepwell.operations.listing import join_names
 from keepwell.operations.selection import LiteralText, original_of, texts_of
 from keepwell.operations.session_records import FAILURE_CATEGORY, SUMMARY_CATEGORY
 from keepwell.results import Copies, Deleted, add_notice
@@ -295,9 +295,9 @@ def _add_copies(result: Deleted, where: str, ids: list[str], command: str) -> No
 
 
 def _labelled(remnants: Sequence[_Remnant], most: int) -> str:
-    return listed([f"{each.id} ({each.label})" for each in remnants], most)
+    return join_names([f"{each.id} ({each.label})" for each in remnants], most)
 
 
 def _add_list_notice(result: Deleted, what: str, names: list[str]) -> None:
     if names:
-        add_notice(result, f"{what}: {listed(names, _NAMED)}.")
+        add_notice(result, f"{what}: {join_names(names, _NAMED)}.")

@@ -79,7 +79,7 @@ def token(draft: Draft) -> str:
     return NOTHING_TO_UNDO if draft.is_empty else draft.undo
 
 
-def spanning(first: str, last: str) -> str:
+def token_spanning(first: str, last: str) -> str:
     """One token that reverses the commits of both, and the commits between them that have the same `via`."""
     return f"{first}-{last.split('-')[1]}"
 

@@ -157,7 +157,7 @@ def superseded_or_ended(
     """Every memory that the `marked` filter can match. They are few, so they are not read in pages."""
     planned = timing.planned_rows(view)
     planned = planned[view.allowed(snapshot, filters)[planned]]
-    refs = view.traits["ref"][planned[timing.has_ended(view.traits[planned], now)]].tolist()
+    refs = view.features["ref"][planned[timing.has_ended(view.features[planned], now)]].tolist()
     refs += index.revived(snapshot, filters)
     if filters.superseded_too:
         refs += map(snapshot.ref_of, filter(snapshot.get, snapshot.replaced_on_schedule(now, filters.known_by)))
@@ -183,7 +183,7 @@ def refresh(snapshot: Snapshot, entries: list[PageEntry], filters: Filters) -> N
         entry.is_gone = record is None and snapshot.ref_of(entry.record.id) not in revived
 
 
-def listed(names: list[str], most: int) -> str:
+def join_names(names: list[str], most: int) -> str:
     """The first names, with a count of the others."""
     if len(names) > most:
         return f"{', '.join(names[:most])} and {len(names) - most:,} more"

@@ -31,7 +31,7 @@ from keepwell.operations.arguments import (
 from keepwell.operations.listing import PageEntry, ResultPage
 from keepwell.operations.session_records import SUMMARY_CATEGORY
 from keepwell.results import Fetched, Hit, Revised, Searched, add_notice
-from keepwell.search.engine import Found
+from keepwell.search.engine import SearchOutcome
 from keepwell.search.hits import Match, unmet
 from keepwell.storage.index import passages as index
 from keepwell.storage.index.snapshot import Revision, Snapshot
@@ -237,7 +237,7 @@ async def _with_digests_first(
     hits: list[Match],
     query: queries.Query,
     filters: Filters,
-    search: Callable[[Filters, int], Awaitable[Found]],
+    search: Callable[[Filters, int], Awaitable[SearchOutcome]],
     count: int,
 ) -> list[Match]:
     """If the query asks about a period or a file, put the matching session digests before any message."""
@@ -314,7 +314,7 @@ async def _matches(memory: "Memory", request: _Request) -> ResultPage:
     return page
 
 
-async def _search(memory: "Memory", request: _Request, count: int, heads: list[int] | None = None) -> Found:
+async def _search(memory: "Memory", request: _Request, count: int, heads: list[int] | None = None) -> SearchOutcome:
     keep_weak = request.min_score == 0
     search = partial(
         memory.engine.search, request.namespaces, request.query, keep_weak=keep_weak, now=request.now, heads=heads

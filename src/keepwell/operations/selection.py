@@ -14,7 +14,7 @@ from keepwell.keys import folded
 from keepwell.language import text
 from keepwell.model import MEMORY_TYPES, EntityDetails, Filters, Record, SavedFile, SavedItem
 from keepwell.operations import records
-from keepwell.operations.listing import listed
+from keepwell.operations.listing import join_names
 from keepwell.storage.index import changes
 from keepwell.storage.index.snapshot import Snapshot
 
@@ -160,7 +160,7 @@ def inside_words_notice(names: list[str]) -> str:
     """A warning about the things that matched only inside longer words; empty if there are none."""
     if not names:
         return ""
-    return f"The text matched only inside longer words in {text.shorten(listed(names, _NAMED), 500)}."
+    return f"The text matched only inside longer words in {text.shorten(join_names(names, _NAMED), 500)}."
 
 
 def _holding(snapshot: Snapshot, filters: Filters, literal: LiteralText) -> Iterator[str]:

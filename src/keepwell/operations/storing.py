@@ -163,7 +163,7 @@ def update(draft: Draft, id: str, given: Mapping[str, Any]) -> Updated:
 def warn(result: Result, texts: Sequence[str | None], tags: Sequence[str] | None = None) -> None:
     """Add a notice if a text seems to hold a credential, or a tag has a comma."""
     add_notice(result, comma_notice(tags))
-    if any(part and credentials.are_in(part) for part in texts):
+    if any(part and credentials.found_in(part) for part in texts):
         add_notice(result, _CREDENTIAL)
 
 

@@ -13,11 +13,11 @@ from keepwell import limits
 from keepwell.config import Settings
 from keepwell.errors import AccessDenied, ModelError, StoreUnavailable
 from keepwell.keys import compact_json
-from keepwell.language import text
+from keepwell.language import english, text
 from keepwell.model import Filters, Record
 from keepwell.operations import paging, policies
 from keepwell.operations.arguments import Content, Count, Name
-from keepwell.operations.listing import listed
+from keepwell.operations.listing import join_names
 from keepwell.prompts import forming
 from keepwell.providers import chat
 from keepwell.providers.ports import ChatModel
@@ -31,10 +31,6 @@ _TOPICS = 5
 _LONGEST = 1_500
 # Longer input is first cut down to its key sentences, so that it fits a small model's context.
 _SHOWN_TO_MODEL = 48_000
-_FILLER = frozenset(
-    """hello hey thanks thank okay yes yeah sure great good nice like want need know think get got let one really help
-    use using well make going user assistant""".split()  # noqa: SIM905
-)
 
 _SUMMARY_IMPORTANCE = 0.9
 _KEPT_SHARE = 0.3
@@ -130,7 +126,7 @@ def _key_sentences(sources: Sequence[Record], length: int) -> str:
 
 def _key_words(content: str) -> list[str]:
     found = text.content_words(content)
-    return [word for word in found if (len(word) > 2 or text.is_unspaced(word)) and word not in _FILLER]
+    return [word for word in found if (len(word) > 2 or text.is_unspaced(word)) and word not in english.FILLER]
 
 
 async def _compress(memory: "Memory", namespace: str | None, keep: int, given: str | None, least: int) -> Compressed:
@@ -163,5 +159,5 @@ def _fold(draft: Draft, sources: Sequence[Record], summary: str, settings: Setti
     if result["summary"] != summary:
         add_notice(result, "The summary is cut here; get_memory gives all of it.")
     if promoted:
-        add_notice(result, f"Important enough to stay whole, as long-term: {listed(promoted, _NAMED)}.")
+        add_notice(result, f"Important enough to stay whole, as long-term: {join_names(promoted, _NAMED)}.")
     return result

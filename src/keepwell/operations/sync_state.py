@@ -19,7 +19,7 @@ from keepwell.storage.store import Store
 if TYPE_CHECKING:
     from keepwell.memory import Memory
 
-NAMESPACE = "/sync"
+SYNC_NAMESPACE = "/sync"
 # A note on a conflict has the memory's id with this suffix, so an erase takes it along.
 CONFLICT_SUFFIX = "~conflict"
 CONFLICTS = Filters(kinds=("sync",), session="conflict")
@@ -66,7 +66,7 @@ async def problems(memory: "Memory") -> list[str]:
     def read(snapshot: Snapshot) -> tuple[list[Record], list[Record]]:
         return list(snapshot.select(PROBLEMS)), list(snapshot.select(_LINKS))
 
-    noted, links = await memory.store.read(NAMESPACE, read)
+    noted, links = await memory.store.read(SYNC_NAMESPACE, read)
     now, settings = times.now(), memory.settings
     found = {}
     for problem in noted:
@@ -98,19 +98,19 @@ def command_for(folder: str) -> str:
 
 async def folders(store: Store) -> list[str]:
     """Every folder that this store has synced through."""
-    links = await store.read(NAMESPACE, lambda snapshot: list(snapshot.select(_LINKS)))
+    links = await store.read(SYNC_NAMESPACE, lambda snapshot: list(snapshot.select(_LINKS)))
     return list(dict.fromkeys(link.metadata["folder"] for link in links))
 
 
 async def note_prune(store: Store) -> None:
     """Have the next sync through each folder take the freed text out of this machine's files."""
     if await folders(store):
-        await store.write(NAMESPACE, lambda draft: draft.put(Record.new("prune", "", draft.now, id="prune")))
+        await store.write(SYNC_NAMESPACE, lambda draft: draft.put(Record.new("prune", "", draft.now, id="prune")))
 
 
 async def last_prune(store: Store) -> int:
     """A number that each `note_prune` changes."""
-    return await store.read(NAMESPACE, lambda snapshot: snapshot.ref_of("prune") if snapshot.get("prune") else 0)
+    return await store.read(SYNC_NAMESPACE, lambda snapshot: snapshot.ref_of("prune") if snapshot.get("prune") else 0)
 
 
 def open_conflicts(snapshot: Snapshot) -> list[OpenConflict]:

@@ -80,7 +80,7 @@ class Backfill:
             view = self._views.of(snapshot)
             table = view.load_vectors(snapshot, embedding.fingerprint, embedding.dimensions)
             rows = np.flatnonzero(view.alive & ~table.present)[::-1]
-            return dict(zip(view.traits[["ref", "part"]][rows].tolist(), view.passages[rows].tolist(), strict=True))
+            return dict(zip(view.features[["ref", "part"]][rows].tolist(), view.passages[rows].tolist(), strict=True))
 
         async with self._locks.setdefault(namespace, asyncio.Lock()):
             missing = await self._store.read(namespace, find, caught_up_to=0)
@@ -143,7 +143,7 @@ class Backfill:
         rows = np.flatnonzero(view.alive & ~table.present)
         missing, records = [], dict[int, Record | None]()
         for row in rows[::-1][:limit].tolist():
-            ref, part, start, end, is_label = view.traits[["ref", "part", "start", "end", "is_label"]][row].item()
+            ref, part, start, end, is_label = view.features[["ref", "part", "start", "end", "is_label"]][row].item()
             record = records[ref] = records.get(ref) or snapshot.body(ref)
             assert record is not None
             passage = features.label_of(record) if is_label else record.content[start:end]

@@ -11,7 +11,7 @@ from keepwell.language.query import Query
 from keepwell.providers.embedding import Embedding
 from keepwell.providers.ports import Vectors
 from keepwell.search import timing
-from keepwell.search.arrays import Rows, Scores, best, distinct, dot, is_among, unit
+from keepwell.search.arrays import Rows, Scores, best, distinct, is_among, unit
 from keepwell.search.vectors import EXACT_ROWS, FACTS, LABELS, TURNS
 from keepwell.search.view import View
 from keepwell.storage.index.features import Voice, name_code
@@ -60,7 +60,7 @@ class Keywords:
     def scores(self, rows: Rows) -> Scores:
         view = self._view
         inverse_mean = view.counts / np.maximum(view.word_counts, 1)
-        length = view.traits["words"][rows] * inverse_mean.take(view.families[rows])
+        length = view.features["words"][rows] * inverse_mean.take(view.families[rows])
         scores: Scores = self.sums[rows] * (_K1 + 1) / (1 + _K1 * (1 - _B + _B * length))
         return scores
 
@@ -138,10 +138,10 @@ class Candidates:
         self.is_thinned = False
         self._copy_ranks: tuple[Rows, NDArray[np.int32]] | None = None
         self.rows = self._choose(allowed, self.per_source)
-        self.traits: NDArray[Any] = view.traits[self.rows]
-        self.voices: NDArray[np.uint8] = self.traits["voice"]
+        self.features: NDArray[Any] = view.features[self.rows]
+        self.voices: NDArray[np.uint8] = self.features["voice"]
         self.before, self.after = (links[self.rows] for links in view.neighbours())
-        self.groups = self.traits["group"]
+        self.groups = self.features["group"]
 
     @cached_property
     def vectors(self) -> Vectors | None:
@@ -223,9 +223,9 @@ class Candidates:
         for place, term in enumerate(self.query.terms):
             code = name_code(term)
             if code in self.view.authors:
-                found[place] = self.traits["author"] == code
+                found[place] = self.features["author"] == code
             if term in self.query.names:
-                found[place] |= (self.traits["author"] == 0) & (self.traits["subject"] == code)
+                found[place] |= (self.features["author"] == 0) & (self.features["subject"] == code)
         return found
 
     @cached_property
@@ -235,7 +235,7 @@ class Candidates:
 
     @cached_property
     def date_fit(self) -> Scores:
-        return timing.fit(self.traits, self.periods, self.query)
+        return timing.fit(self.features, self.periods, self.query)
 
     @cached_property
     def copies_before(self) -> NDArray[np.int32]:
@@ -248,7 +248,7 @@ class Candidates:
 
     @cached_property
     def days_ahead(self) -> Scores:
-        return timing.days_ahead(self.traits, self.query.now)
+        return timing.days_ahead(self.features, self.query.now)
 
     @cached_property
     def _centred_queries(self) -> Vectors:
@@ -257,7 +257,7 @@ class Candidates:
 
     @cached_property
     def _labelled(self) -> Rows:
-        has_label = self.traits["has_label"]
+        has_label = self.features["has_label"]
         if self.table:
             has_label = has_label & self.table.present[self.rows - 1]
         return np.flatnonzero(has_label)
@@ -281,7 +281,7 @@ class Candidates:
             return self._owners(np.flatnonzero(allowed))
         if self.is_listing and self.query.looks_ahead:
             covered = np.flatnonzero(allowed)
-            soonness = timing.soonness(view.traits[covered], self.periods[0], self.query)
+            soonness = timing.soonness(view.features[covered], self.periods[0], self.query)
             return self._owners(covered[best(soonness, 4 * count)])
         shortlist = max(_SHORTLIST, 2 * count)
         matched = self.keywords.best_rows(allowed, shortlist)
@@ -302,7 +302,7 @@ class Candidates:
         sources = [rows[allowed[rows]][-count:] for rows in self.keywords.identifier_postings]
         sources.append(dated[best(both[np.searchsorted(pool, dated)], 2 * count)])
         # Each kind has places of its own, so that long answers cannot crowd out facts and what the user said.
-        voices = view.traits["voice"][pool]
+        voices = view.features["voice"][pool]
         for voice in np.bincount(voices).nonzero()[0].tolist():
             own = (voices == voice).nonzero()[0]
             most = count // 2 if voice == Voice.ASSISTANT else count
@@ -321,7 +321,7 @@ class Candidates:
             # Many facts share a topic without being copies.
             texts = (self.view.families[rows] != LABELS).nonzero()[0]
             order = texts[np.lexsort((-rows[texts], -scores[texts]))]
-            ranks[order] = self.table.copy_ranks(rows[order], self.view.traits["known_at"][rows[order]])
+            ranks[order] = self.table.copy_ranks(rows[order], self.view.features["known_at"][rows[order]])
         return ranks
 
     def _compare(self, allowed: NDArray[np.bool_], count: int, others: Rows) -> tuple[Rows, Scores]:
@@ -333,7 +333,7 @@ class Candidates:
         counts = self.view.counts
         if counts[FACTS] + counts[LABELS] <= _SHORTLIST * 3 < len(allowed):
             # A few facts among many turns are all compared.
-            others = np.concatenate([others, np.flatnonzero(allowed & (self.view.traits["voice"] == Voice.FACT))])
+            others = np.concatenate([others, np.flatnonzero(allowed & (self.view.features["voice"] == Voice.FACT))])
         pool = distinct(np.concatenate([pool, others]))
         return pool, self.table.products(pool, self.vector.values)
 

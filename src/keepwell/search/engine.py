@@ -42,7 +42,7 @@ _DEPTHS = (30, 300, 2_000, 11_000)
 
 
 @dataclass(frozen=True)
-class Search:
+class SearchRequest:
     query: Query
     vector: QueryVector | None
     filters: Filters
@@ -52,7 +52,7 @@ class Search:
 
 
 @dataclass
-class Finds:
+class NamespaceMatches:
     head: int
     # One list for each depth that was needed.
     depths: list[list[Match]] = field(default_factory=list)
@@ -64,11 +64,11 @@ class Finds:
     has_expired_match: bool = False
 
 
-def find_in_namespace(snapshot: Snapshot, view: View, search: Search) -> Finds:
+def find_in_namespace(snapshot: Snapshot, view: View, search: SearchRequest) -> NamespaceMatches:
     """The first hits are the same, in the same order, however many are asked for."""
     allowed = view.allowed(snapshot, search.filters)
     searched = _with_superseded(snapshot, view, search, allowed)
-    finds, taken = Finds(snapshot.head), set[int]()
+    finds, taken = NamespaceMatches(snapshot.head), set[int]()
     for depth in _DEPTHS:
         found = Candidates(snapshot, view, search.query, search.vector, searched, depth)
         finds.missing = view.count - found.table.count if found.table else 0
@@ -81,7 +81,7 @@ def find_in_namespace(snapshot: Snapshot, view: View, search: Search) -> Finds:
             ordering.pair_up(snapshot, ranking, finds.nearest, allowed, search.filters)
             add_replaced(snapshot, finds.nearest)
             break
-        new = places[~is_among(found.traits["ordinal"][places], np.array(sorted(taken)))]
+        new = places[~is_among(found.features["ordinal"][places], np.array(sorted(taken)))]
         wanted = min(max(search.count, ordering.REORDERED), depth) - len(taken)
         # A superseded memory may add no hit of its own.
         count = int(np.cumsum(allowed[found.rows[new]]).searchsorted(wanted)) + 1 if wanted > 0 else 0
@@ -102,7 +102,9 @@ def find_in_namespace(snapshot: Snapshot, view: View, search: Search) -> Finds:
     return finds
 
 
-def _with_superseded(snapshot: Snapshot, view: View, search: Search, allowed: NDArray[np.bool_]) -> NDArray[np.bool_]:
+def _with_superseded(
+    snapshot: Snapshot, view: View, search: SearchRequest, allowed: NDArray[np.bool_]
+) -> NDArray[np.bool_]:
     """People ask in the words that they know, which are often those of the fact that has been replaced."""
     filters = search.filters
     if not search.query.has_topic or not (view.has_superseded or view.announced(snapshot)):
@@ -110,9 +112,9 @@ def _with_superseded(snapshot: Snapshot, view: View, search: Search, allowed: ND
     replaced = view.alive & view.superseded
     if view.announced(snapshot):
         ids = snapshot.replaced_on_schedule(search.query.now, filters.known_by)
-        replaced |= view.alive & np.isin(view.traits["ref"], [snapshot.ref_of(id) for id in ids])
+        replaced |= view.alive & np.isin(view.features["ref"], [snapshot.ref_of(id) for id in ids])
     if filters.known_by:
-        replaced &= view.traits["known_at"] <= filters.known_by.timestamp()
+        replaced &= view.features["known_at"] <= filters.known_by.timestamp()
     return allowed | replaced
 
 
@@ -142,10 +144,10 @@ def _row_of_successor(snapshot: Snapshot, view: View, id: str | None, allowed: N
     return 0
 
 
-def _has_expired_match(snapshot: Snapshot, view: View, search: Search, best_hits: list[Match]) -> bool:
+def _has_expired_match(snapshot: Snapshot, view: View, search: SearchRequest, best_hits: list[Match]) -> bool:
     """Whether a memory that has expired matches, and at least as closely as the best that has not."""
     assert search.filters.unexpired_at
-    expired = view.traits["expires_at"] <= search.filters.unexpired_at.timestamp()
+    expired = view.features["expires_at"] <= search.filters.unexpired_at.timestamp()
     expired &= view.allowed(snapshot, replace(search.filters, unexpired_at=None))
     if not expired.any():
         return False
@@ -224,7 +226,7 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass
-class Found:
+class SearchOutcome:
     hits: list[Match]
     notices: list[str] = field(default_factory=list)
     # Only when there are no hits: the closest memories, which do not match.
@@ -289,10 +291,10 @@ class SearchEngine:
         keep_weak: bool = False,
         now: datetime | None = None,
         heads: Sequence[int] | None = None,
-    ) -> Found:
+    ) -> SearchOutcome:
         """At least the `count` best hits, if there are that many. With an earlier search's `heads`, in its order."""
         self.start_loading()
-        found = Found([])
+        found = SearchOutcome([])
         query = queries.parse(text, now or times.now())
         found.ahead = next((period.start for period in query.periods[:1] if period.start > query.now), None)
         embedding_query = asyncio.create_task(self._embed_query(query.text, found))
@@ -304,7 +306,7 @@ class SearchEngine:
         finally:
             embedding_query.cancel()
         count = max(count, RERANKED if self.reranker else 0)
-        search = Search(query, vector, filters, count, keep_weak, lead_ins=self.reranker is not None)
+        search = SearchRequest(query, vector, filters, count, keep_weak, lead_ins=self.reranker is not None)
         every = []
         for place, namespace in enumerate(namespaces):
             asked = heads[place] if heads else None
@@ -380,8 +382,10 @@ class SearchEngine:
         Keywords.of(snapshot, self._views.of(snapshot), query)
         return snapshot.head
 
-    async def _find(self, namespace: str, head: int, asked: int | None, search: Search, found: Found) -> Finds:
-        def find(snapshot: Snapshot) -> Finds:
+    async def _find(
+        self, namespace: str, head: int, asked: int | None, search: SearchRequest, found: SearchOutcome
+    ) -> NamespaceMatches:
+        def find(snapshot: Snapshot) -> NamespaceMatches:
             view = self._views.at(snapshot, snapshot.head if asked is None else asked)
             if vector and _cannot_read(vector.embedding, snapshot, view) and OTHER_LANGUAGE not in found.notices:
                 found.notices.append(OTHER_LANGUAGE)
@@ -407,7 +411,7 @@ class SearchEngine:
                 found.notices.append(f"Long memories were not searched sentence by sentence, because {error}.")
         return finds
 
-    async def _embed_query(self, text: str, found: Found) -> QueryVector | None:
+    async def _embed_query(self, text: str, found: SearchOutcome) -> QueryVector | None:
         if not self.embedding or not self._backfill:
             found.notices.append("Searched by keywords only, because KEEPWELL_EMBEDDER is none.")
             return None
@@ -427,7 +431,7 @@ class SearchEngine:
         found.notices.append(f"Searched by keywords only, because {self.embedding.problem}.")
         return None
 
-    async def _fill_for_search(self, namespace: str, embedding: Embedding, missing: int, found: Found) -> bool:
+    async def _fill_for_search(self, namespace: str, embedding: Embedding, missing: int, found: SearchOutcome) -> bool:
         if self._backfill is None or (missing > _EMBEDDED_BY_SEARCH and self._store.vectors is None):
             return False
         try:
@@ -445,7 +449,7 @@ class SearchEngine:
             return False
         return True
 
-    async def _rerank(self, text: str, hits: list[Match], found: Found) -> None:
+    async def _rerank(self, text: str, hits: list[Match], found: SearchOutcome) -> None:
         if not self.reranker or not hits:
             return
         top = hits[:RERANKED]
@@ -467,8 +471,8 @@ def _cannot_read(embedding: Embedding, snapshot: Snapshot, view: View) -> bool:
     """Judged on a sample, and again only when the namespace has changed by a fifth."""
     count, verdict = view.language_check
     if isinstance(embedding.embedder, local.LocalEmbedder) and abs(view.count - count) * 5 > count:
-        rows = np.flatnonzero(view.alive & ~view.traits["is_label"])
-        refs = view.traits["ref"][rows[:: len(rows) // _LANGUAGE_SAMPLE + 1]].tolist()
+        rows = np.flatnonzero(view.alive & ~view.features["is_label"])
+        refs = view.features["ref"][rows[:: len(rows) // _LANGUAGE_SAMPLE + 1]].tolist()
         texts = [record.content[:_LANGUAGE_CHARS] for record in snapshot.bodies(refs).values()]
         verdict = embedding.embedder.cannot_read(texts)
         view.language_check = view.count, verdict

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from keepwell.facts import similarity
-from keepwell.facts.similarity import Neighbours, Pair
+from keepwell.facts.similarity import FactSet, Pair
 from keepwell.language import text
 from keepwell.language.query import Query
 from keepwell.model import Filters
@@ -55,11 +55,11 @@ def pair_up(
         rows = found.rows[is_fact][best(ranking.totals[is_fact], max(_AT_HAND, len(hits)))]
     else:
         rows = np.flatnonzero(current)
-    facts = Neighbours.of(snapshot, view, found.table, distinct(rows), query.now)
+    facts = FactSet.of(snapshot, view, found.table, distinct(rows), query.now)
     by_ordinal = {hit.ordinal: hit for hit in hits}
 
     def hit_for(row: int) -> Match | None:
-        ordinal = int(view.traits["ordinal"][row])
+        ordinal = int(view.features["ordinal"][row])
         if ordinal not in by_ordinal and allowed[row]:
             among = np.flatnonzero(found.rows == row)
             hits.extend(ranking.hits(snapshot, among) or hits_at(snapshot, found, np.array([row])))
@@ -141,7 +141,7 @@ def _wants_earlier(query: Query, earlier: Match, later: Match, lead: float) -> b
     return earlier.total - later.total > lead
 
 
-def _lead_over(query: Query, facts: Neighbours, pair: Pair, earlier: Match, later: Match) -> float:
+def _lead_over(query: Query, facts: FactSet, pair: Pair, earlier: Match, later: Match) -> float:
     lead = _lead(query, facts, pair)
     if not _singles_out(query, earlier, later):
         return lead
@@ -160,12 +160,12 @@ def _singles_out(query: Query, earlier: Match, later: Match) -> bool:
     return True
 
 
-def _lead(query: Query, facts: Neighbours, pair: Pair) -> float:
+def _lead(query: Query, facts: FactSet, pair: Pair) -> float:
     """How much better the earlier must match the query to stay ahead."""
     lead = min(_LEAD + _LEAD_PER_LIKENESS * 10 * (pair.likeness - _LEAST_LIKENESS), _MOST_LEAD)
     if query.asks_now:
         return 2 * lead
-    apart = facts.traits["known_at"][pair.later] - facts.traits["known_at"][pair.earlier]
+    apart = facts.features["known_at"][pair.later] - facts.features["known_at"][pair.earlier]
     if apart > _SAME_STORY:
         return lead
     if not pair.is_close:
@@ -173,12 +173,12 @@ def _lead(query: Query, facts: Neighbours, pair: Pair) -> float:
     return _ALIKE + (lead - _ALIKE) / 3 * (pair.likeness >= _VERY_CLOSE)
 
 
-def _is_worth_a_place(query: Query, facts: Neighbours, pair: Pair, rank: int, lead: float) -> bool:
+def _is_worth_a_place(query: Query, facts: FactSet, pair: Pair, rank: int, lead: float) -> bool:
     """A later neighbour takes the place of another hit, so the less alike the two are, the better both must match."""
     if pair.is_close:
         is_answer = rank == 0 and not query.asks_past
         return is_answer or pair.likeness >= _VERY_CLOSE or lead <= _ALIKE * (rank < _FIRST_PAGE)
-    earlier, later = facts.traits[pair.earlier], facts.traits[pair.later]
+    earlier, later = facts.features[pair.earlier], facts.features[pair.later]
     if rank > 0 or query.asks_past or later["is_event"] or lead > _lead(query, facts, pair):
         return False
     # With topics, versions of one fact are more alike. And whoever has judged the later fact was shown its nearest.

@@ -16,8 +16,6 @@ from keepwell.search.hits import Match
 from keepwell.storage.index.features import DAY, Voice
 from keepwell.storage.index.snapshot import Snapshot
 
-# The named signals whose weighted sum ranks a passage. `docs/search.md` describes each.
-
 _FULL_LENGTH_WORDS = 50
 _FEEDBACK_PASSAGES = 5
 _SHORT_QUERY = 4
@@ -51,7 +49,7 @@ def identifier(found: Candidates) -> Scores:
 
 def answer(found: Candidates) -> Scores:
     """A reply seldom repeats the words of its question, so it inherits how well the question just before matches."""
-    scores: Scores = found.around.before * found.view.traits["asks"][found.before]
+    scores: Scores = found.around.before * found.view.features["asks"][found.before]
     return scores
 
 
@@ -117,18 +115,18 @@ def author(found: Candidates) -> Scores:
 
 def substance(found: Candidates) -> Scores:
     """A short remark seldom holds the answer."""
-    length: Scores = np.log(np.clip(found.traits["words"], 4, _FULL_LENGTH_WORDS) / _FULL_LENGTH_WORDS) / 3
+    length: Scores = np.log(np.clip(found.features["words"], 4, _FULL_LENGTH_WORDS) / _FULL_LENGTH_WORDS) / 3
     return length
 
 
 def personal(found: Candidates) -> Scores:
     """Whoever speaks says something of themselves."""
-    return found.traits["is_personal"].astype(float)
+    return found.features["is_personal"].astype(float)
 
 
 def time_words(found: Candidates) -> Scores:
     """Words such as "last week" mark the telling of an event, which matters most to a query that asks when."""
-    return np.where(found.traits["tells_time"], 1 if found.query.asks_when else 0.2, 0.0)
+    return np.where(found.features["tells_time"], 1 if found.query.asks_when else 0.2, 0.0)
 
 
 def speaker(found: Candidates) -> Scores:
@@ -154,15 +152,15 @@ def opening(found: Candidates) -> Scores:
     return scores
 
 
-def standing(found: Candidates) -> Scores:
+def preference(found: Candidates) -> Scores:
     """Preferences and rules bear on a request to do something, more than on a question of fact."""
-    scores: Scores = found.traits["is_standing"] * float(not found.query.asks_fact and len(found.query.terms) > 2)
+    scores: Scores = found.features["is_preference"] * float(not found.query.asks_fact and len(found.query.terms) > 2)
     return scores
 
 
 def later_part(found: Candidates) -> Scores:
     """A long turn has many passages, and so many chances of a fluke."""
-    return (found.traits["part"] > 0).astype(float)
+    return (found.features["part"] > 0).astype(float)
 
 
 def recency(found: Candidates) -> Scores:
@@ -170,7 +168,7 @@ def recency(found: Candidates) -> Scores:
     query = found.query
     if query.asks_past or query.periods:
         return np.zeros(len(found.rows))
-    moments = np.maximum(found.traits["known_at"], found.traits["confirmed_at"])
+    moments = np.maximum(found.features["known_at"], found.features["confirmed_at"])
     scores: Scores = -np.minimum((moments.max() - moments) / (365 * DAY), 1) * (2 if query.asks_now else 1)
     return scores
 
@@ -182,9 +180,9 @@ def date(found: Candidates) -> Scores:
     if found.query.names_past and not (found.is_listing or found.query.asks_events):
         # A state holds beyond the day on which it was told.
         holds = (
-            found.traits["is_state"]
-            & ~found.traits["is_event"]
-            & (found.traits["known_at"] < found.periods[0].end.timestamp())
+            found.features["is_state"]
+            & ~found.features["is_event"]
+            & (found.features["known_at"] < found.periods[0].end.timestamp())
         )
         scores = np.maximum(scores, _STILL_HOLDS * holds)
     return scores
@@ -194,16 +192,18 @@ def outlook(found: Candidates) -> Scores:
     """What is over ranks lower. For a query that looks ahead, what is to come ranks higher, the soonest first."""
     query = found.query
     if found.is_listing and query.looks_ahead:
-        return _IN_LISTING + timing.soonness(found.traits, found.periods[0], query)
-    if query.asks_past or query.names_past or np.isnan(found.traits["first_day"]).all():
+        return _IN_LISTING + timing.soonness(found.features, found.periods[0], query)
+    if query.asks_past or query.names_past or np.isnan(found.features["first_day"]).all():
         return np.zeros(len(found.rows))
     # A day that the text only names may as well have begun something.
-    behind = timing.is_behind(found.traits, query.now) * np.where(found.traits["is_stated"] | query.looks_ahead, 1, 0.4)
+    behind = timing.is_behind(found.features, query.now) * np.where(
+        found.features["is_stated"] | query.looks_ahead, 1, 0.4
+    )
     scores: Scores = -0.25 * behind
     if query.looks_ahead or query.asks_now or query.is_about_now:
         days = found.days_ahead
         pending = np.nan_to_num(0.5 + 0.5 * _SOON_DAYS / (_SOON_DAYS + days))
-        pending *= np.where(found.traits["repeats"], 0.6, 1) * _focus(found)
+        pending *= np.where(found.features["repeats"], 0.6, 1) * _focus(found)
         scores = pending * (_AHEAD if query.looks_ahead and not query.periods else 0.3) - behind
     return scores
 
@@ -214,9 +214,9 @@ def _focus(found: Candidates) -> float:
 
 def tie_break(found: Candidates) -> Scores:
     """Importance and age, too weak to do more than settle near ties."""
-    moments = np.maximum(found.traits["occurred_at"], found.traits["confirmed_at"])
+    moments = np.maximum(found.features["occurred_at"], found.features["confirmed_at"])
     years_older = (moments.max() - moments) / (365 * DAY)
-    scores: Scores = found.traits["importance"] + 0.3 / (1 + years_older)
+    scores: Scores = found.features["importance"] + 0.3 / (1 + years_older)
     return scores
 
 
@@ -226,7 +226,7 @@ SIGNALS: dict[str, Callable[[Candidates], Scores]] = {
         *(speaker, meaning, likeness, cues, keywords, identifier, feedback, near_copy, commonplace, author),
         *(answer, following, window, stretch, session_meaning),
         *(substance, personal, later_part),
-        *(opening, standing),
+        *(opening, preference),
         *(date, time_words, outlook, recency, tie_break),
     )
 }
@@ -238,7 +238,7 @@ WEIGHTS: dict[str, list[float]] = json.loads(WEIGHTS_FILE.read_bytes())
 RERANKER_WEIGHT = 0.5
 # Published data has too few cases of these. Fitted, `substance` would put a long note far above a terse fact.
 SET_BY_HAND = (
-    *("speaker", "cues", "identifier", "near_copy", "substance", "standing"),
+    *("speaker", "cues", "identifier", "near_copy", "substance", "preference"),
     *("date", "outlook", "recency", "tie_break"),
 )
 
@@ -266,18 +266,18 @@ class Ranking(NamedTuple):
 
     def best(self, among: NDArray[np.bool_] | None = None) -> Rows:
         """The place of each memory's best passage, best first."""
-        traits = self.found.traits
-        places = np.arange(len(traits)) if among is None else np.flatnonzero(among)
+        features = self.found.features
+        places = np.arange(len(features)) if among is None else np.flatnonzero(among)
         # Rounded, so that the order does not hang on the order in which a mean was summed.
         totals = self.totals[places].round(4)
-        order = places[np.lexsort((-traits["ordinal"][places], -totals))]
-        _, firsts = np.unique(traits["ref"][order], return_index=True)
+        order = places[np.lexsort((-features["ordinal"][places], -totals))]
+        _, firsts = np.unique(features["ref"][order], return_index=True)
         return order[np.sort(firsts)]
 
     def doubtful(self, snapshot: Snapshot) -> list[Match]:
         """The best long passages, each with the bar that one of its sentences must reach."""
-        traits = self.found.traits
-        is_long = (traits["end"] - traits["start"] >= _LONG_CHARS) | (traits["part"] > 0)
+        features = self.found.features
+        is_long = (features["end"] - features["start"] >= _LONG_CHARS) | (features["part"] > 0)
         hits = self.hits(snapshot, self.best(is_long)[:_DOUBTFUL])
         for hit in hits:
             hit.doubt = relevance.bar(self.found) + _FLUKE_MARGIN
@@ -320,9 +320,9 @@ def rank(found: Candidates) -> Ranking:
 
 def hits_at(snapshot: Snapshot, found: Candidates, rows: Rows) -> list[Match]:
     """Hits with no score yet."""
-    traits = found.view.traits[rows]
-    records = snapshot.bodies(traits["ref"].tolist())
-    columns = [traits[name].tolist() for name in ("ref", "ordinal", "start", "end", "voice", "first_day")]
+    features = found.view.features[rows]
+    records = snapshot.bodies(features["ref"].tolist())
+    columns = [features[name].tolist() for name in ("ref", "ordinal", "start", "end", "voice", "first_day")]
     hits = []
     for row, ref, ordinal, start, end, voice, first_day in zip(rows.tolist(), *columns, strict=True):
         hit = Match(snapshot.namespace, records[ref], ordinal, row, (start, end), dict.fromkeys(SIGNALS, 0.0))

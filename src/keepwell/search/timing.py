@@ -32,28 +32,28 @@ _EXACT_DAYS = 20
 def planned_rows(view: View) -> Rows:
     """The rows that have days."""
     if "planned" not in view.derived:
-        view.derived["planned"] = np.flatnonzero(view.alive & ~np.isnan(view.traits["first_day"]))
+        view.derived["planned"] = np.flatnonzero(view.alive & ~np.isnan(view.features["first_day"]))
     rows: Rows = view.derived["planned"]
     return rows
 
 
-def has_ended(traits: NDArray[Any], now: datetime) -> NDArray[np.bool_]:
+def has_ended(features: NDArray[Any], now: datetime) -> NDArray[np.bool_]:
     """Whether its stated end is behind."""
-    ended: NDArray[np.bool_] = traits["is_stated"] & (traits["day_after"] <= _clock(now))
+    ended: NDArray[np.bool_] = features["is_stated"] & (features["day_after"] <= _clock(now))
     return ended
 
 
-def is_behind(traits: NDArray[Any], now: datetime) -> NDArray[np.bool_]:
+def is_behind(features: NDArray[Any], now: datetime) -> NDArray[np.bool_]:
     """Whether its last day is behind, be that stated or only named."""
-    behind: NDArray[np.bool_] = traits["day_after"] <= _clock(now)
+    behind: NDArray[np.bool_] = features["day_after"] <= _clock(now)
     return behind
 
 
-def days_ahead(traits: NDArray[Any], now: datetime) -> Scores:
+def days_ahead(features: NDArray[Any], now: datetime) -> Scores:
     """How soon its time comes, or for what is under way, ends. Not a number if neither is ahead."""
     today = math.floor(_clock(now))
-    first, after = _occurrences(traits, today)
-    is_vague = ~traits["is_stated"] & (after - first > _EXACT_DAYS)
+    first, after = _occurrences(features, today)
+    is_vague = ~features["is_stated"] & (after - first > _EXACT_DAYS)
     is_under_way = first < today
     days: Scores = np.select([is_under_way, is_vague], [after - 1, (first + after) / 2], first) - today
     days[after <= _clock(now)] = np.nan
@@ -69,7 +69,7 @@ def periods_meant(view: View, query: Query, allowed: NDArray[np.bool_]) -> tuple
         return (Period(now, now + _AHEAD),)
     if not query.lately:
         return ()
-    moments = view.traits["occurred_at"][allowed]
+    moments = view.features["occurred_at"][allowed]
     moments = moments[(moments > 0) & (moments <= now.timestamp())]
     if not len(moments):
         return ()
@@ -89,11 +89,11 @@ def covered(view: View, periods: tuple[Period, ...], query: Query, allowed: NDAr
     for period in sorted(periods, key=lambda period: -period.weight):
         if period.weight < 1 and found.any():
             break
-        inside = _is_inside(_local(view.traits, period), period)
+        inside = _is_inside(_local(view.features, period), period)
         if query.looks_ahead:
             # Whatever was stored today is not on today.
-            inside &= view.traits["occurred_at"] > np.maximum(query.now.timestamp(), view.traits["known_at"])
-        inside[planned] |= _is_planned_in(view.traits[planned], period)
+            inside &= view.features["occurred_at"] > np.maximum(query.now.timestamp(), view.features["known_at"])
+        inside[planned] |= _is_planned_in(view.features[planned], period)
         found |= allowed & inside
     return found
 
@@ -105,20 +105,20 @@ def near(view: View, periods: tuple[Period, ...], query: Query, allowed: NDArray
     found = np.zeros(len(allowed), bool)
     planned = planned_rows(view)
     if query.looks_ahead:
-        found[planned] = ~np.isnan(days_ahead(view.traits[planned], query.now))
-    moments = np.ascontiguousarray(view.traits["occurred_at"]) if periods else np.zeros(0)
+        found[planned] = ~np.isnan(days_ahead(view.features[planned], query.now))
+    moments = np.ascontiguousarray(view.features["occurred_at"]) if periods else np.zeros(0)
     for period in periods:
         earliest = period.start.timestamp() - _DAYS_BEFORE * DAY
         found |= (moments >= earliest) & (moments < period.end.timestamp() + _DAYS_AFTER * DAY)
-        found[planned] |= _is_planned_in(view.traits[planned], period)
+        found[planned] |= _is_planned_in(view.features[planned], period)
     return np.flatnonzero(found & allowed)
 
 
-def fit(traits: NDArray[Any], periods: tuple[Period, ...], query: Query) -> Scores:
+def fit(features: NDArray[Any], periods: tuple[Period, ...], query: Query) -> Scores:
     """1 for what occurred or is planned in a period, falling off with the distance from it."""
-    scores = np.zeros(len(traits))
+    scores = np.zeros(len(features))
     for period in periods:
-        local = _local(traits, period)
+        local = _local(features, period)
         early = np.maximum(period.start.timestamp() - local, 0) / (_DAYS_BEFORE * DAY)
         late = np.maximum(local - period.end.timestamp(), 0) / (_DAYS_AFTER * DAY)
         # The step at the edge puts what is inside a period clearly ahead of what is next to it.
@@ -126,31 +126,31 @@ def fit(traits: NDArray[Any], periods: tuple[Period, ...], query: Query) -> Scor
         if period.start > query.now:
             occurred *= local > query.now.timestamp()
         start, end = _days_of(period)
-        first, after = _occurrences(traits, start)
+        first, after = _occurrences(features, start)
         # A plan is not what happened, and a state that merely spans the period is not what is on in it.
         is_on = (first >= math.floor(start)) | (after - first <= _EXACT_DAYS)
-        weights = np.where(is_on & ~_is_routine(traits, period, query), 1 if period.end > query.now else 0.7, 0.5)
-        planned = ((first < end) & (after > start)) * weights * np.where(traits["repeats"] == _WEEKLY, 0.85, 1)
+        weights = np.where(is_on & ~_is_routine(features, period, query), 1 if period.end > query.now else 0.7, 0.5)
+        planned = ((first < end) & (after > start)) * weights * np.where(features["repeats"] == _WEEKLY, 0.85, 1)
         scores = np.maximum(scores, period.weight * np.maximum(occurred, planned))
     return scores
 
 
-def soonness(traits: NDArray[Any], period: Period, query: Query) -> Scores:
+def soonness(features: NDArray[Any], period: Period, query: Query) -> Scores:
     """From 1 down to 0, in the order in which things take place from the start of the period on."""
     start = max(query.now, period.start)
-    days = days_ahead(traits, start)
-    days = np.where(np.isnan(days), np.abs(traits["occurred_at"] - start.timestamp()) / DAY, days)
+    days = days_ahead(features, start)
+    days = np.where(np.isnan(days), np.abs(features["occurred_at"] - start.timestamp()) / DAY, days)
     if query.periods:
-        days += _is_routine(traits, period, query) * (period.end - period.start).days
+        days += _is_routine(features, period, query) * (period.end - period.start).days
     scores: Scores = 1 - np.log1p(days) / np.log1p(max(days.max(initial=0), 1))
     return scores
 
 
-def _is_routine(traits: NDArray[Any], period: Period, query: Query) -> NDArray[np.bool_]:
+def _is_routine(features: NDArray[Any], period: Period, query: Query) -> NDArray[np.bool_]:
     """A weekly class is on next week, but it is not what is special about January, nor what happened in July."""
-    is_routine: NDArray[np.bool_] = traits["repeats"] > 0
+    is_routine: NDArray[np.bool_] = features["repeats"] > 0
     if period.end > query.now:
-        is_routine &= (traits["repeats"] != REPEATS.index("yearly")) & (period.end - period.start > _FORTNIGHT)
+        is_routine &= (features["repeats"] != REPEATS.index("yearly")) & (period.end - period.start > _FORTNIGHT)
     return is_routine
 
 
@@ -162,14 +162,14 @@ def _days_of(period: Period) -> tuple[float, float]:
     return day_number(period.start), day_number(period.end)
 
 
-def _occurrences(traits: NDArray[Any], earliest: float) -> tuple[Scores, Scores]:
+def _occurrences(features: NDArray[Any], earliest: float) -> tuple[Scores, Scores]:
     """Each one's first day and the day after it. Of what repeats, those of its next time from `earliest` on."""
-    first, ends = traits["first_day"].copy(), traits["day_after"]
+    first, ends = features["first_day"].copy(), features["day_after"]
     # What starts for good is on only on that day.
     after = np.where(np.isinf(ends), np.floor(first) + 1, ends)
-    for place in np.flatnonzero(traits["repeats"]).tolist():
+    for place in np.flatnonzero(features["repeats"]).tolist():
         start = _FIRST_DAY + timedelta(math.floor(first[place]))
-        day = next_repeat(start, REPEATS[traits["repeats"][place]], _FIRST_DAY + timedelta(math.floor(earliest)))
+        day = next_repeat(start, REPEATS[features["repeats"][place]], _FIRST_DAY + timedelta(math.floor(earliest)))
         first[place] += (day - start).days
         after[place] = math.floor(first[place]) + 1
         if first[place] >= ends[place]:
@@ -177,10 +177,10 @@ def _occurrences(traits: NDArray[Any], earliest: float) -> tuple[Scores, Scores]
     return first, after
 
 
-def _local(traits: NDArray[Any], period: Period) -> Scores:
+def _local(features: NDArray[Any], period: Period) -> Scores:
     # A bare date is stored as midnight in UTC, but means that day wherever the user is.
     zone = (period.start.utcoffset() or timedelta()).total_seconds()
-    moments = traits["occurred_at"]
+    moments = features["occurred_at"]
     return np.where(moments % DAY == 0, moments + DAY / 2 - zone, moments)
 
 
@@ -188,8 +188,8 @@ def _is_inside(moments: Scores, period: Period) -> NDArray[np.bool_]:
     return (moments >= period.start.timestamp()) & (moments < period.end.timestamp())
 
 
-def _is_planned_in(traits: NDArray[Any], period: Period) -> NDArray[np.bool_]:
+def _is_planned_in(features: NDArray[Any], period: Period) -> NDArray[np.bool_]:
     start, end = _days_of(period)
-    first, after = _occurrences(traits, start)
+    first, after = _occurrences(features, start)
     planned: NDArray[np.bool_] = (first < end) & (after > start)
     return planned

@@ -14,7 +14,7 @@ from keepwell.search.arrays import Growing, Rows, distinct, parse_integers
 from keepwell.search.hits import fits
 from keepwell.search.vectors import EXACT_ROWS, FACTS, LABELS, TURNS, VectorTable
 from keepwell.storage.index import passages as index
-from keepwell.storage.index.features import TRAITS, Voice
+from keepwell.storage.index.features import FEATURES, Voice
 from keepwell.storage.index.passages import Batch
 from keepwell.storage.index.snapshot import Snapshot
 
@@ -77,7 +77,7 @@ class View:
         # Whatever is worked out from the rows, and holds until they change.
         self.derived: dict[str, Any] = {}
         self._postings = Postings()
-        self._traits = Growing(TRAITS)
+        self._features = Growing(FEATURES)
         self._passages = Growing(np.int64)
         self._alive = Growing(np.bool_)
         self._superseded = Growing(np.bool_)
@@ -102,8 +102,8 @@ class View:
         return self._families.values
 
     @property
-    def traits(self) -> NDArray[Any]:
-        return self._traits.values
+    def features(self) -> NDArray[Any]:
+        return self._features.values
 
     @property
     def passages(self) -> NDArray[np.int64]:
@@ -154,20 +154,20 @@ class View:
         if self.has_superseded:
             allowed, revived = allowed & ~self.superseded, index.revived(snapshot, filters)
         if revived:
-            allowed = allowed | (self.alive & np.isin(self.traits["ref"], revived))
+            allowed = allowed | (self.alive & np.isin(self.features["ref"], revived))
         # The rest the index decides, which is slower.
         others = replace(filters, unexpired_at=None, known_by=None, superseded_too=False)
         if others != Filters():
             refs = parse_integers(index.refs_fitting(snapshot, others)).tolist()
             refs += [ref for ref in revived if fits(snapshot.body(ref), others)]
-            allowed = allowed & np.isin(self.traits["ref"], refs)
+            allowed = allowed & np.isin(self.features["ref"], refs)
         if filters.unexpired_at and self.has_expiry:
-            allowed = allowed & (self.traits["expires_at"] > filters.unexpired_at.timestamp())
+            allowed = allowed & (self.features["expires_at"] > filters.unexpired_at.timestamp())
         if filters.unexpired_at and self.announced(snapshot):
             replaced = snapshot.replaced_on_schedule(filters.unexpired_at, filters.known_by)
-            allowed = allowed & ~np.isin(self.traits["ref"], [snapshot.ref_of(id) for id in replaced])
+            allowed = allowed & ~np.isin(self.features["ref"], [snapshot.ref_of(id) for id in replaced])
         if filters.known_by and filters.known_by.timestamp() < self.latest_known:
-            allowed = allowed & (self.traits["known_at"] <= filters.known_by.timestamp())
+            allowed = allowed & (self.features["known_at"] <= filters.known_by.timestamp())
         return allowed
 
     def follow(self, snapshot: Snapshot) -> bool:
@@ -183,7 +183,7 @@ class View:
             return False
         ended = index.refs_at(snapshot, ids, self.head)
         if ended:
-            self._remove(np.flatnonzero(self.alive & np.isin(self.traits["ref"], ended)))
+            self._remove(np.flatnonzero(self.alive & np.isin(self.features["ref"], ended)))
         self._add(index.visible_of(snapshot, ids))
         self._add(index.superseded_at(snapshot, snapshot.head, ids), are_superseded=True)
         self.head = snapshot.head
@@ -207,7 +207,7 @@ class View:
 
     def _resize(self, size: int) -> None:
         flags = self._alive, self._superseded, self._families
-        for column in (self._traits, self._passages, *flags, self._before, self._after):
+        for column in (self._features, self._passages, *flags, self._before, self._after):
             column.grow_to(size)
 
     def _add(self, batches: Iterable[Batch], *, are_superseded: bool = False) -> None:
@@ -218,19 +218,21 @@ class View:
         start = len(self.alive)
         rows = np.arange(start, start + len(passages))
         self._resize(start + len(passages))
-        traits = self.traits[start:]
+        features = self.features[start:]
         # As bytes, since numpy would copy them field by field.
-        np.concatenate([np.frombuffer(batch.packed, np.uint8) for batch in every], out=traits.view(np.uint8))
+        np.concatenate([np.frombuffer(batch.packed, np.uint8) for batch in every], out=features.view(np.uint8))
         self.passages[start:], self.alive[start:], self.superseded[start:] = passages, True, are_superseded
         self.has_superseded |= are_superseded
-        self.families[start:] = np.select([traits["is_label"], traits["voice"] == Voice.FACT], [LABELS, FACTS], TURNS)
+        self.families[start:] = np.select(
+            [features["is_label"], features["voice"] == Voice.FACT], [LABELS, FACTS], TURNS
+        )
         self._row_of_passage.grow_to(int(passages.max()) - self.first + 1)
         self._row_of_passage.values[passages - self.first] = rows
         self._tally(rows, 1)
-        self.latest_known = max(self.latest_known, traits["known_at"].max())
-        self.authors.update(distinct(traits["author"]).tolist())
-        self.has_entities |= not are_superseded and bool(traits["is_entity"].any())
-        self.has_expiry |= bool(np.isfinite(traits["expires_at"]).any())
+        self.latest_known = max(self.latest_known, features["known_at"].max())
+        self.authors.update(distinct(features["author"]).tolist())
+        self.has_entities |= not are_superseded and bool(features["is_entity"].any())
+        self.has_expiry |= bool(np.isfinite(features["expires_at"]).any())
         for row in rows[self.families[start:] == TURNS].tolist() if self._is_linked else ():
             self._link(row)
 
@@ -244,13 +246,13 @@ class View:
 
     def _tally(self, rows: Rows, sign: int) -> None:
         self.counts += sign * np.bincount(self.families[rows], minlength=3)
-        self.word_counts += sign * np.bincount(self.families[rows], self.traits["words"][rows], 3).astype(np.int64)
+        self.word_counts += sign * np.bincount(self.families[rows], self.features["words"][rows], 3).astype(np.int64)
 
     def _link(self, row: int) -> None:
         def place(row: int) -> tuple[float, int, int]:
-            return self.traits["occurred_at"][row], self.traits["ordinal"][row], self.traits["part"][row]
+            return self.features["occurred_at"][row], self.features["ordinal"][row], self.features["part"][row]
 
-        group = int(self.traits["group"][row])
+        group = int(self.features["group"][row])
         last = self._last_turn.get(group)
         if last:
             self._is_linked &= bool(place(last) < place(row))
@@ -259,14 +261,14 @@ class View:
 
     def _link_all(self) -> None:
         rows = np.flatnonzero(self.alive & (self.families == TURNS))
-        rows = rows[np.lexsort([self.traits[key][rows] for key in ("part", "ordinal", "occurred_at", "group")])]
-        groups = self.traits["group"][rows]
+        rows = rows[np.lexsort([self.features[key][rows] for key in ("part", "ordinal", "occurred_at", "group")])]
+        groups = self.features["group"][rows]
         same = groups[1:] == groups[:-1]
         before, after = self._before.values, self._after.values
         before[:] = after[:] = 0
         before[rows[1:][same]], after[rows[:-1][same]] = rows[:-1][same], rows[1:][same]
         ends = rows[after[rows] == 0]
-        self._last_turn = dict(zip(self.traits["group"][ends].tolist(), ends.tolist(), strict=True))
+        self._last_turn = dict(zip(self.features["group"][ends].tolist(), ends.tolist(), strict=True))
         self._is_linked = True
 
 

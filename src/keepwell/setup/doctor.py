@@ -35,7 +35,7 @@ from keepwell.storage.index.snapshot import Snapshot
 from keepwell.storage.store import Store
 from keepwell.sync import encryption, folder
 from keepwell.sync.folder import Machine, SyncFile
-from keepwell.sync.state import Link, is_own, read_all, to_folder
+from keepwell.sync.state import Link, all_links, is_own, links_to
 
 _RESTORE = "Run `keepwell restore FILE` with a file made by `keepwell backup`. It keeps the damaged one."
 _GAPS = "SELECT 1 FROM log_commits GROUP BY namespace HAVING count(*) != max(seq)"
@@ -447,9 +447,11 @@ async def _own_links(settings: Settings) -> tuple[list[Link], dict[Path, str]]:
     """Return this store's sync links, and the problem that the last sync through each folder had."""
     try:
         async with Store(existing_log(settings.store)) as store:
-            noted = await store.read(sync_state.NAMESPACE, lambda snapshot: list(snapshot.select(sync_state.PROBLEMS)))
+            noted = await store.read(
+                sync_state.SYNC_NAMESPACE, lambda snapshot: list(snapshot.select(sync_state.PROBLEMS))
+            )
             problems = {Path(problem.source or ""): problem.content for problem in noted}
-            return [link for link in await read_all(store) if is_own(link, store)], problems
+            return [link for link in await all_links(store) if is_own(link, store)], problems
     except KeepwellError:
         # The check of the store says why.
         return [], {}
@@ -480,7 +482,7 @@ def _is_synced_folder(path: Path) -> bool:
 
 def _check_folder(path: Path, own: list[Link], settings: Settings) -> list[CheckResult]:
     machines = folder.machines(path) if path.exists() or not path.parent.is_dir() else {}
-    link = next(iter(to_folder(own, path, machines)), None)
+    link = next(iter(links_to(own, path, machines)), None)
     findings = [_check_keys(path, list(machines.values()), link, settings)]
     is_encrypted = encryption.is_encrypted(machines.values())
     for machine in machines.values():

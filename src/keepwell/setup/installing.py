@@ -82,7 +82,7 @@ def install(
         result["embedder"] = "multilingual"
         # For the default store, commands must use the client's model. For another, the choice is in the client's file.
         if "KEEPWELL_STORE" not in variables:
-            choose("multilingual")
+            choose_embedder("multilingual")
     return result
 
 
@@ -125,14 +125,14 @@ def uninstall(client: ClientApp, config: Path | None, name: str = SERVER) -> Ins
     return _save(client, servers, hook_file, [])
 
 
-async def fetch(settings: Settings) -> None:
+async def fetch_models(settings: Settings) -> None:
     """Download what is missing, and load it once to see that it works."""
     for loader in _local_loaders(settings):
         if await loader.wait(math.inf) is None:
             raise ModelError(loader.problem)
 
 
-def choose(embedder: str) -> str:
+def choose_embedder(embedder: str) -> str:
     """Make it the model of every command, server and hook on this machine. Returns a sentence that says so."""
     path = config_file()
     settings = tomlkit.parse(path.read_text("utf-8-sig") if path.exists() else "")

@@ -13,7 +13,7 @@ from keepwell import credentials, times
 from keepwell.errors import InvalidInput
 from keepwell.language import text
 from keepwell.operations import sync_state
-from keepwell.operations.listing import listed
+from keepwell.operations.listing import join_names
 from keepwell.results import add_notice
 from keepwell.storage import redating
 from keepwell.storage.draft import Draft
@@ -227,7 +227,7 @@ class Exchange:
         left = [file.name for file in old if file.key in link.converting]
         if left:
             self.report.problems.append(
-                f"These files lack the passphrase until they can be read whole: {listed(left, 3)}."
+                f"These files lack the passphrase until they can be read whole: {join_names(left, 3)}."
             )
         behind = [m.name for m in self.others if not any(map(self._keyring.trusts, m.key_files))]
         if copied and behind:

@@ -163,7 +163,7 @@ def united(own: Record, other: Record) -> Record:
 def joined(record: Record, one: Record, other: Record) -> Record:
     """`record` with the parts that two exported versions of an entity have added, in whichever order they come."""
     older, newer = sorted((one, other), key=lambda each: (each.updated_at, each.joined, each.content))
-    entity = entity_records.joined(older.entity, newer.entity)
+    entity = entity_records.merge_versions(older.entity, newer.entity)
     if entity == record.entity:
         return record
     return replace(record, details=entity, content=entity_records.content_of(entity), joined=True)

@@ -12,7 +12,7 @@ from typing import Any, Literal
 from keepwell.folders import machine_id
 from keepwell.keys import digest
 from keepwell.model import Filters, Record
-from keepwell.operations.sync_state import NAMESPACE, PROBLEMS
+from keepwell.operations.sync_state import PROBLEMS, SYNC_NAMESPACE
 from keepwell.storage.draft import Draft
 from keepwell.storage.index.snapshot import Snapshot
 from keepwell.storage.store import Store
@@ -77,7 +77,7 @@ class LinkState:
             fields: dict[str, Any] = {"id": id, "session": self.link.id, "metadata": self.sent[namespace]}
             draft.put(Record.new("sent", namespace, draft.now, **fields))
 
-        await self.store.write(NAMESPACE, decide)
+        await self.store.write(SYNC_NAMESPACE, decide)
 
     async def save(self, read: Iterable[str] = (), gone: Iterable[str] = ()) -> None:
         """Save the link, and note files as read or gone, all in one commit."""
@@ -91,7 +91,7 @@ class LinkState:
             for key in removed:
                 draft.hide(f"{self.link.id}:{key}")
 
-        await self.store.write(NAMESPACE, decide)
+        await self.store.write(SYNC_NAMESPACE, decide)
         self.known = (self.known | added) - removed
 
     def _put_link(self, draft: Draft) -> None:
@@ -100,9 +100,9 @@ class LinkState:
             draft.put(Record.new("link", "", draft.now, id=self.link.id, metadata=asdict(self.link)))
 
 
-async def read_all(store: Store) -> list[Link]:
+async def all_links(store: Store) -> list[Link]:
     """Every link, including those of other machines if the store is shared with them or was copied from one."""
-    records = await store.read(NAMESPACE, lambda snapshot: list(snapshot.select(Filters(kinds=("link",)))))
+    records = await store.read(SYNC_NAMESPACE, lambda snapshot: list(snapshot.select(Filters(kinds=("link",)))))
     return [Link(**record.metadata) for record in records]
 
 
@@ -114,7 +114,7 @@ def is_own(link: Link, store: Store) -> bool:
     return is_here and (link.store == store.log.location or is_moved)
 
 
-def to_folder(links: Iterable[Link], folder: Path, machines: Collection[str]) -> list[Link]:
+def links_to(links: Iterable[Link], folder: Path, machines: Collection[str]) -> list[Link]:
     """The links to a folder, even if that has been moved or emptied."""
     links = list(links)
     return [link for link in links if link.id in machines] + [link for link in links if link.folder == str(folder)]
@@ -135,7 +135,7 @@ async def state_of(store: Store, link: Link) -> LinkState:
         sent = {r.content: dict(r.metadata) for r in snapshot.select(Filters(kinds=("sent",), session=link.id))}
         return LinkState(store, link, known, sent)
 
-    return await store.read(NAMESPACE, read)
+    return await store.read(SYNC_NAMESPACE, read)
 
 
 async def note_undo(store: Store, tokens: list[tuple[str, str]], first_of: str | None) -> None:
@@ -144,12 +144,12 @@ async def note_undo(store: Store, tokens: list[tuple[str, str]], first_of: str |
     `first_of` is the link, if that sync was the first to hear from some machine.
     """
     fields: dict[str, Any] = {"id": "undo", "metadata": {"tokens": tokens, "first_of": first_of}}
-    await store.write(NAMESPACE, lambda draft: draft.put(Record.new("undo", "", draft.now, **fields)))
+    await store.write(SYNC_NAMESPACE, lambda draft: draft.put(Record.new("undo", "", draft.now, **fields)))
 
 
 async def last_undo(store: Store) -> tuple[list[tuple[str, str]], str | None]:
     """What `note_undo` kept last."""
-    record = await store.read(NAMESPACE, lambda snapshot: snapshot.get("undo"))
+    record = await store.read(SYNC_NAMESPACE, lambda snapshot: snapshot.get("undo"))
     if record is None:
         return [], None
     return [(namespace, token) for namespace, token in record.metadata["tokens"]], record.metadata.get("first_of")
@@ -166,7 +166,7 @@ async def note_problem(store: Store, folder: Path, problem: str, patience: float
         fields: dict[str, Any] = {"id": id, "source": str(folder), "metadata": {"patience": patience}}
         draft.put(Record.new("problem", problem, draft.now, created_at=known and known.created_at, **fields))
 
-    await store.write(NAMESPACE, decide)
+    await store.write(SYNC_NAMESPACE, decide)
 
 
 async def clear_problems(store: Store, folder: Path) -> None:
@@ -178,7 +178,7 @@ async def clear_problems(store: Store, folder: Path) -> None:
             if problem.source == str(folder) or problem.source not in used:
                 draft.hide(problem.id)
 
-    await store.write(NAMESPACE, decide)
+    await store.write(SYNC_NAMESPACE, decide)
 
 
 def _host_name() -> str:

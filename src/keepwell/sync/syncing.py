@@ -113,7 +113,7 @@ async def undo_sync(memory: "Memory") -> Restored:
         if not tokens:
             raise NotFound("There is no sync to undo: none has changed a memory here since the last undo.")
         notice = "The next sync does the same on the other machines."
-        for link in await state.read_all(store):
+        for link in await state.all_links(store):
             if link.id == first_of:
                 link_state = await state.state_of(store, link)
                 link.is_paused = True
@@ -148,12 +148,12 @@ async def bring_back(settings: Settings, file: str | Path) -> RestoredBackup:
     """Make the backup's memories current again as new changes, which a sync carries to every machine."""
     try:
         async with Store(existing_log(settings.store), keep_index=False) as store:
-            await state.read_all(store)
+            await state.all_links(store)
     except KeepwellError:
         await restore.restore(settings.store, file)
     async with restore.opened(settings.store, file) as backup, Store(lasting_log(settings.store)) as store:
         # A delete that this machine has not heard of yet would win over the memory that is brought back.
-        folders = [link.folder for link in await state.read_all(store) if state.is_own(link, store)]
+        folders = [link.folder for link in await state.all_links(store) if state.is_own(link, store)]
         for each in folders:
             try:
                 await run_sync(store, settings, each, SyncOptions())
@@ -190,7 +190,7 @@ async def _sync(store: Store, settings: Settings, path: Path, options: SyncOptio
 
 async def _exchange(store: Store, settings: Settings, path: Path, options: SyncOptions, report: SyncReport) -> Synced:
     machines = folder.machines(path) if path.exists() else {}
-    known = state.to_folder(await state.read_all(store), path, machines)
+    known = state.links_to(await state.all_links(store), path, machines)
     link = state.choose(known, store, path)
     if link.is_paused and options.is_automatic:
         raise InvalidInput(_paused_notice(link))

@@ -7,7 +7,7 @@ from keepwell import times
 from keepwell.config import Settings, load_settings
 from keepwell.facts import briefing as briefings
 from keepwell.hooks.recall import Section
-from keepwell.importing.digests import CODING
+from keepwell.importing.digests import CODING_TAG
 from keepwell.keys import folded
 from keepwell.memory import Memory
 from keepwell.operations import history, records
@@ -51,7 +51,7 @@ async def hooks_briefing(memory: Memory, project: Name, *, namespace: Name | Non
     for reminder in given["reminders"]:
         by_section[reminder["section"]].append(reminder["id"])
     facts = await briefings.current_facts(memory.engine, [shared] * (shared in namespaces), times.now())
-    unmarked = [f.record.id for f in facts if CODING not in map(folded, (*f.record.tags, f.record.topic or ""))]
+    unmarked = [f.record.id for f in facts if CODING_TAG not in map(folded, (*f.record.tags, f.record.topic or ""))]
     ids = [reminder["id"] for reminder in given["reminders"]]
     found = await rows.from_namespaces(memory, namespaces, [*ids, *unmarked[:_MOST_LEFT_OUT]], own)
     titles = [line.removeprefix("## ") for line in given["context"].split("\n") if line.startswith("## ")]
@@ -68,10 +68,10 @@ async def mark_for_hooks(memory: Memory, id: Name, marked: bool, *, namespace: N
 
     def decide(draft: Draft) -> Fields:
         record = records.current(draft.snapshot, id)
-        fields: Fields = {"tags": tuple(tag for tag in record.tags if folded(tag) != CODING)}
+        fields: Fields = {"tags": tuple(tag for tag in record.tags if folded(tag) != CODING_TAG)}
         if marked:
-            fields["tags"] += (CODING,)
-        elif folded(record.topic or "") == CODING:
+            fields["tags"] += (CODING_TAG,)
+        elif folded(record.topic or "") == CODING_TAG:
             fields["topic"] = None
         records.revise(draft, record, fields)
         return {"undo": history.token(draft)}

@@ -141,10 +141,10 @@ async def upcoming(
     def read(snapshot: Snapshot, view: View, _: object) -> list[Fields]:
         planned = timing.planned_rows(view)
         planned = planned[view.allowed(snapshot, _listed(memory_type))[planned]]
-        days = timing.days_ahead(view.traits[planned], now)
+        days = timing.days_ahead(view.features[planned], now)
         soonest = planned[np.argsort(days, kind="stable")[: np.count_nonzero(~np.isnan(days))]]
         found: list[Fields] = []
-        for ref in dict.fromkeys(view.traits["ref"][soonest].tolist()):
+        for ref in dict.fromkeys(view.features["ref"][soonest].tolist()):
             record = snapshot.body(ref)
             if record and (event := _next_event(record, now)):
                 home = snapshot.namespace if snapshot.namespace != namespaces[0] else None
@@ -237,9 +237,11 @@ async def memory_story(
 
 
 async def _sync(memory: Memory, namespace: str | None) -> Fields:
-    links = await memory.store.read(sync_state.NAMESPACE, lambda s: list(s.select(Filters(kinds=("link",)))))
+    links = await memory.store.read(sync_state.SYNC_NAMESPACE, lambda s: list(s.select(Filters(kinds=("link",)))))
     folders = {link.metadata["folder"]: link.metadata for link in links}
-    conflicts, ways_in = await memory._read(namespace, lambda s: (sync_state.open_conflicts(s), overview.ways_in(s)))
+    conflicts, ways_in = await memory._read(
+        namespace, lambda s: (sync_state.open_conflicts(s), overview.last_use_by_via(s))
+    )
     return {
         "folders": [
             {"path": path, "mode": link.get("mode"), "is_paused": link.get("is_paused")}

@@ -35,7 +35,7 @@ async def recent_changes(
         return {
             "changes": [_change(snapshot, commit, memory.settings.undo_days) for commit in commits if commit.counts],
             "next": commits[-1].seq if len(commits) == _COMMITS else None,
-            "ways_in": sorted(overview.ways_in(snapshot), key=str.casefold),
+            "ways_in": sorted(overview.last_use_by_via(snapshot), key=str.casefold),
         }
 
     return await memory._read(namespace, read)

@@ -18,13 +18,11 @@ from markdown_it import MarkdownIt
 from markdown_it.rules_block.table import escapedSplit
 
 from keepwell import limits
-from keepwell.importing import dates, messages
-from keepwell.language import text
+from keepwell.importing import messages
+from keepwell.language import english, text, written_dates
 
 # A lead-in is repeated in each of its items. A longer one is stored by itself, and only its last sentence is repeated.
 CARRIED_CHARS = 240
-_POINTS_ON = re.compile(r"\b(?:the following|as follows|below|these)\b", re.IGNORECASE)
-_FORBIDS = re.compile(r"\b(?:never|do not|not|no|don.t|avoid|forbidden|banned|deprecated|rejected)\b", re.IGNORECASE)
 
 _CHUNK_CHARS = 200_000
 # A block that is longer than this is cut wherever the chunk ends.
@@ -97,9 +95,13 @@ def leading(words: str, *, is_close: bool) -> Leading:
     """Decide whether these words introduce the list after them. `is_close` says that no empty line is between."""
     last = (text.sentences(words[-2 * CARRIED_CHARS :]) or [""])[-1].rstrip("*_ ")
     is_sentence = last.endswith((".", "!", "?", "。", "！", "？"))
-    if ends_in_colon(last) or _POINTS_ON.search(last) or (not is_sentence and (is_close or _FORBIDS.search(last))):
+    if (
+        ends_in_colon(last)
+        or english.POINTS_AHEAD.search(last)
+        or (not is_sentence and (is_close or english.FORBIDS.search(last)))
+    ):
         return Leading.ONLY if len(words) <= CARRIED_CHARS else Leading.ALSO
-    if not is_sentence or last.endswith(("?", "？")) or _FORBIDS.match(last):
+    if not is_sentence or last.endswith(("?", "？")) or english.FORBIDS.match(last):
         return Leading.ALSO
     return Leading.NO
 
@@ -249,7 +251,7 @@ class _Cutter:
 
     def _take_paragraph(self, node: Block) -> Iterator[NoteStatement]:
         first, _, rest = node.text.partition("\n")
-        bold, is_date = _BOLD_LINE.fullmatch(first), dates.is_alone(first)
+        bold, is_date = _BOLD_LINE.fullmatch(first), written_dates.is_alone(first)
         italic = _ITALIC_LINE.fullmatch(first)
         # A line such as "Last updated: May" is a statement, not a subheading.
         if italic and not is_date and ": " not in italic[2]:
@@ -321,7 +323,7 @@ class _Cutter:
                 continue
             own = "\n".join(_text_of(child) for child in item.children if not child.is_list)
             lists, whole = [child for child in item.children if child.is_list], _text_of(item)
-            is_label = not own or ends_in_colon(own) or dates.is_alone(own)
+            is_label = not own or ends_in_colon(own) or written_dates.is_alone(own)
             is_label = is_label or item.children[0].kind == "heading"
             statement = self._statement(outermost or item, leads, whole)._replace(line=item.start, is_item=True)
             if not lists or not (is_label or len(whole) > _NEST_CHARS):

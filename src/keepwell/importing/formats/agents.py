@@ -7,7 +7,7 @@ from itertools import chain
 from typing import Any
 
 from keepwell import projects
-from keepwell.importing import dates, items, transcripts
+from keepwell.importing import items, transcripts
 from keepwell.importing.containers import files, json_stream
 from keepwell.importing.containers.files import SourceFile
 from keepwell.importing.containers.json_stream import ANY, BrokenJson, Document
@@ -18,6 +18,7 @@ from keepwell.importing.messages import Conversation
 from keepwell.importing.speech import SUBAGENTS, TOOLS
 from keepwell.importing.transcripts.gemini import Gemini
 from keepwell.importing.transcripts.reader import JsonObject, Reader
+from keepwell.language import written_dates
 
 _SPEAKER = re.compile(r"_\*\*(User|Assistant|Agent)\b([^\n]{0,200}?)\*\*_\s*$", re.MULTILINE)
 _SESSION = re.compile(r"<!-- [\w ]{1,40} Session ([\w-]{8,80})")
@@ -139,4 +140,4 @@ def _moment(words: str) -> datetime | None:
     found = _TIME.search(words)
     if found is None:
         return None
-    return dates.read(f"{found[1]}T{found[2]}:{found[3]}:{found[4] or '00'}{found[5] or ''}", "the time")
+    return written_dates.read(f"{found[1]}T{found[2]}:{found[3]}:{found[4] or '00'}{found[5] or ''}", "the time")

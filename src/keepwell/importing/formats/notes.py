@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from keepwell import limits
 from keepwell.errors import InvalidInput
-from keepwell.importing import dates, markup, messages
+from keepwell.importing import markup, messages
 from keepwell.importing.containers import files, markdown
 from keepwell.importing.containers.files import SourceFile
 from keepwell.importing.containers.markdown import Leading, NoteStatement
@@ -20,7 +20,7 @@ from keepwell.importing.fields import Fields, Recognised, clean, fold, read_reco
 from keepwell.importing.formats.former_ids import FormerIds, SourceLines
 from keepwell.importing.items import Counted, ImportedEntity, Item, Note, NoteLine, NotesFile, Skipped, counted
 from keepwell.importing.speech import PRIVATE, PrivateCutter
-from keepwell.language import text
+from keepwell.language import text, written_dates
 
 _CREATED = ("date", "created", "created_at", "date created", "creation date", "created on", "created time", "published")
 _UPDATED = ("modified", "updated", "updated_at", "date modified", "last modified", "last updated", "last edited time")
@@ -86,7 +86,7 @@ def read_plain_text(file: SourceFile) -> Iterator[Item]:
         words = private.cut(piece.text).strip()
         leads = [lead for lead in leads if _is_under(piece, lead)]
         dated = words.removeprefix("Date:")
-        its_day = page.read_day(dated) if dates.is_alone(dated) else None
+        its_day = page.read_day(dated) if written_dates.is_alone(dated) else None
         how = _leading(words, piece, following)
         if words and not its_day and how is not Leading.ONLY:
             carried = tuple(lead.text for lead in leads)
@@ -150,7 +150,7 @@ class _NotesPage:
     def read_day(self, words: str) -> datetime | None:
         """Return the date in these words. An ambiguous one is reported, and not guessed."""
         try:
-            return dates.find(words, day_first=self.file.day_first)
+            return written_dates.find(words, day_first=self.file.day_first)
         except InvalidInput as error:
             if not any("--day-first" in notice for notice in self.file.notices):
                 self.file.notices.append(f"In {self.file}, {error}")
@@ -173,7 +173,7 @@ class _NotesPage:
             if day:
                 return day
         around = [*reversed(statement.leads), *reversed(statement.headings), self.title or "", self.file.path.stem]
-        return None if self.day else dates.pieced_together(around)
+        return None if self.day else written_dates.pieced_together(around)
 
     def _day_of_entry(self, statement: NoteStatement, day: datetime | None) -> datetime | None:
         """Date a section of a log. An entry may have several sections, with a timestamp only in the first."""
@@ -181,9 +181,9 @@ class _NotesPage:
         if day:
             is_stamped = bool(section) and any(map(_STAMP.match, (statement.text, *statement.leads, section[-1])))
             # A stamp on a line of its own has become a heading.
-            if section and dates.is_alone(section[-1]) and len(section) > 1:
+            if section and written_dates.is_alone(section[-1]) and len(section) > 1:
                 section = section[:-1]
-            elif section and dates.is_alone(section[-1]):
+            elif section and written_dates.is_alone(section[-1]):
                 is_stamped = False
             is_same_entry = self._entry and self._entry[1][-1] == section
             if is_stamped or not is_same_entry:
@@ -202,15 +202,15 @@ class _NotesPage:
 
     def _day_of_path(self) -> datetime | None:
         path = self.file.on_disk.absolute() if self.file.on_disk else self.file.path
-        day = self.read_day(self.title or "") or self.read_day(path.stem) or dates.in_folders(path)
-        if day is None and len(self.file.path.parts) > 1 and dates.is_alone(path.parent.name):
+        day = self.read_day(self.title or "") or self.read_day(path.stem) or written_dates.in_folders(path)
+        if day is None and len(self.file.path.parts) > 1 and written_dates.is_alone(path.parent.name):
             return self.read_day(path.parent.name)
         return day
 
     def _time(self, names: tuple[str, ...]) -> datetime | None:
         for name in names:
             value = str(self.fields.get(name) or "")[:200]
-            if dates.is_ambiguous(value):
+            if written_dates.is_ambiguous(value):
                 return self.fields.time(name)
             with suppress(InvalidInput):
                 moment = self.fields.time(name)
@@ -227,7 +227,7 @@ class _NotesPage:
 def _name_of(file: SourceFile) -> str:
     """Return the subject that the file's name gives, or an empty string if it gives none."""
     name = _EXPORT_ID.sub("", clean(file.path.name).removesuffix(".gz").rsplit(".", 1)[0])
-    name = dates.removed(name).replace("_", " ").strip(" -,.")
+    name = written_dates.removed(name).replace("_", " ").strip(" -,.")
     if name.islower():
         name = name.replace("-", " ")
     specific = [word for word in text.words(name) if word not in _GENERAL_WORDS and not word.isdigit()]
@@ -244,16 +244,16 @@ def _topic(headings: tuple[str, ...], words: str) -> list[str]:
 
 @lru_cache(maxsize=64)
 def _is_specific(heading: str) -> bool:
-    return not (set(text.words(heading)) <= _GENERAL_WORDS or dates.is_alone(heading))
+    return not (set(text.words(heading)) <= _GENERAL_WORDS or written_dates.is_alone(heading))
 
 
 def _dating_words(statement: NoteStatement) -> Iterator[str]:
     """The places in which people date a statement, nearest first. A date in mid-sentence is often another's."""
-    yield dates.at_start(statement.text)
+    yield written_dates.at_start(statement.text)
     for found in (_DATE_FIELD.search(statement.text[:2_000]), _DATE_AT_END.search(statement.text[-60:])):
-        if found and dates.is_alone(found[1]):
+        if found and written_dates.is_alone(found[1]):
             yield found[1]
-    yield from map(dates.at_start, reversed(statement.leads))
+    yield from map(written_dates.at_start, reversed(statement.leads))
     yield from reversed(statement.headings)
 
 
@@ -294,7 +294,7 @@ def _note_days(page: _NotesPage, statement: NoteStatement, given_days: dict[tupl
     lines, dating = markup.plain(statement.text[:1_000]).split("\n"), 0
     for found in filter(None, map(_DATE_LINE.fullmatch, lines)):
         name = fold(found[1])
-        day = page.read_day(found[2]) if name in _DATE_NAMES and dates.is_alone(found[2]) else None
+        day = page.read_day(found[2]) if name in _DATE_NAMES and written_dates.is_alone(found[2]) else None
         if day is None:
             continue
         dating += 1
@@ -345,7 +345,7 @@ def _labelled(statement: NoteStatement) -> tuple[str, str | None]:
     if label is None or label[1].startswith("!"):
         return markup.plain(statement.text), None
     words = f"{label[1]}: {markup.plain(statement.text[label.end() :])}"
-    if dates.is_alone(label[1]):
+    if written_dates.is_alone(label[1]):
         return words, None
     return words, label[1]
 
@@ -400,7 +400,7 @@ class _Piece(NamedTuple):
 
 
 def _leading(words: str, piece: _Piece, following: _Piece | None) -> Leading:
-    if not words or following is None or dates.is_alone(following.text):
+    if not words or following is None or written_dates.is_alone(following.text):
         return Leading.NO
     is_deeper = following.depth > piece.depth
     if is_deeper and (following.is_item or not following.follows_gap):

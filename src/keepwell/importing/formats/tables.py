@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from itertools import islice
 
 from keepwell.errors import InvalidInput
-from keepwell.importing import dates
 from keepwell.importing.containers import files
 from keepwell.importing.containers.files import SourceFile, UnknownFormat
 from keepwell.importing.fields import NO_VALUE, Recognised, clean, fold, read_record
 from keepwell.importing.formats import own
 from keepwell.importing.items import Item, Skipped
+from keepwell.language import written_dates
 
 # For each argument, the names that its column may have, best first.
 _NAMES = {
@@ -111,8 +111,8 @@ def _survey(file: SourceFile, layout: _Layout) -> None:
     orders, doubtful = set(), None
     for line, cells in _rows(file, layout):
         for cell in (cells[place][:80] for place in places if place < len(cells)):
-            orders.add(dates.order_shown_by(cell))
-            doubtful = doubtful or (f"{cell!r} at line {line}" if dates.is_ambiguous(cell) else None)
+            orders.add(written_dates.order_shown_by(cell))
+            doubtful = doubtful or (f"{cell!r} at line {line}" if written_dates.is_ambiguous(cell) else None)
     orders.discard(None)
     if doubtful and file.day_first is None:
         if len(orders) != 1:

@@ -266,7 +266,7 @@ class _MongoVectors(VectorStore):
                 await self._vectors.delete_many({"namespace": namespace, "ref": {"$in": some}})
 
 
-class _Piece(TypedDict):
+class _BodyPiece(TypedDict):
     """Some or all of the text of a body, which has `of` pieces."""
 
     ref: int
@@ -279,14 +279,14 @@ def _batches(values: Sequence[T]) -> Iterator[list[T]]:
     return (list(values[start : start + _VALUES_PER_QUERY]) for start in range(0, len(values), _VALUES_PER_QUERY))
 
 
-def _split(commit: Commit) -> list[list[_Piece]]:
+def _split(commit: Commit) -> list[list[_BodyPiece]]:
     """Cut a commit into parts that each fit in one document."""
-    parts: list[list[_Piece]] = [[]]
+    parts: list[list[_BodyPiece]] = [[]]
     size = 0
     for ref, text in ((_HEADER_REF, commit.header()), *commit.bodies.items()):
         starts = range(0, len(text) or 1, _PIECE_CHARS)
         for start in starts:
-            piece = _Piece(ref=ref, of=len(starts), text=text[start : start + _PIECE_CHARS])
+            piece = _BodyPiece(ref=ref, of=len(starts), text=text[start : start + _PIECE_CHARS])
             needed = len(piece["text"].encode()) + _PIECE_OVERHEAD_BYTES
             if size + needed > _PART_BYTES:
                 parts.append([])
@@ -296,8 +296,8 @@ def _split(commit: Commit) -> list[list[_Piece]]:
     return parts
 
 
-def _join(seq: int, parts: Iterable[list[_Piece]]) -> Commit:
-    by_ref: dict[int, list[_Piece]] = {}
+def _join(seq: int, parts: Iterable[list[_BodyPiece]]) -> Commit:
+    by_ref: dict[int, list[_BodyPiece]] = {}
     for part in parts:
         for piece in part:
             by_ref.setdefault(int(piece["ref"]), []).append(piece)

@@ -14,7 +14,7 @@ from keepwell.errors import InvalidInput
 from keepwell.language import english, periods, text
 from keepwell.model import Record
 
-TRAITS = np.dtype(
+FEATURES = np.dtype(
     [
         ("ref", "<i8"),
         ("ordinal", "<i8"),  # The same for every revision and passage of a memory; grows with each new memory.
@@ -46,7 +46,7 @@ TRAITS = np.dtype(
         ("is_state", "?"),  # A fact that tells how things are, and of no event.
         ("tells_time", "?"),
         ("is_personal", "?"),
-        ("is_standing", "?"),
+        ("is_preference", "?"),
     ]
 )
 DAY = 86_400
@@ -68,11 +68,6 @@ _VOICES = dict.fromkeys(("user", "human"), Voice.USER) | dict.fromkeys(
     ("assistant", "ai", "model", "bot", "agent", "system", "tool", "chatgpt", "copilot"), Voice.ASSISTANT
 )
 _LEADING_NAME = re.compile(r"[A-ZÀ-Þ]\w{1,30}")
-_TIME_WORD = re.compile(
-    r"\b(yesterday|today|tonight|tomorrow|ago|last|next|recently|since|weekend|(week|month|year)s?"
-    r"|(mon|tues|wednes|thurs|fri|satur|sun)day|(19|20)\d\d"
-    r"|january|february|march|april|june|july|august|september|october|november|december)\b"
-)
 # A longer text is about many things, so no one date in it makes it a plan.
 _LONGEST_PLAN = 500
 
@@ -94,7 +89,7 @@ def voice_of(record: Record) -> Voice:
 
 
 def of_record(record: Record, ref: int, ordinal: int) -> dict[str, Any]:
-    """The traits that all of a memory's passages share."""
+    """The features that all of a memory's passages share."""
     subject = _LEADING_NAME.match(record.content)
     group = f"session {record.session}" if record.session else f"moment {record.occurred_at}"
     if not record.session and record.occurred_at.timestamp() % DAY == 0:
@@ -125,11 +120,11 @@ def of_record(record: Record, ref: int, ordinal: int) -> dict[str, Any]:
 
 
 def of_passage(passage: str, voice: Voice) -> dict[str, Any]:
-    """The traits that come from its wording."""
+    """The features that come from its wording."""
     lower = passage.lower()
     found = {
         "asks": "?" in passage or "？" in passage,
-        "tells_time": bool(_TIME_WORD.search(lower)),
+        "tells_time": bool(english.TIME_WORD.search(lower)),
     }
     if voice == Voice.FACT:
         found["is_state"] = not (found["tells_time"] or periods.PAST.search(lower))
@@ -137,7 +132,7 @@ def of_passage(passage: str, voice: Voice) -> dict[str, Any]:
     if voice != Voice.ASSISTANT:
         statements = " ".join(sentence for sentence in text.sentences(lower) if not sentence.endswith("?"))
         found["is_personal"] = bool(english.FIRST_PERSON.search(statements))
-        found["is_standing"] = bool(english.STANDING.search(statements))
+        found["is_preference"] = bool(english.PREFERENCE.search(statements))
     return found
 
 
@@ -159,8 +154,8 @@ def outlook_of(record: Record) -> periods.Outlook | None:
 
 
 def pack(values: dict[str, Any]) -> bytes:
-    """A trait that is not given is zero."""
-    return np.array(tuple(values.get(name, 0) for name in TRAITS.names or ()), TRAITS).tobytes()
+    """A feature that is not given is zero."""
+    return np.array(tuple(values.get(name, 0) for name in FEATURES.names or ()), FEATURES).tobytes()
 
 
 def _first_name(name: str | None) -> int:

@@ -97,7 +97,7 @@ def latest_before(
     return sorted(latest, reverse=True)
 
 
-def ways_in(snapshot: Snapshot) -> dict[str, datetime]:
+def last_use_by_via(snapshot: Snapshot) -> dict[str, datetime]:
     """Each `via` of the namespace's commits, with the time of its last."""
     query = "SELECT via, max(at) FROM commits WHERE ns = ? AND via IS NOT NULL GROUP BY via"
     return {via: times.from_timestamp(at) for via, at in snapshot.db.execute(query, (snapshot.ns,))}

@@ -65,7 +65,7 @@ def bounds(snapshot: Snapshot) -> tuple[int, int]:
 
 
 def visible(snapshot: Snapshot) -> Iterator[Batch]:
-    """Each visible passage's number and packed traits."""
+    """Each visible passage's number and packed features."""
     query = "SELECT passage, traits AS packed FROM passages WHERE passage BETWEEN ? AND ? AND live"
     return of_range(snapshot.db, query, *bounds(snapshot))
 

@@ -13,8 +13,8 @@ from keepwell.keys import compact_json, digest, folded
 from keepwell.language import text
 from keepwell.model import HIDING_CHANGES, MEMORY_TYPES, Change, Commit, Record
 from keepwell.storage import migrations
-from keepwell.storage.index import features, growth
-from keepwell.storage.index.features import TRAITS
+from keepwell.storage.index import growth
+from keepwell.storage.index.features import FEATURES, label_of, of_passage, of_record, pack
 
 _SHORTEST_QUOTE = 12
 # A passage's number holds its namespace's `ns` above this many bits.
@@ -77,7 +77,7 @@ def quotes(message: str) -> set[str]:
 
 class _Passage(NamedTuple):
     words: str
-    traits: bytes
+    features: bytes
 
 
 class _Row(NamedTuple):
@@ -179,7 +179,7 @@ class _Rows:
         db, first, last = self.db, stored.first_passage, stored.last_passage
         changed_from, kept, offset = self._first_changed(first, last, base.content, record.content)
         _drop_passages(db, changed_from, last)
-        # The ref comes first among the traits.
+        # The ref comes first among the features.
         db.execute(
             "UPDATE passages SET live = ?, traits = CAST(? || substr(traits, 9) AS BLOB) WHERE passage BETWEEN ? AND ?",
             (live, ref.to_bytes(8, "little"), first, last),
@@ -204,7 +204,7 @@ class _Rows:
         changed: list[tuple[int, int, int, int]] = []
         # From the end, so that only the end is read and cut into passages again.
         for number, packed in self.db.execute(query, (first, last)):
-            part, start, end = np.frombuffer(packed, TRAITS)[["part", "start", "end"]].item()
+            part, start, end = np.frombuffer(packed, FEATURES)[["part", "start", "end"]].item()
             reach = start + text.PASSAGE_WIDTH
             if reach < len(old) and new.startswith(old[: reach + 1]):
                 break
@@ -229,7 +229,7 @@ class _Rows:
     def _add_passages(self, first: int, passages: list[_Passage], live: bool) -> None:
         for number, passage in enumerate(passages, first):
             self.db.execute("INSERT INTO words (rowid, text) VALUES (?, ?)", (number, passage.words))
-            self.db.execute("INSERT INTO passages VALUES (?, ?, ?)", (number, live, passage.traits))
+            self.db.execute("INSERT INTO passages VALUES (?, ?, ?)", (number, live, passage.features))
 
     def _add_labels(self, row: int | None, record: Record) -> None:
         labels = [(self.ns, *pair, row) for pair in _labels_of(record)]
@@ -324,19 +324,19 @@ def _passages_of(record: Record, ref: int, ordinal: int, first_part: int = 0, of
     """
     if record.kind not in MEMORY_TYPES:
         return []
-    shared = features.of_record(record, ref, ordinal)
+    shared = of_record(record, ref, ordinal)
     spans = text.passages(record.content, offset)
-    label = features.label_of(record) if record.kind != "entity" else ""
+    label = label_of(record) if record.kind != "entity" else ""
     found = []
     if label:
-        found.append(_Passage("", features.pack(shared | {"is_label": True, "part": len(spans)})))
+        found.append(_Passage("", pack(shared | {"is_label": True, "part": len(spans)})))
     for part, (start, end) in enumerate(spans, first_part):
         passage = record.content[start:end]
         words = text.words(passage, single_characters=True)
         own = {"start": start, "end": end, "part": part, "words": len(words), "has_label": bool(label) and not part}
         if part == 0:
             words += text.words(" ".join([*record.tags, record.topic or "", *record.cues]), single_characters=True)
-        packed = features.pack(shared | own | features.of_passage(passage, shared["voice"]))
+        packed = pack(shared | own | of_passage(passage, shared["voice"]))
         found.append(_Passage(" ".join(words), packed))
     return found
 
