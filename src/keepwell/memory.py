@@ -40,7 +40,7 @@ from keepwell.search.engine import SearchEngine
 from keepwell.storage.draft import Draft
 from keepwell.storage.index.snapshot import Snapshot
 from keepwell.storage.store import Store
-from keepwell.sync import syncing
+from keepwell.sync.methods import sync, undo_sync
 
 T = TypeVar("T")
 R = TypeVar("R", bound=Result)
@@ -116,8 +116,8 @@ class Memory:
     # Other stores and files
     import_from = operation(importing.import_from)
     export_to = operation(exporting.export_to)
-    sync = operation(syncing.sync)
-    undo_sync = operation(syncing.undo_sync)
+    sync = operation(sync)
+    undo_sync = operation(undo_sync)
 
     # Upkeep
     memory_stats = operation(maintenance.memory_stats)

@@ -13,7 +13,8 @@ from pathlib import Path
 
 from keepwell.errors import KeepwellError
 from keepwell.hooks import channel, clients, handling
-from keepwell.hooks.handling import Invocation, is_new_warning
+from keepwell.hooks.handling import Invocation
+from keepwell.hooks.session_state import is_new_warning
 from keepwell.memory import Memory
 
 logger = logging.getLogger(__name__)

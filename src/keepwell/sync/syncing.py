@@ -1,4 +1,4 @@
-"""The entry points of sync: running one, undoing one, and restoring a backup to a store that syncs.
+"""Running a sync, undoing one, and restoring a backup to a store that syncs.
 
 Only one process syncs a store at a time.
 """
@@ -8,13 +8,12 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NamedTuple
+from typing import NamedTuple
 
 import filelock
 
 from keepwell.config import Settings
 from keepwell.errors import (
-    AccessDenied,
     InvalidInput,
     KeepwellError,
     NotFound,
@@ -26,7 +25,6 @@ from keepwell.errors import (
 from keepwell.folders import data_folder, machine_id
 from keepwell.keys import digest
 from keepwell.operations import history, policies, sync_state
-from keepwell.operations.arguments import MAY_BE_EMPTY
 from keepwell.results import Restored, add_notice
 from keepwell.storage import backup, restore
 from keepwell.storage.copying import existing_log, lasting_log
@@ -42,9 +40,6 @@ from keepwell.sync.results import Synced
 from keepwell.sync.sending import OwnFiles
 from keepwell.sync.state import Link, LinkState
 
-if TYPE_CHECKING:
-    from keepwell.memory import Memory
-
 _WAIT_SECONDS = 600
 # A carrier may take this long over a file before the user need hear of it.
 _COPYING_SECONDS = 3_600
@@ -56,27 +51,6 @@ class SyncOptions(NamedTuple):
     new_passphrase: str | None = None
     # A server makes this sync by itself.
     is_automatic: bool = False
-
-
-async def sync(
-    memory: "Memory",
-    folder: Annotated[str | Path, "a path"] | None = None,
-    *,
-    passphrase: Annotated[str | None, MAY_BE_EMPTY] = None,
-    plain: bool = False,
-    new_passphrase: Annotated[str | None, MAY_BE_EMPTY] = None,
-) -> Synced:
-    """Exchange changes with the other machines, in every namespace. `folder` defaults to `KEEPWELL_SYNC_FOLDER`.
-
-    A machine's first sync needs `passphrase`, `KEEPWELL_SYNC_PASSPHRASE` or `plain`, and later ones remember it.
-    """
-    _require_owner(memory)
-    folder = folder or memory.settings.sync_folder
-    if not folder:
-        raise InvalidInput("Name the folder to sync through, or set KEEPWELL_SYNC_FOLDER.")
-    if plain and (passphrase or new_passphrase):
-        raise InvalidInput("A folder is either plain or has a passphrase; give only one of the two.")
-    return await run_sync(memory.store, memory.settings, folder, SyncOptions(passphrase, plain, new_passphrase))
 
 
 async def run_sync(store: Store, settings: Settings, given: str | Path, options: SyncOptions) -> Synced:
@@ -103,10 +77,7 @@ async def run_sync(store: Store, settings: Settings, given: str | Path, options:
     return result
 
 
-async def undo_sync(memory: "Memory") -> Restored:
-    """Take back the last sync that changed memories here. The next sync passes that on, unless it was a first."""
-    _require_owner(memory)
-    store, settings = memory.store, memory.settings
+async def undo_last(store: Store, settings: Settings) -> Restored:
     result: Restored = {"status": "ok", "added": 0, "removed": 0, "changed": 0, "undo": None}
     async with _sync_lock(store):
         tokens, first_of = await state.last_undo(store)
@@ -162,11 +133,6 @@ async def bring_back(settings: Settings, file: str | Path) -> RestoredBackup:
         tokens = await restore.show_as_in(backup, store, keeps_later=True)
         count, source = len(await backup.namespaces()), str(Path(file).expanduser().resolve())
         return {"status": "ok", "source": source, "store": store.log.location, "namespaces": count, "undo": tokens}
-
-
-def _require_owner(memory: "Memory") -> None:
-    if memory.grant:
-        raise AccessDenied("Only the store's owner can sync; run `keepwell sync` beside the store.")
 
 
 async def _sync(store: Store, settings: Settings, path: Path, options: SyncOptions) -> Synced:
