@@ -74,13 +74,10 @@ def current_rows(
 
     What is told of an earlier day can replace a plan that was open then, so `ended_by` can lie before `now`.
     """
-    if "fact_starts" not in view.derived:
-        starts = (view.families == FACTS) & (view.features["part"] == 0) & ~view.features["is_entity"]
-        view.derived["fact_starts"] = starts
     allowed = view.allowed(snapshot, Filters(unexpired_at=now, known_by=as_of))
-    current: NDArray[np.bool_] = allowed & view.derived["fact_starts"]
-    planned = timing.planned_rows(view)
-    current[planned[timing.has_ended(view.features[planned], ended_by or now)]] = False
+    current: NDArray[np.bool_] = allowed & view.starts_fact
+    ending = view.rows_with_stated_end()
+    current[ending[timing.has_ended(view.features.take(ending), ended_by or now)]] = False
     return current
 
 
@@ -89,10 +86,10 @@ class FactSet:
 
     def __init__(self, snapshot: Snapshot, view: View, table: VectorTable | None, rows: Rows, now: datetime) -> None:
         self._snapshot, self._table, self._by_chance = snapshot, table, by_chance(view)
-        found = view.features[rows]
+        found = view.features.take(rows)
         confirmed_at = np.where(found["confirmed_at"] <= now.timestamp(), found["confirmed_at"], -np.inf)
         order = np.lexsort((found["ordinal"], np.maximum(found["known_at"], confirmed_at)))
-        self.rows, self.features = rows[order], found[order]
+        self.rows, self.features = rows[order], found.take(order)
         self.places = {ordinal: place for place, ordinal in enumerate(self.features["ordinal"].tolist())}
         self._is_event = (self.features["is_event"] & np.isnan(self.features["first_day"])).tolist()
         self._has_label = self.features["has_label"].tolist()

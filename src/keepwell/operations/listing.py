@@ -155,7 +155,7 @@ def superseded_or_ended(
     snapshot: Snapshot, view: View, _: object, *, filters: Filters, now: datetime, order: Order, after: Position | None
 ) -> list[PageEntry]:
     """Every memory that the `marked` filter can match. They are few, so they are not read in pages."""
-    planned = timing.planned_rows(view)
+    planned = view.rows_with_days()
     planned = planned[view.allowed(snapshot, filters)[planned]]
     refs = view.features["ref"][planned[timing.has_ended(view.features[planned], now)]].tolist()
     refs += index.revived(snapshot, filters)

@@ -46,6 +46,7 @@ class Keywords:
             self.sums[rows] += weights.take(held)
             self.held[rows] |= bit
         self._matched = np.flatnonzero(self.sums > 0)
+        self._best_of_all = self._matched[best(self.sums[self._matched], _SHORTLIST)]
 
     @classmethod
     def of(cls, snapshot: Snapshot, view: View, query: Query) -> "Keywords":
@@ -66,6 +67,8 @@ class Keywords:
 
     def best_rows(self, allowed: NDArray[np.bool_], count: int) -> Rows:
         """The allowed rows that hold the most of the query, whatever their length."""
+        if count == _SHORTLIST and allowed[self._best_of_all].all():
+            return self._best_of_all
         matched = self._matched[allowed[self._matched]]
         return matched[best(self.sums[matched], count)]
 
@@ -138,7 +141,7 @@ class Candidates:
         self.is_thinned = False
         self._copy_ranks: tuple[Rows, NDArray[np.int32]] | None = None
         self.rows = self._choose(allowed, self.per_source)
-        self.features: NDArray[Any] = view.features[self.rows]
+        self.features: NDArray[Any] = view.features.take(self.rows)
         self.voices: NDArray[np.uint8] = self.features["voice"]
         self.before, self.after = (links[self.rows] for links in view.neighbours())
         self.groups = self.features["group"]

@@ -320,7 +320,7 @@ def rank(found: Candidates) -> Ranking:
 
 def hits_at(snapshot: Snapshot, found: Candidates, rows: Rows) -> list[Match]:
     """Hits with no score yet."""
-    features = found.view.features[rows]
+    features = found.view.features.take(rows)
     records = snapshot.bodies(features["ref"].tolist())
     columns = [features[name].tolist() for name in ("ref", "ordinal", "start", "end", "voice", "first_day")]
     hits = []

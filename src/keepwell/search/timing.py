@@ -29,14 +29,6 @@ _FIRST_DAY = date(1970, 1, 1)
 _EXACT_DAYS = 20
 
 
-def planned_rows(view: View) -> Rows:
-    """The rows that have days."""
-    if "planned" not in view.derived:
-        view.derived["planned"] = np.flatnonzero(view.alive & ~np.isnan(view.features["first_day"]))
-    rows: Rows = view.derived["planned"]
-    return rows
-
-
 def has_ended(features: NDArray[Any], now: datetime) -> NDArray[np.bool_]:
     """Whether its stated end is behind."""
     ended: NDArray[np.bool_] = features["is_stated"] & (features["day_after"] <= _clock(now))
@@ -69,7 +61,7 @@ def periods_meant(view: View, query: Query, allowed: NDArray[np.bool_]) -> tuple
         return (Period(now, now + _AHEAD),)
     if not query.lately:
         return ()
-    moments = view.features["occurred_at"][allowed]
+    moments = view.occurred_at[allowed]
     moments = moments[(moments > 0) & (moments <= now.timestamp())]
     if not len(moments):
         return ()
@@ -85,15 +77,16 @@ def periods_meant(view: View, query: Query, allowed: NDArray[np.bool_]) -> tuple
 def covered(view: View, periods: tuple[Period, ...], query: Query, allowed: NDArray[np.bool_]) -> NDArray[np.bool_]:
     """The allowed rows in the periods. A less likely reading counts only if the likelier ones cover nothing."""
     found = np.zeros(len(allowed), bool)
-    planned = planned_rows(view)
+    planned = view.rows_with_days()
+    plans = view.features.take(planned)
     for period in sorted(periods, key=lambda period: -period.weight):
         if period.weight < 1 and found.any():
             break
         inside = _is_inside(_local(view.features, period), period)
         if query.looks_ahead:
             # Whatever was stored today is not on today.
-            inside &= view.features["occurred_at"] > np.maximum(query.now.timestamp(), view.features["known_at"])
-        inside[planned] |= _is_planned_in(view.features[planned], period)
+            inside &= view.occurred_at > np.maximum(query.now.timestamp(), view.features["known_at"])
+        inside[planned] |= _is_planned_in(plans, period)
         found |= allowed & inside
     return found
 
@@ -103,14 +96,15 @@ def near(view: View, periods: tuple[Period, ...], query: Query, allowed: NDArray
     if not periods and not query.looks_ahead:
         return np.zeros(0, np.intp)
     found = np.zeros(len(allowed), bool)
-    planned = planned_rows(view)
+    planned = view.rows_with_days()
+    plans = view.features.take(planned)
     if query.looks_ahead:
-        found[planned] = ~np.isnan(days_ahead(view.features[planned], query.now))
-    moments = np.ascontiguousarray(view.features["occurred_at"]) if periods else np.zeros(0)
+        found[planned] = ~np.isnan(days_ahead(plans, query.now))
+    moments = view.occurred_at
     for period in periods:
         earliest = period.start.timestamp() - _DAYS_BEFORE * DAY
         found |= (moments >= earliest) & (moments < period.end.timestamp() + _DAYS_AFTER * DAY)
-        found[planned] |= _is_planned_in(view.features[planned], period)
+        found[planned] |= _is_planned_in(plans, period)
     return np.flatnonzero(found & allowed)
 
 

@@ -19,7 +19,7 @@ _MEAN_DAMPING = 30
 # Up to this many rows are all compared exactly. Of more, the sign bits choose those that are.
 EXACT_ROWS = 3_000
 _SHORTLIST = 800
-_BLOCK = 200
+_BLOCK, _AGREEMENT_BLOCK = 200, 32_768
 # So many passages that are this alike are a crowd.
 _CROWD, _NEAR_COPY = 5, 0.86
 _CROWD_SAMPLE, _CROWDS_SOUGHT, _SKETCH = 48, 14, 96
@@ -208,8 +208,11 @@ class VectorTable:
         count = min(count, len(allowed) // 2)
         agreement = np.ones(len(allowed), np.uint16)
         opposite = ~self._pack(quantise(vector)[None])[0]
-        for column, bits in zip(self._signs, opposite, strict=True):
-            agreement += np.bitwise_count(column.values ^ bits)
+        # In blocks, so that the intermediate arrays stay in the processor's cache.
+        for start in range(0, len(allowed), _AGREEMENT_BLOCK):
+            block = slice(start, start + _AGREEMENT_BLOCK)
+            for column, bits in zip(self._signs, opposite, strict=True):
+                agreement[block] += np.bitwise_count(column.values[block] ^ bits)
         agreement *= allowed
         # A sample gives the cut, which is far quicker than ranking every row.
         step = max(len(agreement) // 20_000, 1)

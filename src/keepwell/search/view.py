@@ -82,6 +82,11 @@ class View:
         self._alive = Growing(np.bool_)
         self._superseded = Growing(np.bool_)
         self._families = Growing(np.uint8)
+        # Copies of features that every call reads for all rows, which is far quicker from an array of their own.
+        self._starts_fact = Growing(np.bool_)
+        self._has_days = Growing(np.bool_)
+        self._has_stated_end = Growing(np.bool_)
+        self._occurred_at = Growing(np.float64)
         self._before = Growing(np.int32)
         self._after = Growing(np.int32)
         self._row_of_passage = Growing(np.int32)
@@ -116,6 +121,21 @@ class View:
     @property
     def superseded(self) -> NDArray[np.bool_]:
         return self._superseded.values
+
+    @property
+    def starts_fact(self) -> NDArray[np.bool_]:
+        """For each row, whether it is the first passage of a fact."""
+        return self._starts_fact.values
+
+    @property
+    def occurred_at(self) -> NDArray[np.float64]:
+        return self._occurred_at.values
+
+    def rows_with_days(self) -> Rows:
+        return np.flatnonzero(self.alive & self._has_days.values)
+
+    def rows_with_stated_end(self) -> Rows:
+        return np.flatnonzero(self._has_stated_end.values)
 
     def neighbours(self) -> tuple[Rows, Rows]:
         """For each turn of a conversation, the row before it and the row after it."""
@@ -207,7 +227,8 @@ class View:
 
     def _resize(self, size: int) -> None:
         flags = self._alive, self._superseded, self._families
-        for column in (self._features, self._passages, *flags, self._before, self._after):
+        copies = self._starts_fact, self._has_days, self._has_stated_end, self._occurred_at
+        for column in (self._features, self._passages, *flags, *copies, self._before, self._after):
             column.grow_to(size)
 
     def _add(self, batches: Iterable[Batch], *, are_superseded: bool = False) -> None:
@@ -226,6 +247,10 @@ class View:
         self.families[start:] = np.select(
             [features["is_label"], features["voice"] == Voice.FACT], [LABELS, FACTS], TURNS
         )
+        self.starts_fact[start:] = (self.families[start:] == FACTS) & (features["part"] == 0) & ~features["is_entity"]
+        self._has_days.values[start:] = ~np.isnan(features["first_day"])
+        self._has_stated_end.values[start:] = features["is_stated"] & np.isfinite(features["day_after"])
+        self.occurred_at[start:] = features["occurred_at"]
         self._row_of_passage.grow_to(int(passages.max()) - self.first + 1)
         self._row_of_passage.values[passages - self.first] = rows
         self._tally(rows, 1)

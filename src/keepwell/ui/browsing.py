@@ -139,7 +139,7 @@ async def upcoming(
     namespaces, now = memory.readable_namespaces(namespace), times.now()
 
     def read(snapshot: Snapshot, view: View, _: object) -> list[Fields]:
-        planned = timing.planned_rows(view)
+        planned = view.rows_with_days()
         planned = planned[view.allowed(snapshot, _listed(memory_type))[planned]]
         days = timing.days_ahead(view.features[planned], now)
         soonest = planned[np.argsort(days, kind="stable")[: np.count_nonzero(~np.isnan(days))]]
