@@ -16,6 +16,8 @@ MEMORY_TYPES = ("long_term", "short_term", "episodic", "entity")
 BOOKKEEPING_KINDS = ("checkpoint", "file", "token", "grant", "sync")
 # The changes after which a record is no longer visible.
 HIDING_CHANGES = frozenset({"deleted", "superseded", "evicted", "expired", "compressed", "erased"})
+# The fields that hold a writer's free text, and so may hold a credential or something to be erased.
+TEXT_FIELDS = ("content", "source", "topic", "cues", "tags", "category", "metadata")
 
 _ID_ALPHABET = "abcdefghjkmnpqrstuvwxyz23456789"
 # A body of format 2 keeps these among its details.

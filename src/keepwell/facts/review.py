@@ -16,7 +16,7 @@ from keepwell.facts.judging import update
 from keepwell.facts.similarity import FactSet
 from keepwell.keys import compact_json, folded
 from keepwell.language import text
-from keepwell.model import MEMORY_TYPES, Filters, Record
+from keepwell.model import MEMORY_TYPES, TEXT_FIELDS, Filters, Record
 from keepwell.operations import history, paging, storing, sync_state
 from keepwell.operations.arguments import Name, Time
 from keepwell.operations.deleting import delete_all
@@ -176,9 +176,9 @@ async def ask_model(
 
 def _secret_fields(record: Record) -> dict[str, str]:
     """The fields that hold a credential, each with the credential removed."""
-    texts = {"content": record.content, "source": record.source or "", "metadata": compact_json(record.metadata)}
     fields = {}
-    for name, value in texts.items():
+    for name, held in record.as_dict(TEXT_FIELDS).items():
+        value = held if isinstance(held, str) else compact_json(held)
         # What has been taken out already must not count again.
         parts = value.split(credentials.MARK)
         cleaned = [credentials.removed(part) for part in parts] if len(value) > 2 else parts

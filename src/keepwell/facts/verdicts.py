@@ -174,7 +174,7 @@ def _is_announced(new: Record, old: Record) -> bool:
 
 
 def _inherited(old: Record, new: Record) -> dict[str, Any]:
-    """The fields that the new fact takes over from the old. If their texts are the same, nothing is lost."""
+    """The fields that the new fact takes over from the old. A duplicate gives it all that describes it."""
     if new.kind == "entity":
         return {}
     fields: dict[str, Any] = {name: getattr(new, name) or getattr(old, name) for name in ("topic", "cues")}
@@ -183,7 +183,7 @@ def _inherited(old: Record, new: Record) -> dict[str, Any]:
         fields["cues"] = distinct([*new.cues, *old.cues, *other_topic])[: limits.TAGS]
         fields["tags"] = distinct([*new.tags, *old.tags])[: limits.TAGS]
         fields["importance"] = max(old.importance, new.importance)
-        fields["category"] = new.category or old.category
+        fields |= {name: getattr(new, name) or getattr(old, name) for name in ("category", "source", "quality")}
         fields["metadata"] = {**old.metadata, **new.metadata}
         fields["also_true"] = {**old.also_true, **new.also_true}
         if not (new.starts_at or new.ends_at):

@@ -1,7 +1,8 @@
 """The clients that have hooks: their events, parsed into one form, and the reply that each expects.
 
 To add a client, list its events in `HOOK_CLIENTS`, and say where its settings are in `CLIENTS` in `setup/clients.py`.
-`_sender_of` must recognise it only if it needs a different reply or different advice than Claude Code. If its
+`_sender_of` must recognise it only if it needs a different reply or different advice than Claude Code. Check its
+events against `_moment_of` and `_may_have_failed`, and list any variable that the hook reads in `channel.py`. If its
 transcripts have a new format, add a reader to `importing/transcripts/`.
 """
 

@@ -121,7 +121,7 @@ async def recall_for_prompt(
     folder: AnyPath | None = None,
     namespace: Name | None = None,
 ) -> Recalled:
-    """The stored facts that answer a prompt, or one earlier answer that is very close. Mostly there is none."""
+    """The stored facts that answer a prompt, or one earlier reply that closely matches it. Usually there is none."""
     scope = _scope(memory, namespace, session, compacted_at, folder)
     # The embedder may be a remote one.
     prompt = credentials.removed(speech.spoken_text(prompt), mark="")

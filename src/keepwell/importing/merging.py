@@ -20,6 +20,7 @@ from keepwell.importing.items import ChatMessage, NotesFile, Skipped, imported_i
 from keepwell.keys import entity_key
 from keepwell.model import MEMORY_TYPES, EntityDetails, Filters, Record
 from keepwell.operations import entity_records, records
+from keepwell.operations.records import OPTIONAL_FIELDS
 from keepwell.results import Result
 from keepwell.storage.draft import Draft
 from keepwell.storage.index.snapshot import Snapshot
@@ -30,10 +31,7 @@ Outcome = Literal["imported", "updated", "duplicates"]
 _ERASED = "It was erased from this store, and an import does not undo that."
 _NOTE_KINDS = {"long_term", "short_term", "episodic"}
 
-_DESCRIPTIVE = (
-    *("importance", "quality", "category", "metadata", "expires_at", "source", "topic", "cues", "pinned"),
-    *("starts_at", "ends_at", "repeats"),
-)
+_DESCRIPTIVE = ("importance", *(name for name in OPTIONAL_FIELDS if name not in ("tags", "author", "session")))
 _STILL_IN_HISTORY = (
     "Credentials or private passages that an earlier import stored are now only in those memories' history; "
     "`keepwell prune --older-than 0` frees it once the checkpoints are deleted."

@@ -12,7 +12,7 @@ from typing import Any
 from keepwell.errors import InvalidInput, NotFound
 from keepwell.keys import folded
 from keepwell.language import text
-from keepwell.model import MEMORY_TYPES, EntityDetails, Filters, Record, SavedFile, SavedItem
+from keepwell.model import MEMORY_TYPES, TEXT_FIELDS, EntityDetails, Filters, Record, SavedFile, SavedItem
 from keepwell.operations import records
 from keepwell.operations.listing import join_names
 from keepwell.storage.index import changes
@@ -20,7 +20,6 @@ from keepwell.storage.index.snapshot import Snapshot
 
 SAVED_COPIES = Filters(kinds=("buffered",))
 
-_TEXT_FIELDS = ("content", "source", "topic", "cues", "tags", "category", "author", "session", "role", "metadata")
 _NAMED = 5
 
 
@@ -179,7 +178,7 @@ def _had_saved_copy(snapshot: Snapshot, id: str) -> bool:
 
 
 def _fields(record: Record) -> Iterator[tuple[str, Any]]:
-    yield from ((name, getattr(record, name)) for name in _TEXT_FIELDS)
+    yield from ((name, getattr(record, name)) for name in (*TEXT_FIELDS, "author", "session", "role"))
     # An entity's other parts are all in its content.
     match record.details:
         case EntityDetails(attributes=attributes):

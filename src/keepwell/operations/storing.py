@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any, cast
 from keepwell import credentials
 from keepwell.errors import InvalidInput, StoreError
 from keepwell.facts import schedule, similar, verdicts
+from keepwell.keys import compact_json
 from keepwell.language import periods
-from keepwell.model import Record
+from keepwell.model import TEXT_FIELDS, Record
 from keepwell.operations import history, records
 from keepwell.operations.arguments import (
     Content,
@@ -88,7 +89,7 @@ async def store_memory(
         return result
 
     result = await memory._add(namespace, decide, embed_later=False)
-    warn(result, [content, source], tags)
+    warn(result, [getattr(stored, name) for name in TEXT_FIELDS], tags)
     # The memory is safe by now, so nothing below may make the call fail.
     try:
         await _compare(memory, result, stored, namespace)
@@ -139,7 +140,7 @@ async def update_memory(
     """
     given = dict(locals())
     result = await memory._add(namespace, lambda draft: update(draft, id, given))
-    warn(result, [content, source], tags)
+    warn(result, [given[name] for name in TEXT_FIELDS], tags)
     return result
 
 
@@ -160,10 +161,11 @@ def update(draft: Draft, id: str, given: Mapping[str, Any]) -> Updated:
     return result
 
 
-def warn(result: Result, texts: Sequence[str | None], tags: Sequence[str] | None = None) -> None:
-    """Add a notice if a text seems to hold a credential, or a tag has a comma."""
+def warn(result: Result, values: Sequence[Any], tags: Sequence[str] | None = None) -> None:
+    """Add a notice if a value seems to hold a credential, or a tag has a comma."""
     add_notice(result, comma_notice(tags))
-    if any(part and credentials.found_in(part) for part in texts):
+    texts = (value if isinstance(value, str) else compact_json(value) for value in values if value)
+    if any(map(credentials.found_in, texts)):
         add_notice(result, _CREDENTIAL)
 
 

@@ -4,7 +4,7 @@ A file's content decides its format. Its name only distinguishes kinds of plain 
 
 To add a format, write a module in this folder that yields the values of `importing/items.py`, and list it below:
 
-- in `_SHAPES` if it is JSON in which each record shows the format (`mcp_servers.py` is a short example);
+- in `_SHAPES` if it is JSON in which each record shows the format, as `MEMORY_SERVICE` in `mcp_servers.py` is;
 - in `_DOCUMENT_READERS` if only the layout of the whole JSON file shows it;
 - in `_ROW_SHAPES` if it is a SQLite table.
 
