@@ -18,7 +18,7 @@ from contextlib import suppress
 
 LIBRARIES = ("keepwell.wiring", "keepwell.cli.common", "mcp", "mcp.server.lowlevel", "uvicorn", "openai.resources.chat")
 # Only a new interpreter heeds these.
-_READ_AT_START = ("PYTHON", "LANG", "LC_", "LD_", "TZ", "TMPDIR")
+_READ_AT_START = ("PYTHON", "LANG", "LC_ALL", "LC_CTYPE", "LD_", "TZ", "TMPDIR")
 
 
 def _read_at_start():
