@@ -20,6 +20,7 @@ import corpus
 import histories
 import servers
 
+import keepwell
 from keepwell.providers.local import LocalEmbedder
 
 _CALLS, _SPAWNS, _ROUNDS = 200, 7, 5
@@ -101,6 +102,11 @@ async def main(args: argparse.Namespace, scratch: Path) -> None:
             corpus.load(store, memories(conversations, seed=1), 1_000, "small")
             alone = shutil.copy(filled(args.keep or scratch, conversations, 1_000, args.case), scratch / "alone.db")
             contenders |= {"1,000 beside it": servers.keepwell(store, "small"), "1,000 alone": servers.keepwell(alone)}
+        if args.embedder:
+            other = shutil.copy(store, scratch / f"other-{size}.db")
+            async with keepwell.open(other, embedder=args.embedder) as memory:
+                await memory.reindex()
+            contenders[args.embedder] = servers.keepwell(other, embedder=args.embedder)
         for name, venv in args.peer if size <= _LARGEST_FOR_PEERS else ():
             contenders[name] = servers.PEERS[name](venv, scratch / f"{name}-{size}")
             async with servers.start(contenders[name]) as peer:
@@ -119,6 +125,7 @@ if __name__ == "__main__":
     parser.add_argument("--case", choices=corpus.CASES, default="mixed", help="what the store holds")
     parser.add_argument("--keep", type=Path, help="a folder that keeps the filled stores for later runs")
     parser.add_argument("--beside", action="store_true", help="also measure a small namespace in each large store")
+    parser.add_argument("--embedder", help="also measure Keepwell with this model")
     parser.add_argument("--import-size", type=int, help="also time an import of this many memories")
     servers.add_peer_option(parser)
     with tempfile.TemporaryDirectory() as folder:

@@ -34,7 +34,8 @@ def best(scores: Scores | Rows, count: int) -> Rows:
     """The places of the highest scores, in the array's order. Among equals the last win, so the choice never varies."""
     if len(scores) <= count:
         return np.arange(len(scores))
-    lowest = np.partition(scores, -count)[-count]
+    # Many scores are equal, which makes `np.partition` far slower than a sort.
+    lowest = np.sort(scores)[-count]
     is_chosen = scores >= lowest
     too_many = np.count_nonzero(is_chosen) - count
     if too_many:
