@@ -16,7 +16,10 @@ import sys
 import threading
 from contextlib import suppress
 
-LIBRARIES = ("keepwell.wiring", "keepwell.cli.common", "mcp", "mcp.server.lowlevel", "uvicorn", "openai.resources.chat")
+LIBRARIES = (
+    *("keepwell.wiring", "keepwell.cli.common", "keepwell.cli.transfer", "keepwell.cli.setup", "keepwell.agent.loop"),
+    *("keepwell.server.stdio", "keepwell.server.http", "keepwell.sync.syncing", "openai.resources.chat.completions"),
+)
 # Only a new interpreter heeds these.
 _READ_AT_START = ("PYTHON", "LANG", "LC_ALL", "LC_CTYPE", "LD_", "TZ", "TMPDIR")
 
