@@ -17,6 +17,8 @@ os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 # Each of the many processes that the tests start would otherwise compile what it imports.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
+pytest.register_assert_rewrite("keepwell.storage.conformance")
+
 _SETTINGS = ("KEEPWELL_", "OPENAI_", "XDG_", "CLAUDE_", "CODEX_", "GEMINI_", "MEM0_API_", "MEM0_BASE_")
 
 settings.register_profile(

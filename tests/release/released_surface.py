@@ -1,6 +1,6 @@
 """Describe what programs can rely on in the installed Keepwell, as a tree of JSON.
 
-`surface.json` is what this prints under the release's own Python, with no settings:
+`surface.json` is what this prints under the release's own Python with no settings, less what the docs do not show:
 
     PATH/TO/RELEASE/.venv/bin/python tests/release/released_surface.py > tests/release/surface.json
 """
@@ -26,7 +26,7 @@ NAMES = """
     keepwell.errors:StoreError keepwell.errors:StoreUnavailable
     keepwell.model:Change keepwell.model:Commit keepwell.model:commit_of
     keepwell.storage.adapters.jsonl:JsonlLog
-    keepwell.storage.conformance:LogConformance keepwell.storage.conformance:VectorStoreConformance
+    keepwell.storage.conformance:LogConformance
     keepwell.storage.ports:LOG_FORMAT keepwell.storage.ports:Log keepwell.storage.ports:VectorStore
     keepwell.storage.ports:check_format keepwell.storage.urls:without_secrets
     keepwell.cli:run

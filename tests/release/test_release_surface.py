@@ -1,4 +1,4 @@
-"""A program written against the release keeps working. `surface.json` and `redis_adapter/` are never edited."""
+"""A program written against the release keeps working. `surface.json` and `redis_adapter/` are that program."""
 
 import json
 import runpy

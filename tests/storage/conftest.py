@@ -9,8 +9,6 @@ import pytest
 from backend_support import REDIS_ADAPTER, mongodb_store, postgres_store
 from support import empty_redis, install_from
 
-pytest.register_assert_rewrite("keepwell.storage.conformance")
-
 
 @pytest.fixture
 def new_store(tmp_path, monkeypatch):

@@ -24,7 +24,7 @@ from keepwell.storage.index.snapshot import Snapshot
 _LABEL_SHARE = 0.6
 # What happened once is seldom replaced.
 _EVENT = 0.1
-# By the number of facts. Among few, what they all share is not known yet; among many, strangers come close by chance.
+# By the number of facts. Among few, their mean is not known yet. Among many, unrelated ones come close by chance.
 _BY_CHANCE = {2: 0.05, 40: 0.0, 200: 0.0, 1_000: 0.06, 10_000: 0.15}
 # Topics and cues are made of few words, so they are more alike by chance than texts are.
 _LABELS = 0.07
@@ -34,7 +34,7 @@ _CLOSE = 0.45
 _SAME_WORDS, _USUAL_SAME_WORDS, _LEAST_FOR_WORDS, _MOST_FOR_WORDS = 0.6, 0.45, 0.25, 0.8
 _NEAREST, _MUTUAL = 3, 2
 _BLOCK = 256
-_WORD_DIMENSIONS, _STEM_LETTERS, _WORD_DAMPING = 384, 5, 30
+_WORD_DIMENSIONS, _PREFIX_LETTERS, _WORD_DAMPING = 384, 5, 30
 # Up to this many facts are all compared. Of more, a search or a briefing compares those that it has at hand.
 ALL_COMPARED = 1_000
 
@@ -72,7 +72,7 @@ def current_rows(
 ) -> NDArray[np.bool_]:
     """For each row, whether it starts a fact that holds: no message, no entity, and nothing hidden or over.
 
-    What is told of an earlier day can replace a plan that was open then, so `ended_by` can lie before `now`.
+    A fact about an earlier day can replace a plan that was open then, so `ended_by` can lie before `now`.
     """
     allowed = view.allowed(snapshot, Filters(unexpired_at=now, known_by=as_of))
     current: NDArray[np.bool_] = allowed & view.starts_fact
@@ -121,7 +121,7 @@ class FactSet:
         self._records[place] = record
 
     def likeness(self, places: Sequence[int]) -> Scores:
-        """Of each of these to every fact, from about 0 for strangers to 1."""
+        """Of each of these to every fact, from about 0 for unrelated ones to 1."""
         scores = _products(self._vectors[places], self._vectors)
         scores[np.arange(len(places)), places] = -1
         return scores
@@ -214,7 +214,7 @@ def _word_vectors(texts: Sequence[str]) -> Vectors:
     vectors = np.zeros((len(texts), _WORD_DIMENSIONS), np.float32)
     for vector, content in zip(vectors, texts, strict=True):
         for word in set(text.content_words(content[: text.PASSAGE_WIDTH])):
-            code = zlib.crc32(word[:_STEM_LETTERS].encode())
+            code = zlib.crc32(word[:_PREFIX_LETTERS].encode())
             # With a sign, words that share a dimension cancel out on average.
             vector[code % _WORD_DIMENSIONS] += 1 if code >> 31 else -1
     vectors = unit(vectors)

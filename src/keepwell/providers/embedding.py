@@ -28,7 +28,7 @@ _PROBES = (
     ("how are passwords stored?", "Credentials are hashed with Argon2 before they reach the database."),
 )
 # These have nothing to do with any of the statements.
-_STRANGERS = (
+_UNRELATED_QUERIES = (
     *("height of Kilimanjaro", "Who painted Guernica?", "how do volcanoes form", "What is a logarithm?"),
     *("largest city in Peru", "When was the telephone invented?", "sort a dictionary by value", "density of mercury"),
     *("Why do leaves change colour?", "rules of cricket", "What is inflation?", "How long do whales live?"),
@@ -56,8 +56,8 @@ _MOST_IN_COMMON = 0.6
 _SHARE_FOR_RELEVANCE = 0.7
 # The mean cosines of the default model on the probes. Thresholds and weights are set on its scale.
 _UNRELATED, _RELATED = 0.045, 0.429
-# And how close a stranger comes to a statement by chance.
-_FLUKE = 0.230
+# And how close an unrelated query comes to a statement by chance.
+_BY_CHANCE = 0.230
 
 
 @dataclass(frozen=True)
@@ -105,11 +105,11 @@ def calibrate(embedder: Embedder) -> Embedding:
     planes = np.frombuffer(hashlib.shake_128(b"planes").digest(16 * statements.size), np.uint8) - 127.5
     sides = np.packbits(planes.reshape(16, -1) @ statements.ravel() > 0).tobytes().hex()
     fingerprint = f"{embedder.name}:{dimensions}:{sides}"
-    strangers, background = _unit_vectors(embedder, _STRANGERS, query=True), None
+    off_topic, background = _unit_vectors(embedder, _UNRELATED_QUERIES, query=True), None
     if np.linalg.norm(statements.mean(axis=0)) > _MOST_IN_COMMON:
         sample = [questions, statements, _unit_vectors(embedder, _BACKGROUND, query=False)]
         background, fingerprint = np.concatenate(sample).mean(axis=0), f"{fingerprint}:centred"
-        questions, statements, strangers = (_for_relevance(background, v) for v in (questions, statements, strangers))
+        questions, statements, off_topic = (_for_relevance(background, v) for v in (questions, statements, off_topic))
 
     cosines = questions @ statements.T
     related = float(np.diag(cosines).mean())
@@ -120,7 +120,7 @@ def calibrate(embedder: Embedder) -> Embedding:
         return Embedding(embedder, fingerprint, dimensions, background=background)
     gain = (_RELATED - _UNRELATED) / gap
     offset = _RELATED - gain * related
-    noise = max(_fluke(strangers @ statements.T * gain + offset) / _FLUKE, 1)
+    noise = max(_by_chance(off_topic @ statements.T * gain + offset) / _BY_CHANCE, 1)
     return Embedding(embedder, fingerprint, dimensions, gain, offset, noise, background)
 
 
@@ -143,7 +143,7 @@ def _with(background: Vectors, directions: Vectors) -> Vectors:
     return restored
 
 
-def _fluke(cosines: NDArray[np.floating[Any]]) -> float:
+def _by_chance(cosines: NDArray[np.floating[Any]]) -> float:
     return float(cosines.mean() + 3 * cosines.std())
 
 

@@ -19,6 +19,15 @@ from keepwell.storage.index.snapshot import Snapshot
 
 # Passages are short, so a word counts once however often it occurs, and length matters little.
 _K1, _B = 1.2, 0.3
+# The most rows that are looked at for holding the query's words, or for lying in its period.
+_SHORTLIST = 300
+# A list of cues is close to more queries by chance than a sentence is. But cues are written for requests.
+_LABEL_PENALTY, _REQUEST_TERMS = 0.04, 3
+# The first look keeps only a few of a crowd of near-copies, to leave room for what else matches.
+_THINNED_UP_TO, _COPIES_KEPT = 60, 5
+_USUAL_COSINE = 0.5
+_WORDS_AROUND = 0.7
+_FREQUENT, _NAME_SAMPLE, _NAME_SHARE = 12, 100, 0.7
 # One bit for each of the query's terms, of which there are at most 64.
 Terms = NDArray[np.uint64]
 
@@ -89,17 +98,6 @@ class Keywords:
         return share
 
 
-# The most rows that are looked at for holding the query's words, or for lying in its period.
-_SHORTLIST = 300
-# A list of cues is close to more queries by chance than a sentence is. But cues are written for requests.
-_LABEL_FLUKE, _REQUEST_TERMS = 0.04, 3
-# The first look keeps only a few of a crowd of near-copies, to leave room for what else matches.
-_THINNED_UP_TO, _COPIES_KEPT = 60, 5
-_USUAL_COSINE = 0.5
-_WORDS_AROUND = 0.7
-_REGULAR, _NAME_SAMPLE, _NAME_SHARE = 12, 100, 0.7
-
-
 @dataclass(frozen=True)
 class QueryVector:
     embedding: Embedding
@@ -130,7 +128,7 @@ class Candidates:
         if vector:
             self.table = view.load_vectors(snapshot, vector.embedding.fingerprint, vector.embedding.dimensions)
         self.keywords = Keywords.of(snapshot, view, query)
-        self.vector = self._without_regulars(vector)
+        self.vector = self._without_frequent_names(vector)
         self.periods = timing.periods_meant(view, query, allowed)
         # It asks for whatever a period covers.
         self.is_listing = bool(self.periods) and not query.has_topic
@@ -170,8 +168,8 @@ class Candidates:
         labelled = self._labelled
         if len(labelled):
             labels = embedding.similarities(self.table.unit(self.rows[labelled] - 1), self.vector.values)
-            fluke = _LABEL_FLUKE * (self.query.asks_fact or len(self.query.terms) < _REQUEST_TERMS)
-            cosines[labelled] = np.maximum(cosines[labelled], labels - fluke)
+            penalty = _LABEL_PENALTY * (self.query.asks_fact or len(self.query.terms) < _REQUEST_TERMS)
+            cosines[labelled] = np.maximum(cosines[labelled], labels - penalty)
         return np.where(self.has_vector, cosines, 0)
 
     @cached_property
@@ -265,14 +263,14 @@ class Candidates:
             has_label = has_label & self.table.present[self.rows - 1]
         return np.flatnonzero(has_label)
 
-    def _without_regulars(self, vector: QueryVector | None) -> QueryVector | None:
+    def _without_frequent_names(self, vector: QueryVector | None) -> QueryVector | None:
         """A name that many facts hold would make them all seem close, so its direction is taken out."""
         if vector is None or self.table is None or len(self.query.terms) < 2:
             return vector
         values = vector.values
         for term, rows in zip(self.query.terms, self.keywords.postings, strict=True):
             facts = rows[self.view.families[rows] == FACTS] if term in self.query.names else rows[:0]
-            if len(facts) >= max(_REGULAR, self.view.counts[FACTS] / 10) and 2 * len(facts) > len(rows):
+            if len(facts) >= max(_FREQUENT, self.view.counts[FACTS] / 10) and 2 * len(facts) > len(rows):
                 sample = facts[:: len(facts) // _NAME_SAMPLE + 1]
                 direction = unit(self.table.unit(sample).mean(axis=0, keepdims=True))[0]
                 values = values - _NAME_SHARE * max(float(values @ direction), 0) * direction

@@ -39,6 +39,22 @@ from keepwell.storage.store import Store
 NEAREST = 5
 # More hits need more candidates, which would reorder the first. So each depth only adds to the list of the one before.
 _DEPTHS = (30, 300, 2_000, 11_000)
+_MOST_SENTENCES, _PART_CHARS, _PER_WORD = 60, 400, 0.1
+# A search waits for a model to load, within what clients allow a call. A store is kept first, and waits only briefly.
+_SEARCH_PATIENCE_SECONDS = 45
+_STORE_PATIENCE_SECONDS = 3
+# A search embeds this many missing passages itself rather than answer without them.
+_EMBEDDED_BY_SEARCH = 256
+RERANKED, _NARROWED = 30, 5
+_LANGUAGE_SAMPLE, _LANGUAGE_CHARS = 40, 300
+OTHER_LANGUAGE = (
+    "Many memories here are not in English, and the model reads only English, so results are poor. "
+    f"Tell the user that `{local.SWITCH}` switches to the multilingual model."
+)
+EXPIRED_MATCH = "An expired memory matches this; search with include_expired to get it."
+
+T = TypeVar("T")
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -57,172 +73,11 @@ class NamespaceMatches:
     # One list for each depth that was needed.
     depths: list[list[Match]] = field(default_factory=list)
     # When there are no hits: long passages that a second look may confirm, and the closest memories.
-    doubtful: list[Match] = field(default_factory=list)
+    borderline: list[Match] = field(default_factory=list)
     nearest: list[Match] = field(default_factory=list)
     # How many passages have no vector yet.
     missing: int = 0
     has_expired_match: bool = False
-
-
-def find_in_namespace(snapshot: Snapshot, view: View, search: SearchRequest) -> NamespaceMatches:
-    """The first hits are the same, in the same order, however many are asked for."""
-    allowed = view.allowed(snapshot, search.filters)
-    searched = _with_superseded(snapshot, view, search, allowed)
-    finds, taken = NamespaceMatches(snapshot.head), set[int]()
-    for depth in _DEPTHS:
-        found = Candidates(snapshot, view, search.query, search.vector, searched, depth)
-        finds.missing = view.count - found.table.count if found.table else 0
-        ranking = rank(found)
-        places = ranking.best(None if search.keep_weak else ranking.is_shown)
-        if not len(places) and not taken:
-            finds.doubtful = _current(snapshot, ranking, ranking.doubtful(snapshot), allowed)
-            nearest = ranking.hits(snapshot, ranking.best()[: 2 * NEAREST])
-            finds.nearest = _current(snapshot, ranking, nearest, allowed)[:NEAREST]
-            ordering.pair_up(snapshot, ranking, finds.nearest, allowed, search.filters)
-            add_replaced(snapshot, finds.nearest)
-            break
-        new = places[~is_among(found.features["ordinal"][places], np.array(sorted(taken)))]
-        wanted = min(max(search.count, ordering.REORDERED), depth) - len(taken)
-        # A superseded memory may add no hit of its own.
-        count = int(np.cumsum(allowed[found.rows[new]]).searchsorted(wanted)) + 1 if wanted > 0 else 0
-        hits = ranking.hits(snapshot, new[:count], lead_ins=search.lead_ins and not taken)
-        hits = _current(snapshot, ranking, hits, allowed)
-        if not taken:
-            ordering.pair_up(snapshot, ranking, hits, allowed, search.filters)
-        add_replaced(snapshot, hits)
-        finds.depths.append([hit for hit in hits if hit.ordinal not in taken])
-        taken.update(hit.ordinal for hit in hits)
-        has_seen_all = len(found.rows) >= np.count_nonzero(searched)
-        may_find_more = not has_seen_all and (ranking.is_crowded or search.keep_weak)
-        if len(taken) >= search.count or (len(new) <= count and not may_find_more):
-            break
-    if view.has_expiry and search.filters.unexpired_at:
-        best_hits = finds.depths[0][:1] if finds.depths else []
-        finds.has_expired_match = _has_expired_match(snapshot, view, search, best_hits)
-    return finds
-
-
-def _with_superseded(
-    snapshot: Snapshot, view: View, search: SearchRequest, allowed: NDArray[np.bool_]
-) -> NDArray[np.bool_]:
-    """People ask in the words that they know, which are often those of the fact that has been replaced."""
-    filters = search.filters
-    if not search.query.has_topic or not (view.has_superseded or view.announced(snapshot)):
-        return allowed
-    replaced = view.alive & view.superseded
-    if view.announced(snapshot):
-        ids = snapshot.replaced_on_schedule(search.query.now, filters.known_by)
-        replaced |= view.alive & np.isin(view.features["ref"], [snapshot.ref_of(id) for id in ids])
-    if filters.known_by:
-        replaced &= view.features["known_at"] <= filters.known_by.timestamp()
-    return allowed | replaced
-
-
-def _current(snapshot: Snapshot, ranking: Ranking, hits: list[Match], allowed: NDArray[np.bool_]) -> list[Match]:
-    """With each superseded memory's place given to the one that stands for it now, if the filters allow that."""
-    current: dict[int, Match] = {}
-    for hit in hits:
-        if allowed[hit.row]:
-            known = current.setdefault(hit.ordinal, hit)
-            known.is_match |= hit.is_match
-        elif row := _row_of_successor(snapshot, ranking.found.view, hit.record.id, allowed):
-            (heir,) = hits_at(snapshot, ranking.found, np.array([row]))
-            heir.shares["replaced"], heir.closeness, heir.replaces = hit.total, hit.closeness, hit.record
-            current.setdefault(heir.ordinal, heir)
-    return list(current.values())
-
-
-def _row_of_successor(snapshot: Snapshot, view: View, id: str | None, allowed: NDArray[np.bool_]) -> int:
-    passed = set()
-    while id and id not in passed:
-        passed.add(id)
-        announced = view.announced(snapshot).get(id)
-        id = index.successor_of(snapshot, id) or (announced.id if announced else None)
-        row = view.first_row(snapshot, id) if id else 0
-        if allowed[row]:
-            return row
-    return 0
-
-
-def _has_expired_match(snapshot: Snapshot, view: View, search: SearchRequest, best_hits: list[Match]) -> bool:
-    """Whether a memory that has expired matches, and at least as closely as the best that has not."""
-    assert search.filters.unexpired_at
-    expired = view.features["expires_at"] <= search.filters.unexpired_at.timestamp()
-    expired &= view.allowed(snapshot, replace(search.filters, unexpired_at=None))
-    if not expired.any():
-        return False
-    found = Candidates(snapshot, view, search.query, search.vector, expired, _DEPTHS[0])
-    if found.is_listing or not len(found.rows):
-        return bool(len(found.rows)) and not best_hits
-    closest = relevance.closeness(found)[relevance.matches(found)].max(initial=-1)
-    return bool(closest >= max((hit.closeness for hit in best_hits), default=0))
-
-
-def add_replaced(snapshot: Snapshot, hits: list[Match]) -> None:
-    replaced = index.replaced_by(snapshot, [hit.record.id for hit in hits])
-    for hit in hits:
-        hit.replaces = hit.replaces or replaced.get(hit.record.id)
-
-
-# A look at single sentences, since in a long passage the rest can drown the one that fits.
-
-_MOST_SENTENCES, _PART_CHARS, _PER_WORD = 60, 400, 0.1
-
-
-async def confirmed(doubtful: list[Match], vector: QueryVector, backfill: Backfill) -> list[Match]:
-    """Those with a sentence that comes close enough to the query. It is the last try before a search gives up."""
-    sentences = [list(dict.fromkeys(text.sentences(hit.passage))) for hit in doubtful]
-    distinct = list(dict.fromkeys(sentence for held in sentences for sentence in held))
-    if not distinct:
-        return []
-    vectors = await backfill.embed_remembering(vector.embedding, distinct)
-    cosines = dict(zip(distinct, vector.embedding.similarities(vectors, vector.values), strict=True))
-    return [
-        hit
-        for hit, held in zip(doubtful, sentences, strict=True)
-        if max(map(cosines.__getitem__, held), default=0) >= hit.doubt
-    ]
-
-
-async def narrow(hits: list[Match], query: Query, vector: QueryVector, backfill: Backfill) -> None:
-    """Point each long document's span at the sentence that fits best, with those that follow it."""
-    for hit in hits:
-        content = hit.record.content
-        if hit.is_turn or hit.record.kind == "entity" or len(content) <= text.LONG_TEXT or hit.shares["identifier"]:
-            continue
-        start, sentences = 0, text.sentences(content[: _MOST_SENTENCES * _PART_CHARS])
-        if len(sentences) > _MOST_SENTENCES or len(content) > _MOST_SENTENCES * _PART_CHARS:
-            start, sentences = hit.span[0], text.sentences(hit.passage)
-        sentences = [sentence for sentence in sentences if text.content_words(sentence)[1:]]
-        if not sentences or max(map(len, sentences)) > text.PASSAGE_WIDTH:
-            continue
-        cosines = np.vecdot(await backfill.embed_remembering(vector.embedding, sentences), vector.values)
-        shared = [len(set(query.terms).intersection(text.words(sentence))) for sentence in sentences]
-        best = sentences[int(np.argmax(cosines + _PER_WORD * np.array(shared)))]
-        found = content.index(best, start)
-        # From the start of its line, if that is near, so that a clause keeps its number.
-        line = content.rfind("\n", max(found - _PART_CHARS // 4, 0), found)
-        start = line + 1 if line >= 0 else found
-        end = found + len(best)
-        last_break = max(content.rfind(mark, end, start + _PART_CHARS) for mark in ("\n", ". "))
-        hit.span = start, max(end, last_break + 1)
-
-
-# A search waits for a model to load, within what clients allow a call. A store is kept first, and waits only briefly.
-_SEARCH_PATIENCE_SECONDS = 45
-_STORE_PATIENCE_SECONDS = 3
-# A search embeds this many missing passages itself rather than answer without them.
-_EMBEDDED_BY_SEARCH = 256
-RERANKED, _NARROWED = 30, 5
-_LANGUAGE_SAMPLE, _LANGUAGE_CHARS = 40, 300
-OTHER_LANGUAGE = (
-    "Many memories here are not in English, and the model reads only English, so results are poor. "
-    f"Tell the user that `{local.SWITCH}` switches to the multilingual model."
-)
-EXPIRED_MATCH = "An expired memory matches this; search with include_expired to get it."
-
-T = TypeVar("T")
-logger = logging.getLogger(__name__)
 
 
 @dataclass
@@ -404,9 +259,9 @@ class SearchEngine:
             )
         if finds.has_expired_match:
             found.notices.append(EXPIRED_MATCH)
-        if finds.doubtful and vector and self._backfill:
+        if finds.borderline and vector and self._backfill:
             try:
-                finds.depths = [await confirmed(finds.doubtful, vector, self._backfill)]
+                finds.depths = [await matching_by_sentence(finds.borderline, vector, self._backfill)]
             except ModelError as error:
                 found.notices.append(f"Long memories were not searched sentence by sentence, because {error}.")
         return finds
@@ -483,3 +338,142 @@ def reranker_text(hit: Match) -> str:
     if "?" in hit.lead_in:
         return f"{hit.lead_in}\n{hit.passage}"
     return hit.passage
+
+
+def find_in_namespace(snapshot: Snapshot, view: View, search: SearchRequest) -> NamespaceMatches:
+    """The first hits are the same, in the same order, however many are asked for."""
+    allowed = view.allowed(snapshot, search.filters)
+    searched = _with_superseded(snapshot, view, search, allowed)
+    finds, taken = NamespaceMatches(snapshot.head), set[int]()
+    for depth in _DEPTHS:
+        found = Candidates(snapshot, view, search.query, search.vector, searched, depth)
+        finds.missing = view.count - found.table.count if found.table else 0
+        ranking = rank(found)
+        places = ranking.best(None if search.keep_weak else ranking.is_shown)
+        if not len(places) and not taken:
+            finds.borderline = _current(snapshot, ranking, ranking.borderline(snapshot), allowed)
+            nearest = ranking.hits(snapshot, ranking.best()[: 2 * NEAREST])
+            finds.nearest = _current(snapshot, ranking, nearest, allowed)[:NEAREST]
+            ordering.pair_up(snapshot, ranking, finds.nearest, allowed, search.filters)
+            add_replaced(snapshot, finds.nearest)
+            break
+        new = places[~is_among(found.features["ordinal"][places], np.array(sorted(taken)))]
+        wanted = min(max(search.count, ordering.REORDERED), depth) - len(taken)
+        # A superseded memory may add no hit of its own.
+        count = int(np.cumsum(allowed[found.rows[new]]).searchsorted(wanted)) + 1 if wanted > 0 else 0
+        hits = ranking.hits(snapshot, new[:count], lead_ins=search.lead_ins and not taken)
+        hits = _current(snapshot, ranking, hits, allowed)
+        if not taken:
+            ordering.pair_up(snapshot, ranking, hits, allowed, search.filters)
+        add_replaced(snapshot, hits)
+        finds.depths.append([hit for hit in hits if hit.ordinal not in taken])
+        taken.update(hit.ordinal for hit in hits)
+        has_seen_all = len(found.rows) >= np.count_nonzero(searched)
+        may_find_more = not has_seen_all and (ranking.is_crowded or search.keep_weak)
+        if len(taken) >= search.count or (len(new) <= count and not may_find_more):
+            break
+    if view.has_expiry and search.filters.unexpired_at:
+        best_hits = finds.depths[0][:1] if finds.depths else []
+        finds.has_expired_match = _has_expired_match(snapshot, view, search, best_hits)
+    return finds
+
+
+def _with_superseded(
+    snapshot: Snapshot, view: View, search: SearchRequest, allowed: NDArray[np.bool_]
+) -> NDArray[np.bool_]:
+    """People ask in the words that they know, which are often those of the fact that has been replaced."""
+    filters = search.filters
+    if not search.query.has_topic or not (view.has_superseded or view.announced(snapshot)):
+        return allowed
+    replaced = view.alive & view.superseded
+    if view.announced(snapshot):
+        ids = snapshot.replaced_on_schedule(search.query.now, filters.known_by)
+        replaced |= view.alive & np.isin(view.features["ref"], [snapshot.ref_of(id) for id in ids])
+    if filters.known_by:
+        replaced &= view.features["known_at"] <= filters.known_by.timestamp()
+    return allowed | replaced
+
+
+def _current(snapshot: Snapshot, ranking: Ranking, hits: list[Match], allowed: NDArray[np.bool_]) -> list[Match]:
+    """With each superseded memory's place given to the one that stands for it now, if the filters allow that."""
+    current: dict[int, Match] = {}
+    for hit in hits:
+        if allowed[hit.row]:
+            known = current.setdefault(hit.ordinal, hit)
+            known.is_match |= hit.is_match
+        elif row := _row_of_successor(snapshot, ranking.found.view, hit.record.id, allowed):
+            (successor,) = hits_at(snapshot, ranking.found, np.array([row]))
+            successor.shares["replaced"], successor.closeness, successor.replaces = hit.total, hit.closeness, hit.record
+            current.setdefault(successor.ordinal, successor)
+    return list(current.values())
+
+
+def _row_of_successor(snapshot: Snapshot, view: View, id: str | None, allowed: NDArray[np.bool_]) -> int:
+    passed = set()
+    while id and id not in passed:
+        passed.add(id)
+        announced = view.announced(snapshot).get(id)
+        id = index.successor_of(snapshot, id) or (announced.id if announced else None)
+        row = view.first_row(snapshot, id) if id else 0
+        if allowed[row]:
+            return row
+    return 0
+
+
+def _has_expired_match(snapshot: Snapshot, view: View, search: SearchRequest, best_hits: list[Match]) -> bool:
+    """Whether a memory that has expired matches, and at least as closely as the best that has not."""
+    assert search.filters.unexpired_at
+    expired = view.features["expires_at"] <= search.filters.unexpired_at.timestamp()
+    expired &= view.allowed(snapshot, replace(search.filters, unexpired_at=None))
+    if not expired.any():
+        return False
+    found = Candidates(snapshot, view, search.query, search.vector, expired, _DEPTHS[0])
+    if found.is_listing or not len(found.rows):
+        return bool(len(found.rows)) and not best_hits
+    closest = relevance.closeness(found)[relevance.matches(found)].max(initial=-1)
+    return bool(closest >= max((hit.closeness for hit in best_hits), default=0))
+
+
+def add_replaced(snapshot: Snapshot, hits: list[Match]) -> None:
+    replaced = index.replaced_by(snapshot, [hit.record.id for hit in hits])
+    for hit in hits:
+        hit.replaces = hit.replaces or replaced.get(hit.record.id)
+
+
+async def matching_by_sentence(borderline: list[Match], vector: QueryVector, backfill: Backfill) -> list[Match]:
+    """The hits with one sentence that is close to the query. In a long passage, the rest can hide that sentence."""
+    sentences = [list(dict.fromkeys(text.sentences(hit.passage))) for hit in borderline]
+    distinct = list(dict.fromkeys(sentence for held in sentences for sentence in held))
+    if not distinct:
+        return []
+    vectors = await backfill.embed_remembering(vector.embedding, distinct)
+    cosines = dict(zip(distinct, vector.embedding.similarities(vectors, vector.values), strict=True))
+    return [
+        hit
+        for hit, held in zip(borderline, sentences, strict=True)
+        if max(map(cosines.__getitem__, held), default=0) >= hit.sentence_threshold
+    ]
+
+
+async def narrow(hits: list[Match], query: Query, vector: QueryVector, backfill: Backfill) -> None:
+    """Point each long document's span at the sentence that fits best, with those that follow it."""
+    for hit in hits:
+        content = hit.record.content
+        if hit.is_turn or hit.record.kind == "entity" or len(content) <= text.LONG_TEXT or hit.shares["identifier"]:
+            continue
+        start, sentences = 0, text.sentences(content[: _MOST_SENTENCES * _PART_CHARS])
+        if len(sentences) > _MOST_SENTENCES or len(content) > _MOST_SENTENCES * _PART_CHARS:
+            start, sentences = hit.span[0], text.sentences(hit.passage)
+        sentences = [sentence for sentence in sentences if text.content_words(sentence)[1:]]
+        if not sentences or max(map(len, sentences)) > text.PASSAGE_WIDTH:
+            continue
+        cosines = np.vecdot(await backfill.embed_remembering(vector.embedding, sentences), vector.values)
+        shared = [len(set(query.terms).intersection(text.words(sentence))) for sentence in sentences]
+        best = sentences[int(np.argmax(cosines + _PER_WORD * np.array(shared)))]
+        found = content.index(best, start)
+        # From the start of its line, if that is near, so that a clause keeps its number.
+        line = content.rfind("\n", max(found - _PART_CHARS // 4, 0), found)
+        start = line + 1 if line >= 0 else found
+        end = found + len(best)
+        last_break = max(content.rfind(mark, end, start + _PART_CHARS) for mark in ("\n", ". "))
+        hit.span = start, max(end, last_break + 1)

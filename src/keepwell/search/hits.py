@@ -33,7 +33,7 @@ class Match:
     # The turn before, which a reranker needs to understand a reply.
     lead_in: str = ""
     # Above 0 if nothing seemed to fit: the cosine that one of its sentences must reach for it to be shown.
-    doubt: float = 0.0
+    sentence_threshold: float = 0.0
     # The id of a later fact that is close to it, and that nobody has judged.
     later: str | None = None
     # A change that is announced to replace it.

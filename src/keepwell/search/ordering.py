@@ -35,7 +35,7 @@ _LEAD, _LEAD_PER_LIKENESS, _MOST_LEAD = 3.2, 1.3, 7.0
 _SLIGHT, _ALIKE = 0.5, 1.8
 # The share of its usual lead that a fact needs if the query spells out its topic.
 _SINGLED_OUT = 0.7
-# What is told within days of a fact, and is only somewhat like it, adds detail to it.
+# What is stated within days of a fact, and is only somewhat like it, adds detail to it.
 _SAME_STORY = 14 * DAY
 
 

@@ -37,7 +37,7 @@ def cues(found: Candidates) -> Scores:
 
 
 def keywords(found: Candidates) -> Scores:
-    """Where there is no vector, the words must speak for the meaning too."""
+    """Where there is no vector, the words count for more."""
     return found.keyword_scores * np.where(found.has_vector, 1, _WITHOUT_VECTOR)
 
 
@@ -87,7 +87,7 @@ def feedback(found: Candidates) -> Scores:
     """Closeness to the best few matches, which say what the query means in the namespace's own words."""
     if found.centred is None:
         return np.zeros(len(found.rows))
-    # A crowd of near-copies has one voice.
+    # Near-copies count once.
     top = best(found.meaning + 0.3 * found.keyword_scores - (found.copies_before > 0), _FEEDBACK_PASSAGES)
     scores = dot(found.centred, found.centred[top].sum(axis=0))
     scores[top] -= 1
@@ -120,12 +120,12 @@ def substance(found: Candidates) -> Scores:
 
 
 def personal(found: Candidates) -> Scores:
-    """Whoever speaks says something of themselves."""
+    """The speaker talks about themselves."""
     return found.features["is_personal"].astype(float)
 
 
 def time_words(found: Candidates) -> Scores:
-    """Words such as "last week" mark the telling of an event, which matters most to a query that asks when."""
+    """Words such as "last week" mark the report of an event, which matters most to a query that asks when."""
     return np.where(found.features["tells_time"], 1 if found.query.asks_when else 0.2, 0.0)
 
 
@@ -159,7 +159,7 @@ def preference(found: Candidates) -> Scores:
 
 
 def later_part(found: Candidates) -> Scores:
-    """A long turn has many passages, and so many chances of a fluke."""
+    """A long turn has many passages, and so more chances of an accidental match."""
     return (found.features["part"] > 0).astype(float)
 
 
@@ -178,7 +178,7 @@ def date(found: Candidates) -> Scores:
     is_in_passing = (found.voices == Voice.FACT) & found.query.looks_ahead
     scores: Scores = found.date_fit * np.where(is_in_passing, _focus(found), 1)
     if found.query.names_past and not (found.is_listing or found.query.asks_events):
-        # A state holds beyond the day on which it was told.
+        # A state holds beyond the day on which it was stated.
         holds = (
             found.features["is_state"]
             & ~found.features["is_event"]
@@ -243,8 +243,8 @@ SET_BY_HAND = (
 )
 
 
-# When nothing seems to fit, the best few long passages get a second look. Each sentence is a chance for a fluke.
-_LONG_CHARS, _DOUBTFUL, _FLUKE_MARGIN = 400, 2, 0.05
+# When nothing seems to fit, the best few long passages get a second look. Any sentence may match by accident.
+_LONG_CHARS, _BORDERLINE, _CHANCE_MARGIN = 400, 2, 0.05
 # With no topic to match, only these tell one memory of a period from another.
 _FOR_LISTINGS = ("speaker", "date", "outlook", "substance", "personal", "tie_break")
 
@@ -274,13 +274,13 @@ class Ranking(NamedTuple):
         _, firsts = np.unique(features["ref"][order], return_index=True)
         return order[np.sort(firsts)]
 
-    def doubtful(self, snapshot: Snapshot) -> list[Match]:
+    def borderline(self, snapshot: Snapshot) -> list[Match]:
         """The best long passages, each with the bar that one of its sentences must reach."""
         features = self.found.features
         is_long = (features["end"] - features["start"] >= _LONG_CHARS) | (features["part"] > 0)
-        hits = self.hits(snapshot, self.best(is_long)[:_DOUBTFUL])
+        hits = self.hits(snapshot, self.best(is_long)[:_BORDERLINE])
         for hit in hits:
-            hit.doubt = relevance.bar(self.found) + _FLUKE_MARGIN
+            hit.sentence_threshold = relevance.bar(self.found) + _CHANCE_MARGIN
         return hits
 
     def hits(self, snapshot: Snapshot, places: Rows, *, lead_ins: bool = False) -> list[Match]:

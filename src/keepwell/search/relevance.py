@@ -30,7 +30,7 @@ _IN_PERIOD, _CLOSE_IN_PERIOD = 0.5, 0.17
 def bar(found: Candidates) -> float:
     """The closeness that shows the namespace to know something of the query."""
     by_size = float(np.interp(np.log(found.view.count), np.log(list(_BARS)), list(_BARS.values())))
-    found_bar = by_size * _strictness(found) + _UNKNOWN_NAME * _names_a_stranger(found)
+    found_bar = by_size * _strictness(found) + _UNKNOWN_NAME * _has_unknown_name(found)
     if len(found.query.terms) > _SHORT_QUERY:
         is_about_facts = not found.query.asks_fact and found.view.counts[TURNS] == 0
         return found_bar - _LONG_QUERY - _REQUEST * is_about_facts
@@ -73,13 +73,13 @@ def worth_showing(found: Candidates, certain: NDArray[np.bool_]) -> NDArray[np.b
 
 
 def _strictness(found: Candidates) -> float:
-    """A noisier model needs a higher bar. For a centred one, that turns more right answers away than flukes."""
+    """A noisier model needs a higher bar, except a centred one, for which that loses too many right answers."""
     if found.vector and found.vector.embedding.background is None:
         return found.vector.embedding.noise
     return 1.0
 
 
-def _names_a_stranger(found: Candidates) -> bool:
+def _has_unknown_name(found: Candidates) -> bool:
     is_known = np.array([len(rows) > 0 for rows in found.keywords.postings], bool) | found.is_by_term.any(axis=1)
     known = {term for term, is_held in zip(found.query.terms, is_known, strict=True) if is_held}
     return bool(found.query.names) and found.query.names.isdisjoint(known)
@@ -93,7 +93,7 @@ def _is_time_match(found: Candidates, close: Scores) -> NDArray[np.bool_]:
         matches &= is_close
     if found.query.looks_ahead:
         matches |= ~np.isnan(found.days_ahead) & is_close
-    return matches & (not _names_a_stranger(found))
+    return matches & (not _has_unknown_name(found))
 
 
 def _is_literal_match(found: Candidates) -> NDArray[np.bool_]:

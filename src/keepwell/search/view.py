@@ -22,6 +22,8 @@ from keepwell.storage.index.snapshot import Snapshot
 _COMMON = 50
 _MOST_PHRASES = 2_000
 _MOST_PASSAGES = 4_000_000
+# Past this many changed records, loading afresh is quicker than following them one by one.
+_MOST_CHANGES_TO_FOLLOW = 5_000
 
 
 class Postings:
@@ -44,10 +46,6 @@ class Postings:
         while len(self._known) > _MOST_PHRASES or self._size > _MOST_PASSAGES:
             self._size -= len(self._known.pop(next(iter(self._known)))[0])
         return numbers
-
-
-# Past this many changed records, loading afresh is quicker than following them one by one.
-_MOST_CHANGES_TO_FOLLOW = 5_000
 
 
 class View:
