@@ -158,7 +158,7 @@ async def test_an_openai_endpoint_is_batched_retried_and_survived(store, embedde
 
 def test_the_default_model_measures_as_the_scale_itself(embedder):
     measured = calibrate(embedder)
-    assert (measured.gain, measured.offset, measured.noise) == pytest.approx((1, 0, 1), abs=0.05)
+    assert (*measured.scale, measured.strictness) == pytest.approx((1, 0, 1), abs=0.05)
 
 
 async def test_a_missing_extra_prints_its_install_command(store, monkeypatch):
@@ -182,14 +182,14 @@ async def test_a_french_memory_is_found_by_an_english_question(store, torch_mode
 
 
 @pytest.mark.parametrize(
-    ("model", "turned_away"),
+    "model",
     [
-        (MULTILINGUAL, 90),
-        ("sentence-transformers:sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", 90),
-        ("sentence-transformers:sentence-transformers/all-MiniLM-L12-v2", 90),
+        MULTILINGUAL,
+        "sentence-transformers:sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+        "sentence-transformers:sentence-transformers/all-MiniLM-L12-v2",
     ],
 )
-async def test_knowing_nothing_holds_for_each_documented_model(store, torch_models, model, turned_away):
+async def test_knowing_nothing_holds_for_each_documented_model(store, torch_models, model):
     async with keepwell.open(store, embedder=model) as memory:
         await memory.engine.embedding.wait(math.inf)
         await store_all(memory, PERSONAL)
@@ -197,7 +197,7 @@ async def test_knowing_nothing_holds_for_each_documented_model(store, torch_mode
         found = [fact in await contents(memory, question, 3) for fact, question in PERSONAL.items()]
         silent = [not await contents(memory, question) for question in OFF_TOPIC]
     print(model, sum(found), sum(silent))
-    assert (sum(found) >= 0.8 * len(found), sum(silent) >= turned_away) == (True, True), (sum(found), sum(silent))
+    assert (sum(found) >= 0.8 * len(found), sum(silent) >= 0.9 * len(silent)) == (True, True), (sum(found), sum(silent))
 
 
 async def test_a_model_folder_works_with_its_own_prompts(store, tmp_path, torch_models, monkeypatch):
@@ -276,3 +276,20 @@ async def test_an_endpoint_without_structured_output_is_told_the_schema(monkeypa
             assert await model.complete("Be brief.", "Hello", {"title": "Shape"}) == "{}"
             assert '"Shape"' in endpoint.chats.pop()["messages"][0]["content"]
         await agents.close()
+
+
+def test_a_models_own_cosines_are_recovered_from_its_centred_vectors(embedder):
+    class Crowded:
+        """The default model, with all its vectors pushed the same way."""
+
+        name = "crowded"
+
+        def embed(self, texts, *, query):
+            vectors = embedder.embed(texts, query=query)
+            vectors = vectors / np.linalg.norm(vectors, axis=1, keepdims=True) + 0.1
+            return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+    embedding, texts = calibrate(Crowded()), list(PERSONAL)
+    own, centred = Crowded().embed(texts, query=False), embedding.embed(texts)
+    assert (own @ own[0]).min() > 0.7 > 0.2 > (centred @ centred[0]).min()
+    assert embedding.similarities(centred, centred[0]) == pytest.approx(embedding.scale.of(own @ own[0]), abs=1e-3)

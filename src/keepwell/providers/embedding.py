@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -52,12 +52,22 @@ _BACKGROUND = (
 )
 # A model whose vectors share more than this has it taken out, so that likeness means the same as for the others.
 _MOST_IN_COMMON = 0.6
-# With all of it gone, unrelated queries come nearly as close as related ones, so relevance takes out only this share.
-_SHARE_FOR_RELEVANCE = 0.7
+# Such a model needs a slightly lower bar. This was measured on Granite, in English and German.
+_CENTRED_STRICTNESS = 0.92
 # The mean cosines of the default model on the probes. Thresholds and weights are set on its scale.
 _UNRELATED, _RELATED = 0.045, 0.429
 # And how close an unrelated query comes to a statement by chance.
 _BY_CHANCE = 0.230
+
+
+class Scale(NamedTuple):
+    """Puts a model's cosines on the default model's scale."""
+
+    gain: float = 1.0
+    offset: float = 0.0
+
+    def of(self, cosines: Vectors) -> Vectors:
+        return cosines * self.gain + self.offset
 
 
 @dataclass(frozen=True)
@@ -66,13 +76,12 @@ class Embedding:
     # Vectors are compared only with others of the same fingerprint.
     fingerprint: str
     dimensions: int
-    # `gain * cosine + offset` puts this model's cosines on the default model's scale.
-    gain: float = 1.0
-    offset: float = 0.0
-    # How close unrelated texts come by chance on that scale, as a multiple of how close they do for the default model.
-    noise: float = 1.0
-    # What is taken out of every vector.
+    scale: Scale = field(default_factory=Scale)
+    # The factor on the bar for a match. It is above 1 if unrelated texts come closer than for the default model.
+    strictness: float = 1.0
+    # What is taken out of every vector, and the scale of the cosines once it is out.
     background: Vectors | None = field(default=None, compare=False)
+    centred_scale: Scale = field(default_factory=Scale)
 
     def embed(self, texts: Sequence[str], *, query: bool = False) -> Vectors:
         vectors = _unit_vectors(self.embedder, texts, query=query)
@@ -81,12 +90,14 @@ class Embedding:
         return _without(self.background, vectors)
 
     def similarities(self, vectors: Vectors, query: Vectors) -> Vectors:
-        """Each vector's cosine to the query, on the default model's scale."""
+        """The model's own cosines, with any background put back. They best tell related from unrelated."""
         if self.background is not None:
-            vectors = _for_relevance(self.background, _with(self.background, vectors))
-            query = _for_relevance(self.background, _with(self.background, query[None]))[0]
-        cosines: Vectors = np.vecdot(vectors, query)
-        return cosines * self.gain + self.offset
+            vectors, query = _with(self.background, vectors), _with(self.background, query)
+        return self.scale.of(np.vecdot(vectors, query))
+
+    def centred_similarities(self, vectors: Vectors, query: Vectors) -> Vectors:
+        """The cosines without the background, which are better for putting related texts in order."""
+        return self.centred_scale.of(np.vecdot(vectors, query))
 
 
 def undeclared_prompts(name: str) -> dict[str, str]:
@@ -105,23 +116,30 @@ def calibrate(embedder: Embedder) -> Embedding:
     planes = np.frombuffer(hashlib.shake_128(b"planes").digest(16 * statements.size), np.uint8) - 127.5
     sides = np.packbits(planes.reshape(16, -1) @ statements.ravel() > 0).tobytes().hex()
     fingerprint = f"{embedder.name}:{dimensions}:{sides}"
-    off_topic, background = _unit_vectors(embedder, _UNRELATED_QUERIES, query=True), None
+    scale = _measure_scale(questions @ statements.T)
     if np.linalg.norm(statements.mean(axis=0)) > _MOST_IN_COMMON:
-        sample = [questions, statements, _unit_vectors(embedder, _BACKGROUND, query=False)]
-        background, fingerprint = np.concatenate(sample).mean(axis=0), f"{fingerprint}:centred"
-        questions, statements, off_topic = (_for_relevance(background, v) for v in (questions, statements, off_topic))
+        others = _unit_vectors(embedder, _BACKGROUND, query=False)
+        background = np.concatenate([questions, statements, others]).mean(axis=0)
+        centred_scale = _measure_scale(_without(background, questions) @ _without(background, statements).T)
+        scales = scale or Scale(), _CENTRED_STRICTNESS, background, centred_scale or Scale()
+        return Embedding(embedder, f"{fingerprint}:centred", dimensions, *scales)
+    if scale is None:
+        return Embedding(embedder, fingerprint, dimensions)
+    off_topic = scale.of(_unit_vectors(embedder, _UNRELATED_QUERIES, query=True) @ statements.T)
+    # The closest accidental matches rise a little faster than the noise does.
+    strictness = max(_by_chance(off_topic) / _BY_CHANCE, 1) ** 1.15
+    return Embedding(embedder, fingerprint, dimensions, scale, strictness, centred_scale=scale)
 
-    cosines = questions @ statements.T
+
+def _measure_scale(cosines: Vectors) -> Scale | None:
+    """From the probes' cosines. None for a model that cannot tell these English probes apart."""
     related = float(np.diag(cosines).mean())
     unrelated = cosines[~np.eye(len(_PROBES), dtype=bool)]
     gap = related - float(unrelated.mean())
-    # A model that cannot tell these English probes apart has no scale to measure.
     if gap <= 2 * float(unrelated.std()) or gap < 0.01:
-        return Embedding(embedder, fingerprint, dimensions, background=background)
+        return None
     gain = (_RELATED - _UNRELATED) / gap
-    offset = _RELATED - gain * related
-    noise = max(_by_chance(off_topic @ statements.T * gain + offset) / _BY_CHANCE, 1)
-    return Embedding(embedder, fingerprint, dimensions, gain, offset, noise, background)
+    return Scale(gain, _RELATED - gain * related)
 
 
 def _without(background: Vectors | None, vectors: Vectors) -> Vectors:
@@ -130,10 +148,6 @@ def _without(background: Vectors | None, vectors: Vectors) -> Vectors:
     rest = vectors - background
     unit: Vectors = rest / np.maximum(np.linalg.norm(rest, axis=1, keepdims=True), 1e-12)
     return unit
-
-
-def _for_relevance(background: Vectors, vectors: Vectors) -> Vectors:
-    return _without(_SHARE_FOR_RELEVANCE * background, vectors)
 
 
 def _with(background: Vectors, directions: Vectors) -> Vectors:

@@ -1,5 +1,6 @@
 """The few hundred passages that are worth ranking, with everything the signals need to know of them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -161,16 +162,14 @@ class Candidates:
     @cached_property
     def cosines(self) -> Scores:
         """Similarity to the query, of the passage or its label, on the default model's scale."""
-        if self.vector is None or self.vectors is None or self.table is None:
-            return np.zeros(len(self.rows))
-        embedding = self.vector.embedding
-        cosines = embedding.similarities(self.vectors, self.vector.values)
-        labelled = self._labelled
-        if len(labelled):
-            labels = embedding.similarities(self.table.unit(self.rows[labelled] - 1), self.vector.values)
-            penalty = _LABEL_PENALTY * (self.query.asks_fact or len(self.query.terms) < _REQUEST_TERMS)
-            cosines[labelled] = np.maximum(cosines[labelled], labels - penalty)
-        return np.where(self.has_vector, cosines, 0)
+        return self._to_query(Embedding.similarities)
+
+    @cached_property
+    def centred_cosines(self) -> Scores:
+        """As `cosines`, without the model's background if it has one."""
+        if self.vector is None or self.vector.embedding.background is None:
+            return self.cosines
+        return self._to_query(Embedding.centred_similarities)
 
     @cached_property
     def meaning(self) -> Scores:
@@ -262,6 +261,18 @@ class Candidates:
         if self.table:
             has_label = has_label & self.table.present[self.rows - 1]
         return np.flatnonzero(has_label)
+
+    def _to_query(self, compare: Callable[[Embedding, Vectors, Vectors], Vectors]) -> Scores:
+        if self.vector is None or self.vectors is None or self.table is None:
+            return np.zeros(len(self.rows))
+        embedding = self.vector.embedding
+        cosines = compare(embedding, self.vectors, self.vector.values)
+        labelled = self._labelled
+        if len(labelled):
+            labels = compare(embedding, self.table.unit(self.rows[labelled] - 1), self.vector.values)
+            penalty = _LABEL_PENALTY * (self.query.asks_fact or len(self.query.terms) < _REQUEST_TERMS)
+            cosines[labelled] = np.maximum(cosines[labelled], labels - penalty)
+        return np.where(self.has_vector, cosines, 0)
 
     def _without_frequent_names(self, vector: QueryVector | None) -> QueryVector | None:
         """A name that many facts hold would make them all seem close, so its direction is taken out."""

@@ -138,7 +138,7 @@ def speaker(found: Candidates) -> Scores:
 
 def likeness(found: Candidates) -> Scores:
     """As `meaning`, with nothing taken out, which serves better where a namespace has little in common."""
-    return found.cosines
+    return found.centred_cosines
 
 
 def following(found: Candidates) -> Scores:

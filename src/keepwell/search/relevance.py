@@ -65,7 +65,8 @@ def worth_showing(found: Candidates, certain: NDArray[np.bool_]) -> NDArray[np.b
         return np.ones(len(found.rows), bool)
     if not certain.any():
         return certain
-    words, close = found.share_of_words, closeness(found)
+    words = found.share_of_words
+    close = found.centred_cosines + _WORDS_BONUS * words**2
     shown: NDArray[np.bool_] = certain | (close >= _WORTH_SHOWING) | (words >= _SOME_WORDS)
     # The turns around a match give it its sense.
     context = np.concatenate([found.before[shown], found.after[shown]])
@@ -73,10 +74,7 @@ def worth_showing(found: Candidates, certain: NDArray[np.bool_]) -> NDArray[np.b
 
 
 def _strictness(found: Candidates) -> float:
-    """A noisier model needs a higher bar, except a centred one, for which that loses too many right answers."""
-    if found.vector and found.vector.embedding.background is None:
-        return found.vector.embedding.noise
-    return 1.0
+    return found.vector.embedding.strictness if found.vector else 1.0
 
 
 def _has_unknown_name(found: Candidates) -> bool:
