@@ -179,7 +179,7 @@ def add_peer_option(parser: argparse.ArgumentParser) -> None:
 def add_contender_options(parser: argparse.ArgumentParser) -> None:
     add_peer_option(parser)
     parser.add_argument("--cosine", action="store_true", help="also run plain cosine on the same model")
-    parser.add_argument("--others-only", "--peers-only", action="store_true", help="leave Keepwell out")
+    parser.add_argument("--others-only", action="store_true", help="leave Keepwell out")
     for setting in ("--store", "--vectors", "--embedder", "--reranker"):
         parser.add_argument(setting, help="as the Keepwell setting")
 

@@ -26,8 +26,8 @@ TIME_WORD = _any_of(
     r"(mon|tues|wednes|thurs|fri|satur|sun)day|(19|20)\d\d|" + "|".join(name for name in MONTHS if name != "may")
 )
 # Words with which a sentence introduces the list after it.
-POINTS_AHEAD = re.compile(r"\b(?:the following|as follows|below|these)\b", re.IGNORECASE)
-FORBIDS = re.compile(r"\b(?:never|do not|not|no|don.t|avoid|forbidden|banned|deprecated|rejected)\b", re.IGNORECASE)
+POINTS_AHEAD = lazy.pattern(r"\b(?:the following|as follows|below|these)\b", re.IGNORECASE)
+FORBIDS = lazy.pattern(r"\b(?:never|do not|not|no|don.t|avoid|forbidden|banned|deprecated|rejected)\b", re.IGNORECASE)
 # Words of a conversation that say nothing of its subject.
 FILLER = frozenset(
     """hello hey thanks thank okay yes yeah sure great good nice like want need know think get got let one really help
