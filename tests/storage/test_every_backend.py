@@ -25,11 +25,13 @@ FACTS = (
 QUERIES = ("what does she drink?", "car repairs", "where does Tomas live", "钥匙", "OPS-417", "pottery")
 
 
-async def transcript(client):
+async def transcript(client, clock):
     """The tools and what a session with them returns, with ids numbered and times left out."""
     results = []
 
     async def use(tool, **arguments):
+        # Facts of one moment rank as a group, so no two calls may fall in one tick of the clock.
+        clock(seconds=1)
         results.append(await call(client, tool, **arguments))
         return results[-1]
 
@@ -58,7 +60,7 @@ async def transcript(client):
 
 
 @pytest.mark.parametrize("kind", ["memory", "jsonl", "postgres", "mongodb", "redis", "chroma", "mem0"])
-async def test_tools_and_ranking_are_those_of_sqlite(kind, new_store, tmp_path):
+async def test_tools_and_ranking_are_those_of_sqlite(kind, new_store, tmp_path, clock):
     if kind in ("chroma", "mem0"):
         pytest.importorskip("chromadb" if kind == "chroma" else kind)
         chosen = {"store": new_store("sqlite"), "vectors": f"{kind}://{tmp_path / 'vectors'}"}
@@ -68,7 +70,7 @@ async def test_tools_and_ranking_are_those_of_sqlite(kind, new_store, tmp_path):
     for settings in (chosen, {"store": new_store("sqlite")}):
         async with keepwell.open(**settings) as memory, in_process_client(memory) as client:
             await memory.reindex()
-            transcripts.append(await transcript(client))
+            transcripts.append(await transcript(client, clock))
     assert transcripts[0] == transcripts[1]
 
 

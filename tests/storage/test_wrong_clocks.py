@@ -27,7 +27,7 @@ async def test_a_jump_ahead_drops_nothing_is_noticed_and_does_not_outrank_later_
     await memory.store_memory("Rent is 900.")
     party = await memory.store_memory("A party was held.", occurred_at="2020-05-01")
     assert "jump" in (await warnings(store))[0]
-    clock(days=-days)
+    clock(days=-days, seconds=2)
     assert "future" in (await warnings(store))[0]
     await memory.store_memory("Rent is 950.")
     assert await contents(memory) == ["Rent is 950.", "Rent is 900.", "We walked to the pier.", "A party was held."]

@@ -130,7 +130,7 @@ async def test_a_verdict_is_shown_on_both_memories_and_taken_back_on_either(
         (None, "Bring back the edit", ["The rent is 920"]),
     ],
 )
-async def test_a_sync_s_conflict_is_shown_and_settled(page, url, memory, tmp_path, here, choice, remaining):
+async def test_a_sync_s_conflict_is_shown_and_settled(page, url, memory, tmp_path, clock, here, choice, remaining):
     folder = tmp_path / "shared"
     folder.mkdir()
     id = (await memory.store_memory("The rent is 900"))["id"]
@@ -138,6 +138,7 @@ async def test_a_sync_s_conflict_is_shown_and_settled(page, url, memory, tmp_pat
         for machine in (memory, laptop):
             await machine.sync(folder, plain=True)
         await laptop.update_memory(id, "The rent is 920")
+        clock(seconds=1)
         await (memory.update_memory(id, here) if here else memory.delete_memory(id))
         for machine in (laptop, memory):
             await machine.sync(folder, plain=True)

@@ -21,11 +21,12 @@ from keepwell.server import running
 from keepwell.setup.doctor import check_sync
 
 
-async def test_the_command_names_a_conflict_and_how_to_take_the_sync_back(store, folder):
+async def test_the_command_names_a_conflict_and_how_to_take_the_sync_back(store, folder, clock):
     async with stores(store, "memory://") as (here, there):
         stored = await here.store_memory("Has a car")
         await sync_all(folder, here, there)
         await here.update_memory(stored["id"], "Has a bike")
+        clock(seconds=1)
         await there.update_memory(stored["id"], "Has a \x1b[31mvan")
         await there.sync(folder)
         said = cli("sync", folder, store=store, embedder="none").stdout

@@ -118,7 +118,7 @@ async def test_a_folder_that_cannot_be_used_is_named(pair, tmp_path):
             await pair[0].sync(place)
 
 
-async def test_a_copied_store_is_a_machine_of_its_own(tmp_path, folder):
+async def test_a_copied_store_is_a_machine_of_its_own(tmp_path, folder, clock):
     async with open_store(tmp_path / "a.db") as a:
         await a.store_entity("Hive", observations=["Blue", "Leaks"])
         await a.sync(folder)
@@ -126,6 +126,7 @@ async def test_a_copied_store_is_a_machine_of_its_own(tmp_path, folder):
     shutil.copy(tmp_path / "a.db", tmp_path / "b.db")
     async with stores(tmp_path / "a.db", tmp_path / "b.db") as (a, b):
         await a.store_entity("Hive", observations=["Tall"], forget=["Leaks"])
+        clock(seconds=1)
         await b.store_entity("Hive", observations=["Loud"])
         await a.update_memory(unsent["id"], "Has a van")
         before = files(folder)
@@ -231,7 +232,7 @@ class Crash(BaseException):
 
 
 @pytest.mark.parametrize("stride", [4, pytest.param(1, marks=pytest.mark.sweep)])
-async def test_a_sync_that_stops_at_any_step_goes_on_the_next_time(tmp_path, monkeypatch, stride):
+async def test_a_sync_that_stops_at_any_step_goes_on_the_next_time(tmp_path, monkeypatch, clock, stride):
     steps_left = [-1]
 
     def crashing(real):
@@ -252,6 +253,7 @@ async def test_a_sync_that_stops_at_any_step_goes_on_the_next_time(tmp_path, mon
             await a.store_entity("Hive")
             await sync_all(folder, a, b)
             await a.store_entity("Hive", observations=["Blue"])
+            clock(seconds=1)
             await b.store_entity("Hive", observations=["Tall"])
             await b.delete_memory(secret["id"], erase=True)
             await b.sync(folder)

@@ -183,7 +183,27 @@ async def test_what_another_machine_stored_while_a_clock_was_ahead_counts_as_lat
     assert all(times.parse(line["created_at"], "") < times.now() for line in (await everything(b)).values())
 
 
-async def test_a_memory_that_is_edited_often_stays_small(pair, folder):
+async def test_machines_agree_on_edits_that_were_made_in_the_same_millisecond(pair, folder, monkeypatch):
+    moment = times.now()
+    monkeypatch.setattr(times, "now", lambda: moment)
+    ids = [(await pair[0].store_memory(f"Room {number} is free"))["id"] for number in range(8)]
+    await pair[0].store_entity("Hive")
+    await sync_all(folder, *pair)
+    for machine, word in zip(pair, ("blue", "tall"), strict=True):
+        await machine.store_entity("Hive", observations=[word])
+        for number, id in enumerate(ids):
+            await machine.update_memory(id, f"Room {number} is {word}")
+    await sync_all(folder, *pair)
+    assert await everything(pair[0]) == await everything(pair[1])
+    assert (await texts(pair[0]))[0] in ("Hive: blue; tall", "Hive: tall; blue")
+    for machine in pair:
+        for number, id in enumerate(ids):
+            held = str(await machine.get_memory(id))
+            assert f"Room {number} is blue" in held
+            assert f"Room {number} is tall" in held
+
+
+async def test_a_memory_that_is_edited_often_stays_small(pair, folder, clock):
     async def edit(numbers):
         for number in numbers:
             machine = pair[number // 3 % 2]
@@ -195,6 +215,7 @@ async def test_a_memory_that_is_edited_often_stays_small(pair, folder):
     id = (await pair[0].store_memory("Draft"))["id"]
     assert await edit(range(18)) + 20 > await edit(range(18, 36))
     assert len(data_files(folder)) <= 4
+    clock(seconds=1)
     await pair[0].update_memory(id, "Final")
     await pair[1].update_memory(id, pinned=True)
     await sync_all(folder, *pair)
