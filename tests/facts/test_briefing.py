@@ -66,7 +66,17 @@ async def test_what_is_pinned_survives_a_crowd_of_newer_and_weightier_memories(s
         assert "adrenaline pen" in await briefing(memory)
 
 
-@pytest.mark.parametrize("query", ["who am I", "what do you know about me", "Tell me about the user"])
+@pytest.mark.parametrize("query", ["what does my manager expect of me", "What is the manager's opinion of the user?"])
+async def test_a_question_with_a_subject_of_its_own_is_not_answered_with_the_profile(memory, query):
+    await memory.store_memory("The user is a beekeeper.", pinned=True)
+    await memory.store_memory("The manager wants a report every week.")
+    assert (await memory.search_memory(query))["results"][0]["content"] == "The manager wants a report every week."
+
+
+@pytest.mark.parametrize(
+    "query",
+    ["who am I", "what do you know about me", "Tell me about the user", "what have you learned so far about me"],
+)
 async def test_a_question_about_the_user_in_general_gives_the_profile(memory, query):
     old = await memory.store_memory("The user lives in Tartu.", occurred_at=times.now() - timedelta(days=90))
     facts = {"The user is a beekeeper.", "The user lives in Ghent."}

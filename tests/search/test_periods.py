@@ -47,3 +47,30 @@ async def test_one_of_a_series_names_its_day_and_the_series_does_not(memory, con
     await memory.store_memory(content, occurred_at="2024-05-02")
     (hit,) = (await memory.search_memory(as_of="2024-09-01"))["results"]
     assert ("names_day" in hit, "passed" in hit) == (names_day, False)
+
+
+LAST, NEXT = "The boiler was serviced.", "Piano exam at the town hall."
+
+
+@pytest.mark.parametrize(
+    ("query", "wanted"),
+    [
+        ("what do I have on Friday", [NEXT]),
+        ("What have we got on Friday?", [NEXT]),
+        ("am I free on Friday?", [NEXT, LAST]),
+        ("what's on in June", [NEXT]),
+        ("is anything happening on the 7th", [NEXT]),
+        ("what happened on Friday", [LAST]),
+        ("what have we discussed on Friday", [LAST]),
+        ("what are the notes for Friday", [LAST]),
+        ("is there anything from Friday", [LAST]),
+    ],
+)
+async def test_the_tense_says_whether_a_bare_day_is_the_last_or_the_next(memory, query, wanted):
+    await memory.store_memory("Moved to the coast.", occurred_at="2023-06-10T12:00:00Z")
+    await memory.store_memory(LAST, "episodic", occurred_at="2024-05-31T12:00:00Z")
+    await memory.store_memory(NEXT, occurred_at="2024-04-02T12:00:00Z", starts_at="2024-06-07", ends_at="2024-06-07")
+    as_of = "2024-05-20T12:00:00Z" if "June" in query else "2024-06-04T12:00:00Z"
+    assert [hit["content"] for hit in (await memory.search_memory(query, as_of=as_of))["results"]] == wanted
+    both = await memory.search_memory("anything on Friday?", as_of="2024-06-04T12:00:00Z")
+    assert {hit["content"] for hit in both["results"]} == {LAST, NEXT}

@@ -7,11 +7,13 @@ from datetime import datetime
 from keepwell import times
 from keepwell.language import text
 from keepwell.language.dates import Period
-from keepwell.language.periods import find_periods
+from keepwell.language.periods import PAST, find_periods
 
 _MAX_TERMS = 48
 # Past this, a query is mostly something pasted, and the request is at its start or its end.
 _LONG_CHARS, _END_CHARS = 600, 300
+# The weight of last Friday, in a question that more likely means the next.
+_OTHER_READING = 0.75
 
 
 def _words(words: str) -> frozenset[str]:
@@ -46,13 +48,20 @@ _LOOKS_AHEAD = _pattern(
     r"\b(?:upcoming|coming up|ahead|forthcoming|soon|future|outstanding|pending|deadlines?|due|scheduled?|calendar|"
     r"agenda|appointments?|booked|planned|plans|next(?! (?:to|door))|still to)\b"
 )
+# The present or future tense. With "you", it is only the frame of a request: "do you remember".
+_PRESENT_TENSE = _pattern(
+    r"\b(?:is|are|am|do|does|will|shall|can|should|have (?:i|we))\b(?! you\b)"
+    r"|\b(?:wh\w+|there)['’]s\b|['’](?:m|re|ll)\b"
+)
+_HAVE_GOT = _pattern(r"\b(have (?:i|we)) got\b")
+# "The notes from Tuesday" and "Tuesday's notes" are of the last one, in any tense.
+_OF_THE_PAST = _pattern(r"\b(?:from|last)\b|day['’]s\b")
 _ASKS_NOW = _pattern(r"\b(?:now|currently|current|at the moment|at present|still|these days)\b")
 _LATELY = _pattern(r"\b(?:(recently|lately|recent)|(?:last|previous) (?:time|session|conversation|chat))\b")
 _ASKS_LIST = _pattern(r"(?:(?:list|show)(?: me)? )?(?:all|everything)\b|(?:list|show) (?:my |the )?(?:memories|notes)")
 _PROFILE = _pattern(
-    r"\W*(?:who (?:am i|i am|is the user|are you talking to)|(?:(?:what|everything|anything|all|tell|describe|"
-    r"summari[sz]e|info\w*|facts|background|details|things)\b[\w'’ ]{0,40}? )?(?:about|on|of) (?:me|myself|"
-    r"the user|this user|user)"
+    r"\W*(?:who (?:am i|i am|is the user|are you talking to)"
+    r"|(?P<opening>[\w'’ ]{0,50}?)\b(?:about|on|of) (?:me|myself|the user|this user|user)"
     r"|describe (?:me|the user)|(?:(?:the )?user(?:['’]s)?|my|personal) (?:profile|background|bio|info\w*|details|"
     r"identity)"
     r"(?: and preferences)?|do you (?:know|remember) (?:me|who i am))(?: so far)?\W*"
@@ -63,15 +72,23 @@ _THE_USER = _pattern(
 )
 # What ordinary words lack: an inner path or code mark, letters mixed with digits, a long number, or camelCase.
 _IDENTIFIER_MARK = re.compile(r"\w[/\\_@:#]+\w|\w\w\.\w|[^\W\d][-.]?\d|\d[-.]\d|\d{3}|[a-z]{2}[A-Z]")
+# Words for what has been kept, which is always of the past.
+_RECORDS = _words(
+    """chat chats conversation conversations entries memories memory note notes recap remember saved stored summarise
+    summarize summary topics"""
+)
 # Words that ask for whatever there is. Only with a period or a filter do they mean no topic, since "work" may be one.
-_ANY_EVENT = _words(
-    """anything chat chats chatted conversation conversations cover covered day decide decided discuss discussed done
-    earlier entries event events everything far get give go going got happen happened happening items kind kinds know
-    learn learned list memories memory mention mentioned new note notes plan planned plans recap remember remind said
-    save saved say schedule scheduled show something sort sorts speak spoke store stored stuff summarise summarize
-    summary talk talked talking thing things told topics went work worked working onwards onward prior till thru
-    upcoming coming ahead calendar agenda booked due next end start last time session previous since within around ago
-    past"""
+_ANY_EVENT = _RECORDS | _words(
+    """anything chatted cover covered day decide decided discuss discussed done earlier event events everything far get
+    give go going got happen happened happening items kind kinds know learn learned list mention mentioned new plan
+    planned plans remind said save say schedule scheduled show something sort sorts speak spoke store stuff talk talked
+    talking thing things told went work worked working onwards onward prior till thru upcoming coming ahead calendar
+    agenda booked due next end start last time session previous since within around ago past"""
+)
+_ANY_KNOWLEDGE = _RECORDS | _words(
+    """anything everything something things stuff know known knew learn learned learnt recall remembered store got
+    told show list give describe description info information facts background details profile overview
+    already far currently actually really exactly important main key basic general personal"""
 )
 # A capital in the middle of a sentence, or a possessive at its start. An acronym is no name.
 _NAME = re.compile(r"(?<=[\w,] )[A-Z][^\WA-Z]\w*|^[A-Z]\w+(?=['’]s| and )")
@@ -118,7 +135,9 @@ class Query:
 
 def asks_profile(query: str) -> bool:
     """True for a question about the user in general, such as "what do you know about me"."""
-    return len(query) < 100 and bool(_PROFILE.fullmatch(query))
+    asked = _PROFILE.fullmatch(query) if len(query) < 100 else None
+    # "What does my manager expect of me" has a subject of its own.
+    return bool(asked and _ANY_KNOWLEDGE.issuperset(text.content_words(asked["opening"] or "")))
 
 
 def asks_everything(query: str, now: datetime, *, is_narrowed: bool, has_period: bool = False) -> bool:
@@ -144,6 +163,9 @@ def parse(query: str, now: datetime) -> Query:
     periods, undated = find_periods(request, times.local(now), ahead=looks_ahead)
     if asks_past:
         periods = [period for period in periods if period.weight == 1 or period.start <= now]
+    has_topic = not _ANY_EVENT.issuperset(text.content_words(_LATELY.sub(" ", _THE_USER.sub(" ", undated))))
+    if periods and not (asks_past or looks_ahead):
+        periods = _with_coming(periods, request, now, has_topic)
     lately = None if periods else _LATELY.search(undated)
     topic = _without_user(request)
     # A query of nothing but stop words, such as the name of a band, means them literally.
@@ -158,7 +180,7 @@ def parse(query: str, now: datetime) -> Query:
         identifiers=tuple(dict.fromkeys(filter(None, identifiers)))[:_MAX_TERMS],
         periods=tuple(periods),
         names=frozenset(text.content_words(" ".join(_NAME.findall(undated)))),
-        has_topic=not _ANY_EVENT.issuperset(text.content_words(_LATELY.sub(" ", _THE_USER.sub(" ", undated)))),
+        has_topic=has_topic,
         lately=lately and ("recently" if lately[1] else "last time"),
         asks_fact=bool(_ASKS_FACT.search(request)),
         asks_when=bool(_ASKS_WHEN.search(request)),
@@ -169,6 +191,23 @@ def parse(query: str, now: datetime) -> Query:
         looks_ahead=looks_ahead or (not asks_past and any(period.start > now for period in periods[:1])),
         asks_now=bool(_ASKS_NOW.search(request)) and not asks_past,
     )
+
+
+def _with_coming(periods: list[Period], request: str, now: datetime, has_topic: bool) -> list[Period]:
+    """A bare "Friday" may be the last or the next. The tense says which is likelier, and with no verb both count."""
+    is_past_tense = PAST.search(_HAVE_GOT.sub(r"\1", request))
+    if is_past_tense or _OF_THE_PAST.search(request) or not _RECORDS.isdisjoint(text.words(request)):
+        return periods
+    ahead, _ = find_periods(request, times.local(now), ahead=True)
+    coming = [period for period in ahead if period not in periods]
+    if not coming:
+        return periods
+    if not _PRESENT_TENSE.search(request):
+        return [*periods, *coming]
+    # People tell of past events in the present tense too, so with a topic the last one still counts.
+    if has_topic:
+        return [*ahead, *(period._replace(weight=_OTHER_READING * period.weight) for period in periods)]
+    return ahead
 
 
 def _without_user(query: str) -> str:
