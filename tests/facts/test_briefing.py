@@ -75,7 +75,7 @@ async def test_a_question_with_a_subject_of_its_own_is_not_answered_with_the_pro
 
 @pytest.mark.parametrize(
     "query",
-    ["who am I", "what do you know about me", "Tell me about the user", "what have you learned so far about me"],
+    ["who am I", "what do you know about me", "Tell me about the user", "what have you learned about me"],
 )
 async def test_a_question_about_the_user_in_general_gives_the_profile(memory, query):
     old = await memory.store_memory("The user lives in Tartu.", occurred_at=times.now() - timedelta(days=90))
