@@ -81,6 +81,27 @@ async def test_a_query_that_spells_out_the_earlier_gets_it_first_with_the_later_
         ]
 
 
+@pytest.mark.parametrize(
+    ("earlier", "later", "query"),
+    [
+        ("I am allergic to latex", "I am allergic to pollen", "am I allergic to latex"),
+        ("I take 20 mg of sertraline every day", "I take 5 mg of amlodipine every day", "sertraline"),
+        ("My son is allergic to nuts.", "My daughter is allergic to eggs.", "what is my son allergic to"),
+    ],
+)
+async def test_a_query_that_names_one_of_two_on_one_topic_gets_that_one(memory, earlier, later, query):
+    old = await add(memory, earlier, "2024-02-01", topic="health")
+    new = await add(memory, later, "2024-09-01", topic="health")
+    assert [(hit["id"], hit.get("later")) for hit in await hits(memory, query, limit=1)] == [(old, new)]
+
+
+async def test_a_query_in_the_words_of_the_earlier_topic_still_gets_the_later_first(memory):
+    old, new = "The bins go out on Monday nights.", "Since the council changed rounds, collection is early on Fridays."
+    await add(memory, old, "2024-02-01", topic="rubbish collection day", cues=["bins", "waste", "recycling"])
+    await add(memory, new, "2024-09-01", topic="rubbish collection", cues=["bins", "waste", "council"])
+    assert [hit["content"] for hit in await hits(memory, "rubbish collection day", limit=2)] == [new, old]
+
+
 async def test_the_date_decides_and_not_the_order_of_storing(memory):
     new = await add(memory, "The user lives in Tartu.", "2024-09-01")
     await add(memory, "The user lives in Ghent.", "2024-02-01")

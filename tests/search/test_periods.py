@@ -74,3 +74,12 @@ async def test_the_tense_says_whether_a_bare_day_is_the_last_or_the_next(memory,
     assert [hit["content"] for hit in (await memory.search_memory(query, as_of=as_of))["results"]] == wanted
     both = await memory.search_memory("anything on Friday?", as_of="2024-06-04T12:00:00Z")
     assert {hit["content"] for hit in both["results"]} == {LAST, NEXT}
+
+
+async def test_what_is_on_is_what_is_planned_and_not_what_was_stored_or_merely_holds(memory):
+    morning, noon = "2024-06-04T08:00:00Z", "2024-06-04T12:00:00Z"
+    await memory.store_memory("The fishing permit that I bought online is valid until 2031.", occurred_at=morning)
+    await memory.store_memory("I have always preferred the window seat on long train journeys.", occurred_at=morning)
+    await memory.store_memory("Quiz at Ola's.", occurred_at=morning, starts_at="2024-06-04", ends_at="2024-06-04")
+    assert (await memory.search_memory("what is on today?", as_of=noon))["results"][0]["content"] == "Quiz at Ola's."
+    assert (await memory.search_memory("what do I have tomorrow?", as_of=noon))["results"] == []

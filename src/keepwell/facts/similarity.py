@@ -62,6 +62,12 @@ def are_judged(one: Record, other: Record) -> bool:
     return bool(verdicts) and pair_digest(one.content, other.content) in verdicts
 
 
+def shared_words(one: str, other: str) -> float:
+    """The share of their opening words that two texts have in common."""
+    first, second = (set(each[:200].casefold().split()) for each in (one, other))
+    return 2 * len(first & second) / (len(first) + len(second))
+
+
 def by_chance(view: View) -> float:
     """How much of a likeness says nothing, in a namespace of this size."""
     return float(np.interp(np.log1p(view.counts[FACTS]), np.log(list(_BY_CHANCE)), list(_BY_CHANCE.values())))
@@ -166,8 +172,8 @@ class FactSet:
         )
 
     def _for_same_words(self, earlier: int, later: int) -> float:
-        one, other = (set(self.record(place).content[:200].casefold().split()) for place in (earlier, later))
-        return _SAME_WORDS * max(2 * len(one & other) / (len(one) + len(other)) - _USUAL_SAME_WORDS, 0)
+        shared = shared_words(self.record(earlier).content, self.record(later).content)
+        return _SAME_WORDS * max(shared - _USUAL_SAME_WORDS, 0)
 
     def _are_one_list(self, pair: Pair) -> bool:
         first, second = self.features[pair.earlier], self.features[pair.later]

@@ -121,6 +121,8 @@ class Query:
     asks_earlier: bool
     looks_ahead: bool
     asks_now: bool
+    # "What is on today" asks for what is planned, more than for what has been stored today.
+    asks_agenda: bool
 
     @property
     def is_about_now(self) -> bool:
@@ -164,7 +166,8 @@ def parse(query: str, now: datetime) -> Query:
     if asks_past:
         periods = [period for period in periods if period.weight == 1 or period.start <= now]
     has_topic = not _ANY_EVENT.issuperset(text.content_words(_LATELY.sub(" ", _THE_USER.sub(" ", undated))))
-    if periods and not (asks_past or looks_ahead):
+    may_look_ahead = bool(periods) and not (asks_past or looks_ahead or _looks_back(request))
+    if may_look_ahead:
         periods = _with_coming(periods, request, now, has_topic)
     lately = None if periods else _LATELY.search(undated)
     topic = _without_user(request)
@@ -190,14 +193,17 @@ def parse(query: str, now: datetime) -> Query:
         asks_earlier=bool(_ASKS_EARLIER.search(undated)),
         looks_ahead=looks_ahead or (not asks_past and any(period.start > now for period in periods[:1])),
         asks_now=bool(_ASKS_NOW.search(request)) and not asks_past,
+        asks_agenda=may_look_ahead and not has_topic and bool(_PRESENT_TENSE.search(request)),
     )
+
+
+def _looks_back(request: str) -> bool:
+    is_past_tense = PAST.search(_HAVE_GOT.sub(r"\1", request))
+    return bool(is_past_tense or _OF_THE_PAST.search(request) or _RECORDS.intersection(text.words(request)))
 
 
 def _with_coming(periods: list[Period], request: str, now: datetime, has_topic: bool) -> list[Period]:
     """A bare "Friday" may be the last or the next. The tense says which is likelier, and with no verb both count."""
-    is_past_tense = PAST.search(_HAVE_GOT.sub(r"\1", request))
-    if is_past_tense or _OF_THE_PAST.search(request) or not _RECORDS.isdisjoint(text.words(request)):
-        return periods
     ahead, _ = find_periods(request, times.local(now), ahead=True)
     coming = [period for period in ahead if period not in periods]
     if not coming:

@@ -26,8 +26,11 @@ _FIRST_PAGE = 3
 _LONGEST_CHAIN = 4
 # Facts that are less alike than this are never paired. Between it and close, only if both match the query.
 _LEAST_LIKENESS, _LEAST_WITH_TOPICS = 0.2, 0.33
-# Above these, two texts are one sentence with a word changed, and then nearly the same.
-_SAME_SENTENCE, _VERY_CLOSE = 0.65, 0.8
+_VERY_CLOSE = 0.8
+# Two texts that share this much of their words are one sentence with a word or two changed.
+_SAME_SENTENCE = 0.6
+# A query that is this much closer to one of them names what sets that one apart.
+_NAMED = 0.25
 # Leads are how much higher the earlier's total must be for it to stay ahead of the later. The usual one starts here at
 # the least likeness, and grows with each 0.1 above that.
 _LEAD, _LEAD_PER_LIKENESS, _MOST_LEAD = 3.2, 1.3, 7.0
@@ -142,22 +145,23 @@ def _wants_earlier(query: Query, earlier: Match, later: Match, lead: float) -> b
 
 
 def _lead_over(query: Query, facts: FactSet, pair: Pair, earlier: Match, later: Match) -> float:
+    """The usual lead, or less where the query says which of the two it means."""
     lead = _lead(query, facts, pair)
-    if not _singles_out(query, earlier, later):
+    if not later.terms < earlier.terms:
         return lead
-    # Where the texts differ too, the later's topic may only be worded anew.
-    if later.record.topic and pair.likeness < _SAME_SENTENCE:
-        return _SINGLED_OUT * lead
-    return _SLIGHT
-
-
-def _singles_out(query: Query, earlier: Match, later: Match) -> bool:
-    """A query for "the staging host" names what both are about, and then says which of the two it means."""
-    if not (later.terms - query.names and later.terms < earlier.terms == set(query.terms)):
-        return False
-    if earlier.record.topic and later.record.topic:
-        return not (earlier.terms - later.terms).isdisjoint(text.words(earlier.record.topic))
-    return True
+    # "The staging host" names what both are about, and then which one.
+    is_singled_out = bool(later.terms - query.names) and earlier.terms == set(query.terms)
+    if similarity.shared_words(earlier.record.content, later.record.content) >= _SAME_SENTENCE:
+        # "Penicillin" means one of two allergies, while a verb that the later only rewords means neither.
+        is_named = earlier.cosine - later.cosine >= _NAMED and not query.asks_now
+        return _SLIGHT if is_singled_out or is_named else lead
+    if not is_singled_out:
+        return lead
+    if not (earlier.record.topic and later.record.topic):
+        return _SLIGHT
+    # The later's topic may be the same one in new words.
+    is_in_topic = not (earlier.terms - later.terms).isdisjoint(text.words(earlier.record.topic))
+    return _SINGLED_OUT * lead if is_in_topic else lead
 
 
 def _lead(query: Query, facts: FactSet, pair: Pair) -> float:

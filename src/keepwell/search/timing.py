@@ -27,6 +27,9 @@ _WEEKLY = REPEATS.index("weekly")
 _FIRST_DAY = date(1970, 1, 1)
 # A reading of more days than this, such as "in January", does not say when in that time.
 _EXACT_DAYS = 20
+_YEAR_DAYS = 366
+# How well what was only stored today fits a question about what is on today.
+_MERELY_STORED = 0.5
 
 
 def has_ended(features: NDArray[Any], now: datetime) -> NDArray[np.bool_]:
@@ -119,10 +122,12 @@ def fit(features: NDArray[Any], periods: tuple[Period, ...], query: Query) -> Sc
         occurred = np.where(_is_inside(local, period), 1, 0.8 * np.exp(-np.minimum(early + late, 50)))
         if period.start > query.now:
             occurred *= local > query.now.timestamp()
+        elif query.asks_agenda:
+            occurred *= _MERELY_STORED
         start, end = _days_of(period)
         first, after = _occurrences(features, start)
         # A plan is not what happened, and a state that merely spans the period is not what is on in it.
-        is_on = (first >= math.floor(start)) | (after - first <= _EXACT_DAYS)
+        is_on = ((first >= math.floor(start)) | (after - first <= _EXACT_DAYS)) & ~_outlasts(features, after, end)
         weights = np.where(is_on & ~_is_routine(features, period, query), 1 if period.end > query.now else 0.7, 0.5)
         planned = ((first < end) & (after > start)) * weights * np.where(features["repeats"] == _WEEKLY, 0.85, 1)
         scores = np.maximum(scores, period.weight * np.maximum(occurred, planned))
@@ -185,5 +190,11 @@ def _is_inside(moments: Scores, period: Period) -> NDArray[np.bool_]:
 def _is_planned_in(features: NDArray[Any], period: Period) -> NDArray[np.bool_]:
     start, end = _days_of(period)
     first, after = _occurrences(features, start)
-    planned: NDArray[np.bool_] = (first < end) & (after > start)
+    planned: NDArray[np.bool_] = (first < end) & (after > start) & ~_outlasts(features, after, end)
     return planned
+
+
+def _outlasts(features: NDArray[Any], after: Scores, end: float) -> NDArray[np.bool_]:
+    """A permit whose text says "valid until 2034" is not what is on tomorrow."""
+    outlasts: NDArray[np.bool_] = ~features["is_stated"] & (after > end + _YEAR_DAYS)
+    return outlasts
