@@ -4,11 +4,12 @@ Every pattern is bounded or anchored, so the time taken stays linear in the leng
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import pairwise
 from typing import Any
 
 from keepwell import lazy
+from keepwell.language.text import STOP_WORDS
 
 MARK = "[credential removed]"
 MASK = "[credential hidden]"
@@ -23,12 +24,16 @@ _FREE_FORM = ("metadata", "attributes")
 # A placeholder for the mark until the last step, so that no pattern matches the mark itself.
 _GAP = "\U0010fffd"
 
+# "pin" is also a verb and a part of a chip, so it counts only before a number or in capitals.
 _NAME = (
-    r"(?:pass(?:word|wd|phrase|code)|_pass|(?<![a-z])(?:pass(?==)|pwd|pin)|secret|token|credentials?"
+    r"(?:pass(?:word|wd|phrase|code)|_pass|secret|token|credentials?"
+    r"|(?<![a-z])(?:pass(?==)|pwd|pw(?=[:=])|(?-i:PIN)|pin(?=\W{1,4}\d{4}))"
     r"|(?:api|access|secret|private|account|auth|license|signing|encryption|master)[ _-]?key|(?-i:_KEY))"
 )
-# Every name in `_NAME` contains one of these. Most texts contain none, and this test is much quicker than the patterns.
-_STEMS = ("pass", "pwd", "pin", "secret", "token", "credential", "key", "bearer")
+# Most texts contain none of these parts of the names, and a test for them is much quicker than the patterns.
+_STEMS = ("pass", "pw", "secret", "token", "credential", "key", "bearer")
+_PASSWORD_STEMS = ("passw", "passphrase", "passcode", "pw", "login", "credentials")
+_PIN = lazy.pattern(r"pin(?<![a-z]pin)(?![a-z])")
 _VALUE = r"""(?P<secret>"[^"\n]{1,500}"|'[^'\n]{1,500}'|`[^`\n]{1,500}`|[^\s"'`=]\S*)"""
 
 # What these patterns match is always a credential, whatever its value looks like.
@@ -71,6 +76,43 @@ _PASSWORD_SENTENCE = lazy.pattern(
     r"(?im)pass(?:word|phrase) is:? (?!(?:wrong|correct|incorrect|invalid|valid|empty|missing|weak|set|\w+ed)\b)"
     r"(?P<secret>[^\s.,;]+)(?=[.,;]|$)"
 )
+# The word must be what the sentence is about, as it is not in "the password manager is X".
+_SUBJECT = (
+    r"(?:pass(?:word|wd|phrase|code)s?|(?<![a-z])(?:pwd?|(?-i:PIN)|pin(?=.{0,80}\d{4})))\**(?: ?\([^()\n]{1,40}\))?"
+    r"(?: (?:for|of|on|to|at|in|from|I|we)(?: (?!is |was |and |but )[^\s,;:]{1,40}(?<![.!?])){1,6}?)?"
+)
+_LINK = r"(?:\**:\**| [=–—-]| (?:is|was)(?: now| still)?:?|(?: is| was| has been)? (?:changed|(?:re)?set|updated) to)"
+_WORD_VALUE = r"""["'`*(]{0,2}(?P<secret>[^\s"'`]{3,63}[^\s"'`.,;:)*])(?=["'`.,;:)*]{0,4}(?!\S))"""
+# Where a password is stated, a weak one such as "sunflower22" counts too. The second form is a name and its password.
+_STATED = lazy.pattern(rf"(?i)(?:{_SUBJECT}{_LINK}|(?:login|credentials)\b[^\n/]{{1,80}} /) {_WORD_VALUE}")
+# App passwords come in groups of four, and a passphrase is several words.
+_IN_GROUPS = lazy.pattern(
+    rf"(?im)(?=(?P<phrase>passphrase)?){_SUBJECT}{_LINK} (?P<secret>[a-z\d]{{4}}(?: [a-z\d]{{4}}\b){{3,7}}"
+    r"|(?(phrase)(?!\w+ed )[a-z]{2,15}(?: [a-z]{2,15}){2,9}(?=[.,;]|$)|(?!)))"
+)
+_TOPIC = lazy.pattern(r"passw|passphrase|passcode|\b(?:pwd?|logins?|credentials)\b")
+_SENTENCE_END = lazy.pattern(r"(?<=[.!?])(?= [A-Z])")
+_ANY_WORD = lazy.pattern(rf"(?<!\S){_WORD_VALUE}")
+# A line such as "## Passwords" or "Logins:", or a table's first row.
+_HEADING = lazy.pattern(r"#{1,6} .*|.{1,60}:\**|\*\*.{1,60}\*\*|\|.*\|")
+# An import puts a heading and its item on one line.
+_LIST_OF_PASSWORDS = lazy.pattern(r"passwords\**(?::|$| > )")
+_LISTED = lazy.pattern(rf"(?:\w\**:\**| [/|–—-]) {_WORD_VALUE}(?=\W*$)")
+# The value of any option of a command.
+_OPTION = lazy.pattern(rf" -(?:(?:[A-Z]|[a-z-]{{1,30}})[ =](?!-)|[pPaw]){_WORD_VALUE}")
+# After a user or a host, these options usually give the password.
+_LOGIN_OPTION = lazy.pattern(
+    rf" -(?:[uUhH]|-user(?:name)?|-host)[ =][^\n|;&]{{1,200}}? -(?:[pPaw]|-pass|-auth)[ =]{_WORD_VALUE}"
+)
+# Code, paths, addresses, file names, versions, hashes, dates, and counts such as "12-character".
+_NO_PASSWORD = lazy.pattern(
+    r"[/\\()\[\]{}<>=:,|~]|_.*_|^[$%#@.*-]|\.[a-z*]|\d\.\d|^[\da-f-]{7,}$|^\d{1,3}-?[^\W\d]+$|^[A-Z]+-\d+$|\d{4}-\d\d"
+)
+# Both cases with digits inside the word, or with a digit and a symbol. Or an exclamation mark inside the word.
+_STRONG = lazy.pattern(
+    r"(?=.{8})(?:(?=.*[a-z])(?=.*[A-Z])(?=.*\d.*\d)(?:.*\d[a-z]|.*\d[A-Z].*\d[A-Z])"
+    r"|(?=.*[a-z])(?=.*[A-Z])(?=.*\d).*[!#$%&*+?@^]|(?=.*[A-Za-z]).*\w!\w)"
+)
 _LONG_RUN = lazy.pattern(r"(?P<secret>[A-Za-z0-9+/_-]{24,}={0,2})")
 # Random text switches between upper case, lower case and digits at about 60% of its characters, and names at 30%.
 _RANDOM = 0.45
@@ -87,8 +129,16 @@ def removed(text: str, mark: str = MARK) -> str:
     for pattern in _CERTAIN:
         text = _replace(text, pattern, lambda _: True)
     text = _replace(text, _LONG_RUN, _looks_random)
+    if " -" in text:
+        text = _replace(text, _OPTION, _is_strong_password)
+        text = _replace(text, _LOGIN_OPTION, lambda value: not value.isdigit() and _may_be_password(value))
     lower = text.lower()
-    if any(stem in lower for stem in _STEMS):
+    has_pin = bool(_PIN.search(lower))
+    if has_pin or any(stem in lower for stem in _PASSWORD_STEMS):
+        text = _replace(text, _IN_GROUPS, lambda value: STOP_WORDS.isdisjoint(value.lower().split()))
+        text = _replace(text, _STATED, _may_be_password)
+        text = "\n".join(_lines_without_passwords(text))
+    if has_pin or any(stem in lower for stem in _STEMS):
         text = _replace(text, _SETTING, lambda value: not _CODE.fullmatch(value))
         text = _replace(text, _SENTENCE, _is_odd_in_a_sentence)
         text = _replace(text, _PASSWORD_SENTENCE, lambda _: True)
@@ -145,6 +195,39 @@ def _replace(text: str, pattern: re.Pattern[str], is_secret: Callable[[str], boo
         return f"{text[found.start() : found.start('secret')]}{_GAP}{text[found.end('secret') : found.end()]}"
 
     return pattern.sub(replacement, text)
+
+
+def _lines_without_passwords(text: str) -> Iterator[str]:
+    """Remove what looks like a password from each sentence that speaks of one, or whose heading does."""
+    heading, has_items = "", False
+    for line in text.split("\n"):
+        lower = line.strip().lower()
+        if heading and has_items and not lower and not heading.startswith("#"):
+            heading = ""
+        has_items = has_items or bool(lower)
+        if _HEADING.fullmatch(lower) and (lower.startswith("#") or not heading):
+            heading, has_items = lower if _TOPIC.search(lower) else "", False
+        kept = line
+        if heading or _TOPIC.search(lower):
+            kept = "".join(
+                _replace(part, _ANY_WORD, _is_strong_password) if heading or _TOPIC.search(part.lower()) else part
+                for part in _SENTENCE_END.split(line)
+            )
+            if _LIST_OF_PASSWORDS.search(heading or lower):
+                kept = _replace(kept, _LISTED, _may_be_password)
+        yield kept
+
+
+def _may_be_password(word: str) -> bool:
+    """True for a number, or a word with a digit or a symbol in it, unless it has the form of something else."""
+    if word.isdigit():
+        return True
+    return len(word) > 5 and not _NO_PASSWORD.search(word) and bool(re.search(r"\d|[!#$%&@]\w", word))
+
+
+def _is_strong_password(word: str) -> bool:
+    """It mixes letter cases, digits and symbols more than names such as Argon2id or Base64Encoder do."""
+    return bool(_STRONG.match(word)) and not _NO_PASSWORD.search(word)
 
 
 def _is_odd_in_a_sentence(value: str) -> bool:

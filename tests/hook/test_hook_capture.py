@@ -7,7 +7,7 @@ import pytest
 from hook_support import ask, conversation, event, fire, kept, line, open_project, remember, run_hook, send, write
 from support import cli
 
-from keepwell import limits
+from keepwell import credentials, limits
 
 SAID = ["Keep all temperatures in Celsius.", "Celsius it is.", "When does the kiln fire?", "On Fridays."]
 
@@ -112,6 +112,21 @@ async def test_a_credential_reaches_no_file(shop, transcript, home):
     assert b"for the shop" in stored
     assert b"a1b2c3d4" not in stored
     assert b"kilnfire9" not in stored
+
+
+@pytest.mark.parametrize("erase", [False, True])
+async def test_a_message_whose_credential_was_once_missed_is_not_kept_again(shop, transcript, monkeypatch, erase):
+    said = ["The password at the cabin is maple2031", "Noted.", "Thanks", "Welcome."]
+    with monkeypatch.context() as earlier_release:
+        earlier_release.setattr(credentials, "removed", lambda text, mark="": text)
+        await fire("Stop", shop, write(transcript, conversation(*said[:2])))
+        assert await kept(shop) == said[:2]
+    if erase:
+        async with open_project(shop) as memory:
+            await memory.delete_memory((await memory.resume_session("s1"))["messages"][0]["id"], erase=True)
+    await fire("Stop", shop, write(transcript, conversation(*said)))
+    cleaned = [] if erase else [f"The password at the cabin is {credentials.MARK}"]
+    assert await kept(shop) == cleaned + said[1:]
 
 
 async def test_long_conversations_and_messages_are_kept_whole(shop, transcript):

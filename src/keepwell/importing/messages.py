@@ -99,6 +99,10 @@ class Conversation:
                 message.id = imported_id("hook", ascii(turn.uuid), moment, (turn.role, squeezed(part.text)))
             if turn.uuid and part.former != part.text:
                 message.former_ids = [imported_id("hook", ascii(turn.uuid), moment, (turn.role, squeezed(part.former)))]
+            if turn.uuid and part.number == 0 and credentials.MARK in part.text:
+                # An earlier release may have missed the credential.
+                missed = turn.role, squeezed(speech.without_private(turn.uncut))
+                message.former_ids = [*message.former_ids, imported_id("hook", ascii(turn.uuid), moment, missed)]
             yield message
 
     def _message(self, where: str, role: str, part: _Part, id: str | None, moment: datetime | None) -> ChatMessage:
