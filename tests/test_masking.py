@@ -11,6 +11,7 @@ from support import contents, in_process_client
 import keepwell
 from keepwell import credentials, times, tools
 from keepwell.errors import InvalidInput
+from keepwell.operations import paging
 
 SECRET = "Zq7x91kkT4vB2mW8pLr5"
 _sentences = st.sampled_from(
@@ -72,6 +73,29 @@ async def test_a_search_that_matches_and_a_read_by_id_show_it(memory):
     assert await contents(memory, "router password") == [text]
     assert (await memory.get_memory(stored["id"]))["memory"]["content"] == text
     assert await contents(memory) == [f"The router password is {credentials.MASK}"]
+
+
+@pytest.mark.parametrize("summary", [None, "We talked about the router."])
+@pytest.mark.parametrize("said", ["my password is sunflower22", "## Passwords\n- Router at home: sunflower22"])
+async def test_a_summary_and_its_topics_hold_no_credential(memory, said, summary):
+    messages = [{"role": "user", "content": said}, {"role": "assistant", "content": "ok " * 40}]
+    await memory.add_messages("s", messages)
+    written = await memory.summarize_session("s", summary)
+    assert "sunflower" not in json.dumps(await memory.get_memory(written["id"]))
+    assert written["topics"] and not {"credential", "removed"} & set(written["topics"])
+
+
+async def test_a_notice_that_quotes_a_memory_masks_it():
+    async with keepwell.open("memory://", short_term_limit=1, auto_compress=False) as memory:
+        await memory.store_memory("my password is sunflower22", "short_term", importance=0.1)
+        notice = (await memory.store_memory("Good morning", "short_term"))["notice"]
+    assert "my password" in notice and "sunflower" not in notice
+
+
+def test_a_text_that_is_cut_shows_no_start_of_a_credential():
+    text = "The password at the cabin is sunflower22 for now"
+    for most in range(20, len(text)):
+        assert "sun" not in credentials.masked(paging.start_of(text, most))
 
 
 async def test_an_entity_with_a_credential_gets_a_warning(memory):

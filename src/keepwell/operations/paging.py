@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping
 from itertools import islice, tee
 from typing import Any, NamedTuple, TypeVar, cast
 
-from keepwell import limits
+from keepwell import credentials, limits
 from keepwell.errors import InvalidInput
 from keepwell.keys import compact_json
 from keepwell.language import text
@@ -86,6 +86,9 @@ def fill_page(tool: str, result: Mapping[str, Any], field: str, items: Iterable[
 
 def start_of(content: str, most: int = ITEM_CHARS) -> str:
     """The start of a text, within `most` characters even once JSON has escaped it."""
+    if len(content) > most or len(compact_json(content)) > most + 2:
+        # Half of a credential would not be recognised later.
+        content = credentials.masked(content)
     length = most
     while len(compact_json(text.shorten(content, length))) > most + 2:
         length = length * 3 // 4

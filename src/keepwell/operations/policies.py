@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
 
+from keepwell import credentials
 from keepwell.config import Settings
 from keepwell.errors import InvalidInput
 from keepwell.language import text
@@ -115,7 +116,9 @@ def _evict_oldest(draft: Draft, capacity: int) -> list[str]:
 
 
 def _notices(what: str, records: Sequence[Record]) -> list[str]:
-    named = [f'{record.id} "{text.shorten(" ".join(record.content.split()), 80)}"' for record in records[:_NAMED]]
+    # A notice is not masked with the rest of its result.
+    starts = {record.id: credentials.masked_part(record.content, 0, 1_000) for record in records[:_NAMED]}
+    named = [f'{id} "{text.shorten(" ".join(start.split()), 80)}"' for id, start in starts.items()]
     more = f" and {len(records) - _NAMED} more" if len(records) > _NAMED else ""
     if records:
         return [f"{what}: {', '.join(named)}{more}."]

@@ -4,12 +4,13 @@ import heapq
 import math
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
 from pydantic import BaseModel
 
-from keepwell import limits
+from keepwell import credentials, limits
 from keepwell.config import Settings
 from keepwell.errors import AccessDenied, ModelError, StoreUnavailable
 from keepwell.keys import compact_json
@@ -60,6 +61,8 @@ async def compress_memory(
 
 
 async def summarise(sources: Sequence[Record], model: ChatModel | None, settings: Settings) -> Summary:
+    # A credential would not be recognised once it is reworded, or parted from the words around it.
+    sources = [replace(record, content=credentials.removed(record.content)) for record in sources]
     if model is None:
         length = min(sum(len(record.content) for record in sources) // 2, _LONGEST)
         return Summary(summary=_key_sentences(sources, max(length, 2)), topics=topics_of(sources))
@@ -75,7 +78,8 @@ async def summarise(sources: Sequence[Record], model: ChatModel | None, settings
 
 
 def topics_of(sources: Sequence[Record]) -> list[str]:
-    counts = Counter(word for record in sources for word in dict.fromkeys(_key_words(record.content)))
+    contents = (credentials.removed(record.content) for record in sources)
+    counts = Counter(word for content in contents for word in dict.fromkeys(_key_words(content)))
     return [word for word, _ in counts.most_common() if not word.isdigit() and len(word) < 40][:_TOPICS]
 
 
@@ -125,7 +129,7 @@ def _key_sentences(sources: Sequence[Record], length: int) -> str:
 
 
 def _key_words(content: str) -> list[str]:
-    found = text.content_words(content)
+    found = text.content_words(content.replace(credentials.MARK, ""))
     return [word for word in found if (len(word) > 2 or text.is_unspaced(word)) and word not in english.FILLER]
 
 
