@@ -106,3 +106,14 @@ async def test_a_masked_text_is_not_written_back_over_the_real_one(memory):
     stored = await memory.store_memory(f"The router password is {SECRET}")
     with pytest.raises(InvalidInput, match="get_memory"):
         await memory.update_memory(stored["id"], f"{(await contents(memory))[0]} (upstairs)")
+
+
+@pytest.mark.parametrize(
+    ("query", "is_shown"),
+    [("a birthday card for Ines", False), ("which bank does Ines use", False), ("what is the PIN that Ines has", True)],
+)
+async def test_a_name_in_a_query_does_not_unmask_that_person_s_credentials(memory, query, is_shown):
+    await memory.store_memory("Ines's bank card PIN is 7394")
+    found = await memory.search_memory(query)
+    assert found["results"]
+    assert ("7394" in str(found)) == is_shown

@@ -179,6 +179,12 @@ def found_in(text: str) -> bool:
     return removed(text) != text
 
 
+def are_mentioned(text: str) -> bool:
+    """Whether it has a word such as "password" or "PIN"."""
+    lower = text.lower()
+    return bool(_PIN.search(lower)) or any(stem in lower for stem in (*_STEMS, *_PASSWORD_STEMS))
+
+
 def _masked_setting(name: str, value: Any) -> Any:
     """`{"password": "x"}` holds a credential, although neither string does alone."""
     if isinstance(value, dict | list):

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from keepwell import credentials
 from keepwell.language import text
 from keepwell.search.arrays import Scores, is_among
 from keepwell.search.candidates import Candidates
@@ -59,6 +60,9 @@ def plain_matches(found: Candidates, close: Scores) -> NDArray[np.bool_]:
     """Those that the query is plainly about. A date or a faint likeness is not enough to be shown a credential."""
     if found.is_listing:
         return np.zeros(len(found.rows), bool)
+    # A person's name brings all that is known of them close, so the query must then ask for the credential too.
+    if found.query.names and not credentials.are_mentioned(found.query.text):
+        return _is_literal_match(found)
     return _is_literal_match(found) | (close >= _PLAINLY)
 
 
