@@ -83,3 +83,23 @@ async def test_what_is_on_is_what_is_planned_and_not_what_was_stored_or_merely_h
     await memory.store_memory("Quiz at Ola's.", occurred_at=morning, starts_at="2024-06-04", ends_at="2024-06-04")
     assert (await memory.search_memory("what is on today?", as_of=noon))["results"][0]["content"] == "Quiz at Ola's."
     assert (await memory.search_memory("what do I have tomorrow?", as_of=noon))["results"] == []
+
+
+async def test_a_full_timetable_leaves_room_for_the_one_appointment(memory):
+    stored = {"occurred_at": "2024-05-01T08:00:00Z"}
+    for day, name in enumerate(["Swimming", "Choir", "Chess club", "Bins", "Spanish class"], 6):
+        await memory.store_memory(name, starts_at=f"2024-05-{day:02}", repeats="weekly", **stored)
+    await memory.store_memory("Eye test", starts_at="2024-06-15", ends_at="2024-06-15", **stored)
+    for query in ("what is on next week", "what is coming up"):
+        found = await memory.search_memory(query, 9, as_of="2024-06-09T12:00:00Z")
+        names = [hit["content"] for hit in found["results"]]
+        assert names == ["Swimming", "Choir", "Eye test", "Chess club", "Bins", "Spanish class"]
+
+
+async def test_a_question_about_now_finds_what_is_under_way(memory):
+    leave = "Teodor is on leave and cannot be reached, so invoices wait until he is back."
+    for number in range(70):
+        await memory.store_memory(f"Shelf {number} holds jars.", occurred_at="2024-05-01")
+    await memory.store_memory(leave, occurred_at="2024-05-20", starts_at="2024-06-01", ends_at="2024-06-20")
+    found = await memory.search_memory("who is away right now?", as_of="2024-06-09T12:00:00Z")
+    assert [hit["content"] for hit in found["results"]][:1] == [leave]

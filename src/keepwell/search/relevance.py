@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from keepwell import credentials
 from keepwell.language import text
+from keepwell.search import timing
 from keepwell.search.arrays import Scores, is_among
 from keepwell.search.candidates import Candidates
 from keepwell.search.vectors import TURNS
@@ -98,6 +99,8 @@ def _is_time_match(found: Candidates, close: Scores) -> NDArray[np.bool_]:
     matches: NDArray[np.bool_] = found.date_fit >= _IN_PERIOD
     if found.query.is_about_now:
         matches &= is_close
+    if found.query.asks_now:
+        matches |= timing.is_under_way(found.features, found.query.now) & is_close
     if found.query.looks_ahead:
         matches |= ~np.isnan(found.days_ahead) & is_close
     return matches & (not _has_unknown_name(found))

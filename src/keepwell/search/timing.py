@@ -24,6 +24,7 @@ _RECENT = timedelta(days=30)
 _AHEAD = timedelta(days=3_650)
 _FORTNIGHT = timedelta(days=14)
 _WEEKLY = REPEATS.index("weekly")
+_WEEKLY_IN_ORDER = 2
 _FIRST_DAY = date(1970, 1, 1)
 # A reading of more days than this, such as "in January", does not say when in that time.
 _EXACT_DAYS = 20
@@ -42,6 +43,13 @@ def is_behind(features: NDArray[Any], now: datetime) -> NDArray[np.bool_]:
     """Whether its last day is behind, be that stated or only named."""
     behind: NDArray[np.bool_] = features["day_after"] <= _clock(now)
     return behind
+
+
+def is_under_way(features: NDArray[Any], now: datetime) -> NDArray[np.bool_]:
+    """Whether it has begun and has an end that is still ahead."""
+    begun, ends = features["first_day"] <= _clock(now), features["day_after"]
+    under_way: NDArray[np.bool_] = begun & (ends > _clock(now)) & np.isfinite(ends)
+    return under_way
 
 
 def days_ahead(features: NDArray[Any], now: datetime) -> Scores:
@@ -141,6 +149,9 @@ def soonness(features: NDArray[Any], period: Period, query: Query) -> Scores:
     days = np.where(np.isnan(days), np.abs(features["occurred_at"] - start.timestamp()) / DAY, days)
     if query.periods:
         days += _is_routine(features, period, query) * (period.end - period.start).days
+    # A full weekly timetable would push the one appointment off the first page.
+    weekly = np.flatnonzero(features["repeats"] == _WEEKLY)
+    days[weekly[np.argsort(days[weekly], kind="stable")[_WEEKLY_IN_ORDER:]]] += _FORTNIGHT.days
     scores: Scores = 1 - np.log1p(days) / np.log1p(max(days.max(initial=0), 1))
     return scores
 
