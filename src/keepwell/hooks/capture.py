@@ -69,10 +69,13 @@ async def capture_conversation(
         if transcript:
             add_notice(result, await asyncio.to_thread(_update, followed.transcript))
         reader = followed.transcript.reader
+        end, left_out = await asyncio.to_thread(reader.left_out) if reader else (0, None)
+        if left_out:
+            prompt = reply = ""
         steps = []
-        if reader and reader.turns:
+        if end:
             epoch = await memory._read(namespace, lambda snapshot: snapshot.epoch)
-            messages, work = await asyncio.to_thread(_new_messages, followed, work, epoch, prompt, reply)
+            messages, work = await asyncio.to_thread(_new_messages, followed, end, work, epoch, prompt, reply)
             # Each batch repeats the last message of the one before, from which the finder learns where a fork began.
             for start in range(0, len(messages), _BATCH):
                 is_last = start + _BATCH >= len(messages)
@@ -151,13 +154,17 @@ def _update(transcript: Transcript) -> str:
 
 
 def _new_messages(
-    followed: _OpenTranscript, work: Work, epoch: int, prompt: str, reply: str
+    followed: _OpenTranscript, end: int, work: Work, epoch: int, prompt: str, reply: str
 ) -> tuple[list[ChatMessage], Work]:
-    """Return the messages that may not be stored yet, and the session's work up to the last of them."""
+    """Return the messages before `end` that may not be stored yet, and the session's work up to the last of them."""
     reader, progress = followed.transcript.reader, followed.progress
     assert reader
     abandoned = set(reader.abandoned())
-    if progress is None or (progress.reader, progress.abandoned, progress.epoch) != (reader, abandoned, epoch):
+    if (
+        progress is None
+        or progress.turns > end
+        or (progress.reader, progress.abandoned, progress.epoch) != (reader, abandoned, epoch)
+    ):
         progress = followed.progress = _Progress(
             reader, Conversation(reader.format, work.session), work, abandoned, epoch
         )
@@ -166,11 +173,11 @@ def _new_messages(
         return _messages(conversation, turns, {place - first for place in abandoned})
 
     # The reply to the last prompt may still grow, so progress stops before that prompt.
-    places = range(len(reader.turns) - 1, progress.turns, -1)
+    places = range(end - 1, progress.turns, -1)
     last_prompt = next((place for place in places if reader.turns[place].role == "user"), progress.turns)
     finished = messages(progress.conversation, reader.turns[progress.turns : last_prompt], progress.turns)
     progress.work.add(finished)
-    recent = reader.turns[last_prompt:]
+    recent = reader.turns[last_prompt:end]
     recent += _not_written_yet(reader, recent, prompt, reply)
     unfinished = messages(progress.conversation.branch(), recent, last_prompt)
     work = progress.work.branch()

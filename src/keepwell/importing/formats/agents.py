@@ -3,10 +3,8 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
-from itertools import chain
 from typing import Any
 
-from keepwell import projects
 from keepwell.importing import items, transcripts
 from keepwell.importing.containers import files, json_stream
 from keepwell.importing.containers.files import SourceFile
@@ -73,13 +71,14 @@ def _items(file: SourceFile, reader: Reader, entries: Iterable[tuple[int, Any]],
     yield from items.counted(reader.passed_over)
     abandoned, written = reader.abandoned(), {turn.uuid: turn.uncut for turn in reader.turns}
     places_by_session: dict[str, list[int]] = {}
-    for place, turn in enumerate(reader.turns):
-        places_by_session.setdefault(turn.session or clean(file.path.stem), []).append(place)
+    sessions = [turn.session or clean(file.path.stem) for turn in reader.turns]
+    end, left_out = reader.left_out()
+    for place, session in enumerate(sessions[:end]):
+        places_by_session.setdefault(session, []).append(place)
     for session, places in places_by_session.items():
         turns = [reader.turns[place] for place in places]
         dropped = {number for number, place in enumerate(places) if place in abandoned}
-        folders = list(dict.fromkeys(turn.cwd for turn in turns if turn.cwd))
-        yield InProject(next(chain(filter(projects.is_left_out, folders), folders), None), session)
+        yield InProject(next((turn.cwd for turn in turns if turn.cwd), None), session)
         work = Work(session)
         for item in Conversation(reader.format, session).turns(turns, dropped, f"{file} {unit}"):
             if isinstance(item, ChatMessage):
@@ -88,6 +87,8 @@ def _items(file: SourceFile, reader: Reader, entries: Iterable[tuple[int, Any]],
                     item.misread_id = items.by_text(written[item.origin[1]])
             yield item
         yield SessionEnd(work)
+    # A log of prompts may have these sessions too, without their folders.
+    yield from (InProject(left_out, session) for session in dict.fromkeys(sessions[end:]))
 
 
 class _SpecStory(Reader):

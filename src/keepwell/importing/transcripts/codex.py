@@ -45,6 +45,8 @@ class Codex(Reader):
             self._read_history(entry)
         elif entry.get("type") == "session_meta":
             self._read_start(payload)
+        elif entry.get("type") == "turn_context":
+            self.cwd = text_in(payload.get("cwd")) or self.cwd
         elif "instructions" in entry:
             self._read_start(entry)
             self._started = moment_in(entry)

@@ -3,11 +3,12 @@
 import re
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, ClassVar, NamedTuple
 
-from keepwell import times
+from keepwell import projects, times
 from keepwell.errors import InvalidInput
 from keepwell.importing import speech
 from keepwell.importing.speech import ATTACHMENTS, NOTICES, THINKING, TOOLS
@@ -81,6 +82,9 @@ class Reader:
         self.calls: dict[str, ToolCall] = {}
         # The names of the files that the session has edited, without their folders.
         self.edited: set[str] = set()
+        # For each folder that the session has been in, the place of the prompt that first led there.
+        self._entered: dict[str, int] = {}
+        self._last_prompt = 0
         self._abandoned: set[int] = set()
         self._is_private = False
 
@@ -93,6 +97,20 @@ class Reader:
         """Read the next entry. One of an unknown kind adds nothing."""
         self.entry = number
         self._read(entry)
+        if self.cwd:
+            self._entered.setdefault(self.cwd, self._last_prompt)
+
+    def left_out(self) -> tuple[int, str | None]:
+        """The place in `turns` from which nothing may be kept, and the folder with `.no-keepwell` that is the reason.
+
+        What the session read in that folder may be repeated in any later turn, wherever that is made.
+        """
+        for folder, place in self._entered.items():
+            # A path that is not valid here has no such file.
+            with suppress(ValueError, RuntimeError):
+                if projects.is_left_out(folder):
+                    return place, folder
+        return len(self.turns), None
 
     def abandoned(self) -> set[int]:
         """The places in `turns` of what the user took back by rewinding."""
@@ -109,6 +127,7 @@ class Reader:
             )
             if role == "user":
                 self._is_private = self.turns[-1].content != spoken
+                self._last_prompt = len(self.turns) - 1
         elif any(texts):
             self.passed_over[NOTICES] += 1
             if role == "user":
