@@ -160,8 +160,19 @@ async def test_a_failure_that_recurs_is_told_at_the_start(shop):
         [CURED[1], "May I skip the check?", ">Yes, this once", run("make test SKIP=1")],
         [("Bash", {"command": "make test"}, f"The user doesn't want to proceed.\n{ERROR}", True), CURED[4]],
         [">Use <private>the secret kiln</private> for it", *CURED[1:]],
+        [run("sh <<END\nfire\nEND", ERROR.format("a", 3), fails=True), run("sh <<END\nglaze\nEND")],
+        [run(f"make {'-k ' * 60}a", ERROR.format("a", 3), fails=True), run(f"make {'-k ' * 60}b")],
     ],
-    ids=["mended by an edit", "hidden by a pipe", "another task", "allowed once", "refused", "private"],
+    ids=[
+        "mended by an edit",
+        "hidden by a pipe",
+        "another task",
+        "allowed once",
+        "refused",
+        "private",
+        "script",
+        "long",
+    ],
 )
 async def test_these_are_no_cure(shop, steps):
     await play(shop, 1, CURED[0], *steps, "Done.")
@@ -172,7 +183,13 @@ async def test_these_are_no_cure(shop, steps):
 @pytest.mark.parametrize(
     ("commands", "cure"),
     [
-        (["python fire.py", "ls", "python3 fire.py"], 'Then "python3 fire.py" worked.'),
+        (["python fire.py", "python3 fire.py"], 'Then "python3 fire.py" worked.'),
+        (["pytest -q", "uv sync", "uv run pytest -q"], 'Then "uv run pytest -q" worked after "uv sync" was run.'),
+        (["make", "kiln up -d", "sleep 5", "make"], 'It worked after "kiln up -d; sleep 5" was run.'),
+        (["make", f"kiln up {'-v ' * 50}", "sleep 5", "make"], 'after "sleep 5" was run, with 1 other command.'),
+        (["make test", "cd web && make test"], 'Then "cd web && make test" worked.'),
+        (["cd web && make", "cd web && npm ci", "cd web && make"], 'It worked after "npm ci" was run.'),
+        (["sh <<END\nfire\nEND", "sh <<END\nfire\nEND"], "It worked when it was run again."),
         (["make | cat -A", "make | od -c"], 'Then "make | od -c" worked.'),
         (["pytest", "pip install pytest", "pytest"], 'It worked after "pip install pytest" was run.'),
     ],
@@ -180,6 +197,99 @@ async def test_these_are_no_cure(shop, steps):
 async def test_the_cure_is_another_command_or_a_step_before_the_same(shop, commands, cure):
     await play(shop, 1, CURED[0], run(commands[0], ERROR.format("a", 3), fails=True), *map(run, commands[1:]))
     assert told(await fail(shop, ERROR.format("a", 3)))[0].endswith(cure)
+
+
+async def test_a_failed_command_in_between_is_counted(shop):
+    await play(shop, 1, *CURED[:2], run("pkill kiln && false", fails=True), CURED[4])
+    assert told(await fail(shop, ERROR.format("a", 3)))[0].endswith("It worked after 1 other command.")
+
+
+@pytest.mark.parametrize(
+    ("output", "first", "second", "is_same"),
+    [
+        ("Error: connect ECONNREFUSED 127.0.0.1:{}", 5432, 6379, False),
+        ("Starting the worker now\ndial tcp [::1]:{}: connection refused", 5432, 6379, False),
+        ("error: cannot fetch http://db.test:{}/health", 8080, 9090, False),
+        ("fatal: the server answered with status {}", 401, 503, False),
+        ("error: this needs Python 3.{}", 11, 13, False),
+        ("curl: (7) Failed to connect to localhost port 5432 after {} ms", 0, 12, True),
+        ("2026-01-01 10:00:{0} error: kiln.py:{0}: locked by pid 4{0}", 11, 37, True),
+        ("error: no space left for /tmp/build-{}/out", 1, 2, True),
+    ],
+)
+async def test_a_number_that_names_the_failure_makes_it_another_one(shop, output, first, second, is_same):
+    await play(shop, 1, CURED[0], run("make test", output.format(first), fails=True), *CURED[2:])
+    assert await fail(shop, output.format(first), "same")
+    assert bool(await fail(shop, output.format(second))) == is_same
+
+
+SWAP = (">Swap moment for dayjs everywhere", edit("src/date.ts"), edit("src/cart.ts"), "The migration is complete.")
+TYPO = (">Now fix the footer typo", edit("footer.html"), run("git commit -am Typo", "[glaze 9fe12ab] Typo"), "Fixed.")
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["git checkout -- .", "git restore src/", "git status && git reset --hard", "git checkout src/date.ts src/cart.ts"],
+)
+async def test_work_that_git_reverted_is_not_the_outcome(shop, command):
+    await play(shop, 1, *SWAP, ">nein", run(command), "Gut.", *TYPO)
+    assert told(await start(shop)) == [
+        "Request: Swap moment for dayjs everywhere | Reverted: src/date.ts, src/cart.ts"
+        " | Later request: Now fix the footer typo | Edited: footer.html | Commit: 9fe12ab Typo | Outcome: Fixed."
+        " | Branch: glaze"
+    ]
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [run("git checkout main")],
+        [run("git restore --staged .")],
+        [run("git stash")],
+        [run("git checkout -- .", fails=True)],
+        [run("cd docs && git checkout -- .")],
+        [run("git commit -a"), run("git reset --hard")],
+        [edit("src/date.ts")],
+    ],
+)
+async def test_what_was_asked_after_the_outcome_is_told_before_a_later_commit(shop, steps):
+    await play(shop, 1, *SWAP, ">undo", *steps, "Undone.", *TYPO)
+    (line,) = told(await start(shop))
+    assert "is complete. | Then asked: undo; Now fix the footer typo | Later commit: 9fe12ab Typo" in line
+    assert "Reverted" not in line
+
+
+async def test_a_commit_before_the_work_is_not_told_as_the_works(shop):
+    await play(shop, 1, *TYPO, *SWAP, *[step for word in "abcde" for step in (f">{word}", "Yes.")])
+    (line,) = told(await start(shop))
+    assert "Earlier commit: 9fe12ab Typo | Outcome: The migration is complete. | Then asked: a; b; …; e" in line
+
+
+@pytest.mark.parametrize("name", ["America/Denver", "Pacific/Auckland"])
+async def test_a_fact_dated_by_its_day_is_told_with_that_day(shop, zone, name):
+    zone(name)
+    async with open_project(shop) as memory:
+        await memory.store_memory("The API moved to Postgres", occurred_at="2020-08-01")
+    assert "- 2020-08-01 The API" in await start(shop)
+
+
+@pytest.mark.parametrize("inside", [slice(9, None), slice(10, 12)], ids=["whole turn", "only a tool call"])
+async def test_nothing_is_kept_once_a_session_has_entered_a_marked_folder(shop, transcript, inside):
+    (shop / "nda" / "deal").mkdir(parents=True)
+    (shop / "nda" / ".no-keepwell").touch()
+    secret = [">Sum up the Okapi merger", run("cat okapi", "error: Okapi is locked", fails=True), edit("okapi.md")]
+    lines = session_lines(shop, "s1", [*CURED, *secret, "Okapi pays 4m.", ">Back to the shop", "As for Okapi, done."])
+    for entry in lines[:15][inside]:
+        entry["cwd"] = str(shop / "nda" / "deal")
+    for count in (9, 15, 17):
+        await fire("Stop", shop, write(transcript, lines[:count]), last_assistant_message="Okapi" * (count > 9))
+    async with open_project(shop) as memory:
+        await memory.capture_conversation("s1", transcript=transcript, namespace="at-once")
+        await memory.import_from(transcript, namespace="imported")
+        captured = await history(memory)
+        assert captured == await history(memory, namespace="imported") == await history(memory, namespace="at-once")
+    assert len(captured) == 5
+    assert "okapi" not in str(captured).lower()
 
 
 async def test_the_transcript_gives_a_missing_output_and_shows_a_failure_to_be_the_sessions_own(shop, transcript):
@@ -232,6 +342,24 @@ async def test_other_clients_keep_and_are_told_the_same(shop, transcript, lines,
     assert "Edited: src/glaze.py" in await start(shop)
     assert await after_tool(f"{ERROR.format('b', 4)}\nExit Code: 0") == ""
     assert "rm -rf /run/kiln" in await after_tool(ERROR.format("b", 4) + "\nExit Code: 2" * (name == "AfterTool"))
+
+
+async def test_a_codex_session_that_is_resumed_in_a_marked_folder_is_not_kept(shop, transcript):
+    (shop / "nda").mkdir()
+    (shop / "nda" / ".no-keepwell").touch()
+    resumed = [
+        {"type": "turn_context", "payload": {"cwd": str(shop / "nda")}},
+        {"type": "event_msg", "payload": {"type": "user_message", "message": "Sum up the Okapi merger"}},
+    ]
+    await fire("Stop", shop, write(transcript, [*codex_session(shop), *resumed]))
+    async with open_project(shop) as memory:
+        assert "Okapi" not in str(await history(memory))
+
+
+@pytest.mark.parametrize("cwd", ["/a\0b", "~nobody-here/shop"])
+async def test_a_folder_that_cannot_exist_does_not_stop_a_capture(shop, transcript, cwd):
+    await fire("Stop", shop, write(transcript, session_lines(cwd, "s1", CURED)))
+    assert "whole test suite" in await start(shop)
 
 
 async def test_tool_output_leaves_no_secret_and_only_its_error_line(shop, home):
@@ -296,7 +424,10 @@ async def test_one_more_turn_reads_only_that_turn(shop, transcript, monkeypatch)
             await memory.capture_conversation("s1", transcript=write(transcript, lines[:count]))
         taken, take = [], Reader.take
         monkeypatch.setattr(Reader, "take", lambda *args: (taken.append(args[1]), take(*args)))
+        checked = []
+        monkeypatch.setattr(projects, "is_left_out", checked.append)
         assert (await memory.capture_conversation("s1", transcript=write(transcript, lines)))["count"] == 3
+    assert checked == [str(shop)]
     assert taken == lines[-9:]
 
 

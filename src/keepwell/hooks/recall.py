@@ -51,8 +51,8 @@ _HEADINGS: dict[Section, str] = {
 _HISTORY = (SUMMARY_CATEGORY, FAILURE_CATEGORY)
 
 # How many characters each section may take at the start of a session.
-_PROJECT_CHARS, _USER_CHARS, _HISTORY_CHARS = 1_800, 600, 830
-_RECURRING_CHARS, _SHORTEST_OUTCOME, _ANSWER_CHARS = 510, 140, 450
+_PROJECT_CHARS, _USER_CHARS, _HISTORY_CHARS = 1_800, 600, 750
+_RECURRING_CHARS, _SHORTEST_OUTCOME, _ANSWER_CHARS = 530, 120, 450
 _RECORDS_READ, _ENTITIES = 300, 3
 # The characters that a line needs for its date and its id.
 _LINE_FRAME = 30
@@ -330,7 +330,7 @@ async def _best_fix(scope: _RecallScope, same: list[Record]) -> Record | None:
     def weakness(record: Record) -> tuple[bool, bool]:
         parts = digests.parts_of(record)
         done = parts.get("Ran next", parts["Worked"])
-        return done == parts.get("Failed"), done.endswith("…")
+        return done == parts.get("Failed"), "Also ran" in parts or "…" in done
 
     fixed = [record for record in same if "Worked" in digests.parts_of(record)]
     return await scope.first_intact(sorted(fixed, key=weakness))
@@ -461,7 +461,8 @@ def _digest(section: Section, record: Record, parts: dict[str, str], room: int, 
         lines = [value if label.isdigit() else f"{label}: {value}" for label, value in parts.items()]
         return _reminder(section, record, " | ".join(lines))
 
-    for label, shortest in (("Outcome", _SHORTEST_OUTCOME), ("Commit", 30), ("Last reply", 60), ("Request", 60)):
+    commits = dict.fromkeys(digests.COMMIT_LABELS, 30)
+    for label, shortest in {"Outcome": _SHORTEST_OUTCOME, **commits, "Last reply": 60, "Request": 60}.items():
         if label in parts:
             length = len(parts[label]) + room - len(_line(reminder_so_far()))
             parts[label] = text.shorten(parts[label], max(length, shortest))
@@ -478,12 +479,13 @@ def _describe_failure(failure: Record, *, briefly: bool) -> str:
     description = f"{quoted('Failed', 50)} failed with {quoted('Error', 45 if 'Assistant' in parts else 80)}."
     if "Assistant" in parts:
         description += f" The assistant said {quoted('Assistant', 120)}."
-    if "Ran next" in parts:
-        # Half of a command could do something else.
-        return f"{description} It worked after {quoted('Ran next', 300)} was run."
+    # Half of a command could do something else.
+    after = f" after {quoted('Ran next', 300)} was run" if "Ran next" in parts else ""
+    if "Also ran" in parts:
+        after += f"{', with' if after else ' after'} {parts['Also ran']}"
     if parts["Worked"] == parts.get("Failed"):
-        return f"{description} It worked when it was run again."
-    return f"{description} Then {quoted('Worked', 300)} worked."
+        return f"{description} It worked{after or ' when it was run again'}."
+    return f"{description} Then {quoted('Worked', 300)} worked{after}."
 
 
 def _fact(section: Section, record: Record, passage: str) -> Reminder:
@@ -508,5 +510,5 @@ def _reminder(section: Section, record: Record, content: str) -> Reminder:
 def _line(reminder: Reminder) -> str:
     if reminder["section"] == "storing":
         return reminder["content"]
-    day = times.local(datetime.fromisoformat(reminder["occurred_at"])).date()
+    day = times.wall_clock(datetime.fromisoformat(reminder["occurred_at"])).date()
     return f"- {day} {reminder['content']} [{reminder['id']}]"

@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from copy import copy
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
 from keepwell.importing import failures, items
@@ -25,7 +26,10 @@ from keepwell.storage.draft import Draft
 
 # Hooks show a memory of the global namespace only if it has this tag.
 CODING_TAG = "coding"
+# A commit is labelled by when it was made, so that it is not taken to hold other work.
+COMMIT_LABELS = (_COMMIT_OF_WORK, _EARLIER_COMMIT, _LATER_COMMIT) = ("Commit", "Earlier commit", "Later commit")
 _REQUEST_WORDS, _REQUEST_CHARS = 4, 120
+_FOLLOW_UPS, _FOLLOW_UP_CHARS = 3, 50
 _OUTCOME_CHARS, _REMARK_CHARS, _ENDING_CHARS = 500, 240, 120
 # Replies of this length count as equally full. Of two, the later wins, because it may correct the earlier.
 _FULL_REPLY = 120
@@ -39,9 +43,14 @@ _BULLET = re.compile(r"^(?:[-*•]|\d{1,2}\.) +")
 _LEAD_IN = re.compile(r"(?:^|(?<=[.!]) )(?:[\w'’]+ ){1,7}\w+:$")
 # Code comes first, so that stars inside it stay.
 _BOLD = re.compile(r"(`[^`\n]*`)|(?<![\w/*])\*\*(?=[\w`\"])([^\n]{1,200}?)\*\*(?![\w/*])")
-_COMMIT = re.compile(r"\bgit(?: -[cC] \S+)* commit\b(?![^\n]*--dry-run)")
+_COMMIT = re.compile(r"\bgit(?: -[cC] \S+)* (?:commit|revert)\b(?![^\n]*--dry-run)")
 _COMMITTED = re.compile(r"^\[[^\]\n]{1,200} ([0-9a-f]{7,40})\] (.+)$", re.MULTILINE)
 _COMMIT_MESSAGE = re.compile(r"""<<-? ?['"]?\w+['"]?\n\s*(.+)| -a?m ?(?:"([^"\n$]+)|'([^'\n]+))""")
+# The commands that throw away uncommitted edits: to the paths that they name, or else to all.
+_DISCARD = re.compile(
+    r"git (?:(?:checkout(?: HEAD)?(?: --)?|restore(?:(?: --staged)? --worktree)?(?: --)?)((?: [^\s-]\S*)+)"
+    r"|reset --hard(?: \S+)?)"
+)
 _SCRATCH_FILE = re.compile(r"/\.|/te?mp/", re.IGNORECASE)
 
 
@@ -50,11 +59,12 @@ class _FinalReply(NamedTuple):
 
     message: ChatMessage
     prompt: ChatMessage | None
-    edits: int
+    # A file for each edit.
+    edits: tuple[str, ...]
 
     @property
     def weight(self) -> tuple[int, int]:
-        return self.edits, min(len(self.message.content), _FULL_REPLY)
+        return len(self.edits), min(len(self.message.content), _FULL_REPLY)
 
 
 @dataclass
@@ -73,9 +83,15 @@ class Work:
     _ending: ChatMessage | None = None
     _outcome: _FinalReply | None = None
     _last_answer: _FinalReply | None = None
-    _unanswered_edits: int = 0
+    # The first few prompts after the outcome, and the last. Any of them may have had it undone.
+    _follow_ups: tuple[ChatMessage, ...] = ()
+    _unanswered_edits: tuple[str, ...] = ()
     _edits: Counter[str] = field(default_factory=Counter)
+    _uncommitted: Counter[str] = field(default_factory=Counter)
+    _reverted: tuple[str, ...] = ()
     _commit: str = ""
+    # The prompt that led to the commit, if it came after the outcome.
+    _commit_prompt: ChatMessage | None = None
     _failures: list[Failure] = field(default_factory=list)
 
     def add(self, messages: Iterable[ChatMessage]) -> None:
@@ -87,6 +103,7 @@ class Work:
                 failure.see_message(message)
             if message.role == "user":
                 self._end_reply()
+                self._follow_ups = (*self._follow_ups[:_FOLLOW_UPS], message)
                 # A word such as "continue" carries on the request before it.
                 if _is_request(message) or not _is_request(self._prompt):
                     self._prompt = message
@@ -99,7 +116,8 @@ class Work:
     def branch(self) -> "Work":
         """Return a copy that can be added to without changing this one. Closed failures move to the copy."""
         all_failures, self._failures = self._failures, self._open_failures()
-        return replace(self, _edits=self._edits.copy(), _failures=list(map(copy, all_failures)))
+        edits, uncommitted = self._edits.copy(), self._uncommitted.copy()
+        return replace(self, _edits=edits, _uncommitted=uncommitted, _failures=list(map(copy, all_failures)))
 
     def save(self, draft: Draft) -> None:
         """Draft the digest and the failures. The messages must be in the store or the draft by now."""
@@ -132,8 +150,8 @@ class Work:
         if self._ending:
             answer = _FinalReply(self._ending, self._prompt, self._unanswered_edits)
             if self._outcome is None or answer.weight >= self._outcome.weight:
-                self._outcome = answer
-            self._last_answer, self._ending, self._unanswered_edits = answer, None, 0
+                self._outcome, self._follow_ups, self._commit_prompt = answer, (), None
+            self._last_answer, self._ending, self._unanswered_edits = answer, None, ()
 
     def _add_call(self, call: ToolCall, after: ChatMessage) -> None:
         if call is END_OF_REPLY:
@@ -144,13 +162,38 @@ class Work:
         for failure in self._open_failures():
             failure.see_call(call)
         if call.succeeded is not False:
-            files = list(filter(None, map(self._in_project, call.files)))
+            files = tuple(filter(None, map(self._in_project, call.files)))
             self._edits.update(files)
-            self._unanswered_edits += len(files)
-        if call.succeeded and not call.is_private and _COMMIT.search(call.command):
-            self._commit = _commit_in(call) or self._commit
+            self._uncommitted.update(files)
+            self._unanswered_edits += files
+        if call.succeeded and after.metadata.get("cwd") == self._cwd:
+            self._revert(self._discarded_by(call.command))
+        if call.succeeded and _COMMIT.search(call.command):
+            self._uncommitted.clear()
+            if not call.is_private and (commit := _commit_in(call)):
+                self._commit, self._commit_prompt = commit, next(reversed(self._follow_ups), None)
         if call.succeeded is False and call.command and not call.is_private:
             self._add_failure(call, after)
+
+    def _discarded_by(self, command: str) -> list[str]:
+        """The files whose edits a command has thrown away. A stash is not counted, since it can be brought back."""
+        paths: list[str] = []
+        # Only `&&` shows that each part succeeded, and after a `cd` the paths are not known.
+        for part in command.strip().removeprefix(f"cd {self._cwd} && ").split(" && "):
+            if part.startswith("cd ") or re.search(r"[;|\n]", part):
+                break
+            if found := _DISCARD.fullmatch(part):
+                paths += [self._in_project(path.strip("'\"")) for path in (found[1] or ".").split()]
+        return list(dict.fromkeys(file for path in paths for file in self._uncommitted if _is_within(file, path)))
+
+    def _revert(self, files: list[str]) -> None:
+        if not files:
+            return
+        self._edits -= Counter({file: self._uncommitted.pop(file) for file in files})
+        self._reverted = tuple(dict.fromkeys([*files, *self._reverted]))
+        self._unanswered_edits = tuple(file for file in self._unanswered_edits if file not in files)
+        if self._outcome and self._outcome.edits and self._edits.keys().isdisjoint(self._outcome.edits):
+            self._outcome = self._last_answer = None
 
     def _add_failure(self, call: ToolCall, after: ChatMessage) -> None:
         if failures.names_any(call.output, {path.rpartition("/")[2] for path in self._edits}):
@@ -171,22 +214,42 @@ class Work:
     def _describe(self, quotes: "_Quotes") -> str:
         outcome, last = self._outcome, self._last_answer
         has_answer = outcome and (_is_request(self._request) or len(outcome.message.content) >= _FULL_REPLY)
-        if not (has_answer or self._edits or self._commit):
+        if not (has_answer or self._edits or self._reverted or self._commit):
             return ""
         parts = {"Request": _title(quotes.text_of(self._request))}
+        parts["Reverted"] = ", ".join(map(fit_to_keep, self._reverted[:_MOST_EDITED]))
+        parts["Reverted"] += ", …" * (len(self._reverted) > _MOST_EDITED)
         if outcome and outcome.prompt is not self._request and _is_request(outcome.prompt):
             parts["Later request"] = _title(quotes.text_of(outcome.prompt))
         files = [fit_to_keep(path) for path, _ in self._edits.most_common(_FILES_KEPT)]
         parts["Edited"] = ", ".join(files[:_MOST_EDITED])
-        parts["Commit"] = self._commit
-        if outcome:
-            parts["Outcome"] = prose(quotes.text_of(outcome.message), _OUTCOME_CHARS)
+        asked = self._asked_since(quotes) if outcome else ""
+        label = _COMMIT_OF_WORK
+        if asked and self._commit_prompt:
+            label = _LATER_COMMIT
+        elif self._uncommitted:
+            label = _EARLIER_COMMIT
+        ending = {
+            "Outcome": prose(quotes.text_of(outcome.message if outcome else None), _OUTCOME_CHARS),
+            "Then asked": asked,
+        }
+        parts |= {**ending, label: self._commit} if label == _LATER_COMMIT else {label: self._commit, **ending}
         if last and last is not outcome and not self._commit:
             parts["Last reply"] = prose(quotes.text_of(last.message), _ENDING_CHARS)
         if not any(parts.values()):
             return ""
         parts |= {"Branch": self._branch or "", "Also edited": ", ".join(files[_MOST_EDITED:])}
         return "\n".join(f"{label}: {' '.join(value.split())}" for label, value in parts.items() if value)
+
+    def _asked_since(self, quotes: "_Quotes") -> str:
+        asked = []
+        for place, prompt in enumerate(self._follow_ups):
+            if place == _FOLLOW_UPS - 1 < len(self._follow_ups) - 1:
+                asked.append("…")
+            # The commit says all that "commit it" does.
+            elif prompt is not self._commit_prompt or _is_request(prompt):
+                asked.append(text.shorten(_title(quotes.text_of(prompt)), _FOLLOW_UP_CHARS))
+        return "; ".join(filter(None, asked))
 
     def _put(
         self,
@@ -263,6 +326,11 @@ class _Quotes:
 
 def _is_request(message: ChatMessage | None) -> bool:
     return message is not None and len(text.words(message.content[:200])) >= _REQUEST_WORDS
+
+
+def _is_within(file: str, path: str) -> bool:
+    # A file outside the session's folder has kept its whole path.
+    return bool(path) and not re.match(r"/|\w:", file) and PurePosixPath(file).is_relative_to(path)
 
 
 def _title(prompt: str) -> str:

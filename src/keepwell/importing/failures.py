@@ -1,7 +1,7 @@
 """Commands that failed in a coding session: how to recognise the same failure again, and what fixed it."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -18,7 +18,7 @@ _FIX_WINDOW = 12
 _EDGE_CHARS, _LINE_WORDS = 1_000, 3
 _SAME_COMMAND = _SAME_FAILURE = 0.6
 _SHORT_COMMAND = 4
-_COMMAND_CHARS = _ERROR_CHARS = 160
+_COMMAND_CHARS = _ERROR_CHARS = _STEPS_CHARS = 160
 
 # What clients put around a command's output.
 _ENVELOPE = re.compile(
@@ -32,7 +32,14 @@ _NUMBER = re.compile(r"\b(?:0x[0-9a-f]+|(?=[a-f]*\d)[0-9a-f]{7,}|\d\w*)", re.IGN
 _ERROR_LINE = re.compile(r"(?:error|exception|fatal|panic)(?: ?\[?[A-Z]+\d+\]?)?: \S", re.IGNORECASE)
 _FILE_NAME = re.compile(r"[\w.-]+")
 _PIPE = re.compile(r"\||;\s*\S")
-_PREAMBLE = re.compile(r"^cd \S+ && | 2>&1")
+_CD = re.compile(r"^cd \S+ && ")
+_ADDRESS = re.compile(r"(?:localhost|\d+(?:\.\d+){3}|::1?\]?|://[\w.-]+):\d+|\bport\W{1,3}\d+", re.IGNORECASE)
+# Numbers that differ each time: a place in a file, a process, a date or a time, a duration, and a long id.
+_INCIDENTAL = re.compile(
+    r"\.[a-z]+[:(][\d:,]+|\b(?:line|column|pid|process)\W{1,2}\d+|\[\d+\]|\d+[-/]\d+[-/]\d+|\d+:\d\d:[\d.,]+"
+    r"|[\d.]+ ?(?:[mµn]?s|sec\w*)\b|\d{6,}",
+    re.IGNORECASE,
+)
 
 
 class Signature(NamedTuple):
@@ -41,18 +48,22 @@ class Signature(NamedTuple):
     lines: frozenset[str]
     # The hash of the line that states the error.
     error: str
+    # The hash of the numbers that say which failure it is, such as a port or a status. The other hashes ignore numbers.
+    numbers: str
 
     @classmethod
     def stored_in(cls, record: Record) -> "Signature":
-        error, *others = str(record.metadata.get("signature", "")).split(" ")
-        return cls(frozenset([error, *others]), error)
+        numbers, _, hashes = str(record.metadata.get("signature", "")).partition(" ")
+        lines = hashes.split(" ")
+        return cls(frozenset(lines), lines[0], numbers)
 
     def encode(self) -> str:
-        return " ".join([self.error, *sorted(self.lines - {self.error})])
+        return " ".join([self.numbers, self.error, *sorted(self.lines - {self.error})])
 
     def matches(self, other: "Signature") -> bool:
         # Two tracebacks can share every line but the error.
-        return self.error in other.lines and _overlap(self.lines, other.lines) >= _SAME_FAILURE
+        is_same_error = self.error in other.lines and self.numbers == other.numbers
+        return is_same_error and _overlap(self.lines, other.lines) >= _SAME_FAILURE
 
 
 class Symptom(NamedTuple):
@@ -69,8 +80,9 @@ class Failure:
     after: ChatMessage
     # What the assistant said next.
     remark: ChatMessage | None = None
-    # The last command that succeeded between the failure and `fix`.
-    step: str = ""
+    # The commands between the failure and `fix`. Nothing says which of them mattered.
+    steps: tuple[ToolCall, ...] = ()
+    commands_since: tuple[ToolCall, ...] = ()
     fix: str = ""
     calls_since: int = 0
     # The number of calls that it took to find the fix, or to give up.
@@ -92,7 +104,7 @@ class Failure:
 
     def see_call(self, call: ToolCall) -> None:
         self.calls_since += 1
-        if call.succeeded is False and self._is_retry(call.command):
+        if call.succeeded is False and _starts_with(_first_line(call.command), _first_line(self.call.command)):
             # What follows is about this new failure, which may have another cause.
             self.is_closed = True
             return
@@ -100,30 +112,47 @@ class Failure:
         self.is_closed = self.calls_since >= _FIX_WINDOW or call.is_private or bool(self.fix and is_edit)
         if not self.fix:
             self.calls_spent, self.has_edit = self.calls_since, self.has_edit or is_edit
-        if not call.command or not call.succeeded or call.is_private or self._is_hidden_in(call):
+        if not call.command or call.is_private or self._is_hidden_in(call):
             return
-        failed, tried = _words(self.call.command), _words(call.command)
-        if self._is_retry(call.command):
-            # An earlier command that looked like a fix, such as `pip install pytest`, was only a step towards this one.
-            self.fix, self.is_closed = call.command, True
-            return
-        # After a new prompt, a variant is no fix: the user may have allowed it just once, as with skipping a check.
-        if not (self.fix or self.has_new_prompt) and _is_variant(failed, tried):
-            self.fix = call.command
-        self.step = call.command
+        if call.succeeded:
+            # An earlier command that looked like a fix, such as `pip install pytest`, was only a step towards a retry.
+            is_retry = self._is_retry(call.command)
+            # After a new prompt, a variant is no fix: the user may have allowed it just once, as with skipping a check.
+            if is_retry or (not (self.fix or self.has_new_prompt) and self._is_other_way(call.command)):
+                self.fix, self.steps = call.command, self.commands_since
+                self.is_closed |= is_retry
+        self.commands_since += (call,)
 
     def describe(self, remark: str) -> str:
-        parts = {"Failed": _shown_command(self.call.command), "Error": self.symptom.error, "Assistant": remark}
-        if self._is_retry(self.fix):
-            parts["Ran next"] = _shown_command(self.step)
-            parts["Worked"] = parts["Failed"]
-        else:
-            parts["Worked"] = _shown_command(self.fix)
+        parts = {"Failed": self._shown(self.call.command), "Error": self.symptom.error, "Assistant": remark}
+        shown: list[str] = []
+        for step in reversed(self.steps):
+            command = self._shown(step.command)
+            if step.succeeded and len("; ".join([command, *shown])) <= _STEPS_CHARS:
+                shown.insert(0, command)
+        parts["Ran next"] = "; ".join(shown)
+        if others := len(self.steps) - len(shown):
+            parts["Also ran"] = f"{others} other command{'s' * (others > 1)}"
+        parts["Worked"] = parts["Failed"] if self._is_retry(self.fix) else self._shown(self.fix)
         return "\n".join(f"{label}: {value}" for label, value in parts.items() if value)
 
     def _is_retry(self, command: str) -> bool:
-        """True for the same command, perhaps with its output filtered."""
-        return f"{_first_line(command)} | ".startswith(f"{_first_line(self.call.command)} | ")
+        """True for the same command, in all its lines, perhaps with its output filtered."""
+        return _starts_with(_plain(command), _plain(self.call.command))
+
+    def _is_other_way(self, command: str) -> bool:
+        """True for a variant of the command, unless it is shown alike and so would pass for a retry."""
+        is_variant = _is_variant(_words(self.call.command), _words(command))
+        return is_variant and self._shown(command) != self._shown(self.call.command)
+
+    def _shown(self, command: str) -> str:
+        """Return a command's first line, without credentials or private passages."""
+        first, _, rest = _plain(credentials.removed(speech.without_private(command))).partition("\n")
+        # A change of folder may be the cure, unless the failed command made it too.
+        cd = _CD.match(self.call.command)
+        if cd and self.fix.startswith(cd[0]):
+            first = first.removeprefix(cd[0])
+        return text.shorten(first + " …" * bool(rest), _COMMAND_CHARS)
 
     def _is_hidden_in(self, call: ToolCall) -> bool:
         """A pipeline has the status of its last command, so it can succeed and show the same failure."""
@@ -147,7 +176,8 @@ def symptom_of(command: str, output: str) -> Symptom | None:
     if len(output) > _EDGE_CHARS:
         fallback = next((line.strip() for line in reversed(tail) if line.strip() in hashes), fallback)
     error = next(filter(_ERROR_LINE.search, hashes), fallback)
-    return Symptom(Signature(frozenset(hashes.values()), hashes[error]), text.shorten(error, _ERROR_CHARS))
+    signature = Signature(frozenset(hashes.values()), hashes[error], _numbers(error, hashes))
+    return Symptom(signature, text.shorten(error, _ERROR_CHARS))
 
 
 def names_any(output: str, file_names: Collection[str]) -> bool:
@@ -155,10 +185,11 @@ def names_any(output: str, file_names: Collection[str]) -> bool:
     return any(word.rstrip(".") in file_names for word in _FILE_NAME.findall(output))
 
 
-def _shown_command(command: str) -> str:
-    """Return a command's first line, without credentials or private passages."""
-    first, _, rest = credentials.removed(speech.without_private(command)).strip().partition("\n")
-    return text.shorten(_PREAMBLE.sub("", first) + " …" * bool(rest), _COMMAND_CHARS)
+def _numbers(error: str, lines: Iterable[str]) -> str:
+    """Hash the numbers in the error's line, and the network addresses in any line."""
+    words = _INCIDENTAL.sub(" ", _PATH.sub(lambda word: "" if _IS_PATH.search(word[0][:300]) else word[0], error))
+    addresses = {address for line in lines for address in _ADDRESS.findall(line)}
+    return digest(re.findall(r"(?<![\w-])\d+(?![\w-])", words), sorted(addresses))[:8]
 
 
 def _hash(line: str, command: str) -> str:
@@ -171,8 +202,16 @@ def _hash(line: str, command: str) -> str:
     return digest(_NUMBER.sub("0", _PATH.sub(without_path, line)).split())[:8]
 
 
+def _plain(command: str) -> str:
+    return command.replace(" 2>&1", "").strip()
+
+
 def _first_line(command: str) -> str:
-    return " ".join(_PREAMBLE.sub("", command.strip().partition("\n")[0]).split())
+    return " ".join(_CD.sub("", _plain(command).partition("\n")[0]).split())
+
+
+def _starts_with(pipeline: str, command: str) -> bool:
+    return f"{pipeline} | ".startswith(f"{command} | ")
 
 
 def _words(command: str) -> list[str]:
