@@ -88,6 +88,17 @@ async def test_pages_give_every_finding_once(store):
     assert sorted(found) == sorted(ids)
 
 
+async def test_a_credential_that_is_kept_is_not_asked_about_again(memory):
+    id = (await memory.store_memory(f"Deploy token: {TOKEN}", tags=["shop"]))["id"]
+    await memory.store_entity("CI", observations=[f"Uses {TOKEN} to deploy"])
+    findings = [each for each in (await memory.review_memory())["findings"] if each["kind"] == "secret"]
+    assert [finding["answers"][-1]["label"] for finding in findings] == ["Keep it"] * 2
+    await memory.settle_findings([finding["answers"][-1] for finding in findings])
+    assert (await memory.review_memory())["counts"]["secret"] == 0
+    kept = (await memory.get_memory(id))["memory"]
+    assert (kept["content"], kept["tags"]) == (f"Deploy token: {TOKEN}", ["shop", "credential-kept"])
+
+
 async def test_why_not_names_the_filter_the_check_or_the_signal(memory, untidy):
     ghent, tartu = untidy["conflict"]
 

@@ -63,6 +63,15 @@ async def test_a_line_is_ended_and_stays_as_history(page, url, memory):
     assert (await memory.search_memory("cast"))["results"][0]["passed"]
 
 
+async def test_ending_a_plan_that_has_not_started_offers_to_delete_it(page, url, memory):
+    await memory.store_memory("Flight to Oslo", starts_at="2900-03-15")
+    await page.goto(url)
+    await press(belief(page, "Oslo"), "End")
+    await press(page.get_by_role("dialog"), "Delete it")
+    await told(page, "Deleted “Flight to Oslo”")
+    assert await contents(memory) == []
+
+
 async def test_tomorrow_in_a_correction_counts_from_the_correction(page, url, memory):
     await memory.store_memory("The plumber is coming.", occurred_at="2020-01-01")
     await page.goto(url)

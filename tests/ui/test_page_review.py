@@ -59,6 +59,22 @@ async def test_the_queue_counts_down_skips_and_reviews_only_once(page, url, memo
     assert await contents(memory) == before
 
 
+async def test_a_credential_is_kept_for_good_and_a_new_tag_is_not_lost(page, url, memory):
+    id = (await memory.store_memory(f"The staging deploy script reads {page_sample.SECRET} at night"))["id"]
+    await page.goto(f"{url}#view=review")
+    await left(page, 1)
+    await memory.update_memory(id, tags=["shop"])
+    await press(page, "Keep it")
+    await told(page, "nothing was done")
+    await page.reload()
+    await left(page, 1)
+    await page.keyboard.press("d")
+    await left(page, 0)
+    await page.reload()
+    await left(page, 0)
+    assert await fields(memory, id, "tags") == [["shop", "credential-kept"]]
+
+
 async def test_a_question_is_not_answered_over_an_unseen_edit(page, url, memory):
     porto, _ = await two_homes(memory)
     await page.goto(f"{url}#view=review")

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
-from keepwell import credentials, times
+from keepwell import credentials, limits, times
 from keepwell.errors import InvalidInput, ModelError
 from keepwell.facts import judging, schedule, similar, similarity, verdicts
 from keepwell.facts.judging import update
@@ -47,6 +47,8 @@ _LONGEST_REWRITTEN = 1_000
 _SECRET, _SYNC, _DUPLICATE, _PASSED, _ONE_LIST = 3.0, 2.0, 0.55, 0.45, -1.5
 _IMPORTANCE, _PINNED = 0.1, 0.1
 
+# A memory with this tag is not asked about as a secret.
+_KEPT_TAG = "credential-kept"
 _NOT_ANSWERS = "Nothing was done; give one of each finding's answers, with its tool and arguments."
 
 
@@ -220,7 +222,7 @@ def _review(
 def _secrets(snapshot: Snapshot) -> Iterator[ReviewQuestion]:
     reason = "It seems to hold a credential. Its history keeps that unless it is erased."
     for record in snapshot.stream(Filters()):
-        if _secret_fields(record):
+        if _KEPT_TAG not in record.tags and _secret_fields(record):
             yield ReviewQuestion("secret", _SECRET, (record,), reason)
 
 
@@ -333,6 +335,9 @@ def _answers_to_secret(record: Record) -> list[Answer]:
     left = text.content_words(fields.get("content", record.content).replace(credentials.MARK, ""))
     if is_rewritable and len(left) > 3 and len(compact_json(fields)) <= _LONGEST_REWRITTEN:
         answers.insert(0, update("Take the credential out", record.id, **fields))
+    # The answer repeats the tags, so it would show a credential among them.
+    if "tags" not in fields and len(record.tags) < limits.TAGS:
+        answers.append(update("Keep it", record.id, tags=[*record.tags, _KEPT_TAG]))
     return answers
 
 

@@ -140,10 +140,12 @@ def _sides(snapshot: Snapshot, conflicts: dict[str, list[Record]], ids: Sequence
 
 
 def _state(sides: Sequence[Record]) -> str:
-    """A digest of what a question is about. It ignores verdicts, topics and tags, which other answers may add."""
+    """A digest of what a question is about. It ignores what other answers may add, such as verdicts and topics."""
     # An observation's date is not stored, but worked out from its entity's history.
     dates = [side.as_dict(("occurred_at",)) for side in sides if not verdicts.entity_id(side.id)]
-    return digest(*dates, *(side.as_dict(_ASKED_ABOUT) for side in sides))
+    # Keeping a credential rewrites the tags of its one memory.
+    tags = [side.tags for side in sides if len(sides) == 1]
+    return digest(*dates, *tags, *(side.as_dict(_ASKED_ABOUT) for side in sides))
 
 
 def _is_open(snapshot: Snapshot, conflicts: dict[str, list[Record]], question: Queued) -> bool:

@@ -17,7 +17,7 @@ const SHORTCUTS = [
   [["x"], "Select"],
   [["u"], "Undo what the message names"],
   [["n"], "New memory"],
-  [["a", "b", "c"], "Answer the review's question"],
+  [["a", "b", "c", "d"], "Answer the review's question"],
   [["s"], "Skip it"],
   [["1", "8"], "Switch view, from first to last"],
 ];

@@ -3,7 +3,7 @@
 import { call, change, shared } from "./api.js";
 import { field, h } from "./dom.js";
 import { ask, askFor, report } from "./feedback.js";
-import { count, quoted } from "./format.js";
+import { asDate, count, fullTime, quoted } from "./format.js";
 import { marks } from "./marks.js";
 import * as panel from "./panel.js";
 
@@ -51,8 +51,16 @@ export function moveMemories(memories, onWritten) {
   });
 }
 
-export async function endMemory({ id, namespace, content }) {
+export async function endMemory(memory) {
+  const { id, namespace, content, starts_at } = memory;
   const ends_at = new Date(Date.now() - 1000).toISOString();
+  if (starts_at && asDate(starts_at) > asDate(ends_at)) {
+    // Kept as history, a plan that was called off would read as if it had taken place.
+    const advice = `It starts on ${fullTime(starts_at)}. If it is called off, delete it. You can undo that.`;
+    if (await ask("It has not started yet", [excerpt(memory), h("p", {}, advice)], "Delete it"))
+      await deleteMemory(memory);
+    return;
+  }
   const result = await change("update_memory", { id, namespace, ends_at });
   report(`Ended ${quoted(content)}. It stays searchable, as history.`, result);
 }

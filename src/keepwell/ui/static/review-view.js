@@ -12,7 +12,7 @@ import * as panel from "./panel.js";
 import { kept } from "./typed.js";
 import { inPageWords } from "./wording.js";
 
-const KEYS = "abc";
+const KEYS = "abcd";
 const PATIENCE_MS = 300;
 const KINDS = {
   secret: { title: "Should this credential be kept?" },
