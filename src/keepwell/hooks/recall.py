@@ -51,8 +51,8 @@ _HEADINGS: dict[Section, str] = {
 _HISTORY = (SUMMARY_CATEGORY, FAILURE_CATEGORY)
 
 # How many characters each section may take at the start of a session.
-_PROJECT_CHARS, _USER_CHARS, _HISTORY_CHARS = 1_800, 600, 750
-_RECURRING_CHARS, _SHORTEST_OUTCOME, _ANSWER_CHARS = 530, 120, 450
+_PROJECT_CHARS, _USER_CHARS, _HISTORY_CHARS = 1_800, 600, 770
+_RECURRING_CHARS, _SHORTEST_OUTCOME, _ANSWER_CHARS = 530, 100, 450
 _RECORDS_READ, _ENTITIES = 300, 3
 # The characters that a line needs for its date and its id.
 _LINE_FRAME = 30
