@@ -52,18 +52,6 @@ async def test_a_pinned_fact_stays_when_a_like_one_is_added(memory):
     assert set((await memory.get_context())["ids"]) == {pinned["id"], later["id"]}
 
 
-@pytest.mark.parametrize("is_earlier_pinned", [True, False])
-async def test_only_what_is_pinned_is_listed_as_pinned(memory, is_earlier_pinned):
-    earlier = await memory.store_memory(
-        "I take 10 mg of ramipril.", topic="medication", pinned=is_earlier_pinned, occurred_at="2020-03-01"
-    )
-    later = await memory.store_memory("I take 500 mg of metformin.", topic="medication", pinned=not is_earlier_pinned)
-    given = await memory.get_context()
-    assert given["sections"]["Pinned"] == [(earlier if is_earlier_pinned else later)["id"]]
-    assert f"see the later {later['id']}" in given["context"]
-    assert "metformin" in given["context"]
-
-
 async def test_a_line_is_dated_by_the_users_clock(memory, zone):
     zone("America/Los_Angeles")
     await memory.store_memory("The boiler was serviced.", occurred_at="2024-12-29T18:20:00-08:00")

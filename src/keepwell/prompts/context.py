@@ -100,13 +100,13 @@ class _ContextBlock:
     def _add(self, chain: list[str], reserved: int, longest: int, *, may_shorten: bool) -> None:
         """Add a chain from its end, so that an earlier fact is never shown without the later one."""
         placed = [self._headings[id] for id in chain if id in self._headings]
-        shared = next(iter(placed), self._items[chain[0]].heading or OTHER)
+        heading = next(iter(placed), self._items[chain[0]].heading or OTHER)
         for id in reversed(chain):
             if id in self.lines:
                 continue
-            # A chain stays under one heading, except that exactly what is pinned goes under that one.
-            own = self._items[id].heading or OTHER
-            heading = own if PINNED in (own, shared) else shared
+            # That heading is only for pinned facts and the later facts that are read with them.
+            if heading == PINNED and not self._items[chain[0]].record.pinned:
+                heading = self._items[id].heading or OTHER
             cost = 0 if heading in self._headings.values() else estimate_tokens(f"## {heading}\n")
             line = _line(self._items[id], self.left - reserved - cost, longest, may_shorten=may_shorten)
             if line is None:
