@@ -140,3 +140,12 @@ async def test_an_import_of_several_batches_is_taken_back_alone_and_can_then_be_
     assert list(await held(memory)) == ["Bought a smoker"]
     await bring("a.txt", pasted, occurred_at="2023-01-02")
     assert (await days(memory))["Hive 509 is calm."] == "2023-01-02"
+
+
+@pytest.mark.parametrize("column", ["importance", "quality", "pinned"])
+@pytest.mark.parametrize("cell", ["3", "-0.5", "150%", "high", "#N/A", "#REF!"])
+async def test_a_bad_ranking_cell_is_reported_and_its_row_is_kept(memory, bring, column, cell):
+    result = await bring("a.csv", f"content,{column}\nKeeps bees,{cell}\nSells wax,-\nHas a shed,1\n")
+    assert counts(result) == {"imported": 3}
+    assert f"a.csv line 2 is kept without its {column}" in result["notice"]
+    assert result["notice"].count("kept without") == 1

@@ -1,6 +1,6 @@
 """Keepwell's own two formats: the lines of an export, and the arguments of `store_memory`."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import datetime
 from typing import Any
@@ -45,12 +45,12 @@ def read_arguments(record: Fields) -> Iterator[Item]:
     stated = record.time("occurred_at")
     arguments = {name: record.get(name) for name in _AS_GIVEN} | {
         "memory_type": record.word("memory_type"),
-        "importance": _number(record, "importance"),
-        "quality": _number(record, "quality"),
+        "importance": _unless_bad(_share, record, "importance"),
+        "quality": _unless_bad(_share, record, "quality"),
         "tags": _names(record, "tags"),
         "cues": _names(record, "cues"),
         "supersedes": _names(record, "supersedes"),
-        "pinned": _flag(record, "pinned"),
+        "pinned": _unless_bad(_flag, record, "pinned"),
         "metadata": (record.others(_KNOWN) | record.mapping("metadata")) or None,
         "occurred_at": stated or _other_time(record),
         "expires_at": record.time("expires_at"),
@@ -105,15 +105,23 @@ def _flag(record: Fields, name: str) -> bool | None:
     return _FLAGS[word]
 
 
-def _number(record: Fields, name: str) -> Any:
+def _share(record: Fields, name: str) -> Any:
     value = record.get(name)
-    if isinstance(value, str) and not value.lstrip().startswith("{"):
-        try:
-            return record.number(name)
-        except InvalidInput as error:
-            record.file.notices.append(f"{record.where} is kept without its {name}: {error}")
-            return None
-    return value
+    if isinstance(value, dict | list) or (name == "quality" and str(value).lstrip().startswith("{")):
+        return value
+    number = record.number(name)
+    if number is not None and not 0 <= number <= 1:
+        raise InvalidInput(f"{name} is not from 0 to 1: got {record.word(name)[:20]!r}.")
+    return number
+
+
+def _unless_bad(read: Callable[[Fields, str], Any], record: Fields, name: str) -> Any:
+    """For a field that only ranks a memory, which is as true without it."""
+    try:
+        return read(record, name)
+    except InvalidInput as error:
+        record.file.notices.append(f"{record.where} is kept without its {name}: {error}")
+        return None
 
 
 def _is_exported(record: Fields) -> bool:

@@ -32,7 +32,7 @@ _TIMES = ("occurred_at", "created_at", "updated_at", "expires_at")
 _DELIMITERS = ",;\t|"
 _TITLE_LINES = 30
 # What a spreadsheet shows for a formula that failed, or a cell that is too narrow.
-_CELL_ERROR = re.compile(r"#[A-Z/0]{3,12}[!?]|#{3,}|Err:\d{3}")
+_CELL_ERROR = re.compile(r"#[A-Z/0]{3,12}[!?]|#N/A|#{3,}|Err:\d{3}")
 _UNIT = re.compile(r"\s*[(\[].*")
 
 
@@ -130,8 +130,8 @@ def _items(file: SourceFile, layout: _Layout) -> Iterator[Item]:
         if any(cells[width:]):
             yield Skipped(where, "It has more cells than the header; put quotes around text that holds the separator.")
             continue
-        named = zip(layout.columns, cells, strict=False)
-        values = {name: cell for name, cell in named if name == "content" or cell.casefold() not in NO_VALUE}
+        values = dict(zip(layout.columns, cells, strict=False))
         for name in [name for name, cell in values.items() if name != "content" and _CELL_ERROR.fullmatch(cell)]:
             file.notices.append(f"{where} is kept without its {name}, which is {values.pop(name)}.")
+        values = {name: cell for name, cell in values.items() if name == "content" or cell.casefold() not in NO_VALUE}
         yield from read_record(own.read_arguments, values, where, file)
