@@ -142,6 +142,10 @@ class EntityDetails(Details):
 
     def describe(self) -> str:
         """The text that a search finds it by."""
+        return self._description
+
+    @cached_property
+    def _description(self) -> str:
         title = self.name
         if self.entity_type:
             title += f" ({self.entity_type})"

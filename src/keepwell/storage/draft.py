@@ -78,6 +78,14 @@ class Draft:
         """The new bodies that this commit leaves visible."""
         return [record for id, record in self._written.items() if self._changes[id].change not in HIDING_CHANGES]
 
+    def entity(self, key: str) -> Record | None:
+        """The entity with this key."""
+        stored = self.snapshot.entity(key)
+        if stored is None or self.touches(stored.id):
+            return next(self.with_key(key), None)
+        self._entities[stored.id] = stored
+        return stored
+
     def with_key(self, key: str, occurred_at: datetime | None = None) -> Iterator[Record]:
         for stored in self.snapshot.with_key(key, occurred_at):
             if stored.kind == "entity":

@@ -12,6 +12,7 @@ from support import call, cli, contents, in_process_client, refusal
 
 import keepwell
 from keepwell import times
+from keepwell.model import Record
 
 NAMES = ["Harbour", "Lighthouse", "Ferry line", "Café Über", "東京", 'O\'Brien & "Sons"', "42"]
 TYPES = ["place", "Company", ""]
@@ -229,3 +230,16 @@ async def test_deleting_an_entity_does_not_revive_the_fact_that_it_replaced_on_s
     await memory.delete_entities(["Office"])
 
     assert (await memory.search_memory())["results"] == []
+
+
+async def test_an_entity_that_grows_is_not_parsed_again_for_each_observation(store, monkeypatch):
+    async with keepwell.open(store, embedder="none") as memory:
+        observations = [f"Harvested {number} beans" for number in range(110)]
+        for batch in (observations[:100], observations[100:101]):
+            await memory.store_entity("Allotment", observations=batch)
+        parsed, decode = [], Record.decode
+        monkeypatch.setattr(Record, "decode", lambda body: parsed.append(body) or decode(body))
+        for observation in observations[101:]:
+            await memory.store_entity("Allotment", observations=[observation])
+        assert parsed == []
+        assert (await memory.get_entities())["entities"][0]["observations"] == observations

@@ -23,6 +23,8 @@ from keepwell.model import EntityDetails, Record
 SHORTEST = 1_000
 _PADDING = 4_096
 _ADDITION_START = '{"details":{"extends":'
+# The body that was padded last, and its record.
+_latest: tuple[str, Record] | None = None
 
 
 def addition_body(base_ref: int, base: Record, record: Record) -> str | None:
@@ -33,8 +35,12 @@ def addition_body(base_ref: int, base: Record, record: Record) -> str | None:
     added = EntityDetails(old.name, None, attributes, observations, relations).as_dict()
     details = {"extends": base_ref, "added": added, "writer": _writer(record)}
     body = compact_json({"details": details, "updated_at": times.show(record.updated_at)})
-    if extended(base, body) != record or cut(record, stub(base_ref, base)) != base:
+    is_extension = _grown(old, EntityDetails.from_dict(json.loads(body)["details"]["added"])) == new
+    if not is_extension or _first(new, len(old.attributes), len(old.observations), len(old.relations)) != old:
         return None
+    for one, other in ((base, record), (record, base)):
+        if _revised(one, other.entity, times.show(other.updated_at), _writer(other)) != other:
+            return None
     return body
 
 
@@ -48,13 +54,7 @@ def base_of(body: str) -> int | None:
 def extended(base: Record, body: str) -> Record:
     """The revision that an addition makes of its base."""
     values = json.loads(body)
-    old, added = base.entity, EntityDetails.from_dict(values["details"]["added"])
-    entity = replace(
-        old,
-        attributes={**old.attributes, **added.attributes},
-        observations=old.observations + added.observations,
-        relations=old.relations + added.relations,
-    )
+    entity = _grown(base.entity, EntityDetails.from_dict(values["details"]["added"]))
     return _revised(base, entity, values["updated_at"], values["details"]["writer"])
 
 
@@ -63,9 +63,20 @@ def padded(record: Record) -> str:
 
     While a row keeps its size, SQLite writes only those of its pages that change.
     """
+    global _latest  # noqa: PLW0603
     # As `Record.encode`, with an encoder that is several times as quick on long texts.
-    head, mark, tail = to_json(record.as_dict() | {"token_id": record.token_id}).partition(b',"created_at":')
-    return b"".join(part + b" " * (-len(part) % _PADDING) for part in (head, mark + tail)).decode()
+    values = record.as_dict() | {"token_id": record.token_id}
+    start = {name: values.pop(name) for name in ("id", "kind", "content")}
+    head, tail = memoryview(to_json(start))[:-1], memoryview(to_json(values))[1:]
+    body = b"".join([head, b" " * (-len(head) % _PADDING), b",", tail, b" " * (-(len(tail) + 1) % _PADDING)]).decode()
+    _latest = body, record
+    return body
+
+
+def decoded(body: str) -> Record:
+    """As `Record.decode`. An entity that has just grown often grows again, and parsing it is most of that work."""
+    latest = _latest
+    return latest[1] if latest and latest[0] == body else Record.decode(body)
 
 
 def stub(root: int, record: Record) -> str:
@@ -86,14 +97,7 @@ def root_in(stub: str) -> int:
 def cut(later: Record, stub: str) -> Record:
     """The revision that a stub stands for, from any later one of its chain."""
     _, attributes, observations, relations, updated_at, writer = json.loads(stub)
-    whole = later.entity
-    entity = replace(
-        whole,
-        attributes=dict(islice(whole.attributes.items(), attributes)),
-        observations=whole.observations[:observations],
-        relations=whole.relations[:relations],
-    )
-    return _revised(later, entity, updated_at, writer)
+    return _revised(later, _first(later.entity, attributes, observations, relations), updated_at, writer)
 
 
 def last_held(db: sqlite3.Connection, ns: int, root: int) -> Any:
@@ -134,6 +138,24 @@ def split_blanks(db: sqlite3.Connection, ns: int, refs: Collection[int]) -> tupl
         blanks.update(ref for ref, _ in chain if ref > last_kept)
         retired.update(ref for ref, _ in chain if ref < last_kept and ref in refs)
     return blanks - retired, retired
+
+
+def _grown(old: EntityDetails, added: EntityDetails) -> EntityDetails:
+    return replace(
+        old,
+        attributes={**old.attributes, **added.attributes},
+        observations=old.observations + added.observations,
+        relations=old.relations + added.relations,
+    )
+
+
+def _first(whole: EntityDetails, attributes: int, observations: int, relations: int) -> EntityDetails:
+    return replace(
+        whole,
+        attributes=dict(islice(whole.attributes.items(), attributes)),
+        observations=whole.observations[:observations],
+        relations=whole.relations[:relations],
+    )
 
 
 def _writer(record: Record) -> list[str | None]:

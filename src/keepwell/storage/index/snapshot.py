@@ -89,6 +89,12 @@ class Snapshot:
             return self._records("records_by_key", "key = ? AND live AND occurred_at = ?", key, occurred_at.timestamp())
         return self._records("records_by_key", "key = ? AND live", key)
 
+    def entity(self, key: str) -> Record | None:
+        """As the first of `with_key`, but quick for an entity with many revisions. The record may be shared."""
+        query = "SELECT body FROM records INDEXED BY records_by_key WHERE ns = ? AND key = ? AND live LIMIT 1"
+        found = self.db.execute(query, (self.ns, key)).fetchone()
+        return growth.decoded(found[0]) if found else None
+
     def earlier_id(self, key: str) -> str | None:
         """The id that the thing with this key had last, even if it is deleted now."""
         query = "SELECT id FROM records INDEXED BY records_by_key WHERE ns = ? AND key = ? ORDER BY row DESC LIMIT 1"

@@ -117,7 +117,7 @@ class _Rows:
         if stored is None:
             # A later commit blanks both, and the log has carried out half of that.
             return 0
-        base = Record.decode(stored.body)
+        base = growth.decoded(stored.body)
         record = growth.extended(base, addition)
         root = growth.root_of(db, self.ns, base_ref) or base_ref
         first, last, room = self._reuse_passages(stored, base_ref, base, ref, record, live)
