@@ -43,6 +43,7 @@ def configure_update(parser: Parser) -> None:
     parser.add_argument("--content", type=common.text_or_stdin, help="the same as TEXT")
     parser.add_argument("--clear", action="append", metavar="FIELD", help="empty this field")
     parser.add_argument("--revision", help="bring back this revision; `keepwell show` lists them")
+    parser.add_argument("--only", action="append", metavar="FIELD", help="with --revision: bring back only this field")
     parser.add_argument("--if-revision", metavar="N", help="change nothing if there is a later revision than this")
     _add_fields(parser)
     common.calls(parser, "update_memory")

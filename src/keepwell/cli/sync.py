@@ -103,8 +103,9 @@ def _conflict(conflict: SyncConflict) -> str:
     outcome = "was edited on one machine and deleted on another, and stays deleted"
     if conflict["content"]:
         outcome = f'was edited on two machines, and is now "{_one_line(conflict["content"])}"'
-    other = f'The other version, "{_one_line(conflict["other"])}", is in its history.'
-    return f"Conflict: {conflict['id']} in {conflict['namespace']} {outcome}. {other}"
+    other = "" if conflict["other"] == conflict["content"] else f', "{_one_line(conflict["other"])}",'
+    rest = f"The other version{other} is in its history. {conflict['difference']}".rstrip()
+    return f"Conflict: {conflict['id']} in {conflict['namespace']} {outcome}. {rest}"
 
 
 def _one_line(content: str) -> str:

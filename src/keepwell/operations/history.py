@@ -6,9 +6,10 @@ An undo token names one commit or an import's commits, and reversing it touches 
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from datetime import timedelta
 
-from keepwell.errors import Conflict, NotFound
+from keepwell.errors import Conflict, InvalidInput, NotFound
 from keepwell.keys import digest
 from keepwell.model import BOOKKEEPING_KINDS, MEMORY_TYPES, Record
 from keepwell.operations import records
@@ -23,6 +24,7 @@ _TOKEN = re.compile(r"undo-(\d{1,12})-([0-9a-f]+)(-\d{1,12})?")
 # The namespace that records which undo tokens are reversed together, as the two halves of a move are.
 _PAIRS = "/moves"
 _PREVIEWED = 30
+_RESTORABLE = ("content", "memory_type", "importance", "occurred_at", "role", "derived_from", *records.OPTIONAL_FIELDS)
 
 
 def hide_as_superseded(draft: Draft, id: str, successor: str) -> None:
@@ -72,6 +74,18 @@ def version(snapshot: Snapshot, id: str, revision: int) -> Record:
     if record is None:
         raise NotFound(f"Revision {revision} of {id} has been pruned or erased; get_memory shows those that are left.")
     return record
+
+
+def with_fields_of(record: Record, other: Record, names: Sequence[str]) -> Record:
+    """The record with these fields of another of its versions."""
+    if not set(names) <= set(_RESTORABLE):
+        raise InvalidInput(f"only takes names of fields; choose from {', '.join(_RESTORABLE)}.")
+    taken = ["kind" if name == "memory_type" else name for name in names]
+    if (record.kind == "entity") != (other.kind == "entity") and {"kind", "content"} & set(taken):
+        taken += ["kind", "content"]
+    if "content" in taken:
+        taken += ["details", "stated_at", "written_by", "token_id"]
+    return replace(record, **{name: getattr(other, name) for name in taken})
 
 
 def token(draft: Draft) -> str:

@@ -131,12 +131,14 @@ async def update_memory(
     at_once: bool = False,
     also_true: Ids | None = None,
     revision: Positive | None = None,
+    only: Names | None = None,
     if_revision: Positive | None = None,
     namespace: Name | None = None,
 ) -> Updated:
     """Change the given fields, empty those named in `clear`, or bring back a `revision` from the history.
 
-    With `if_revision`, it raises `Conflict` and changes nothing if the memory has a later revision.
+    `only` names the fields to take from that revision, and the others then stay as they are. With `if_revision`, it
+    raises `Conflict` and changes nothing if the memory has a later revision.
     """
     given = dict(locals())
     result = await memory._add(namespace, lambda draft: update(draft, id, given))
@@ -150,9 +152,11 @@ def update(draft: Draft, id: str, given: Mapping[str, Any]) -> Updated:
     supersedes, also_true, revision = given.get("supersedes") or (), given.get("also_true") or (), given.get("revision")
     if not (fields or revision or supersedes or also_true):
         raise InvalidInput("Nothing to update; give a field, clear, supersedes, also_true or revision.")
+    if given.get("only") and not revision:
+        raise InvalidInput("only goes with revision.")
     if given.get("if_revision"):
         history.require_newest(draft.snapshot, id, given["if_revision"])
-    record = _revise(draft, id, fields, revision)
+    record = _revise(draft, id, fields, revision, given.get("only") or ())
     record, notices = verdicts.apply(draft, record, supersedes, also_true, at_once=bool(given.get("at_once")))
     if fields.get("pinned") is False:
         record = records.revise(draft, record, {"pinned": False})
@@ -211,8 +215,10 @@ def _add(
     return records.add(draft, kind, content, fields)
 
 
-def _revise(draft: Draft, id: str, fields: Mapping[str, Any], revision: int | None) -> Record:
+def _revise(draft: Draft, id: str, fields: Mapping[str, Any], revision: int | None, only: Sequence[str]) -> Record:
     record = history.version(draft.snapshot, id, revision) if revision else records.drafted(draft, id)
+    if only:
+        record = history.with_fields_of(records.drafted(draft, id), record, only)
     if record.kind == "entity" and fields.keys() & {"content", "kind"}:
         raise InvalidInput("An entity's text is made from its attributes and observations; use store_entity.")
     if credentials.MASK in fields.get("content", "") and credentials.MASK not in record.content:

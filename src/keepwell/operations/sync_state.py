@@ -3,13 +3,17 @@
 `keepwell.sync` writes these records. They hold no memory's text.
 """
 
+import os
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from keepwell import times
+from keepwell import credentials, times
+from keepwell.keys import compact_json
+from keepwell.language import text
 from keepwell.model import Filters, Record
 from keepwell.operations import history
 from keepwell.results import Answer
@@ -27,6 +31,7 @@ PROBLEMS = Filters(kinds=("problem",))
 _LINKS = Filters(kinds=("link",))
 # A folder that nobody has tried for this long is no longer in use.
 _GIVEN_UP = timedelta(days=7)
+_VALUE_CHARS = 120
 
 
 class OpenConflict(NamedTuple):
@@ -39,7 +44,6 @@ class OpenConflict(NamedTuple):
     kept: Record | None
     # The version that lost.
     other: Record
-    # A sentence that holds no memory's text.
     reason: str
     # The calls that would each settle it.
     answers: list[Answer]
@@ -118,6 +122,23 @@ def open_conflicts(snapshot: Snapshot) -> list[OpenConflict]:
     return [conflict for note in snapshot.select(CONFLICTS) for conflict in _if_open(snapshot, note)]
 
 
+def difference(kept: Record, other: Record, fields: Sequence[str]) -> str:
+    """A sentence for each field in conflict, with its two values."""
+    sentences = []
+    for field, name in zip(fields, _as_arguments(fields), strict=True):
+        values = [credentials.masked_in(side.as_dict((field,))).get(field) for side in (kept, other)]
+        texts = ["not set" if value is None else compact_json(value) for value in values]
+        # Two long values may differ only near their ends.
+        start = len(os.path.commonprefix(texts)) - _VALUE_CHARS // 2  # noqa: RUF071 (these are no paths)
+        now, lost = (text.shorten(f"…{each[start:]}" if start > 0 else each, _VALUE_CHARS) for each in texts)
+        sentences.append(f"Its {name} is now {now}, and in the other version {lost}.")
+    return " ".join(sentences)
+
+
+def _as_arguments(fields: Sequence[str]) -> list[str]:
+    return ["memory_type" if name == "kind" else name for name in fields]
+
+
 def _if_open(snapshot: Snapshot, note: Record) -> Iterator[OpenConflict]:
     id, fields, seq = note.id.removesuffix(CONFLICT_SUFFIX), note.metadata["fields"], note.metadata["seq"]
     revisions, kept = snapshot.revisions(id), snapshot.get(id)
@@ -130,9 +151,15 @@ def _if_open(snapshot: Snapshot, note: Record) -> Iterator[OpenConflict]:
     lineage = history.lineage(snapshot, id)
     for number, (holder, revision) in enumerate(lineage, 1):
         if [holder, revision.seq] == note.metadata["other"] and revision.record:
-            other = {"id": id, "revision": number, "namespace": snapshot.namespace}
+            other: dict[str, Any] = {"id": id, "revision": number, "namespace": snapshot.namespace}
+            lost = revision.record
             if kept:
-                reason = f"Two machines changed its {' and '.join(fields)}, and the later change stands."
+                # Its other fields may have been changed since, and no answer may take that back.
+                other["only"] = _as_arguments(fields)
+                if kept.kind == "entity" and "content" in fields:
+                    other["if_revision"] = len(lineage)
+                lost = replace(history.with_fields_of(kept, lost, other["only"]), id=lost.id)
+                reason = f"Two machines changed it, and the later change stands. {difference(kept, lost, fields)}"
                 answers = [
                     _answer("Keep this version", "update_memory", other | {"revision": len(lineage)}),
                     _answer("Use the other version", "update_memory", other),
@@ -143,7 +170,7 @@ def _if_open(snapshot: Snapshot, note: Record) -> Iterator[OpenConflict]:
                     _answer("Keep it deleted", "delete_memory", {"id": id, "namespace": snapshot.namespace}),
                     _answer("Bring back the edit", "update_memory", other),
                 ]
-            yield OpenConflict(id, fields, kept, revision.record, reason, answers)
+            yield OpenConflict(id, fields, kept, lost, reason, answers)
 
 
 def _answer(label: str, tool: str, arguments: dict[str, Any]) -> Answer:

@@ -71,12 +71,15 @@ class SyncReport:
             self.undo.append((namespace, draft.undo))
         for id, loss in receiver.conflicts.items():
             winner = draft.get(id)
+            content, other = _shown(winner.content) if winner else None, _shown(loss.record.content)
+            unshown = [name for name in loss.fields if name != "content" or content == other]
             self._conflicts[namespace, id] = {
                 "namespace": namespace,
                 "id": id,
                 "outcome": "kept" if winner else "deleted",
-                "content": _shown(winner.content) if winner else None,
-                "other": _shown(loss.record.content),
+                "content": content,
+                "other": other,
+                "difference": sync_state.difference(winner, loss.record, unshown) if winner else "",
             }
 
     def extend(self, other: "SyncReport") -> None:

@@ -15,6 +15,8 @@ class SyncConflict(TypedDict):
     content: str | None
     # The version that lost, which is kept in the memory's history.
     other: str
+    # In words, the values in conflict that `content` and `other` do not show.
+    difference: str
 
 
 class SyncUndo(TypedDict):

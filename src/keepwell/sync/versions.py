@@ -293,9 +293,12 @@ def _merge(own: Side, other: Side, history: Callable[[], list[Record]]) -> Combi
     joined = _join_parts(older, newer, resolved.record)
     side = Side(replace(side.version, parts=joined.side.version.parts), joined.side.record)
     if joined.loser:
-        return Combined(side, joined.loser, ["content", *resolved.conflicts])
-    loser = resolved.loser and replace(resolved.loser, details=_record(side).details, content=_record(side).content)
-    return Combined(side, loser, resolved.conflicts)
+        loser = replace(resolved.loser or resolved.record, details=joined.loser.details, content=joined.loser.content)
+        return Combined(side, loser, ["content", *resolved.conflicts])
+    if resolved.loser:
+        loser = replace(resolved.loser, details=_record(side).details, content=_record(side).content)
+        return Combined(side, loser, resolved.conflicts)
+    return Combined(side)
 
 
 def _resolve(older: Side, newer: Side, history: Callable[[], list[Record]], *, is_own_newer: bool) -> Resolved:
@@ -333,8 +336,10 @@ def _join_parts(second: Side, first: Side, record: Record) -> Combined:
         return Combined(first, second.record)
     kept = {key: added_by[key] for key in entity_records.parts_of(entity)}
     loser = None
-    for key in added_by.keys() - kept.keys():
-        loser = first.record if key in own else second.record
+    if lost := [(others | own)[key] for key in sorted(added_by.keys() - kept.keys())]:
+        # It differs only in the parts that conflict, so that choosing it takes back no other change.
+        other = entity_records.with_parts(entity, [*entity_records.parts_of(entity).values(), *lost])
+        loser = replace(record, details=entity_records.with_flips(entity, other), content=other.describe())
     return Combined(Side(replace(first.version, parts=kept), replace(record, details=entity, content=content)), loser)
 
 

@@ -67,14 +67,15 @@ CORE = (
         "update_memory",
         "Update a memory",
         "Call it to answer a store's similar facts, correct a memory in place, or bring back an earlier or deleted "
-        "version. Fields not given stay as they are.",
+        "version. Fields not given stay.",
         "changes",
         {
             "supersedes": "Ids of facts that this one makes untrue, with commas.",
             "also_true": "Ids of similar facts that still hold; not asked again.",
             "clear": "Names of fields to empty.",
             "revision": "A revision from get_memory to bring back.",
-            "if_revision": "Fail if there is a later revision.",
+            "only": "Its fields to take.",
+            "if_revision": "Fail if a later one exists.",
         },
         fit=lambda result: paging.fit_memory("update_memory", result, limits.REPLY_CHARS),
     ),
@@ -82,10 +83,10 @@ CORE = (
         "delete_memory",
         "Delete memories",
         "Call it when the user asks you to forget something, or a memory is wrong. Give an id or filters; preview "
-        "filters with dry_run. The reply's undo token reverses it.",
+        "filters with dry_run. It can be undone.",
         "changes",
         {
-            "matching": "Literal text that the content contains.",
+            "matching": "Literal text in the content.",
             "erase": "Destroy this id and its history for good. Only if the user asks.",
         },
         is_idempotent=True,
@@ -102,8 +103,8 @@ CORE = (
     Tool(
         "review_memory",
         "Review memory",
-        "Call it when asked to tidy or check memory. It asks about like facts, past dates and secrets, lists each "
-        "question's possible answers, and changes nothing.",
+        "Call it when asked to tidy or check memory. It asks about like facts, past dates and secrets, offers "
+        "answers, and changes nothing.",
         "reads",
     ),
     Tool(

@@ -76,7 +76,7 @@ async def test_the_later_of_two_edits_wins_and_both_machines_keep_the_other(pair
     results = await sync_all(folder, *pair[::order])
     assert await equal(pair) == ["Has a van"]
     conflict = {"namespace": "default", "id": id, "outcome": "kept", "content": "Has a van", "other": "Has a bike"}
-    assert [result["conflicts"] for result in results] == [[], [conflict], [conflict], []]
+    assert [result["conflicts"] for result in results] == [[], *[[conflict | {"difference": ""}]] * 2, []]
     for machine in pair:
         assert (await history(machine, id))[-2:] == ["Has a bike", "Has a van"]
     await b.update_memory(id, revision=(await history(b, id)).index("Has a bike") + 1)
