@@ -3,6 +3,7 @@
 import re
 import shlex
 import shutil
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -170,3 +171,93 @@ async def test_a_token_for_several_commits_leaves_what_came_another_way(memory):
     await importer.store_memory("Another import")
     await memory.restore_checkpoint(history.token_spanning(first["undo"], last["undo"]))
     assert sorted(await contents(memory)) == ["Another import", "Mine", "Stored meanwhile"]
+
+
+@pytest.mark.parametrize(
+    ("stored", "said"),
+    [
+        ("The user was diagnosed with lupus by Dr Okonkwo", "I found out I have lupus"),
+        ("The acquisition codename is Quillfeather", "Quillfeather closes in March"),
+        ("The user tested positive for HIV at the clinic", "HIV does not scare me"),
+    ],
+)
+@pytest.mark.parametrize("others", [0, 40])
+async def test_an_erase_names_what_shares_a_rare_word_and_not_what_shares_a_common_one(memory, stored, said, others):
+    for number in range(others):
+        await memory.store_memory(f"The user tested acquisition {number} and diagnosed it")
+    await memory.store_memory("The user has a cat")
+    fact = (await memory.store_memory(said))["id"]
+    await memory.add_messages("s", [{"role": "user", "content": said}])
+    result = await memory.delete_memory((await memory.store_memory(stored))["id"], erase=True)
+    assert (len(result["still_held"]), fact in result["still_held"]) == (2, True)
+    assert all(id in result["notice"] for id in result["still_held"])
+
+
+async def test_the_many_words_of_a_long_text_do_not_name_half_the_store(memory):
+    words = [first + second + "ing" for first in "bcdfghjk" for second in "aeiou"]
+    for word in words:
+        await memory.store_memory(f"Enjoys {word}")
+    result = await memory.delete_memory((await memory.store_memory(" ".join(words)))["id"], erase=True)
+    assert len(result["still_held"]) == 10
+
+
+async def lucia(memory):
+    relations = [{"type": "sister of", "target": "Ana"}, {"type": "knows", "target": "Rafa"}]
+    observations = ["Is allergic to penicillin", "Used to date Rafa"]
+    attributes = {"ex": "Rafa", "town": "Ghent"}
+    await memory.store_entity("Lucia", "person", attributes=attributes, observations=observations, relations=relations)
+    return await contents(memory)
+
+
+@pytest.mark.parametrize("how", ["delete", "erase", "everywhere"])
+async def test_forgetting_a_text_takes_only_the_parts_of_an_entity_that_have_it(memory, store, how):
+    before = await lucia(memory)
+    forget = memory.delete_memory if how == "delete" else partial(memory.erase_memories, everywhere=how != "erase")
+    preview = await forget(matching="rafa", dry_run=True)
+    assert [each["content"][7:] for each in preview["preview"]] == ["ex=Rafa", "Used to date Rafa", "knows Rafa"]
+    result = await forget(matching="rafa")
+    assert all(f"one {kind} of" in result["notice"] for kind in ("attribute", "observation", "relation"))
+    assert await contents(memory) == ["Lucia (person): town=Ghent; Is allergic to penicillin; sister of Ana"]
+    if how == "delete":
+        await memory.restore_checkpoint(result["undo"])
+        assert await contents(memory) == before
+    else:
+        assert not is_on_disk(Path(store).parent, "Rafa")
+
+
+async def test_an_observation_is_deleted_by_its_id_or_as_it_is_shown_and_an_entity_by_its_name(memory):
+    await lucia(memory)
+    (id,) = (await memory.delete_memory(matching="to date", dry_run=True))["ids"]
+    assert (await memory.delete_memory(id))["ids"] == [id]
+    assert "deleted already" in (await memory.delete_memory(id))["notice"]
+    await memory.delete_memory(matching="Ghent; Is allergic")
+    assert await contents(memory) == ["Lucia (person): ex=Rafa; sister of Ana; knows Rafa"]
+    assert "go whole" in (await memory.delete_memory(matching="lucia"))["notice"]
+    assert await contents(memory) == []
+
+
+@pytest.mark.parametrize("is_deleted", [False, True])
+async def test_the_command_of_an_erase_takes_observations_and_leaves_their_entity(memory, store, is_deleted):
+    dropped = ["It was zebra77 once", "Wrote zebra77 down"]
+    observations = ["Takes warfarin", "Alarm word is zebra77", "Says zebra77 too often", *dropped]
+    await memory.store_entity("Mum", observations=observations)
+    await memory.store_entity("Mum", forget=dropped)
+    if is_deleted:
+        await memory.delete_entity("Mum")
+    result = await memory.delete_memory((await memory.store_memory("Mum has the word zebra77"))["id"], erase=True)
+    assert "observation)" in result["notice"]
+    run(result["copies"][0]["command"], store)
+    assert await contents(memory) == ([] if is_deleted else ["Mum: Takes warfarin"])
+    assert not is_on_disk(Path(store).parent, "zebra77")
+    assert is_on_disk(Path(store).parent, "warfarin")
+
+
+async def test_the_erase_of_a_part_keeps_the_entitys_writer_and_needs_the_right_to_it(memory):
+    writer = memory.restricted_to(Grant("a", ("default",), True, "ana"))
+    await writer.store_entity("Mum", observations=["Takes warfarin", "Alarm word is zebra77"])
+    (id,) = (await memory.delete_memory(matching="zebra77", dry_run=True))["ids"]
+    with pytest.raises(AccessDenied):
+        await memory.restricted_to(Grant("t", ("default",), True, "tom", True)).delete_memory(id, erase=True)
+    await memory.delete_memory(id, erase=True)
+    (entity,) = (await memory.get_entities())["entities"]
+    assert (entity["observations"], entity["written_by"]) == (["Takes warfarin"], "ana")

@@ -10,14 +10,12 @@ from typing import Any
 from keepwell import limits
 from keepwell.errors import InvalidInput, NotFound
 from keepwell.facts.similarity import pair_digest
-from keepwell.keys import compact_json, digest, folded
+from keepwell.keys import compact_json, folded
 from keepwell.model import Record
 from keepwell.operations import entity_records, history, records
 from keepwell.operations.arguments import distinct
 from keepwell.storage.draft import Draft
 from keepwell.storage.index.snapshot import Snapshot
-
-_SEPARATOR = ".o"
 
 # The newest are kept. A fact is only ever asked about beside its few nearest.
 _VERDICTS_KEPT = 200
@@ -30,7 +28,7 @@ def of_entity(entity: Record, span: tuple[int, int] | None = None) -> Iterator[R
         start = entity.content.find(observation) if span else 0
         if span is None or (start < span[1] and span[0] < start + len(observation)):
             yield Record(
-                id=f"{entity.id}{_SEPARATOR}{digest(observation)[:6]}",
+                id=entity_records.part_id(entity.id, observation),
                 kind="long_term",
                 content=f"{entity.entity.name}: {observation}",
                 created_at=entity.created_at,
@@ -43,7 +41,7 @@ def of_entity(entity: Record, span: tuple[int, int] | None = None) -> Iterator[R
 
 def entity_id(id: str) -> str | None:
     """The id of an observation's entity. None if the id is not that of an observation."""
-    return id.rpartition(_SEPARATOR)[0] or None
+    return id.rpartition(entity_records.PART_SEPARATOR)[0] or None
 
 
 def find(entity: Record | None, id: str) -> Record | None:

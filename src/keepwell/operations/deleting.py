@@ -1,6 +1,6 @@
 """Deleting and moving memories, which can be undone, and erasing them, which cannot."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -10,6 +10,7 @@ from keepwell.errors import AccessDenied, Conflict, InvalidInput, KeepwellError,
 from keepwell.model import Filters, Record, new_id
 from keepwell.operations import entity_records, erasing, history, namespaces, paging, records, selection
 from keepwell.operations.arguments import MAY_BE_EMPTY, Choice, MemoryType, Name, Names, QueryText, Texts
+from keepwell.operations.listing import join_names
 from keepwell.operations.selection import Selector, inside_words_notice
 from keepwell.operations.sync_state import CONFLICT_SUFFIX
 from keepwell.results import Deleted, Moved, add_notice
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 # A memory, or a version that one has superseded, with the id of its successor.
 _MovedItem = tuple[Record, str | None]
 
+_NAMED = 10
 _PREVIEWED = 20
 _PREVIEW_CHARS = 160
 
@@ -202,7 +204,12 @@ def delete_all(draft: Draft, ids: Sequence[str], *, dry_run: bool = False, keep_
     """Draft the delete of these memories, of the relations to them, and of their copies in saved sessions."""
     snapshot = draft.snapshot
     result = _report(snapshot, ids, dry_run)
-    chosen = dict.fromkeys(ids)
+    parts = selection.parts_among(snapshot, ids)
+    for owner, texts in selection.by_owner(parts):
+        rest = entity_records.save(draft, owner, entity_records.without(owner.entity, texts))
+        if not rest.entity.relations and not entity_records.is_node(rest):
+            draft.hide(rest.id)
+    chosen = dict.fromkeys(id for id in ids if id not in parts)
     copies = [copy for copy in snapshot.ids(selection.SAVED_COPIES) if selection.original_of(copy) in chosen]
     for copy in copies:
         if not keep_saved:
@@ -255,7 +262,7 @@ def _delete(selector: Selector, dry_run: bool, draft: Draft) -> Deleted:
     snapshot, id = draft.snapshot, selector.id
     ids = selector.to_delete(snapshot)
     result = delete_all(draft, ids, dry_run=dry_run)
-    add_notice(result, inside_words_notice(selector.only_inside_words(snapshot, ids)))
+    add_notice(result, *_entity_notices(snapshot, ids), inside_words_notice(selector.only_inside_words(snapshot, ids)))
     if id and not ids and draft.get(id):
         add_notice(result, f"The memory {id} does not fit the other selectors.")
     elif id and not ids:
@@ -271,7 +278,7 @@ def _draft_erase(selector: Selector, everywhere: bool, dry_run: bool, draft: Dra
     ids = selector.everywhere(snapshot) if everywhere else selector.to_erase(snapshot)
     result = _report(snapshot, ids, dry_run)
     result["ids"] = ids
-    add_notice(result, inside_words_notice(selector.only_inside_words(snapshot, ids)))
+    add_notice(result, *_entity_notices(snapshot, ids), inside_words_notice(selector.only_inside_words(snapshot, ids)))
     return result, erasing.erase_all(draft, ids, result, selector.literal)
 
 
@@ -290,11 +297,20 @@ def _report(snapshot: Snapshot, ids: Sequence[str], dry_run: bool) -> Deleted:
     result: Deleted = {"status": "ok", "deleted": len(ids), "ids": [], "undo": None}
     if dry_run:
         result["dry_run"], result["preview"] = True, []
-        for id in ids[:_PREVIEWED]:
-            record = selection.last_seen(snapshot, id)
-            content = paging.start_of(record.content, _PREVIEW_CHARS) if record else ""
-            result["preview"].append({"id": id, "content": content})
+        for id, content in selection.contents(snapshot, ids[:_PREVIEWED]):
+            result["preview"].append({"id": id, "content": paging.start_of(content, _PREVIEW_CHARS)})
     return result
+
+
+def _entity_notices(snapshot: Snapshot, ids: Sequence[str]) -> Iterator[str]:
+    """Say which of the ids are whole entities, and which are parts. They hold no text, so an erase can give them."""
+    parts = selection.parts_among(snapshot, ids)
+    if parts:
+        names = [f"{id} (one {part.kind} of {part.owner.id})" for id, part in parts.items()]
+        yield f"Only these parts of entities go, and their other parts stay: {join_names(names, _NAMED)}."
+    entities = set(snapshot.ids(Filters(kinds=("entity",))))
+    if whole := [id for id in ids if id in entities]:
+        yield f"These entities go whole, with all their observations and relations: {join_names(whole, _NAMED)}."
 
 
 def _list_ids(result: Deleted, ids: Sequence[str]) -> None:

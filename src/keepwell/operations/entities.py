@@ -49,8 +49,8 @@ async def store_entity(
     def decide(draft: Draft) -> EntityStored:
         known = entity_records.find(draft, name)
         if forget:
-            _forget(draft, known, forget)
-        record = entity_records.merge(draft, addition)
+            known = _forget(draft, known, forget)
+        record = entity_records.save(draft, known, (known.entity if known else EntityDetails(name)).merged(addition))
         result: EntityStored = {"status": "ok", "id": record.id, "created": known is None}
         if forget:
             result["undo"] = history.token(draft)
@@ -160,7 +160,7 @@ def _facts(entity: Entity) -> Iterator[tuple[str, Any]]:
         yield "relations", relation
 
 
-def _forget(draft: Draft, known: Record | None, unwanted: Sequence[str]) -> None:
+def _forget(draft: Draft, known: Record | None, unwanted: Sequence[str]) -> Record:
     if known is None:
         raise InvalidInput("There is no such entity to forget anything about; get_entities lists them.")
     entity = known.entity
@@ -174,7 +174,7 @@ def _forget(draft: Draft, known: Record | None, unwanted: Sequence[str]) -> None
         observations=tuple(item for item in entity.observations if item.casefold() not in gone),
         relations=tuple(relation for relation in entity.relations if relation.target.casefold() not in gone),
     )
-    entity_records.save(draft, known, kept)
+    return entity_records.save(draft, known, kept)
 
 
 def _matching_ids(snapshot: Snapshot, name: str | None, entity_type: str | None, depth: int) -> list[str]:

@@ -21,6 +21,7 @@ T = TypeVar("T")
 
 # Only the latest are kept, or an attribute that changes daily would make its entity grow for ever.
 _FLIPS_KEPT = 500
+PART_SEPARATOR = ".o"
 
 
 class EntityPart(NamedTuple):
@@ -45,6 +46,29 @@ def parts_of(entity: EntityDetails) -> dict[str, EntityPart]:
     if entity.entity_type:
         parts.append(EntityPart("type", entity.entity_type))
     return {_digest(part): part for part in parts}
+
+
+def part_id(entity_id: str, text: str) -> str:
+    return f"{entity_id}{PART_SEPARATOR}{digest(text)[:6]}"
+
+
+def part_texts(entity: EntityDetails) -> dict[str, str]:
+    """The text of each part, in the order of the entity's content, with the word for its kind."""
+    texts = {entity.entity_type: "type"} if entity.entity_type else {}
+    kinds = ["attribute"] * len(entity.attributes) + ["observation"] * len(entity.observations)
+    return texts | dict(zip(entity.facts(), kinds + ["relation"] * len(entity.relations), strict=True))
+
+
+def without(entity: EntityDetails, texts: Collection[str]) -> EntityDetails:
+    """The entity without the parts that have these texts."""
+    written = entity.attribute_texts()
+    return replace(
+        entity,
+        entity_type=None if entity.entity_type in texts else entity.entity_type,
+        attributes={name: value for name, value in entity.attributes.items() if written[name] not in texts},
+        observations=tuple(text for text in entity.observations if text not in texts),
+        relations=tuple(each for each in entity.relations if f"{each.type} {each.target}" not in texts),
+    )
 
 
 def with_parts(entity: EntityDetails, parts: Iterable[EntityPart]) -> EntityDetails:
@@ -105,7 +129,7 @@ def merge_versions(older: EntityDetails, newer: EntityDetails) -> EntityDetails:
 
 
 def find(draft: Draft, name: str) -> Record | None:
-    return next(draft.with_key(entity_key(name)), None)
+    return draft.entity(entity_key(name))
 
 
 def merge(draft: Draft, addition: EntityDetails, **fields: Any) -> Record:

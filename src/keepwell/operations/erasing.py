@@ -6,14 +6,15 @@ import shlex
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
-from functools import partial
+from dataclasses import replace
+from functools import cache, partial
 from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
 from keepwell.errors import AccessDenied, StoreError
-from keepwell.language import text
-from keepwell.model import MEMORY_TYPES, Filters, Record
-from keepwell.operations import entity_records, history, paging, sync_state
+from keepwell.language import english, text
+from keepwell.model import MEMORY_TYPES, Filters, Record, new_id
+from keepwell.operations import entity_records, history, paging, selection, sync_state
 from keepwell.operations.listing import join_names
 from keepwell.operations.selection import LiteralText, original_of, texts_of
 from keepwell.operations.session_records import FAILURE_CATEGORY, SUMMARY_CATEGORY
@@ -40,6 +41,13 @@ _LEAST_SHARE = 0.6
 # It also does if it has a code or a long word from the text that at most this many records have.
 _MOST_RECORDS_WITH_RARE_WORD = 20
 _LONG_WORD = 8
+# Any other word is rare if no more than this share of the records have it, or no more than a few.
+_RARE_SHARE, _FEW = 0.1, 5
+# Rare words may name this share of the records between them.
+_NAMED_SHARE = 0.25
+# How many of its earlier ids an entity keeps.
+_FORMER_IDS = 100
+_WHOLE_ENTITY = "whole entity"
 _CODE = re.compile(r"(?=[\w-]{6})(?:\w+(?:[-_.@]\w+)+|\w*\d\w*)|\b(?!19|20)\d{4,}\b")
 _DATE = re.compile(r"(19|20)\d\d-\d\d(-\d\d)?")
 
@@ -61,6 +69,15 @@ class _Remnant(NamedTuple):
     label: str
     # It contains the exact text of `matching`.
     is_literal: bool
+    # It only has one of the text's rare words, and may well be about something else.
+    is_doubtful: bool = False
+    # For a part that its entity has dropped, the id of that entity.
+    history_of: str | None = None
+
+    @property
+    def key(self) -> tuple[str, str]:
+        """The erase of any part takes its entity's history, so one dropped part stands for them all."""
+        return self.namespace, f"{self.history_of}~" if self.history_of else self.id
 
 
 class _ErasedText:
@@ -94,8 +111,10 @@ class _ErasedText:
 def erase_all(draft: Draft, ids: Sequence[str], result: Deleted, literal: LiteralText | None) -> Erased:
     """Draft the erase, and add to `result` what else is erased with it. `literal` is the text of `matching`."""
     snapshot = draft.snapshot
+    parts = selection.parts_among(snapshot, ids)
+    ids = [id for id in ids if id not in parts]
     to_erase = _with_superseded(snapshot, ids)
-    texts = dict.fromkeys(record.content for record in _revisions(snapshot, to_erase))
+    texts = [record.content for record in _revisions(snapshot, to_erase)] + [part.text for part in parts.values()]
     superseded = list(to_erase)[len(ids) :]
     made = snapshot.labelled("derived_from", *to_erase, past_too=True)
     digests = [
@@ -103,18 +122,30 @@ def erase_all(draft: Draft, ids: Sequence[str], result: Deleted, literal: Litera
     ]
     gone = dict.fromkeys(chain(to_erase, digests, *map(snapshot.attached_ids, [*to_erase, *digests])))
     derived = [id for id in _made_from(snapshot, gone) if id not in gone]
+    owners = [(owner, texts) for owner, texts in selection.by_owner(parts) if owner.id not in gone]
+    for owner, _ in owners:
+        # Other versions of the entity have the part too. The facts that it superseded do not.
+        versions = {r.id for r in _revisions(snapshot, _with_superseded(snapshot, [owner.id])) if r.kind == "entity"}
+        gone |= dict.fromkeys(chain(sorted(versions), *map(snapshot.attached_ids, sorted(versions))))
     history.carry_out_announced(draft, gone)
     for id in gone:
         draft.blanks.update(step.ref for step in changes.steps(snapshot, id))
         draft.hide(id, "erased")
-    entity_records.unlink(draft, entity_records.keys_among(snapshot, ids))
+    keys = entity_records.keys_among(snapshot, ids)
+    entity_records.unlink(draft, keys)
+    renewed = [
+        f"{owner.id} becomes {_renew(draft, owner, unwanted, keys)}"
+        for owner, unwanted in owners
+        if snapshot.revisions(owner.id)[-1].change != "superseded"
+    ]
+    _add_list_notice(result, "An entity that loses a part also loses its history, and gets a new id", renewed)
     result["erased"] = True
     result["also_erased"] = paging.first_within([*superseded, *digests], _LIST_CHARS)
     result["derived"] = paging.first_within(derived, _LIST_CHARS)
     _add_list_notice(result, "The versions that it superseded go too", superseded)
     _add_list_notice(result, "The session digests that were made from it go too", digests)
     _add_list_notice(result, "These were made from it, or name it, and they or their history may repeat it", derived)
-    return Erased({f"{snapshot.namespace}/{id}" for id in gone}, texts, literal)
+    return Erased({f"{snapshot.namespace}/{id}" for id in gone}, dict.fromkeys(texts), literal)
 
 
 async def finish(memory: "Memory", namespace: str | None, erased: Erased, result: Deleted) -> None:
@@ -139,6 +170,19 @@ async def readable_namespaces(memory: "Memory") -> list[str]:
         with suppress(AccessDenied):
             found.append(memory.resolve_namespace(name))
     return found
+
+
+def _renew(draft: Draft, entity: Record, unwanted: Collection[str], unlinked: Collection[str]) -> str:
+    """Store the rest of an erased entity, and return its id. It needs a new one, since a sync erases by id."""
+    rest = entity_records.without(entity.entity, unwanted)
+    rest = replace(rest, relations=tuple(r for r in rest.relations if r.target_key not in unlinked), flips={})
+    former = (*entity.derived_from, entity.id)[-_FORMER_IDS:]
+    record = replace(entity, id=new_id(), content=rest.describe(), details=rest, derived_from=former)
+    # As a restored record, it keeps its writer.
+    draft.put(record, "restored")
+    if draft.snapshot.get(entity.id) is None:
+        draft.hide(record.id)
+    return record.id
 
 
 def _with_superseded(snapshot: Snapshot, ids: Sequence[str]) -> dict[str, None]:
@@ -186,32 +230,72 @@ async def _find_remnants(memory: "Memory", erased: Erased) -> list[_Remnant]:
     for remnant, held in candidates:
         by_record.setdefault(remnant[:2], set()).update(held)
     counts = Counter(chain.from_iterable(by_record.values()))
+    # With `matching`, the caller has said which words matter.
+    rare = set[str]() if erased.literal else _rare_words(counts, total)
     remnants: dict[tuple[str, str], _Remnant] = {}
     for remnant, held in sorted(candidates, key=lambda candidate: not candidate[0].is_literal):
         is_message = remnant.kind == "episodic"
         if remnant.is_literal or any(
             each.is_repeated_in(held, counts, total, is_message=is_message) for each in wanted
         ):
-            remnants.setdefault(remnant[:2], remnant)
+            remnants.setdefault(remnant.key, remnant)
+    for remnant, held in candidates:
+        if held & rare and remnant.kind not in _NOT_MEMORIES and remnant.label != _WHOLE_ENTITY:
+            remnants.setdefault(remnant.key, remnant._replace(is_doubtful=True))
     return list(remnants.values())
 
 
+def _rare_words(counts: Counter[str], total: int) -> set[str]:
+    """The rarest of the words that say something of a subject, for as long as they name few of the `total` records."""
+    most = min(max(_FEW, total * _RARE_SHARE), _MOST_RECORDS_WITH_RARE_WORD)
+    room = min(max(2 * _FEW, total * _NAMED_SHARE), _NAMED)
+    found = set()
+    for word in sorted(counts, key=lambda word: (counts[word], -len(word), word)):
+        is_plain = word in english.FILLER or english.TIME_WORD.match(word) or english.PREFERENCE.match(word)
+        is_long_enough = len(word) > 2 or text.is_unspaced(word)
+        if is_long_enough and not is_plain and word not in text.STOP_WORDS and counts[word] <= min(most, room):
+            found.add(word)
+            room -= counts[word]
+    return found
+
+
 def _candidates(erased: Erased, words: set[str], snapshot: Snapshot) -> tuple[list[tuple[_Remnant, set[str]]], int]:
-    """The revisions that hold the literal text or any of these words, and how many revisions there are."""
-    found, count = [], 0
+    """The revisions and parts that hold the literal text or any of these words, and how many records there are."""
+
+    @cache
+    def last_parts(id: str) -> Collection[str]:
+        last = snapshot.body(snapshot.ref_of(id))
+        return entity_records.part_texts(last.entity) if last and last.kind == "entity" else ()
+
+    found, ids = [], set()
+    seen: set[tuple[str, str]] = set()
     for when, records in (("", snapshot.stream(_WITH_TEXT)), ("deleted or earlier ", snapshot.past())):
         for record in records:
             if record.kind not in _WITH_TEXT.kinds or f"{snapshot.namespace}/{record.id}" in erased.ids:
                 continue
-            count += 1
-            field = erased.literal.field_in(record) if erased.literal else None
-            held = words.intersection(text.words(" ".join(texts_of(record)))) if words else set()
-            if field or held:
-                label = when + _label(record, field)
-                found.append(
-                    (_Remnant(snapshot.namespace, original_of(record.id), record.kind, label, bool(field)), held)
-                )
-    return found, count
+            for piece, part in _pieces(record, seen):
+                ids.add(piece.id)
+                field = erased.literal.field_in(piece) if erased.literal else None
+                held = words.intersection(text.words(" ".join(texts_of(piece)))) if words else set()
+                if field or held:
+                    label = _WHOLE_ENTITY if piece.kind == "entity" else when + (part or _label(piece, field))
+                    remnant = _Remnant(snapshot.namespace, original_of(piece.id), record.kind, label, bool(field))
+                    if part and piece.content not in last_parts(record.id):
+                        remnant = remnant._replace(history_of=record.id)
+                    found.append((remnant, held))
+    return found, len(ids)
+
+
+def _pieces(record: Record, seen: set[tuple[str, str]]) -> Iterator[tuple[Record, str | None]]:
+    """What can be erased by itself: a record, or an entity's name and labels and each part that is not `seen` yet."""
+    if record.kind != "entity":
+        yield record, None
+        return
+    yield selection.without_parts(record), None
+    for part, kind in entity_records.part_texts(record.entity).items():
+        if (record.id, part) not in seen:
+            seen.add((record.id, part))
+            yield Record.new("long_term", part, record.created_at, id=entity_records.part_id(record.id, part)), kind
 
 
 def _label(record: Record, field: str | None) -> str:
@@ -237,10 +321,12 @@ def _report_remnants(remnants: Sequence[_Remnant], namespace: str | None, erased
     room = _NAMED
     for name, found in list(by_namespace.items())[:_NAMESPACES_NAMED]:
         where = f"--namespace {shlex.quote(name)}"
-        memories = [each for each in found if each.kind not in _NOT_MEMORIES]
-        # Erasing a message or a successor takes these along, and the command would then not find them.
-        memories.sort(key=lambda each: not each.label.startswith(("deleted", "session digest")))
+        entities = [each for each in found if each.label == _WHOLE_ENTITY]
         others = [each for each in found if each.kind in _NOT_MEMORIES]
+        doubtful = [each for each in found if each.is_doubtful]
+        memories = [e for e in found if e.kind not in _NOT_MEMORIES and e.label != _WHOLE_ENTITY and not e.is_doubtful]
+        # Erasing a message, a successor or a part takes these along, and the command would then not find them.
+        memories.sort(key=lambda each: (not each.history_of, not each.label.startswith(("deleted", "session digest"))))
         if memories:
             most = max(room, 3)
             room -= len(memories)
@@ -251,6 +337,19 @@ def _report_remnants(remnants: Sequence[_Remnant], namespace: str | None, erased
                 result,
                 f"In the namespace {name}, these hold the text or its rare words: {_labelled(memories, most)}. "
                 f"Check them, then erase each with delete_memory (id, erase, namespace), or all with `{command}`.",
+            )
+        # No ready-made command takes these two groups, because it could destroy much that is not the text.
+        if doubtful:
+            add_notice(
+                result,
+                f"In the namespace {name}, these share a rare word with it: {_labelled(doubtful, _NAMED)}. "
+                "Read each, and if it tells the same, erase it with delete_memory (id, erase, namespace).",
+            )
+        if entities:
+            add_notice(
+                result,
+                f"In the namespace {name}, these have it in their name or labels: {_labelled(entities, 3)}. "
+                "Erasing one by its id destroys all its observations and relations.",
             )
         if others:
             command = f"keepwell prune --older-than 0 {where}"

@@ -1,19 +1,21 @@
 """Which memories a delete or an erase is about, and matching a literal text.
 
 A saved session's copy of a short-term item has the id `ITEM~MARK`. It can outlive the item or differ from it.
+A part of an entity, such as an observation, has an id too, and is selected without the rest of that entity.
 """
 
 import base64
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 from keepwell.errors import InvalidInput, NotFound
 from keepwell.keys import folded
 from keepwell.language import text
 from keepwell.model import MEMORY_TYPES, TEXT_FIELDS, EntityDetails, Filters, Record, SavedFile, SavedItem
-from keepwell.operations import records
+from keepwell.operations import entity_records, records
 from keepwell.operations.listing import join_names
 from keepwell.storage.index import changes
 from keepwell.storage.index.snapshot import Snapshot
@@ -21,6 +23,15 @@ from keepwell.storage.index.snapshot import Snapshot
 SAVED_COPIES = Filters(kinds=("buffered",))
 
 _NAMED = 5
+
+
+class Part(NamedTuple):
+    """An entity's observation, attribute, relation or type."""
+
+    # The last revision of its entity, which may no longer have it.
+    owner: Record
+    text: str
+    kind: str
 
 
 class Selector:
@@ -48,19 +59,23 @@ class Selector:
         """The matching memories, including superseded ones. An id or a text also finds a saved session's copies."""
         if self.id is None:
             return self._fitting(snapshot)
+        if part := parts_among(snapshot, [self.id]).get(self.id):
+            is_current = snapshot.get(part.owner.id) and part.text in entity_records.part_texts(part.owner.entity)
+            fits = self._has_labels(part.owner) and (self.literal is None or self.literal.is_in(part.text))
+            return [self.id] if is_current and fits else []
         is_saved = any(_saved_copies(snapshot, self.id))
         if not is_saved:
             last = records.revisions(snapshot, self.id)[-1]
             if not last.shown and last.change != "superseded":
                 return []
-        if self._is_filtered and self.id not in self._fitting(snapshot):
-            return []
-        return [self.id]
+        if not self._is_filtered:
+            return [self.id]
+        return [id for id in self._fitting(snapshot) if self.id in (id, _owner_id(id))]
 
     def to_erase(self, snapshot: Snapshot) -> list[str]:
         """As `to_delete`, but an id alone may be that of a deleted memory."""
         if self.id and not self._is_filtered:
-            if not _had_saved_copy(snapshot, self.id):
+            if not _had_saved_copy(snapshot, self.id) and not parts_among(snapshot, [self.id]):
                 records.revisions(snapshot, self.id)  # Raises if there is nothing left of it.
             return [self.id]
         found = self.to_delete(snapshot)
@@ -74,11 +89,13 @@ class Selector:
         """The memories, deleted or not, of which any revision or saved copy fits and has the text in any field."""
         if self.literal is None:
             raise InvalidInput("everywhere needs matching, the text to look for.")
-        found = []
+        found: list[str] = []
         for record in chain(snapshot.stream(Filters(kinds=(*MEMORY_TYPES, "buffered"))), snapshot.past()):
             if self._has_labels(record) and self.literal.field_in(record):
-                found.append(original_of(record.id))
-        return list(dict.fromkeys(found))
+                is_in_labels = record.kind == "entity" and self.literal.field_in(without_parts(record))
+                found += [record.id] if is_in_labels else map(original_of, self.literal.ids_in(record))
+        whole = set(found)
+        return [id for id in dict.fromkeys(found) if _owner_id(id) not in whole]
 
     def only_inside_words(self, snapshot: Snapshot, ids: Sequence[str]) -> list[str]:
         """Those of the selected whose content has the text only as a part of longer words."""
@@ -86,9 +103,8 @@ class Selector:
         if literal is None:
             return []
         found = []
-        for id in ids:
-            record = last_seen(snapshot, id)
-            if record and literal.is_in(record.content) and literal.is_only_inside_words_of(record.content):
+        for id, content in contents(snapshot, ids):
+            if literal.is_in(content) and literal.is_only_inside_words_of(content):
                 found.append(id)
         return found
 
@@ -127,6 +143,20 @@ class LiteralText:
     def is_in(self, content: str) -> bool:
         return self._folded in folded(content)
 
+    def ids_in(self, record: Record) -> list[str]:
+        """For a record that has the text: its id, or if it is an entity, those of the parts that the text touches."""
+        if record.kind != "entity" or self.is_in(record.entity.name):
+            return [record.id]
+        name, content = record.entity.name, folded(record.content)
+        spans = [match.span() for match in re.finditer(re.escape(self._folded), content)]
+        found, end = [], len(folded(name))
+        for part in entity_records.part_texts(record.entity):
+            start = content.find(folded(part), end)
+            end = start + len(folded(part))
+            if any(first < end and start < last for first, last in spans):
+                found.append(entity_records.part_id(record.id, part))
+        return found or [record.id]
+
     def is_only_inside_words_of(self, content: str) -> bool:
         """Whether a content that contains the text has it only as a part of longer words."""
         return not self._words.issubset(text.words(content, single_characters=True))
@@ -144,9 +174,51 @@ def original_of(id: str) -> str:
     return id.partition("~")[0]
 
 
-def last_seen(snapshot: Snapshot, id: str) -> Record | None:
-    """The newest revision of a selected memory, or if that has been pruned, a saved copy."""
-    return snapshot.body(snapshot.ref_of(id)) or next(_saved_copies(snapshot, id), None)
+def parts_among(snapshot: Snapshot, ids: Sequence[str]) -> dict[str, Part]:
+    """Those of the ids that name a part which an entity has or once had."""
+    wanted_of: dict[str, set[str]] = {}
+    for id in ids:
+        if _owner_id(id) and not snapshot.get(id):
+            wanted_of.setdefault(_owner_id(id), set()).add(id)
+    found = {}
+    for owner, wanted in wanted_of.items():
+        # The erase of one part gives its entity a new id, and the ids of its other parts must go on working.
+        heirs = [each.id for each in snapshot.labelled("derived_from", owner, past_too=True) if each.kind == "entity"]
+        revisions = snapshot.revisions(heirs[-1] if heirs and not snapshot.get(owner) else owner)
+        versions = [each.record for each in revisions if each.record and each.record.kind == "entity"]
+        texts: dict[str, str] = {}
+        for version in versions:
+            texts |= entity_records.part_texts(version.entity)
+        current = entity_records.part_texts(versions[-1].entity) if versions else {}
+        for part, kind in texts.items():
+            id = entity_records.part_id(owner, part)
+            # An observation that was superseded has become a memory, under the same id.
+            if id in wanted and (part in current or not snapshot.revisions(id)):
+                found[id] = Part(versions[-1], part, kind)
+    return found
+
+
+def by_owner(parts: Mapping[str, Part]) -> list[tuple[Record, set[str]]]:
+    """Each entity with the texts of those of these parts that are its own."""
+    found: dict[str, tuple[Record, set[str]]] = {}
+    for part in parts.values():
+        found.setdefault(part.owner.id, (part.owner, set()))[1].add(part.text)
+    return list(found.values())
+
+
+def without_parts(entity: Record) -> Record:
+    return replace(entity, content=entity.entity.name, details=EntityDetails(entity.entity.name))
+
+
+def contents(snapshot: Snapshot, ids: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """Each selected id with its newest text, or if that has been pruned, a saved copy's."""
+    parts = parts_among(snapshot, ids)
+    for id in ids:
+        if id in parts:
+            yield id, f"{parts[id].owner.entity.name}: {parts[id].text}"
+        else:
+            record = snapshot.body(snapshot.ref_of(id)) or next(_saved_copies(snapshot, id), None)
+            yield id, record.content if record else ""
 
 
 def texts_of(record: Record) -> Iterator[str]:
@@ -163,7 +235,13 @@ def inside_words_notice(names: list[str]) -> str:
 
 
 def _holding(snapshot: Snapshot, filters: Filters, literal: LiteralText) -> Iterator[str]:
-    return (record.id for record in snapshot.stream(filters) if literal.is_in(record.content))
+    for record in snapshot.stream(filters):
+        if literal.is_in(record.content):
+            yield from literal.ids_in(record)
+
+
+def _owner_id(id: str) -> str:
+    return id.rpartition(entity_records.PART_SEPARATOR)[0]
 
 
 def _saved_copies(snapshot: Snapshot, id: str) -> Iterator[Record]:

@@ -1,8 +1,10 @@
 """Edits made apart are merged field by field, by a sync and by an import alike; and what the user hears of it."""
 
 import io
+import json
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 
 import pytest
 from hypothesis import given
@@ -266,3 +268,76 @@ async def test_a_passphrase_that_cannot_be_meant_is_refused(pair, folder, argume
     with pytest.raises(InvalidInput):
         await pair[0].sync(folder, **arguments)
     assert files(folder) == {}
+
+
+@pytest.mark.parametrize("answer", [0, 1])
+@pytest.mark.parametrize("is_corrected_first", [False, True])
+@pytest.mark.parametrize(
+    ("field", "lost", "won"),
+    [("topic", "meds", "blood"), ("tags", ["a"], ["b"]), ("memory_type", "episodic", "short_term")],
+)
+async def test_an_answer_sets_only_the_fields_in_conflict(
+    pair, folder, clock, field, lost, won, is_corrected_first, answer
+):
+    exchange = partial(sync_all, folder)
+
+    async def correct():
+        await pair[0].update_memory(id, "The dose is 30 mg", pinned=True)
+
+    id = await changed_apart(pair, exchange, clock, {field: lost}, {field: won})
+    await exchange(*pair[::-1])
+    if is_corrected_first:
+        await correct()
+    (finding,) = (await pair[0].review_memory())["findings"]
+    assert f"{field} is now {json.dumps(won)}, and in the other version {json.dumps(lost)}" in finding["reason"]
+    assert len({side["content"] for side in finding["memories"]}) == 1
+    if not is_corrected_first:
+        await correct()
+    clock(minutes=1)
+    await pair[0].settle_findings([finding["answers"][answer]])
+    assert await conflicts(pair[0]) == []
+    await exchange(*pair)
+    for machine in pair:
+        held = (await machine.get_memory(id))["memory"]
+        assert (held["content"], held["pinned"], held[field]) == ("The dose is 30 mg", True, (won, lost)[answer])
+
+
+async def test_a_sync_says_where_two_long_texts_differ(pair, folder, clock):
+    edits = ({"content": "Take it with food. " * 40 + dose} for dose in ("25 mg", "75 mg"))
+    await changed_apart(pair, lambda *_: sync_all(folder, *pair), clock, *edits)
+    conflict = next(each for result in await sync_all(folder, *pair) for each in result["conflicts"])
+    assert all(dose in conflict["difference"] for dose in ("25 mg", "75 mg"))
+
+
+async def test_the_other_value_of_an_attribute_takes_back_no_other_change_to_the_entity(pair, folder, clock):
+    await pair[0].store_entity("Mum", attributes={"dose": 5})
+    await sync_all(folder, *pair)
+    await pair[0].store_entity("Mum", attributes={"town": "Ghent"})
+    clock(minutes=1)
+    await pair[1].store_entity("Mum", attributes={"town": "Tartu", "dose": 3}, observations=["Has a cat"])
+    await sync_all(folder, *pair)
+    (conflict,) = await conflicts(pair[0])
+    await pair[0].settle_findings([conflict.answers[1]])
+    await sync_all(folder, *pair)
+    for machine in pair:
+        (entity,) = (await machine.get_entities())["entities"]
+        assert (entity["attributes"], entity["observations"]) == ({"town": "Ghent", "dose": 3}, ["Has a cat"])
+        assert await conflicts(machine) == []
+
+
+@pytest.mark.parametrize("arguments", [{"only": ["topic"], "pinned": True}, {"only": ["id"], "revision": 1}], ids=str)
+async def test_only_needs_a_revision_and_names_of_fields(memory, arguments):
+    with pytest.raises(InvalidInput, match="only"):
+        await memory.update_memory((await memory.store_memory("Has a cat"))["id"], **arguments)
+
+
+async def test_an_erased_observation_leaves_every_machine_and_the_rest_of_its_entity_stays(pair, folder):
+    await pair[0].store_entity("Mum", observations=["Takes warfarin", "Alarm word is zebra77"])
+    await pair[0].store_entity("Tom", relations=[{"type": "son of", "target": "Mum"}])
+    await sync_all(folder, *pair)
+    await pair[1].erase_memories(matching="zebra77")
+    await sync_all(folder, *pair[::-1])
+    assert holders(folder, "zebra77") == []
+    for machine in pair:
+        assert await texts(machine) == ["Mum: Takes warfarin", "Tom: son of Mum"]
+        assert "still_held" not in await machine.erase_memories(matching="zebra77", dry_run=True)
