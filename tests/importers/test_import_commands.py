@@ -33,11 +33,13 @@ cli.main(sys.argv[3:])
 
 
 def test_import_reports_skips_and_embeds_before_it_returns(store, tmp_path):
-    path = write(tmp_path / "a.jsonl", lines({"content": "My cat is called Miso"}, {"content": "x", "importance": 7}))
+    path = write(
+        tmp_path / "a.jsonl", lines({"content": "My cat is called Miso"}, {"content": "x", "occurred_at": "?"})
+    )
     assert cli("import", path, "--dry-run", store=store).stdout.startswith("Would import 1 (store_memory)")
     done = cli("import", path, "--json", store=store)
     assert counts(json.loads(done.stdout)) == {"imported": 1, "skipped": 1}
-    assert "Skipped a.jsonl line 2: importance" in done.stderr
+    assert "Skipped a.jsonl line 2: occurred_at" in done.stderr
     assert cli_json("reindex", store=store)["embedded"] == 0
 
 

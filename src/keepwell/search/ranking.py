@@ -32,8 +32,8 @@ def meaning(found: Candidates) -> Scores:
 
 
 def cues(found: Candidates) -> Scores:
-    """How much closer its topic and cues are to the query than its text is, or how much further."""
-    return found.label_meaning - found.meaning
+    """How much closer its topic and cues are to the query than its text is."""
+    return np.maximum(found.label_meaning - found.meaning, 0)
 
 
 def keywords(found: Candidates) -> Scores:

@@ -9,7 +9,6 @@ from keepwell.search import timing
 from keepwell.search.arrays import Scores, is_among
 from keepwell.search.candidates import Candidates
 from keepwell.search.vectors import TURNS
-from keepwell.storage.index.features import Voice
 
 # The cosine, on the default model's scale, that shows a namespace to hold a topic, by its number of passages.
 # The more there are, the closer the nearest unrelated one comes.
@@ -26,8 +25,6 @@ _MANY, _UNKNOWN_WORDS = 60, 0.03
 _WORDS_BONUS = 0.3
 # Once the namespace is known to hold the topic, weaker matches are worth showing too.
 _WORTH_SHOWING, _SOME_WORDS = 0.2, 0.3
-# A fact that bears on a whole sentence is less like it than one that a word or two name.
-_FOR_A_SENTENCE, _SENTENCE_TERMS = 0.15, 3
 _PLAINLY = 0.45
 _IN_PERIOD, _CLOSE_IN_PERIOD = 0.5, 0.17
 
@@ -75,9 +72,7 @@ def worth_showing(found: Candidates, certain: NDArray[np.bool_]) -> NDArray[np.b
         return certain
     words = found.share_of_words
     close = found.centred_cosines + _WORDS_BONUS * words**2
-    is_sentence = len(found.query.terms) >= _SENTENCE_TERMS
-    least = np.where((found.voices == Voice.FACT) & is_sentence, _FOR_A_SENTENCE, _WORTH_SHOWING)
-    shown: NDArray[np.bool_] = certain | (close >= least) | (words >= _SOME_WORDS)
+    shown: NDArray[np.bool_] = certain | (close >= _WORTH_SHOWING) | (words >= _SOME_WORDS)
     # The turns around a match give it its sense.
     context = np.concatenate([found.before[shown], found.after[shown]])
     return shown | is_among(found.rows, np.sort(context))
