@@ -148,7 +148,10 @@ async def erase_as_shown(
             name = place["where"].removeprefix("the namespace ")
             holders = await memory.store.read(name, partial(rows.links, ids=place["ids"]))
         copies.append({**place, "memories": holders})
-    return {**result, **seen, "copies": copies}
+    named = {id for place in result.get("copies", ()) for id in place["ids"]}
+    others = [id for id in result.get("still_held", ()) if id not in named]
+    alike = await memory._read(namespace, partial(rows.links, ids=others))
+    return {**result, **seen, "copies": copies, "alike": alike}
 
 
 def _is_repeat(new: Record, earlier: Record) -> bool:

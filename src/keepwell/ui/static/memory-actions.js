@@ -108,6 +108,8 @@ export async function eraseMemory({ id, namespace }, hasChanged = false) {
     plan.derived.length && h("p", {}, `${count(plan.derived.length)} made from it will stay, and may repeat it.`),
     plan.made_from_it.slice(0, 3).map(excerpt),
     plan.copies.map(copy),
+    plan.alike.length && h("p", {}, "These share a rare word with it, and will stay:"),
+    plan.alike.slice(0, 5).map(excerpt),
   ];
   if (!(await ask("Erase this memory for good?", warning, "Erase"))) return;
   try {
