@@ -153,7 +153,7 @@ class Deleted(Result):
     also_erased: NotRequired[list[str]]
     # Summaries and facts made from the erased memory, which are still there.
     derived: NotRequired[list[str]]
-    # The ids in this namespace that still hold the text.
+    # The ids in this namespace that hold the text or a rare word of it. Read each before you erase it.
     still_held: NotRequired[list[str]]
     backups: NotRequired[list[str]]
     # Every namespace, sync folder and backup that may still hold the text.

@@ -180,6 +180,7 @@ def _renew(draft: Draft, entity: Record, unwanted: Collection[str], unlinked: Co
     record = replace(entity, id=new_id(), content=rest.describe(), details=rest, derived_from=former)
     # As a restored record, it keeps its writer.
     draft.put(record, "restored")
+    sync_state.hand_on_seen(draft, entity.id, record.id)
     if draft.snapshot.get(entity.id) is None:
         draft.hide(record.id)
     return record.id

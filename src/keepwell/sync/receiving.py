@@ -43,6 +43,7 @@ class Receiver:
         by_id: dict[str, list[Side]] = {}
         for line in lines:
             by_id.setdefault(line.id, []).append(line.side)
+        renewed = self._renewed(lines)
         # First, so that no erased text is written only to be destroyed.
         for id, sides in by_id.items():
             for side in sides:
@@ -52,6 +53,8 @@ class Receiver:
             for side in sorted(sides, key=lambda side: side.version.rank):
                 if self._may_change(id):
                     self._merge(id, side)
+        for id, former in renewed:
+            self._keep_unseen_parts(id, former)
         for id in list(self._changed):
             self._break_cycle(id)
             self._separate_duplicates(id)
@@ -92,6 +95,25 @@ class Receiver:
             self._local[id] = local
         local = self._local[id]
         return Side(local.version, self._records[id]) if local else None
+
+    def _renewed(self, lines: Sequence[VersionLine]) -> list[tuple[str, Side]]:
+        """For each entity that these lines erase a part of: its new id, and what it is here before that."""
+        erased = {line.id for line in lines if line.side.version.hidden == "erased"}
+        found = []
+        for line in lines:
+            record = line.side.record
+            for id in erased.intersection(record.derived_from if record and record.kind == "entity" else ()):
+                former = self._side(id)
+                if former and former.record and former.record.kind == "entity" and not former.version.hidden:
+                    found.append((line.id, former))
+        return found
+
+    def _keep_unseen_parts(self, id: str, former: Side) -> None:
+        heir = self._side(id)
+        if heir and heir.record and not heir.version.hidden:
+            side = versions.with_unseen_parts(heir, former)
+            if side != heir:
+                self._write(id, side)
 
     def _may_change(self, id: str) -> bool:
         # A session's copy of a memory goes with that memory.

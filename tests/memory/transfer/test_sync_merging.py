@@ -341,3 +341,21 @@ async def test_an_erased_observation_leaves_every_machine_and_the_rest_of_its_en
     for machine in pair:
         assert await texts(machine) == ["Mum: Takes warfarin", "Tom: son of Mum"]
         assert "still_held" not in await machine.erase_memories(matching="zebra77", dry_run=True)
+
+
+@pytest.mark.parametrize("was_sent", [False, True])
+async def test_erasing_an_observation_keeps_what_another_machine_has_added_meanwhile(pair, folder, was_sent):
+    a, b = pair
+    await a.store_entity("Mum", observations=["Takes warfarin", "Alarm word is zebra77", "Safe word is okapi88"])
+    await sync_all(folder, a, b)
+    await b.store_entity("Mum", attributes={"town": "Ghent"}, observations=["Allergic to latex"])
+    if was_sent:
+        await b.sync(folder)
+    for word in ("zebra77", "okapi88"):
+        await a.erase_memories(matching=word)
+    await sync_all(folder, a, b)
+    for machine in pair:
+        (entity,) = (await machine.get_entities())["entities"]
+        assert entity["attributes"] == {"town": "Ghent"}
+        assert entity["observations"] == ["Takes warfarin", "Allergic to latex"]
+    assert holders(folder, "zebra77") == holders(folder, "okapi88") == []
