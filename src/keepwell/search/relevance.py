@@ -9,6 +9,7 @@ from keepwell.search import timing
 from keepwell.search.arrays import Scores, is_among
 from keepwell.search.candidates import Candidates
 from keepwell.search.vectors import TURNS
+from keepwell.storage.index.features import Voice
 
 # The cosine, on the default model's scale, that shows a namespace to hold a topic, by its number of passages.
 # The more there are, the closer the nearest unrelated one comes.
@@ -25,6 +26,7 @@ _MANY, _UNKNOWN_WORDS = 60, 0.03
 _WORDS_BONUS = 0.3
 # Once the namespace is known to hold the topic, weaker matches are worth showing too.
 _WORTH_SHOWING, _SOME_WORDS = 0.2, 0.3
+_FOR_A_SENTENCE, _SENTENCE_TERMS, _SHORT_FACT_WORDS = 0.15, 3, 40
 _PLAINLY = 0.45
 _IN_PERIOD, _CLOSE_IN_PERIOD = 0.5, 0.17
 
@@ -72,10 +74,17 @@ def worth_showing(found: Candidates, certain: NDArray[np.bool_]) -> NDArray[np.b
         return certain
     words = found.share_of_words
     close = found.centred_cosines + _WORDS_BONUS * words**2
-    shown: NDArray[np.bool_] = certain | (close >= _WORTH_SHOWING) | (words >= _SOME_WORDS)
+    shown: NDArray[np.bool_] = certain | (close >= _least_shown(found)) | (words >= _SOME_WORDS)
     # The turns around a match give it its sense.
     context = np.concatenate([found.before[shown], found.after[shown]])
     return shown | is_among(found.rows, np.sort(context))
+
+
+def _least_shown(found: Candidates) -> Scores:
+    """A fact that bears on a whole sentence is only a little like it. A long text is that much like anything."""
+    features = found.features
+    is_short_fact = (found.voices == Voice.FACT) & (features["part"] == 0) & (features["words"] <= _SHORT_FACT_WORDS)
+    return np.where(is_short_fact & (len(found.query.terms) >= _SENTENCE_TERMS), _FOR_A_SENTENCE, _WORTH_SHOWING)
 
 
 def _strictness(found: Candidates) -> float:
