@@ -73,6 +73,7 @@ async def compare(contenders: Mapping[str, servers.Server], queries: Sequence[st
 
 def filled(folder: Path, conversations: Sequence[histories.Conversation], size: int, case: str) -> Path:
     if not (store := folder / f"{case}-{size}.db").exists():
+        folder.mkdir(parents=True, exist_ok=True)
         partial = folder / f"{size}-partial.db"
         partial.unlink(missing_ok=True)
         corpus.load(partial, corpus.CASES[case](conversations, seed=1), size)
