@@ -53,6 +53,8 @@ _CERTAIN = [
         r"\b(?:mysql|mysqldump|mariadb|sshpass(?= -p))\b[^\n]{0,300}? -p ?(?P<secret>[^\s-]\S*)",
     )
 ]
+# Whatever those or `_LONG_RUN` match has one of these, and most sentences have none.
+_UNLIKE_PROSE = lazy.pattern(r":|[ -]-|\S{16}")
 # "Secret: surprise party" is a heading, not a setting: the name is an ordinary word, and ordinary words follow it.
 _PROSE = r"(?<![\w-])(?:secret|token|pin|credentials?)\**:\** [^\W\d_]{1,15} [^\W\d_]"
 # A setting such as `password = x`. Its value counts as a credential unless it looks like code.
@@ -126,9 +128,10 @@ class Unmasked(dict[str, Any]):
 
 
 def removed(text: str, mark: str = MARK) -> str:
-    for pattern in _CERTAIN:
-        text = _replace(text, pattern, lambda _: True)
-    text = _replace(text, _LONG_RUN, _looks_random)
+    if _UNLIKE_PROSE.search(text):
+        for pattern in _CERTAIN:
+            text = _replace(text, pattern, lambda _: True)
+        text = _replace(text, _LONG_RUN, _looks_random)
     if " -" in text:
         text = _replace(text, _OPTION, _is_strong_password)
         text = _replace(text, _LOGIN_OPTION, lambda value: not value.isdigit() and _may_be_password(value))

@@ -320,9 +320,7 @@ async def _search(memory: "Memory", request: _Request, count: int, heads: list[i
         memory.engine.search, request.namespaces, request.query, keep_weak=keep_weak, now=request.now, heads=heads
     )
     found = await search(request.filters, count)
-    found.hits = await _with_digests_first(
-        found.hits, queries.parse(request.query, request.now), request.filters, search, count
-    )
+    found.hits = await _with_digests_first(found.hits, found.query, request.filters, search, count)
     if found.store_error:
         found.notices.insert(0, f"New vectors could not be added. {memory._explain(found.store_error)}")
     return found

@@ -82,6 +82,7 @@ class NamespaceMatches:
 
 @dataclass
 class SearchOutcome:
+    query: Query
     hits: list[Match]
     notices: list[str] = field(default_factory=list)
     # Only when there are no hits: the closest memories, which do not match.
@@ -149,8 +150,8 @@ class SearchEngine:
     ) -> SearchOutcome:
         """At least the `count` best hits, if there are that many. With an earlier search's `heads`, in its order."""
         self.start_loading()
-        found = SearchOutcome([])
         query = queries.parse(text, now or times.now())
+        found = SearchOutcome(query, [])
         found.ahead = next((period.start for period in query.periods[:1] if period.start > query.now), None)
         embedding_query = asyncio.create_task(self._embed_query(query.text, found))
         try:
