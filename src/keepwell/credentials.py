@@ -80,13 +80,15 @@ _PASSWORD_SENTENCE = lazy.pattern(
 )
 # The word must be what the sentence is about, as it is not in "the password manager is X".
 _SUBJECT = (
+    r"(?<!for )(?<!for the )"
     r"(?:pass(?:word|wd|phrase|code)s?|(?<![a-z])(?:pwd?|(?-i:PIN)|pin(?=.{0,80}\d{4})))\**(?: ?\([^()\n]{1,40}\))?"
     r"(?: (?:for|of|on|to|at|in|from|I|we)(?: (?!is |was |and |but )[^\s,;:]{1,40}(?<![.!?])){1,6}?)?"
 )
 _LINK = r"(?:\**:\**| [=–—-]| (?:is|was)(?: now| still)?:?|(?: is| was| has been)? (?:changed|(?:re)?set|updated) to)"
 _WORD_VALUE = r"""["'`*(]{0,2}(?P<secret>[^\s"'`]{3,63}[^\s"'`.,;:)*])(?=["'`.,;:)*]{0,4}(?!\S))"""
 # Where a password is stated, a weak one such as "sunflower22" counts too. The second form is a name and its password.
-_STATED = lazy.pattern(rf"(?i)(?:{_SUBJECT}{_LINK}|(?:login|credentials)\b[^\n/]{{1,80}} /) {_WORD_VALUE}")
+_LOGIN_NAME = r"(?:login|credentials)\b[^\n/:]{0,40}(?::| is| are) \S{1,80} /"
+_STATED = lazy.pattern(rf"(?i)(?:{_SUBJECT}{_LINK}|{_LOGIN_NAME}) {_WORD_VALUE}")
 # App passwords come in groups of four, and a passphrase is several words.
 _IN_GROUPS = lazy.pattern(
     rf"(?im)(?=(?P<phrase>passphrase)?){_SUBJECT}{_LINK} (?P<secret>[a-z\d]{{4}}(?: [a-z\d]{{4}}\b){{3,7}}"
@@ -110,9 +112,9 @@ _LOGIN_OPTION = lazy.pattern(
 _NO_PASSWORD = lazy.pattern(
     r"[/\\()\[\]{}<>=:,|~]|_.*_|^[$%#@.*-]|\.[a-z*]|\d\.\d|^[\da-f-]{7,}$|^\d{1,3}-?[^\W\d]+$|^[A-Z]+-\d+$|\d{4}-\d\d"
 )
-# Both cases with digits inside the word, or with a digit and a symbol. Or an exclamation mark inside the word.
+# Both cases with digits that break up every word, or with a digit and a symbol. Or an exclamation mark inside a word.
 _STRONG = lazy.pattern(
-    r"(?=.{8})(?:(?=.*[a-z])(?=.*[A-Z])(?=.*\d.*\d)(?:.*\d[a-z]|.*\d[A-Z].*\d[A-Z])"
+    r"(?=.{8})(?:(?!.*[a-z]{4})(?=.*[a-z])(?=.*[A-Z])(?=.*\d.*\d)(?:.*\d[a-z]|.*\d[A-Z].*\d[A-Z])"
     r"|(?=.*[a-z])(?=.*[A-Z])(?=.*\d).*[!#$%&*+?@^]|(?=.*[A-Za-z]).*\w!\w)"
 )
 _LONG_RUN = lazy.pattern(r"(?P<secret>[A-Za-z0-9+/_-]{24,}={0,2})")
