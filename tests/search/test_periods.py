@@ -62,6 +62,8 @@ LAST, NEXT = "The boiler was serviced.", "Piano exam at the town hall."
         ("is anything happening on the 7th", [NEXT]),
         ("what happened on Friday", [LAST]),
         ("what have we discussed on Friday", [LAST]),
+        ("what have I done on Friday", [LAST]),
+        ("what do we know about Friday", [LAST]),
         ("what are the notes for Friday", [LAST]),
         ("is there anything from Friday", [LAST]),
     ],

@@ -2,7 +2,8 @@
 
 import re
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
+from typing import Literal
 
 from keepwell import times
 from keepwell.language import text
@@ -14,6 +15,8 @@ _MAX_TERMS = 48
 _LONG_CHARS, _END_CHARS = 600, 300
 # The weight of last Friday, in a question that more likely means the next.
 _OTHER_READING = 0.75
+# In January, "December" is as likely the one that has just ended.
+_FAR_AHEAD = timedelta(days=270)
 
 
 def _words(words: str) -> frozenset[str]:
@@ -50,12 +53,12 @@ _LOOKS_AHEAD = _pattern(
 )
 # The present or future tense. With "you", it is only the frame of a request: "do you remember".
 _PRESENT_TENSE = _pattern(
-    r"\b(?:is|are|am|do|does|will|shall|can|should|have (?:i|we))\b(?! you\b)"
-    r"|\b(?:wh\w+|there)['’]s\b|['’](?:m|re|ll)\b"
+    r"\b(?:is|are|am|do|does|will|shall|can|should)\b(?! you\b)|\b(?:wh\w+|there)['’]s\b|['’](?:m|re|ll)\b"
 )
-_HAVE_GOT = _pattern(r"\b(have (?:i|we)) got\b")
-# "The notes from Tuesday" and "Tuesday's notes" are of the last one, in any tense.
-_OF_THE_PAST = _pattern(r"\b(?:from|last)\b|day['’]s\b")
+_HAVE_GOT = _pattern(r"\bhave (i|we) got\b")
+_PERFECT_TENSE = _pattern(r"\b(?:have|has) (?:i|we|he|she|they)\b")
+# "The notes from Tuesday" and "Tuesday's notes" are of the last one, in any tense. Two spaces stand for the date.
+_OF_THE_PAST = _pattern(r"\b(?:from|about|since) {2}| {2}['’]s\b")
 _ASKS_NOW = _pattern(r"\b(?:now|currently|current|at the moment|at present|still|these days)\b")
 _LATELY = _pattern(r"\b(?:(recently|lately|recent)|(?:last|previous) (?:time|session|conversation|chat))\b")
 _ASKS_LIST = _pattern(r"(?:(?:list|show)(?: me)? )?(?:all|everything)\b|(?:list|show) (?:my |the )?(?:memories|notes)")
@@ -166,9 +169,9 @@ def parse(query: str, now: datetime) -> Query:
     if asks_past:
         periods = [period for period in periods if period.weight == 1 or period.start <= now]
     has_topic = not _ANY_EVENT.issuperset(text.content_words(_LATELY.sub(" ", _THE_USER.sub(" ", undated))))
-    may_look_ahead = bool(periods) and not (asks_past or looks_ahead or _looks_back(request))
-    if may_look_ahead:
-        periods = _with_coming(periods, request, now, has_topic)
+    tense = _tense(undated) if periods and not (asks_past or looks_ahead) else "past"
+    if tense != "past":
+        periods = _with_coming(periods, request, now, is_present=tense == "present", has_topic=has_topic)
     lately = None if periods else _LATELY.search(undated)
     topic = _without_user(request)
     # A query of nothing but stop words, such as the name of a band, means them literally.
@@ -193,22 +196,30 @@ def parse(query: str, now: datetime) -> Query:
         asks_earlier=bool(_ASKS_EARLIER.search(undated)),
         looks_ahead=looks_ahead or (not asks_past and any(period.start > now for period in periods[:1])),
         asks_now=bool(_ASKS_NOW.search(request)) and not asks_past,
-        asks_agenda=may_look_ahead and not has_topic and bool(_PRESENT_TENSE.search(request)),
+        asks_agenda=tense == "present" and not has_topic,
     )
 
 
-def _looks_back(request: str) -> bool:
-    is_past_tense = PAST.search(_HAVE_GOT.sub(r"\1", request))
-    return bool(is_past_tense or _OF_THE_PAST.search(request) or _RECORDS.intersection(text.words(request)))
+def _tense(undated: str) -> Literal["past", "present", "unclear"]:
+    plain = _HAVE_GOT.sub(r"do \1 have", undated)
+    if _OF_THE_PAST.search(plain) or _PERFECT_TENSE.search(plain) or _RECORDS.intersection(text.words(plain)):
+        return "past"
+    is_past, is_present = bool(PAST.search(plain)), bool(_PRESENT_TENSE.search(plain))
+    # "Is anything arranged" has the forms of both.
+    if is_past == is_present:
+        return "unclear"
+    return "past" if is_past else "present"
 
 
-def _with_coming(periods: list[Period], request: str, now: datetime, has_topic: bool) -> list[Period]:
-    """A bare "Friday" may be the last or the next. The tense says which is likelier, and with no verb both count."""
+def _with_coming(
+    periods: list[Period], request: str, now: datetime, *, is_present: bool, has_topic: bool
+) -> list[Period]:
+    """A bare "Friday" may be the last or the next. The present tense means the next, and otherwise both count."""
     ahead, _ = find_periods(request, times.local(now), ahead=True)
     coming = [period for period in ahead if period not in periods]
     if not coming:
         return periods
-    if not _PRESENT_TENSE.search(request):
+    if not is_present or coming[0].start > now + _FAR_AHEAD:
         return [*periods, *coming]
     # People tell of past events in the present tense too, so with a topic the last one still counts.
     if has_topic:
