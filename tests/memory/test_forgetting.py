@@ -3,7 +3,6 @@
 import re
 import shlex
 import shutil
-from functools import partial
 from pathlib import Path
 
 import pytest
@@ -209,20 +208,33 @@ async def lucia(memory):
     return await contents(memory)
 
 
-@pytest.mark.parametrize("how", ["delete", "erase", "everywhere"])
-async def test_forgetting_a_text_takes_only_the_parts_of_an_entity_that_have_it(memory, store, how):
+async def test_a_delete_by_text_takes_only_the_parts_of_an_entity_that_have_it(memory):
     before = await lucia(memory)
-    forget = memory.delete_memory if how == "delete" else partial(memory.erase_memories, everywhere=how != "erase")
-    preview = await forget(matching="rafa", dry_run=True)
+    preview = await memory.delete_memory(matching="rafa", dry_run=True)
     assert [each["content"][7:] for each in preview["preview"]] == ["ex=Rafa", "Used to date Rafa", "knows Rafa"]
-    result = await forget(matching="rafa")
+    result = await memory.delete_memory(matching="rafa")
     assert all(f"one {kind} of" in result["notice"] for kind in ("attribute", "observation", "relation"))
     assert await contents(memory) == ["Lucia (person): town=Ghent; Is allergic to penicillin; sister of Ana"]
-    if how == "delete":
-        await memory.restore_checkpoint(result["undo"])
-        assert await contents(memory) == before
-    else:
-        assert not is_on_disk(Path(store).parent, "Rafa")
+    await memory.restore_checkpoint(result["undo"])
+    assert await contents(memory) == before
+
+
+@pytest.mark.parametrize("everywhere", [False, True])
+async def test_an_erase_takes_an_entity_whole_and_says_so_beforehand(memory, store, everywhere):
+    await lucia(memory)
+    preview = await memory.erase_memories(matching="rafa", everywhere=everywhere, dry_run=True)
+    assert ("go whole" in preview["notice"], preview["deleted"]) == (True, 1)
+    assert "penicillin" in preview["preview"][0]["content"]
+    await memory.erase_memories(matching="rafa", everywhere=everywhere)
+    assert not is_on_disk(Path(store).parent, "Rafa")
+
+
+async def test_the_id_of_an_observation_does_not_erase_its_entity(memory):
+    before = await lucia(memory)
+    (id,) = (await memory.delete_memory(matching="to date", dry_run=True))["ids"]
+    with pytest.raises(InvalidInput, match="one observation of the entity"):
+        await memory.delete_memory(id, erase=True)
+    assert await contents(memory) == before
 
 
 async def test_an_observation_is_deleted_by_its_id_or_as_it_is_shown_and_an_entity_by_its_name(memory):
@@ -236,28 +248,13 @@ async def test_an_observation_is_deleted_by_its_id_or_as_it_is_shown_and_an_enti
     assert await contents(memory) == []
 
 
-@pytest.mark.parametrize("is_deleted", [False, True])
-async def test_the_command_of_an_erase_takes_observations_and_leaves_their_entity(memory, store, is_deleted):
-    dropped = ["It was zebra77 once", "Wrote zebra77 down"]
-    observations = ["Takes warfarin", "Alarm word is zebra77", "Says zebra77 too often", *dropped]
-    await memory.store_entity("Mum", observations=observations)
-    await memory.store_entity("Mum", forget=dropped)
-    if is_deleted:
-        await memory.delete_entity("Mum")
+async def test_the_command_that_takes_other_copies_leaves_an_entity_to_a_command_of_its_own(memory, store):
+    await memory.store_entity("Mum", observations=["Takes warfarin", "Alarm word is zebra77"])
+    await memory.store_memory("Wrote zebra77 down")
     result = await memory.delete_memory((await memory.store_memory("Mum has the word zebra77"))["id"], erase=True)
-    assert "observation)" in result["notice"]
+    assert "(whole entity)" in result["notice"]
+    assert "destroys all their observations" in result["notice"]
     run(result["copies"][0]["command"], store)
-    assert await contents(memory) == ([] if is_deleted else ["Mum: Takes warfarin"])
+    assert await contents(memory) == ["Mum: Takes warfarin; Alarm word is zebra77"]
+    run(result["copies"][1]["command"], store)
     assert not is_on_disk(Path(store).parent, "zebra77")
-    assert is_on_disk(Path(store).parent, "warfarin")
-
-
-async def test_the_erase_of_a_part_keeps_the_entitys_writer_and_needs_the_right_to_it(memory):
-    writer = memory.restricted_to(Grant("a", ("default",), True, "ana"))
-    await writer.store_entity("Mum", observations=["Takes warfarin", "Alarm word is zebra77"])
-    (id,) = (await memory.delete_memory(matching="zebra77", dry_run=True))["ids"]
-    with pytest.raises(AccessDenied):
-        await memory.restricted_to(Grant("t", ("default",), True, "tom", True)).delete_memory(id, erase=True)
-    await memory.delete_memory(id, erase=True)
-    (entity,) = (await memory.get_entities())["entities"]
-    assert (entity["observations"], entity["written_by"]) == (["Takes warfarin"], "ana")

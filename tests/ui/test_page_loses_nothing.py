@@ -296,14 +296,14 @@ async def test_a_dated_text_that_is_added_again_is_the_same_memory(page, url, me
     assert await contents(memory) == ["Moved to Lisbon"]
 
 
-async def test_an_erase_shows_an_observation_that_repeats_it_and_a_memory_with_its_rare_word(page, url, memory):
+async def test_an_erase_shows_an_entity_that_repeats_it_and_a_memory_with_its_rare_word(page, url, memory):
     await memory.store_entity("Gym", observations=["Opens at six", "The locker combination is okapi-4242"])
     await memory.store_memory("A friend saw a tapir")
     await memory.store_memory("The locker combination is okapi-4242, by the tapir poster")
     await page.goto(f"{url}#view=memories")
     await rows(page, "poster").click()
     await press(page, "Erase…")
-    quoted = ["poster", "Gym: The locker combination", "A friend saw a tapir"]
+    quoted = ["poster", "Gym: Opens at six; The locker", "A friend saw a tapir"]
     await expect(dialog(page).locator("blockquote")).to_contain_text(quoted)
 
 

@@ -6,15 +6,14 @@ import shlex
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
 from keepwell.errors import AccessDenied, StoreError
 from keepwell.language import english, text
-from keepwell.model import MEMORY_TYPES, Filters, Record, new_id
-from keepwell.operations import entity_records, history, paging, selection, sync_state
+from keepwell.model import MEMORY_TYPES, Filters, Record
+from keepwell.operations import entity_records, history, paging, sync_state
 from keepwell.operations.listing import join_names
 from keepwell.operations.selection import LiteralText, original_of, texts_of
 from keepwell.operations.session_records import FAILURE_CATEGORY, SUMMARY_CATEGORY
@@ -45,9 +44,6 @@ _LONG_WORD = 8
 _RARE_SHARE, _FEW = 0.1, 5
 # Rare words may name this share of the records between them.
 _NAMED_SHARE = 0.25
-# How many of its earlier ids an entity keeps.
-_FORMER_IDS = 100
-_WHOLE_ENTITY = "whole entity"
 _CODE = re.compile(r"(?=[\w-]{6})(?:\w+(?:[-_.@]\w+)+|\w*\d\w*)|\b(?!19|20)\d{4,}\b")
 _DATE = re.compile(r"(19|20)\d\d-\d\d(-\d\d)?")
 
@@ -71,13 +67,6 @@ class _Remnant(NamedTuple):
     is_literal: bool
     # It only has one of the text's rare words, and may well be about something else.
     is_doubtful: bool = False
-    # For a part that its entity has dropped, the id of that entity.
-    history_of: str | None = None
-
-    @property
-    def key(self) -> tuple[str, str]:
-        """The erase of any part takes its entity's history, so one dropped part stands for them all."""
-        return self.namespace, f"{self.history_of}~" if self.history_of else self.id
 
 
 class _ErasedText:
@@ -111,10 +100,8 @@ class _ErasedText:
 def erase_all(draft: Draft, ids: Sequence[str], result: Deleted, literal: LiteralText | None) -> Erased:
     """Draft the erase, and add to `result` what else is erased with it. `literal` is the text of `matching`."""
     snapshot = draft.snapshot
-    parts = selection.parts_among(snapshot, ids)
-    ids = [id for id in ids if id not in parts]
     to_erase = _with_superseded(snapshot, ids)
-    texts = [record.content for record in _revisions(snapshot, to_erase)] + [part.text for part in parts.values()]
+    texts = dict.fromkeys(record.content for record in _revisions(snapshot, to_erase))
     superseded = list(to_erase)[len(ids) :]
     made = snapshot.labelled("derived_from", *to_erase, past_too=True)
     digests = [
@@ -122,30 +109,18 @@ def erase_all(draft: Draft, ids: Sequence[str], result: Deleted, literal: Litera
     ]
     gone = dict.fromkeys(chain(to_erase, digests, *map(snapshot.attached_ids, [*to_erase, *digests])))
     derived = [id for id in _made_from(snapshot, gone) if id not in gone]
-    owners = [(owner, texts) for owner, texts in selection.by_owner(parts) if owner.id not in gone]
-    for owner, _ in owners:
-        # Other versions of the entity have the part too. The facts that it superseded do not.
-        versions = {r.id for r in _revisions(snapshot, _with_superseded(snapshot, [owner.id])) if r.kind == "entity"}
-        gone |= dict.fromkeys(chain(sorted(versions), *map(snapshot.attached_ids, sorted(versions))))
     history.carry_out_announced(draft, gone)
     for id in gone:
         draft.blanks.update(step.ref for step in changes.steps(snapshot, id))
         draft.hide(id, "erased")
-    keys = entity_records.keys_among(snapshot, ids)
-    entity_records.unlink(draft, keys)
-    renewed = [
-        f"{owner.id} becomes {_renew(draft, owner, unwanted, keys)}"
-        for owner, unwanted in owners
-        if snapshot.revisions(owner.id)[-1].change != "superseded"
-    ]
-    _add_list_notice(result, "An entity that loses a part also loses its history, and gets a new id", renewed)
+    entity_records.unlink(draft, entity_records.keys_among(snapshot, ids))
     result["erased"] = True
     result["also_erased"] = paging.first_within([*superseded, *digests], _LIST_CHARS)
     result["derived"] = paging.first_within(derived, _LIST_CHARS)
     _add_list_notice(result, "The versions that it superseded go too", superseded)
     _add_list_notice(result, "The session digests that were made from it go too", digests)
     _add_list_notice(result, "These were made from it, or name it, and they or their history may repeat it", derived)
-    return Erased({f"{snapshot.namespace}/{id}" for id in gone}, dict.fromkeys(texts), literal)
+    return Erased({f"{snapshot.namespace}/{id}" for id in gone}, texts, literal)
 
 
 async def finish(memory: "Memory", namespace: str | None, erased: Erased, result: Deleted) -> None:
@@ -170,20 +145,6 @@ async def readable_namespaces(memory: "Memory") -> list[str]:
         with suppress(AccessDenied):
             found.append(memory.resolve_namespace(name))
     return found
-
-
-def _renew(draft: Draft, entity: Record, unwanted: Collection[str], unlinked: Collection[str]) -> str:
-    """Store the rest of an erased entity, and return its id. It needs a new one, since a sync erases by id."""
-    rest = entity_records.without(entity.entity, unwanted)
-    rest = replace(rest, relations=tuple(r for r in rest.relations if r.target_key not in unlinked), flips={})
-    former = (*entity.derived_from, entity.id)[-_FORMER_IDS:]
-    record = replace(entity, id=new_id(), content=rest.describe(), details=rest, derived_from=former)
-    # As a restored record, it keeps its writer.
-    draft.put(record, "restored")
-    sync_state.hand_on_seen(draft, entity.id, record.id)
-    if draft.snapshot.get(entity.id) is None:
-        draft.hide(record.id)
-    return record.id
 
 
 def _with_superseded(snapshot: Snapshot, ids: Sequence[str]) -> dict[str, None]:
@@ -239,10 +200,10 @@ async def _find_remnants(memory: "Memory", erased: Erased) -> list[_Remnant]:
         if remnant.is_literal or any(
             each.is_repeated_in(held, counts, total, is_message=is_message) for each in wanted
         ):
-            remnants.setdefault(remnant.key, remnant)
+            remnants.setdefault(remnant[:2], remnant)
     for remnant, held in candidates:
-        if held & rare and remnant.kind not in _NOT_MEMORIES and remnant.label != _WHOLE_ENTITY:
-            remnants.setdefault(remnant.key, remnant._replace(is_doubtful=True))
+        if held & rare and remnant.kind not in _NOT_MEMORIES:
+            remnants.setdefault(remnant[:2], remnant._replace(is_doubtful=True))
     return list(remnants.values())
 
 
@@ -261,42 +222,21 @@ def _rare_words(counts: Counter[str], total: int) -> set[str]:
 
 
 def _candidates(erased: Erased, words: set[str], snapshot: Snapshot) -> tuple[list[tuple[_Remnant, set[str]]], int]:
-    """The revisions and parts that hold the literal text or any of these words, and how many records there are."""
-
-    @cache
-    def last_parts(id: str) -> Collection[str]:
-        last = snapshot.body(snapshot.ref_of(id))
-        return entity_records.part_texts(last.entity) if last and last.kind == "entity" else ()
-
-    found, ids = [], set()
-    seen: set[tuple[str, str]] = set()
+    """The revisions that hold the literal text or any of these words, and how many revisions there are."""
+    found, count = [], 0
     for when, records in (("", snapshot.stream(_WITH_TEXT)), ("deleted or earlier ", snapshot.past())):
         for record in records:
             if record.kind not in _WITH_TEXT.kinds or f"{snapshot.namespace}/{record.id}" in erased.ids:
                 continue
-            for piece, part in _pieces(record, seen):
-                ids.add(piece.id)
-                field = erased.literal.field_in(piece) if erased.literal else None
-                held = words.intersection(text.words(" ".join(texts_of(piece)))) if words else set()
-                if field or held:
-                    label = _WHOLE_ENTITY if piece.kind == "entity" else when + (part or _label(piece, field))
-                    remnant = _Remnant(snapshot.namespace, original_of(piece.id), record.kind, label, bool(field))
-                    if part and piece.content not in last_parts(record.id):
-                        remnant = remnant._replace(history_of=record.id)
-                    found.append((remnant, held))
-    return found, len(ids)
-
-
-def _pieces(record: Record, seen: set[tuple[str, str]]) -> Iterator[tuple[Record, str | None]]:
-    """What can be erased by itself: a record, or an entity's name and labels and each part that is not `seen` yet."""
-    if record.kind != "entity":
-        yield record, None
-        return
-    yield selection.without_parts(record), None
-    for part, kind in entity_records.part_texts(record.entity).items():
-        if (record.id, part) not in seen:
-            seen.add((record.id, part))
-            yield Record.new("long_term", part, record.created_at, id=entity_records.part_id(record.id, part)), kind
+            count += 1
+            field = erased.literal.field_in(record) if erased.literal else None
+            held = words.intersection(text.words(" ".join(texts_of(record)))) if words else set()
+            if field or held:
+                label = when + _label(record, field)
+                found.append(
+                    (_Remnant(snapshot.namespace, original_of(record.id), record.kind, label, bool(field)), held)
+                )
+    return found, count
 
 
 def _label(record: Record, field: str | None) -> str:
@@ -304,6 +244,8 @@ def _label(record: Record, field: str | None) -> str:
         return "saved session's name" if record.kind == "session" else "checkpoint"
     if field not in (None, "content"):
         return str(field)
+    if record.kind == "entity":
+        return "whole entity"
     if record.role:
         return "message"
     if record.category in _DIGESTS:
@@ -322,12 +264,12 @@ def _report_remnants(remnants: Sequence[_Remnant], namespace: str | None, erased
     room = _NAMED
     for name, found in list(by_namespace.items())[:_NAMESPACES_NAMED]:
         where = f"--namespace {shlex.quote(name)}"
-        entities = [each for each in found if each.label == _WHOLE_ENTITY]
         others = [each for each in found if each.kind in _NOT_MEMORIES]
         doubtful = [each for each in found if each.is_doubtful]
-        memories = [e for e in found if e.kind not in _NOT_MEMORIES and e.label != _WHOLE_ENTITY and not e.is_doubtful]
-        # Erasing a message, a successor or a part takes these along, and the command would then not find them.
-        memories.sort(key=lambda each: (not each.history_of, not each.label.startswith(("deleted", "session digest"))))
+        entities = [each for each in found if each.kind == "entity" and not each.is_doubtful]
+        memories = [each for each in found if each.kind not in (*_NOT_MEMORIES, "entity") and not each.is_doubtful]
+        # Erasing a message or a successor takes these along, and the command would then not find them.
+        memories.sort(key=lambda each: not each.label.startswith(("deleted", "session digest")))
         if memories:
             most = max(room, 3)
             room -= len(memories)
@@ -339,7 +281,7 @@ def _report_remnants(remnants: Sequence[_Remnant], namespace: str | None, erased
                 f"In the namespace {name}, these hold the text or its rare words: {_labelled(memories, most)}. "
                 f"Check them, then erase each with delete_memory (id, erase, namespace), or all with `{command}`.",
             )
-        # No ready-made command takes these two groups, because it could destroy much that is not the text.
+        # These get no ready-made command, because most may be about something else.
         if doubtful:
             add_notice(
                 result,
@@ -347,10 +289,13 @@ def _report_remnants(remnants: Sequence[_Remnant], namespace: str | None, erased
                 "Read each, and if it tells the same, erase it with delete_memory (id, erase, namespace).",
             )
         if entities:
+            ids = [each.id for each in entities[:3]]
+            command = f"keepwell delete {' '.join(ids)} --erase {where}"
+            _add_copies(result, f"the namespace {name}", ids, command)
             add_notice(
                 result,
-                f"In the namespace {name}, these have it in their name or labels: {_labelled(entities, 3)}. "
-                "Erasing one by its id destroys all its observations and relations.",
+                f"In the namespace {name}, these entities hold it too: {_labelled(entities, 3)}. `{command}` destroys "
+                "all their observations and relations, so read them first, and store again what should stay.",
             )
         if others:
             command = f"keepwell prune --older-than 0 {where}"

@@ -1,7 +1,7 @@
 """Which memories a delete or an erase is about, and matching a literal text.
 
 A saved session's copy of a short-term item has the id `ITEM~MARK`. It can outlive the item or differ from it.
-A part of an entity, such as an observation, has an id too, and is selected without the rest of that entity.
+A part of an entity, such as an observation, has an id too, and can be deleted, though not erased, by itself.
 """
 
 import base64
@@ -73,9 +73,14 @@ class Selector:
         return [id for id in self._fitting(snapshot) if self.id in (id, _owner_id(id))]
 
     def to_erase(self, snapshot: Snapshot) -> list[str]:
-        """As `to_delete`, but an id alone may be that of a deleted memory."""
+        """As `to_delete`, but an entity goes whole, and an id alone may be that of a deleted memory."""
+        if self.id and (part := parts_among(snapshot, [self.id]).get(self.id)):
+            raise InvalidInput(
+                f"Nothing was erased, because {self.id} is one {part.kind} of the entity {part.owner.id}. "
+                "Delete it without erase, or erase that whole entity and store its other parts again."
+            )
         if self.id and not self._is_filtered:
-            if not _had_saved_copy(snapshot, self.id) and not parts_among(snapshot, [self.id]):
+            if not _had_saved_copy(snapshot, self.id):
                 records.revisions(snapshot, self.id)  # Raises if there is nothing left of it.
             return [self.id]
         found = self.to_delete(snapshot)
@@ -83,19 +88,18 @@ class Selector:
             raise NotFound(
                 f"The memory {self.id} does not fit the other selectors, so nothing was erased; give id alone."
             )
-        return found
+        parts = parts_among(snapshot, found)
+        return list(dict.fromkeys(parts[id].owner.id if id in parts else id for id in found))
 
     def everywhere(self, snapshot: Snapshot) -> list[str]:
         """The memories, deleted or not, of which any revision or saved copy fits and has the text in any field."""
         if self.literal is None:
             raise InvalidInput("everywhere needs matching, the text to look for.")
-        found: list[str] = []
+        found = []
         for record in chain(snapshot.stream(Filters(kinds=(*MEMORY_TYPES, "buffered"))), snapshot.past()):
             if self._has_labels(record) and self.literal.field_in(record):
-                is_in_labels = record.kind == "entity" and self.literal.field_in(without_parts(record))
-                found += [record.id] if is_in_labels else map(original_of, self.literal.ids_in(record))
-        whole = set(found)
-        return [id for id in dict.fromkeys(found) if _owner_id(id) not in whole]
+                found.append(original_of(record.id))
+        return list(dict.fromkeys(found))
 
     def only_inside_words(self, snapshot: Snapshot, ids: Sequence[str]) -> list[str]:
         """Those of the selected whose content has the text only as a part of longer words."""
@@ -182,9 +186,7 @@ def parts_among(snapshot: Snapshot, ids: Sequence[str]) -> dict[str, Part]:
             wanted_of.setdefault(_owner_id(id), set()).add(id)
     found = {}
     for owner, wanted in wanted_of.items():
-        # The erase of one part gives its entity a new id, and the ids of its other parts must go on working.
-        heirs = [each.id for each in snapshot.labelled("derived_from", owner, past_too=True) if each.kind == "entity"]
-        revisions = snapshot.revisions(heirs[-1] if heirs and not snapshot.get(owner) else owner)
+        revisions = snapshot.revisions(owner)
         versions = [each.record for each in revisions if each.record and each.record.kind == "entity"]
         texts: dict[str, str] = {}
         for version in versions:
@@ -204,10 +206,6 @@ def by_owner(parts: Mapping[str, Part]) -> list[tuple[Record, set[str]]]:
     for part in parts.values():
         found.setdefault(part.owner.id, (part.owner, set()))[1].add(part.text)
     return list(found.values())
-
-
-def without_parts(entity: Record) -> Record:
-    return replace(entity, content=entity.entity.name, details=EntityDetails(entity.entity.name))
 
 
 def contents(snapshot: Snapshot, ids: Sequence[str]) -> Iterator[tuple[str, str]]:

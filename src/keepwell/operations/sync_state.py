@@ -17,7 +17,6 @@ from keepwell.language import text
 from keepwell.model import Filters, Record
 from keepwell.operations import history
 from keepwell.results import Answer
-from keepwell.storage.draft import Draft
 from keepwell.storage.index.snapshot import Snapshot
 from keepwell.storage.store import Store
 
@@ -27,8 +26,6 @@ if TYPE_CHECKING:
 SYNC_NAMESPACE = "/sync"
 # A note on a conflict has the memory's id with this suffix, so an erase takes it along.
 CONFLICT_SUFFIX = "~conflict"
-# The ids of the records that hold a memory's version, and what an entity had seen under its former id.
-VERSION_SUFFIX, _SEEN_SUFFIX = "~sync", "~seen"
 CONFLICTS = Filters(kinds=("sync",), session="conflict")
 PROBLEMS = Filters(kinds=("problem",))
 _LINKS = Filters(kinds=("link",))
@@ -123,22 +120,6 @@ async def last_prune(store: Store) -> int:
 def open_conflicts(snapshot: Snapshot) -> list[OpenConflict]:
     """The conflicts that nobody has settled, by an answer or by changing the field again. Oldest first."""
     return [conflict for note in snapshot.select(CONFLICTS) for conflict in _if_open(snapshot, note)]
-
-
-def seen_before(snapshot: Snapshot, id: str) -> list[str]:
-    """The versions that an entity had seen when the erase of a part gave it this id."""
-    note = snapshot.get(id + _SEEN_SUFFIX)
-    return note.metadata["seen"] if note else []
-
-
-def hand_on_seen(draft: Draft, former_id: str, id: str) -> None:
-    """By these versions, another machine can tell the parts that it added meanwhile from the one that was erased."""
-    seen, noted = seen_before(draft.snapshot, former_id), draft.snapshot.get(former_id + VERSION_SUFFIX)
-    if noted:
-        version = noted.metadata["version"]
-        seen = [version["name"], *version.get("seen", ())]
-    if seen:
-        draft.put(Record.new("sync", "", draft.now, id=id + _SEEN_SUFFIX, metadata={"seen": seen}))
 
 
 def difference(kept: Record, other: Record, fields: Sequence[str]) -> str:

@@ -43,18 +43,17 @@ class Receiver:
         by_id: dict[str, list[Side]] = {}
         for line in lines:
             by_id.setdefault(line.id, []).append(line.side)
-        renewed = self._renewed(lines)
         # First, so that no erased text is written only to be destroyed.
-        for id, sides in by_id.items():
-            for side in sides:
-                if side.version.hidden == "erased":
-                    self._erase(id, side)
+        freed = [each for line in lines if line.side.version.hidden == "erased" for each in self._erase(line)]
+        # Only now, since a later line may have erased one of these too.
+        for id in dict.fromkeys(freed):
+            duplicate = self._side(id)
+            if duplicate and duplicate.record and self._may_change(id):
+                self._write(id, versions.revised(duplicate, hidden=None, successor=None))
         for id, sides in by_id.items():
             for side in sorted(sides, key=lambda side: side.version.rank):
                 if self._may_change(id):
                     self._merge(id, side)
-        for id, former in renewed:
-            self._keep_unseen_parts(id, former)
         for id in list(self._changed):
             self._break_cycle(id)
             self._separate_duplicates(id)
@@ -96,25 +95,6 @@ class Receiver:
         local = self._local[id]
         return Side(local.version, self._records[id]) if local else None
 
-    def _renewed(self, lines: Sequence[VersionLine]) -> list[tuple[str, Side]]:
-        """For each entity that these lines erase a part of: its new id, and what it is here before that."""
-        erased = {line.id for line in lines if line.side.version.hidden == "erased"}
-        found = []
-        for line in lines:
-            record = line.side.record
-            for id in erased.intersection(record.derived_from if record and record.kind == "entity" else ()):
-                former = self._side(id)
-                if former and former.record and former.record.kind == "entity" and not former.version.hidden:
-                    found.append((line.id, former))
-        return found
-
-    def _keep_unseen_parts(self, id: str, former: Side) -> None:
-        heir = self._side(id)
-        if heir and heir.record and not heir.version.hidden:
-            side = versions.with_unseen_parts(heir, former)
-            if side != heir:
-                self._write(id, side)
-
     def _may_change(self, id: str) -> bool:
         # A session's copy of a memory goes with that memory.
         for each in {id, id.partition("~")[0]}:
@@ -124,15 +104,13 @@ class Receiver:
         record = self._records[id]
         return record is None or record.kind in export_lines.KINDS
 
-    def _erase(self, id: str, side: Side) -> None:
-        if not self._may_change(id):
-            return
-        erased, freed = _erase_with_copies(self.draft, id, side.version)
+    def _erase(self, line: VersionLine) -> list[str]:
+        """Returns the ids of the entities that had been united into it."""
+        if not self._may_change(line.id):
+            return []
+        erased, freed = _erase_with_copies(self.draft, line.id, line.side.version)
         self.erased += erased
-        for freed_id in freed:
-            duplicate = self._side(freed_id)
-            if duplicate and duplicate.record:
-                self._write(freed_id, versions.revised(duplicate, hidden=None, successor=None))
+        return freed
 
     def _merge(self, id: str, other: Side) -> None:
         own = self._side(id)

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple, Self
 from keepwell.errors import InvalidInput
 from keepwell.keys import digest
 from keepwell.model import Record
-from keepwell.operations import entity_records, sync_state
+from keepwell.operations import entity_records
 from keepwell.storage.draft import Draft
 from keepwell.storage.index.changes import RecordStep
 from keepwell.storage.index.snapshot import Snapshot
@@ -26,7 +26,7 @@ from keepwell.sync.merging import Branch, Resolved
 
 KIND = "sync"
 # The id of the record that holds a memory's version. As one of its attachments, it goes when the memory is erased.
-SUFFIX = sync_state.VERSION_SUFFIX
+SUFFIX = "~sync"
 # These follow from one machine's own limits, so they make no version.
 _LOCAL_CHANGES = frozenset({"evicted", "expired"})
 # Two keys of `Version.fields` that name no field: all the fields not listed, and the choice of a revision.
@@ -223,23 +223,6 @@ def unite(one: Side, other: Side) -> tuple[Side, Side]:
     return elder, revised(younger, hidden="superseded", successor=united.id)
 
 
-def with_unseen_parts(heir: Side, former: Side) -> Side:
-    """The erase of a part gives its entity a new id. This adds the parts that the erasing machine never saw."""
-    record, added_by = _record(heir), former.version.parts
-    # If it has seen no version of the former, the erased part cannot be told from a new one.
-    if not any(map(heir.version.has_seen, [*former.version.seen, *added_by.values()])):
-        return heir
-    parts = entity_records.parts_of(_record(former).entity)
-    unseen = {key: part for key, part in parts.items() if key in added_by and not heir.version.has_seen(added_by[key])}
-    entity = entity_records.with_parts(record.entity, (entity_records.parts_of(record.entity) | unseen).values())
-    if entity == record.entity:
-        return heir
-    record = replace(record, details=entity, content=entity.describe())
-    side = revised(Side(heir.version.having_seen(former.version.seen), record))
-    names = {key: heir.version.parts.get(key, side.version.name) for key in entity_records.parts_of(entity)}
-    return Side(replace(side.version.setting(()), parts=names), side.record)
-
-
 def revised(side: Side, **changed: Any) -> Side:
     """A version that the sync itself makes. Machines that make the same one give it the same name."""
     body = side.record.as_dict() if side.record else None
@@ -253,8 +236,6 @@ def _after(
     if before is None:
         # An import of an old export is not a later edit.
         version = _first(id, step, min(record.updated_at.timestamp(), step.at) if record else step.at)
-        if record and record.kind == "entity":
-            version = version.having_seen(sync_state.seen_before(snapshot, id))
     elif writer and len(before.seen) >= _NAMED_BY_COMMIT:
         version = before.followed(id, writer, at=step.at)
     else:

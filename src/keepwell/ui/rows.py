@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from difflib import SequenceMatcher
 from functools import partial
 from typing import Any
@@ -13,7 +12,7 @@ from keepwell.keys import digest
 from keepwell.language import text
 from keepwell.memory import Memory
 from keepwell.model import MEMORY_TYPES, EntityDetails, Record
-from keepwell.operations import records, selection
+from keepwell.operations import records
 from keepwell.results import Fields
 from keepwell.storage.index import passages
 from keepwell.storage.index.snapshot import Snapshot
@@ -90,10 +89,7 @@ def links(snapshot: Snapshot, ids: Iterable[str]) -> list[Fields]:
     """The start of each memory's last text, whether it is deleted or not."""
     found: list[Fields] = []
     for id in ids:
-        if part := selection.parts_among(snapshot, [id]).get(id):
-            record: Record | None = replace(part.owner, content=f"{part.owner.entity.name}: {part.text}")
-        else:
-            record = snapshot.body(snapshot.ref_of(id))
+        record = snapshot.body(snapshot.ref_of(id))
         if record and record.kind in MEMORY_TYPES:
             found.append({**records.brief(record, _LINK_CHARS)})
         if len(found) == _LINKS:

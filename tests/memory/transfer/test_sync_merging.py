@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from import_support import open_store
 from support import contents
-from sync_support import data_files, everything, files, holders, sync_all, texts
+from sync_support import data_files, everything, files, holders, stores, sync_all, texts
 
 from keepwell import InvalidInput, times
 from keepwell.access.grants import Grant
@@ -331,31 +331,14 @@ async def test_only_needs_a_revision_and_names_of_fields(memory, arguments):
         await memory.update_memory((await memory.store_memory("Has a cat"))["id"], **arguments)
 
 
-async def test_an_erased_observation_leaves_every_machine_and_the_rest_of_its_entity_stays(pair, folder):
-    await pair[0].store_entity("Mum", observations=["Takes warfarin", "Alarm word is zebra77"])
-    await pair[0].store_entity("Tom", relations=[{"type": "son of", "target": "Mum"}])
-    await sync_all(folder, *pair)
-    await pair[1].erase_memories(matching="zebra77")
-    await sync_all(folder, *pair[::-1])
-    assert holders(folder, "zebra77") == []
-    for machine in pair:
-        assert await texts(machine) == ["Mum: Takes warfarin", "Tom: son of Mum"]
-        assert "still_held" not in await machine.erase_memories(matching="zebra77", dry_run=True)
-
-
-@pytest.mark.parametrize("was_sent", [False, True])
-async def test_erasing_an_observation_keeps_what_another_machine_has_added_meanwhile(pair, folder, was_sent):
-    a, b = pair
-    await a.store_entity("Mum", observations=["Takes warfarin", "Alarm word is zebra77", "Safe word is okapi88"])
-    await sync_all(folder, a, b)
-    await b.store_entity("Mum", attributes={"town": "Ghent"}, observations=["Allergic to latex"])
-    if was_sent:
-        await b.sync(folder)
-    for word in ("zebra77", "okapi88"):
-        await a.erase_memories(matching=word)
-    await sync_all(folder, a, b)
-    for machine in pair:
-        (entity,) = (await machine.get_entities())["entities"]
-        assert entity["attributes"] == {"town": "Ghent"}
-        assert entity["observations"] == ["Takes warfarin", "Allergic to latex"]
-    assert holders(folder, "zebra77") == holders(folder, "okapi88") == []
+@pytest.mark.parametrize("erasing", [0, 1])
+@pytest.mark.parametrize("word", ["zebra77", "okapi88"])
+async def test_an_erased_entity_that_two_machines_began_apart_leaves_both(tmp_path, folder, erasing, word):
+    async with stores(tmp_path / "a.db", tmp_path / "b.db") as machines:
+        for machine, secret in zip(machines, ("zebra77", "okapi88"), strict=True):
+            await machine.store_entity("Mum", observations=[f"Has the word {secret}"])
+        await sync_all(folder, *machines)
+        await machines[erasing].erase_memories(matching=word, everywhere=True)
+        await sync_all(folder, *machines)
+        assert [await texts(machine) for machine in machines] == [[], []]
+    assert holders(tmp_path, word) == []
