@@ -26,7 +26,7 @@ class World:
         self.machines, self.chance = machines, random.Random(seed)
         self.folders = [root / name for name in "abc"]
         self.own, self.undo = [], [[], [], []]
-        self.added, self.erased, self.fields = set(), set(), {}
+        self.added, self.erased, self.erased_ids, self.fields = set(), set(), set(), {}
         # What each machine's user would type if asked; None while the folder is in clear.
         self.passphrase = PASSPHRASE
         self.offsets = [timedelta(days=self.chance.choice([0, 0, 400, -4000])) for _ in machines]
@@ -131,6 +131,11 @@ class World:
                 secret = choose(secrets)
                 self.erased.add(secret["content"])
                 return await memory.delete_memory(secret["id"], erase=True)
+            case "erase_entity":
+                entity = choose([line for line in lines if line["memory_type"] == "entity"] or [{"id": "none"}])
+                result = await memory.delete_memory(entity["id"], erase=True)
+                self.erased_ids.add(entity["id"])
+                return result
             case "checkpoint":
                 return await memory.create_checkpoint("mark")
             case "restore":
@@ -209,6 +214,9 @@ async def converged(root, seed, monkeypatch, actions):
         assert first == second == third
         names = [line["details"]["name"] for line in first.values() if line["memory_type"] == "entity"]
         assert len(names) == len(set(names))
+        for machine in machines:
+            past = await machine.store.read("default", lambda snapshot: list(snapshot.past()))
+            assert [record for record in past if record.id in world.erased_ids and record.content] == []
         async with stores("memory://") as (newcomer,):
             await newcomer.sync(world.folders[0], passphrase=world.passphrase)
             assert (await everything(newcomer)).keys() == first.keys()
@@ -226,6 +234,12 @@ async def test_three_machines_converge_and_erased_text_is_gone(tmp_path, monkeyp
     for secret in world.erased:
         assert secret not in str(held)
         assert holders(tmp_path, secret) == []
+
+
+@pytest.mark.parametrize("seed", seeds(2, 42))
+async def test_an_erased_entity_stays_erased_however_it_was_united(tmp_path, monkeypatch, seed):
+    world, held = await converged(tmp_path, seed, monkeypatch, ("observe", "observe", "observe", "erase_entity"))
+    assert world.erased_ids.isdisjoint(id for _, id in held)
 
 
 @pytest.mark.parametrize("seed", seeds(2, 15))
