@@ -160,6 +160,7 @@ async def test_a_failure_that_recurs_is_told_at_the_start(shop):
         [CURED[1], "May I skip the check?", ">Yes, this once", run("make test SKIP=1")],
         [("Bash", {"command": "make test"}, f"The user doesn't want to proceed.\n{ERROR}", True), CURED[4]],
         [">Use <private>the secret kiln</private> for it", *CURED[1:]],
+        [run("pytest -q tests", ERROR.format("a", 3), fails=True), run("uv run pytest -q tests | grep -c passed")],
         [run("sh <<END\nfire\nEND", ERROR.format("a", 3), fails=True), run("sh <<END\nglaze\nEND")],
         [run(f"make {'-k ' * 60}a", ERROR.format("a", 3), fails=True), run(f"make {'-k ' * 60}b")],
     ],
@@ -170,6 +171,7 @@ async def test_a_failure_that_recurs_is_told_at_the_start(shop):
         "allowed once",
         "refused",
         "private",
+        "filtered variant",
         "script",
         "long",
     ],
@@ -257,6 +259,12 @@ async def test_what_was_asked_after_the_outcome_is_told_before_a_later_commit(sh
     (line,) = told(await start(shop))
     assert "is complete. | Then asked: undo; Now fix the footer typo | Later commit: 9fe12ab Typo" in line
     assert "Reverted" not in line
+
+
+@pytest.mark.parametrize(("output", "is_told"), [("done", True), ("error: the pre-commit hook refused", False)])
+async def test_a_commit_whose_status_is_hidden_counts_unless_it_shows_a_failure(shop, output, is_told):
+    await play(shop, 1, *SWAP[:3], run("git commit -am 'Swap' | tail -1", output), SWAP[3])
+    assert ("Commit: Swap" in await start(shop)) == is_told
 
 
 async def test_a_commit_before_the_work_is_not_told_as_the_works(shop):

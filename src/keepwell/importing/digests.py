@@ -45,6 +45,7 @@ _LEAD_IN = re.compile(r"(?:^|(?<=[.!]) )(?:[\w'’]+ ){1,7}\w+:$")
 _BOLD = re.compile(r"(`[^`\n]*`)|(?<![\w/*])\*\*(?=[\w`\"])([^\n]{1,200}?)\*\*(?![\w/*])")
 _COMMIT = re.compile(r"\bgit(?: -[cC] \S+)* (?:commit|revert)\b(?![^\n]*--dry-run)")
 _COMMITTED = re.compile(r"^\[[^\]\n]{1,200} ([0-9a-f]{7,40})\] (.+)$", re.MULTILINE)
+_FAILED = re.compile(r"^\W*(?:error|fatal|failed)\b", re.IGNORECASE | re.MULTILINE)
 _COMMIT_MESSAGE = re.compile(r"""<<-? ?['"]?\w+['"]?\n\s*(.+)| -a?m ?(?:"([^"\n$]+)|'([^'\n]+))""")
 # The commands that throw away uncommitted edits: to the paths that they name, or else to all.
 _DISCARD = re.compile(
@@ -168,7 +169,7 @@ class Work:
             self._unanswered_edits += files
         if call.succeeded and after.metadata.get("cwd") == self._cwd:
             self._revert(self._discarded_by(call.command))
-        if call.succeeded and _COMMIT.search(call.command):
+        if _has_committed(call):
             self._uncommitted.clear()
             if not call.is_private and (commit := _commit_in(call)):
                 self._commit, self._commit_prompt = commit, next(reversed(self._follow_ups), None)
@@ -335,6 +336,13 @@ def _is_within(file: str, path: str) -> bool:
 
 def _title(prompt: str) -> str:
     return text.shorten(" ".join((heading_of(prompt) or prompt[: 4 * _REQUEST_CHARS]).split()), _REQUEST_CHARS)
+
+
+def _has_committed(call: ToolCall) -> bool:
+    """A wrapper or a pipe can hide git's status, so without git's own report the output must show no failure."""
+    if not (call.succeeded and _COMMIT.search(call.command)):
+        return False
+    return bool(_COMMITTED.search(call.output)) or not _FAILED.search(call.output)
 
 
 def _commit_in(call: ToolCall) -> str:

@@ -142,6 +142,9 @@ class Failure:
 
     def _is_other_way(self, command: str) -> bool:
         """True for a variant of the command, unless it is shown alike and so would pass for a retry."""
+        # A new pipe gives it the status of a filter, which says nothing of whether it worked.
+        if "|" in _first_line(command) and "|" not in _first_line(self.call.command):
+            return False
         is_variant = _is_variant(_words(self.call.command), _words(command))
         return is_variant and self._shown(command) != self._shown(self.call.command)
 
