@@ -17,7 +17,7 @@ from keepwell.facts.similarity import FactSet
 from keepwell.keys import compact_json, folded
 from keepwell.language import text
 from keepwell.model import MEMORY_TYPES, TEXT_FIELDS, Filters, Record
-from keepwell.operations import history, paging, storing, sync_state
+from keepwell.operations import entity_records, history, paging, storing, sync_state
 from keepwell.operations.arguments import Name, Time
 from keepwell.operations.deleting import delete_all
 from keepwell.operations.operation import checked
@@ -321,7 +321,7 @@ def _answers(kind: Kind, earlier: Record, later: Record) -> list[Answer]:
 
 
 def _entity_of(record: Record) -> str | None:
-    owner = verdicts.entity_id(record.id)
+    owner = entity_records.owner_id(record.id)
     return owner if owner in record.derived_from else None
 
 

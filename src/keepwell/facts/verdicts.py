@@ -39,11 +39,6 @@ def of_entity(entity: Record, span: tuple[int, int] | None = None) -> Iterator[R
             )
 
 
-def entity_id(id: str) -> str | None:
-    """The id of an observation's entity. None if the id is not that of an observation."""
-    return id.rpartition(entity_records.PART_SEPARATOR)[0] or None
-
-
 def find(entity: Record | None, id: str) -> Record | None:
     """The entity's observation with this id, if it has one."""
     if entity is None or entity.kind != "entity":
@@ -53,7 +48,7 @@ def find(entity: Record | None, id: str) -> Record | None:
 
 def resolve(source: Snapshot | Draft, id: str) -> Record | None:
     """The current memory or observation with this id."""
-    return source.get(id) or find(source.get(entity_id(id) or ""), id)
+    return source.get(id) or find(source.get(entity_records.owner_id(id) or ""), id)
 
 
 def text_of(entity: Record, observation: Record) -> str:
@@ -193,7 +188,7 @@ def _inherited(old: Record, new: Record) -> dict[str, Any]:
 
 def _detach_observation(draft: Draft, id: str) -> Record | None:
     """Turn an observation into a memory, so that it can be superseded. None if the id is not an observation's."""
-    entity = draft.get(entity_id(id) or "")
+    entity = draft.get(entity_records.owner_id(id) or "")
     observation = find(entity, id)
     if entity is None or observation is None:
         return None

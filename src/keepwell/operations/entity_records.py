@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 # Only the latest are kept, or an attribute that changes daily would make its entity grow for ever.
 _FLIPS_KEPT = 500
-PART_SEPARATOR = ".o"
+_PART_SEPARATOR = ".o"
 
 
 class EntityPart(NamedTuple):
@@ -49,7 +49,12 @@ def parts_of(entity: EntityDetails) -> dict[str, EntityPart]:
 
 
 def part_id(entity_id: str, text: str) -> str:
-    return f"{entity_id}{PART_SEPARATOR}{digest(text)[:6]}"
+    return f"{entity_id}{_PART_SEPARATOR}{digest(text)[:6]}"
+
+
+def owner_id(id: str) -> str | None:
+    """For the id of a part, that of its entity."""
+    return id.rpartition(_PART_SEPARATOR)[0] or None
 
 
 def part_texts(entity: EntityDetails) -> dict[str, str]:

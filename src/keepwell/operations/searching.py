@@ -15,7 +15,7 @@ from keepwell.keys import compact_json, folded
 from keepwell.language import query as queries
 from keepwell.language import text
 from keepwell.model import MEMORY_TYPES, Filters, Record
-from keepwell.operations import history, listing, paging, records
+from keepwell.operations import entity_records, history, listing, paging, records
 from keepwell.operations.arguments import (
     Choice,
     Count,
@@ -411,7 +411,7 @@ async def _namespace_holding(memory: "Memory", id: str, namespaces: list[str]) -
 
 def _fetch(snapshot: Snapshot, id: str, around: int) -> Fetched:
     now = times.now()
-    observation = verdicts.find(snapshot.get(verdicts.entity_id(id) or ""), id)
+    observation = verdicts.find(snapshot.get(entity_records.owner_id(id) or ""), id)
     if observation and not snapshot.get(id):
         # An observation is read with its entity.
         (id,) = observation.derived_from

@@ -70,7 +70,7 @@ class Selector:
                 return []
         if not self._is_filtered:
             return [self.id]
-        return [id for id in self._fitting(snapshot) if self.id in (id, _owner_id(id))]
+        return [id for id in self._fitting(snapshot) if self.id in (id, entity_records.owner_id(id))]
 
     def to_erase(self, snapshot: Snapshot) -> list[str]:
         """As `to_delete`, but an entity goes whole, and an id alone may be that of a deleted memory."""
@@ -182,8 +182,8 @@ def parts_among(snapshot: Snapshot, ids: Sequence[str]) -> dict[str, Part]:
     """Those of the ids that name a part which an entity has or once had."""
     wanted_of: dict[str, set[str]] = {}
     for id in ids:
-        if _owner_id(id) and not snapshot.get(id):
-            wanted_of.setdefault(_owner_id(id), set()).add(id)
+        if (owner := entity_records.owner_id(id)) and not snapshot.get(id):
+            wanted_of.setdefault(owner, set()).add(id)
     found = {}
     for owner, wanted in wanted_of.items():
         revisions = snapshot.revisions(owner)
@@ -236,10 +236,6 @@ def _holding(snapshot: Snapshot, filters: Filters, literal: LiteralText) -> Iter
     for record in snapshot.stream(filters):
         if literal.is_in(record.content):
             yield from literal.ids_in(record)
-
-
-def _owner_id(id: str) -> str:
-    return id.rpartition(entity_records.PART_SEPARATOR)[0]
 
 
 def _saved_copies(snapshot: Snapshot, id: str) -> Iterator[Record]:

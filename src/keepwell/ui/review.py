@@ -16,7 +16,7 @@ from keepwell.keys import digest
 from keepwell.language import text
 from keepwell.memory import Memory
 from keepwell.model import Record
-from keepwell.operations import sync_state
+from keepwell.operations import entity_records, sync_state
 from keepwell.operations.arguments import Batch, Json, Name, Texts
 from keepwell.operations.operation import checked, operation
 from keepwell.results import Fields, Settled
@@ -142,7 +142,7 @@ def _sides(snapshot: Snapshot, conflicts: dict[str, list[Record]], ids: Sequence
 def _state(sides: Sequence[Record]) -> str:
     """A digest of what a question is about. It ignores what other answers may add, such as verdicts and topics."""
     # An observation's date is not stored, but worked out from its entity's history.
-    dates = [side.as_dict(("occurred_at",)) for side in sides if not verdicts.entity_id(side.id)]
+    dates = [side.as_dict(("occurred_at",)) for side in sides if not entity_records.owner_id(side.id)]
     # Keeping a credential rewrites the tags of its one memory.
     tags = [side.tags for side in sides if len(sides) == 1]
     return digest(*dates, *tags, *(side.as_dict(_ASKED_ABOUT) for side in sides))
